@@ -1,0 +1,1 @@
+"""Pure functions from facts to answers: no network, file, clock or log."""

@@ -1,0 +1,1 @@
+"""Reads the OpenStack APIs and turns their answers into facts."""

@@ -1,0 +1,1 @@
+"""Frozen records of what was read, and the file that stores them."""

@@ -1,0 +1,65 @@
+"""What all facts share: each is a value, a failure or not collected."""
+
+from typing import Generic, TypeAlias, TypeVar
+
+import msgspec
+
+T = TypeVar('T')
+
+
+class CannotAnswer(Exception):
+    """The question has no answer. The message says why and what to do."""
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A typed, immutable record that a facts file can hold.
+
+    Field names, defaults and tags are part of the file format. A record
+    that is the value of a ``Fact`` needs a ``tag``, by which the reader
+    tells it from a ``Failure``.
+    """
+
+
+class Unknown(Record, frozen=True):
+    """Stands where a value would. ``reason`` is a clause for an operator."""
+
+    reason: str
+
+
+class Failure(Unknown, frozen=True, tag='failure'):
+    """The read went wrong, so whatever rests on it is incomplete."""
+
+
+class NotCollected(Unknown, frozen=True, tag='not-collected'):
+    """The value was not asked for, or there was nowhere to read it."""
+
+
+Fact: TypeAlias = T | Failure | NotCollected
+
+NOT_ASKED = NotCollected('it was not collected')
+
+
+class Gap(Record, frozen=True):
+    """A failed read, and the host, server or list that it cost."""
+
+    subject: str
+    reason: str
+
+
+class Listing(Record, Generic[T], frozen=True, tag='listing'):
+    """The records of a list that could be read, and what is missing."""
+
+    items: tuple[T, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+
+
+def known(fact: Fact[T]) -> T | None:
+    """Return the value of a fact, or None if there is none."""
+    return None if isinstance(fact, Unknown) else fact
+
+
+def require(fact: Fact[T], what: str) -> T:
+    """Return the value of a fact that the answer cannot do without."""
+    if isinstance(fact, Unknown):
+        raise CannotAnswer(f'Cannot read {what}: {fact.reason}')
+    return fact

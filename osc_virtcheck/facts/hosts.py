@@ -1,0 +1,80 @@
+"""What Nova says of hypervisors, compute services and aggregates."""
+
+from osc_virtcheck.facts.base import Record
+
+
+class Cpu(Record, frozen=True):
+    """The host's own CPU, with libvirt's names for its features."""
+
+    architecture: str | None = None
+    vendor: str | None = None
+    model: str | None = None
+    features: frozenset[str] = frozenset()
+
+
+class Host(Record, frozen=True):
+    """A hypervisor, which Nova also calls a compute node.
+
+    Its ``id`` is also the UUID of its root resource provider. One service
+    host can stand for many hypervisors, as with Ironic.
+    """
+
+    id: str
+    hypervisor_hostname: str
+    service_host: str
+    state: str
+    status: str
+    hypervisor_type: str | None = None
+    hypervisor_version: int | None = None
+    host_ip: str | None = None
+    disabled_reason: str | None = None
+    # Microversion 2.88 dropped the rest.
+    cpu: Cpu | None = None
+    vcpus: int | None = None
+    memory_mib: int | None = None
+    disk_gib: int | None = None
+    disk_available_gib: int | None = None
+
+    @property
+    def is_up(self) -> bool:
+        return self.state == 'up'
+
+    @property
+    def is_enabled(self) -> bool:
+        return self.status == 'enabled'
+
+    @property
+    def in_service(self) -> bool:
+        """Whether the scheduler would consider the host at all."""
+        return self.is_up and self.is_enabled
+
+    @property
+    def is_qemu(self) -> bool:
+        """Whether libvirt drives QEMU here, with KVM or without."""
+        return (self.hypervisor_type or '').lower() == 'qemu'
+
+    @property
+    def is_bare_metal(self) -> bool:
+        return (self.hypervisor_type or '').lower() == 'ironic'
+
+
+class Service(Record, frozen=True):
+    """A nova-compute service. Of one in a down cell only the host is known."""
+
+    host: str
+    zone: str | None = None
+    cell_is_down: bool = False
+
+
+class Aggregate(Record, frozen=True):
+    """A host aggregate. Its ``uuid`` also names its twin in Placement."""
+
+    id: int
+    uuid: str
+    name: str
+    service_hosts: frozenset[str] = frozenset()
+    metadata: dict[str, str] = {}
+
+    @property
+    def zone(self) -> str | None:
+        return self.metadata.get('availability_zone')

@@ -1,0 +1,74 @@
+"""What Placement says of resource providers."""
+
+import enum
+
+from osc_virtcheck.facts.base import NOT_ASKED, Fact, Failure, Record
+
+SHARING_TRAIT = 'MISC_SHARES_VIA_AGGREGATE'
+
+
+class Detail(enum.Flag):
+    """The parts of a provider to read. Each can cost a request a provider."""
+
+    USAGES = enum.auto()
+    INVENTORIES = enum.auto()
+    TRAITS = enum.auto()
+    ALL = USAGES | INVENTORIES | TRAITS
+
+
+class Inventory(Record, frozen=True):
+    resource_class: str
+    total: int
+    reserved: int
+    allocation_ratio: float
+    min_unit: int
+    max_unit: int
+    step_size: int
+
+    @property
+    def capacity(self) -> int:
+        # Placement truncates a binary float: 100 at 1.15 gives 114.
+        return int((self.total - self.reserved) * self.allocation_ratio)
+
+
+class Usage(Record, frozen=True):
+    resource_class: str
+    capacity: int
+    used: int
+
+
+class Provider(Record, frozen=True):
+    uuid: str
+    name: str
+    root_uuid: str
+    parent_uuid: str | None = None
+    traits: Fact[frozenset[str]] = NOT_ASKED
+    usages: Fact[tuple[Usage, ...]] = NOT_ASKED
+    inventories: Fact[tuple[Inventory, ...]] = NOT_ASKED
+
+    @property
+    def is_root(self) -> bool:
+        return self.uuid == self.root_uuid
+
+    def failure(self, detail: Detail) -> Failure | None:
+        """Return why one of these parts could not be read, if any."""
+        parts = {
+            Detail.USAGES: self.usages,
+            Detail.INVENTORIES: self.inventories,
+            Detail.TRAITS: self.traits,
+        }
+        for part, fact in parts.items():
+            if part in detail and isinstance(fact, Failure):
+                return fact
+        return None
+
+
+class SharingProvider(Record, frozen=True):
+    """A provider that lends its resources to others, such as a disk pool."""
+
+    provider: Provider
+    served_root_uuids: frozenset[str]
+
+
+# A host's providers, the root first.
+Tree = tuple[Provider, ...]
