@@ -57,6 +57,7 @@ class Server(Record, frozen=True):
     flavor: ServerFlavor | None = None
     # None for a server that boots from a volume.
     image_id: str | None = None
+    volume_ids: tuple[str, ...] = ()
     # Whether policy hid the next four fields, as it does from a tenant.
     host_is_hidden: bool = False
     service_host: str | None = None

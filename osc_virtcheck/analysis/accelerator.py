@@ -1,0 +1,185 @@
+"""Whether a host gives new guests KVM or emulation.
+
+Nova publishes no such fact. Two side effects of its libvirt driver give it
+away. The VIF model traits come from a table in which the rows for
+``virt_type`` qemu and kvm differ by one model. The storage bus traits come
+from what libvirt offers for that ``virt_type``, and vanish if it offers
+nothing.
+"""
+
+import dataclasses
+import enum
+
+from osc_virtcheck.analysis import architecture
+from osc_virtcheck.analysis.verdict import Certainty, Outcome
+from osc_virtcheck.facts.base import Fact, Unknown, known
+from osc_virtcheck.facts.hosts import Host
+
+_QEMU_ONLY_TRAIT = 'COMPUTE_NET_VIF_MODEL_LAN9118'
+_QEMU_AND_KVM_TRAIT = 'COMPUTE_NET_VIF_MODEL_VIRTIO'
+_STORAGE_BUS_TRAIT = 'COMPUTE_STORAGE_BUS_'
+
+# Hypervisor types that are known to be neither KVM nor TCG, each with its
+# virt_type if it is libvirt's.
+_OTHER_TYPES = {
+    'fake': None,
+    'hyperv': None,
+    'lxc': 'lxc',
+    'parallels': 'parallels',
+    'phyp': None,
+    'vmware vcenter server': None,
+    'vz': 'parallels',
+    'xen': 'xen',
+    'xenserver': None,
+    'zvm': None,
+}
+_DOTTED_VERSION_TYPES = frozenset(
+    {'lxc', 'parallels', 'qemu', 'vmware vcenter server', 'vz', 'xen'}
+)
+
+
+class Accelerator(enum.Enum):
+    """What a new guest of the host's own architecture gets."""
+
+    KVM = 'kvm'
+    TCG = 'tcg'
+    BROKEN = 'broken'
+    BARE_METAL = 'bare-metal'
+    OTHER = 'other'
+
+
+@dataclasses.dataclass(frozen=True)
+class HostVerdict:
+    host: Host
+    accelerator: Accelerator | None
+    certainty: Certainty
+    evidence: tuple[str, ...]
+    next_steps: tuple[str, ...] = ()
+    virt_type: str | None = None
+    kvm_usable: bool | None = None
+    traits: frozenset[str] = frozenset()
+
+    @property
+    def architecture(self) -> str | None:
+        return architecture.of_host(self.host, self.traits)
+
+    @property
+    def host_cpu(self) -> str | None:
+        cpu = self.host.cpu
+        words = (cpu.vendor, cpu.model) if cpu else ()
+        return ' '.join(filter(None, words)) or None
+
+    @property
+    def hypervisor_version(self) -> str | None:
+        """The version decoded, or as it is where the code is not known."""
+        number = self.host.hypervisor_version
+        kind = (self.host.hypervisor_type or '').lower()
+        if number is None:
+            return None
+        if kind in _DOTTED_VERSION_TYPES:
+            return f'{number // 10**6}.{number // 1000 % 1000}.{number % 1000}'
+        if kind in ('fake', 'hyperv'):
+            return f'{number // 1000}.{number % 1000}'
+        return str(number)
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.accelerator in (Accelerator.TCG, Accelerator.BROKEN):
+            return Outcome.FOUND
+        return Outcome.CLEAR if self.accelerator else Outcome.UNSETTLED
+
+
+def judge(host: Host, traits: Fact[frozenset[str]]) -> HostVerdict:
+    """Return a host's verdict. The traits matter only if its type is QEMU."""
+    if not host.is_qemu:
+        return _by_type(host)
+    verdict = _by_traits(host, traits)
+    evidence = verdict.evidence
+    if verdict.accelerator and not host.is_up:
+        evidence += ('The host is down, so this is what it last reported.',)
+    return dataclasses.replace(
+        verdict, evidence=evidence, traits=known(traits) or frozenset()
+    )
+
+
+def _by_type(host: Host) -> HostVerdict:
+    kind = (host.hypervisor_type or '').lower()
+    seen = f'The hypervisor type is {host.hypervisor_type}'
+    if host.is_bare_metal:
+        evidence = f'{seen}: a server gets the whole machine.'
+        return HostVerdict(
+            host, Accelerator.BARE_METAL, Certainty.INFERRED, (evidence,)
+        )
+    if kind in _OTHER_TYPES:
+        return HostVerdict(
+            host,
+            Accelerator.OTHER,
+            Certainty.INFERRED,
+            (f'{seen}, which is neither KVM nor TCG.',),
+            virt_type=_OTHER_TYPES[kind],
+        )
+    return _unknown(host, f'{seen}, which osc-virtcheck does not know.')
+
+
+def _by_traits(host: Host, traits: Fact[frozenset[str]]) -> HostVerdict:
+    if isinstance(traits, Unknown):
+        return _unknown(host, f'Its traits are not known: {traits.reason}.')
+    if _QEMU_ONLY_TRAIT in traits:
+        return HostVerdict(
+            host,
+            Accelerator.TCG,
+            Certainty.INFERRED,
+            (f'It has the trait {_QEMU_ONLY_TRAIT}, so virt_type is qemu.',),
+            (
+                "Check that it can run KVM: 'virt-host-validate qemu' on the "
+                'host.',
+                "If it can, set '[libvirt] virt_type = kvm' and restart "
+                'nova-compute.',
+                'Run this command again. Guests that are running stay '
+                'emulated.',
+            ),
+            virt_type='qemu',
+        )
+    if _QEMU_AND_KVM_TRAIT not in traits:
+        return _unknown(
+            host,
+            'It has no VIF model traits, and the type QEMU stands for KVM '
+            'and for emulation alike.',
+        )
+
+    configured = 'Its VIF model traits lack LAN9118, so virt_type is kvm.'
+    if any(trait.startswith(_STORAGE_BUS_TRAIT) for trait in traits):
+        offered = (
+            'It has storage bus traits, so libvirt offered KVM when '
+            'nova-compute started.'
+        )
+        return HostVerdict(
+            host,
+            Accelerator.KVM,
+            Certainty.INFERRED,
+            (configured, offered),
+            virt_type='kvm',
+            kvm_usable=True,
+        )
+    return HostVerdict(
+        host,
+        Accelerator.BROKEN,
+        Certainty.INFERRED,
+        (
+            configured,
+            'It has no storage bus traits, so libvirt offered no KVM when '
+            'nova-compute started.',
+        ),
+        (
+            'Do not stop or hard reboot its guests: they would not start '
+            'again.',
+            "Find why KVM is missing: 'virt-host-validate qemu' on the host.",
+            'Mend that, restart nova-compute and run this command again.',
+        ),
+        virt_type='kvm',
+        kvm_usable=False,
+    )
+
+
+def _unknown(host: Host, reason: str) -> HostVerdict:
+    return HostVerdict(host, None, Certainty.UNKNOWN, (reason,))

@@ -1,0 +1,60 @@
+"""The CPU architecture of a host and of a guest, in Nova's spelling."""
+
+from collections.abc import Collection
+
+from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.reader import Microversion
+from osc_virtcheck.facts.servers import BootImage
+
+_ALIASES = {
+    'amd64': 'x86_64',
+    **dict.fromkeys(('i386', 'i486', 'i586', 'x86_32', 'x86_32p'), 'i686'),
+}
+
+# In the order in which Nova consults them.
+_IMAGE_PROPERTIES = (
+    'hw_emulation_architecture',
+    'hw_architecture',
+    'architecture',
+)
+
+_NATIVE_TRAIT = 'HW_ARCH_'
+_EMULATED_TRAIT = 'COMPUTE_ARCH_'
+
+# The newest microversion of Nova 24, which cannot emulate another
+# architecture, and also of Nova 25, which can.
+_AROUND_EMULATION = (2, 90)
+
+
+def canonical(name: str) -> str:
+    name = name.strip().lower()
+    return _ALIASES.get(name, name)
+
+
+def of_host(host: Host, traits: Collection[str]) -> str | None:
+    if host.cpu and host.cpu.architecture:
+        return canonical(host.cpu.architecture)
+    native = [trait for trait in traits if trait.startswith(_NATIVE_TRAIT)]
+    if len(native) == 1:
+        return canonical(native[0].removeprefix(_NATIVE_TRAIT))
+    return None
+
+
+def of_image(image: BootImage) -> str | None:
+    """Return the architecture that an image asks for, if it asks for any."""
+    for name in _IMAGE_PROPERTIES:
+        if value := image.properties.get(name):
+            return canonical(value)
+    return None
+
+
+def emulates_others(
+    newest: Microversion, traits: Collection[str]
+) -> bool | None:
+    """Whether a host's Nova emulates each guest of another architecture.
+
+    Before Nova 25 it does not, and an i686 guest on x86_64 gets KVM.
+    """
+    if any(t.startswith((_NATIVE_TRAIT, _EMULATED_TRAIT)) for t in traits):
+        return True
+    return None if newest == _AROUND_EMULATION else newest > _AROUND_EMULATION

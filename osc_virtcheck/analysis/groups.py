@@ -1,0 +1,52 @@
+"""Hosts gathered by zone, by aggregate or all together."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+
+from osc_virtcheck.facts import selection
+from osc_virtcheck.facts.hosts import Aggregate, Host
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    # None for the total, and for the hosts that belong to no named group.
+    name: str | None
+    hosts: tuple[Host, ...]
+    remark: str | None = None
+
+
+def total(hosts: Sequence[Host]) -> list[Group]:
+    return [Group(None, tuple(hosts))]
+
+
+def by_zone(hosts: Iterable[Host], zones: Mapping[str, str]) -> list[Group]:
+    members = collections.defaultdict(list)
+    for host in hosts:
+        members[zones.get(host.service_host)].append(host)
+    return _ordered(members, 'zone not known')
+
+
+def by_aggregate(
+    hosts: Sequence[Host], aggregates: Iterable[Aggregate]
+) -> list[Group]:
+    """Return a group for each aggregate. A host can be in several."""
+    names = collections.defaultdict(set)
+    for aggregate in aggregates:
+        for service_host in aggregate.service_hosts:
+            names[service_host].add(aggregate.name)
+    members: dict[str | None, list[Host]] = collections.defaultdict(list)
+    for host in hosts:
+        for name in names[host.service_host] or (None,):
+            members[name].append(host)
+    return _ordered(members, 'in no aggregate')
+
+
+def _ordered(
+    members: Mapping[str | None, Sequence[Host]], remark: str
+) -> list[Group]:
+    names = sorted(filter(None, members), key=selection.natural)
+    groups = [Group(name, tuple(members[name])) for name in names]
+    if None in members:
+        groups.append(Group(None, tuple(members[None]), remark))
+    return groups

@@ -1,0 +1,137 @@
+"""The one place that sends requests."""
+
+import http
+import logging
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import msgspec
+from keystoneauth1.adapter import Adapter
+
+from osc_virtcheck.cloud import failures
+from osc_virtcheck.cloud.failures import ApiError, Retrier
+from osc_virtcheck.facts.reader import Microversion
+
+LOG = logging.getLogger(__name__)
+
+_T = TypeVar('_T')
+
+Params = Mapping[str, str | int]
+
+# After so many reads in a row have failed for good, a service counts as
+# gone. Thousands of providers would otherwise each wait for the timeout.
+_GIVE_UP_AFTER = 8
+
+
+class Api:
+    """One service of the cloud. Safe to use from several threads."""
+
+    def __init__(
+        self, name: str, connect: Callable[[], Adapter], timeout_s: float
+    ) -> None:
+        self.name = name
+        self._connect = connect
+        self._timeout_s = timeout_s
+        self._retrier = Retrier(name, timeout_s)
+        self._adapter: Adapter | ApiError | None = None
+        self._lock = threading.Lock()
+        self._outages: list[ApiError] = []
+
+    def microversions(self) -> tuple[Microversion, Microversion]:
+        """Return the oldest and newest microversion on offer."""
+        adapter = self._connected()
+
+        def discover() -> tuple[Microversion, Microversion]:
+            data = adapter.get_endpoint_data()
+            if not (data and data.min_microversion and data.max_microversion):
+                raise failures.unreachable(self.name)
+            oldest, newest = data.min_microversion, data.max_microversion
+            return (
+                (int(oldest[0]), int(oldest[1])),
+                (int(newest[0]), int(newest[1])),
+            )
+
+        return self._retrier.call(discover)
+
+    def get(
+        self,
+        path: str,
+        shape: type[_T],
+        microversion: Microversion | None = None,
+        params: Params | None = None,
+    ) -> _T:
+        """Return the body of a GET, checked against a type."""
+        adapter = self._connected()
+        if len(outages := self._outages) >= _GIVE_UP_AFTER:
+            raise ApiError(str(outages[-1]))
+        try:
+            body = self._retrier.call(
+                lambda: self._send(
+                    adapter, 'GET', path, shape, microversion, params=params
+                )
+            )
+        except ApiError as error:
+            if error.is_outage:
+                self._outages.append(error)
+            raise
+        self._outages = []
+        return body
+
+    def post_once(
+        self,
+        path: str,
+        shape: type[_T],
+        microversion: Microversion,
+        body: object,
+    ) -> _T:
+        """Send a POST that changes nothing, and never repeat it."""
+        adapter = self._connected()
+        return self._retrier.call_once(
+            lambda: self._send(
+                adapter, 'POST', path, shape, microversion, json=body
+            )
+        )
+
+    def _connected(self) -> Adapter:
+        # The SDK builds a proxy on first use, with requests of its own.
+        with self._lock:
+            if self._adapter is None:
+                try:
+                    self._adapter = self._retrier.call(self._connect)
+                except ApiError as error:
+                    self._adapter = error
+        if isinstance(self._adapter, ApiError):
+            raise ApiError(str(self._adapter))
+        return self._adapter
+
+    def _send(
+        self,
+        adapter: Adapter,
+        method: str,
+        path: str,
+        shape: type[_T],
+        microversion: Microversion | None,
+        **options: Any,
+    ) -> _T:
+        if microversion is not None:
+            options['microversion'] = '{}.{}'.format(*microversion)
+        response = adapter.request(
+            path,
+            method,
+            timeout=self._timeout_s,
+            raise_exc=False,
+            connect_retries=0,
+            status_code_retries=0,
+            skip_cache=True,
+            # --debug would log the bodies, with user data and console logs.
+            log=False,
+            **options,
+        )
+        LOG.debug('%s %s: %d', method, response.url, response.status_code)
+        if response.status_code != http.HTTPStatus.OK:
+            raise failures.refusal(self.name, response)
+        try:
+            return msgspec.json.decode(response.content, type=shape)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise failures.malformed(self.name, error) from error

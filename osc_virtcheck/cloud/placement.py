@@ -1,0 +1,286 @@
+"""Reads resource providers from Placement, in as few requests as it can.
+
+Placement has no bulk read of inventories or usages. But an allocation
+candidates query for 1 MiB of memory returns the capacity, use and traits
+of every tree that has so much free. The few providers that it leaves out
+(full hosts, bare metal, pools, or any past ``max_allocation_candidates``)
+are then read one by one.
+"""
+
+import functools
+import http
+from collections.abc import Collection, Mapping, Sequence
+from typing import TypeVar
+
+import msgspec
+
+from osc_virtcheck.cloud.failures import ApiError, attempt
+from osc_virtcheck.cloud.http import Api, Params
+from osc_virtcheck.facts.base import (
+    NOT_ASKED,
+    Fact,
+    Failure,
+    NotCollected,
+    Unknown,
+)
+from osc_virtcheck.facts.providers import (
+    SHARING_TRAIT,
+    Detail,
+    Inventory,
+    Provider,
+    SharingProvider,
+    Usage,
+)
+from osc_virtcheck.facts.reader import NO_PROVIDER
+from osc_virtcheck.workers import Workers
+
+_T = TypeVar('_T')
+
+# Ussuri's newest.
+MICROVERSION = (1, 36)
+
+# Up to this many trees are asked for one by one, and more in bulk.
+_FEW = 10
+
+
+class _Provider(msgspec.Struct):
+    uuid: str
+    name: str
+    root_provider_uuid: str
+    parent_provider_uuid: str | None
+
+
+class _Providers(msgspec.Struct):
+    resource_providers: list[_Provider]
+
+
+class _Amounts(msgspec.Struct):
+    capacity: int
+    used: int
+
+
+class _Summary(msgspec.Struct):
+    resources: dict[str, _Amounts]
+    traits: frozenset[str]
+
+
+class _Candidates(msgspec.Struct):
+    provider_summaries: dict[str, _Summary]
+
+
+class _Inventory(msgspec.Struct):
+    total: int
+    reserved: int
+    allocation_ratio: float
+    min_unit: int
+    max_unit: int
+    step_size: int
+
+
+class _Inventories(msgspec.Struct):
+    inventories: dict[str, _Inventory]
+
+
+class _Usages(msgspec.Struct):
+    usages: dict[str, int]
+
+
+class _Traits(msgspec.Struct):
+    traits: frozenset[str]
+
+
+class _Aggregates(msgspec.Struct):
+    aggregates: list[str]
+
+
+class Placement:
+    """Reads providers, and remembers them for the length of one command."""
+
+    def __init__(self, api: Api, workers: Workers) -> None:
+        self._api = api
+        self._workers = workers
+        self._summaries: dict[str, _Summary] = {}
+        self._has_every_summary = False
+        self._read: dict[str, Provider] = {}
+
+    def get(
+        self, path: str, shape: type[_T], params: Params | None = None
+    ) -> _T:
+        return self._api.get(path, shape, MICROVERSION, params)
+
+    @functools.cached_property
+    def listed(self) -> Fact[tuple[Provider, ...]]:
+        """Every provider, in no detail."""
+        return attempt(self._list)
+
+    def root_traits(
+        self, uuids: Collection[str]
+    ) -> Mapping[str, Fact[frozenset[str]]]:
+        if len(uuids) > _FEW:
+            if isinstance(self.listed, Unknown):
+                return dict.fromkeys(uuids, self.listed)
+            self._summarise_all()
+        traits = self._workers.map(
+            self._root_traits, list(uuids), 'Reading traits'
+        )
+        return dict(zip(uuids, traits, strict=True))
+
+    def providers(
+        self, root_uuids: Collection[str], detail: Detail
+    ) -> Fact[tuple[Provider, ...]]:
+        if len(root_uuids) > _FEW:
+            if isinstance(self.listed, Unknown):
+                return self.listed
+            self._summarise_all()
+            roots = set(root_uuids)
+            wanted = [p for p in self.listed if p.root_uuid in roots]
+        else:
+            trees = attempt(
+                self._workers.map, self._list_tree, list(root_uuids)
+            )
+            if isinstance(trees, Unknown):
+                return trees
+            wanted = [provider for tree in trees for provider in tree]
+        return self._in_detail(wanted, detail)
+
+    @functools.cached_property
+    def sharing_providers(self) -> Fact[tuple[SharingProvider, ...]]:
+        return attempt(self._list_sharing)
+
+    def _list_sharing(self) -> tuple[SharingProvider, ...]:
+        providers = self._in_detail(
+            self._list({'required': SHARING_TRAIT}), Detail.ALL
+        )
+        served = self._workers.map(self._served_by, providers)
+        return tuple(map(SharingProvider, providers, served))
+
+    def _served_by(self, provider: Provider) -> frozenset[str]:
+        path = f'/resource_providers/{provider.uuid}/aggregates'
+        aggregates = self.get(path, _Aggregates).aggregates
+        if not aggregates:
+            return frozenset()
+        members = self._list({'member_of': 'in:' + ','.join(aggregates)})
+        return frozenset(p.root_uuid for p in members) - {provider.root_uuid}
+
+    def _list(self, params: Params | None = None) -> tuple[Provider, ...]:
+        body = self.get('/resource_providers', _Providers, params)
+        return tuple(
+            Provider(
+                p.uuid, p.name, p.root_provider_uuid, p.parent_provider_uuid
+            )
+            for p in body.resource_providers
+        )
+
+    def _list_tree(self, root_uuid: str) -> tuple[Provider, ...]:
+        tree = self._list({'in_tree': root_uuid})
+        if tree and root_uuid not in self._summaries:
+            self._summarise({'in_tree': root_uuid})
+        return tree
+
+    def _summarise_all(self) -> None:
+        if not self._has_every_summary:
+            self._has_every_summary = True
+            self._summarise({})
+
+    def _summarise(self, params: Params) -> None:
+        query = {'resources': 'MEMORY_MB:1', **params}
+        body = attempt(self.get, '/allocation_candidates', _Candidates, query)
+        # This is only a short cut. Without it each provider is read alone.
+        if isinstance(body, Unknown):
+            return
+        alike: dict[frozenset[str], frozenset[str]] = {}
+        for summary in body.provider_summaries.values():
+            summary.traits = alike.setdefault(summary.traits, summary.traits)
+        self._summaries.update(body.provider_summaries)
+
+    def _in_detail(
+        self, providers: Sequence[Provider], detail: Detail
+    ) -> tuple[Provider, ...]:
+        return tuple(
+            self._workers.map(
+                lambda provider: self._complete(provider, detail),
+                providers,
+                'Reading providers',
+            )
+        )
+
+    def _complete(self, provider: Provider, detail: Detail) -> Provider:
+        """Add the parts that are wanted and that no earlier read gave."""
+        uuid = provider.uuid
+        provider = self._read.get(uuid, provider)
+        summary = self._summaries.get(uuid)
+        traits, inventories = provider.traits, provider.inventories
+        usages = provider.usages
+
+        if traits is NOT_ASKED and (summary or Detail.TRAITS in detail):
+            traits = attempt(self._traits, uuid)
+        if inventories is NOT_ASKED and (
+            Detail.INVENTORIES in detail
+            or (Detail.USAGES in detail and summary is None)
+        ):
+            inventories = attempt(self._inventories, uuid)
+            usages = NOT_ASKED
+        if usages is NOT_ASKED and Detail.USAGES in detail:
+            usages = self._usages(uuid, inventories)
+
+        self._read[uuid] = msgspec.structs.replace(
+            provider, traits=traits, inventories=inventories, usages=usages
+        )
+        return self._read[uuid]
+
+    def _root_traits(self, uuid: str) -> Fact[frozenset[str]]:
+        try:
+            return self._traits(uuid)
+        except ApiError as error:
+            if error.status != http.HTTPStatus.NOT_FOUND:
+                return Failure(str(error))
+            # A wrong endpoint also answers 404, so ask in another way.
+            found = attempt(self._list, {'uuid': uuid})
+            if isinstance(found, Unknown):
+                return found
+            return Failure(str(error)) if found else NO_PROVIDER
+
+    def _traits(self, uuid: str) -> frozenset[str]:
+        if summary := self._summaries.get(uuid):
+            return summary.traits
+        return self.get(f'/resource_providers/{uuid}/traits', _Traits).traits
+
+    def _inventories(self, uuid: str) -> tuple[Inventory, ...]:
+        body = self.get(
+            f'/resource_providers/{uuid}/inventories', _Inventories
+        )
+        return tuple(
+            Inventory(name, **msgspec.structs.asdict(wire))
+            for name, wire in sorted(body.inventories.items())
+        )
+
+    def _usages(
+        self, uuid: str, inventories: Fact[tuple[Inventory, ...]]
+    ) -> Fact[tuple[Usage, ...]]:
+        summary = self._summaries.get(uuid)
+        amounts = sorted(summary.resources.items()) if summary else []
+        if isinstance(inventories, NotCollected):
+            return tuple(
+                Usage(name, a.capacity, a.used) for name, a in amounts
+            )
+        if isinstance(inventories, Failure):
+            return inventories
+
+        used: Fact[Mapping[str, int]] = {name: a.used for name, a in amounts}
+        classes = {inventory.resource_class for inventory in inventories}
+        if not classes.issubset(name for name, _ in amounts):
+            used = attempt(self._used, uuid, classes)
+        if isinstance(used, Unknown):
+            return used
+        return tuple(
+            Usage(i.resource_class, i.capacity, used[i.resource_class])
+            for i in inventories
+        )
+
+    def _used(self, uuid: str, classes: set[str]) -> Mapping[str, int]:
+        used = self.get(f'/resource_providers/{uuid}/usages', _Usages).usages
+        if not classes.issubset(used):
+            raise ApiError(
+                'its inventory changed while it was read; try again'
+            )
+        return used

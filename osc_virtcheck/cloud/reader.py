@@ -1,0 +1,143 @@
+"""The ``Reader`` for a live cloud."""
+
+import functools
+import itertools
+from collections.abc import Collection, Mapping, Sequence
+
+from openstack.connection import Connection
+
+from osc_virtcheck.cloud import console, hosts, projects, servers
+from osc_virtcheck.cloud.failures import attempt
+from osc_virtcheck.cloud.http import Api
+from osc_virtcheck.cloud.images import Images
+from osc_virtcheck.cloud.nova import Nova
+from osc_virtcheck.cloud.placement import Placement
+from osc_virtcheck.facts import selection
+from osc_virtcheck.facts.base import Fact, Listing, Unknown, known, require
+from osc_virtcheck.facts.hosts import Aggregate, Host, Service
+from osc_virtcheck.facts.providers import Detail, Provider, SharingProvider
+from osc_virtcheck.facts.reader import Cloud, ServerQuery
+from osc_virtcheck.facts.servers import BootImage, ConsoleHint, Project, Server
+from osc_virtcheck.workers import Workers
+
+# Up to this many hosts are looked up by name, and more in the whole list.
+_FEW_NAMES = 20
+
+
+class CloudReader:
+    """Reads what is asked for, and asks for nothing twice."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        own_project: Project | None,
+        workers: Workers,
+        timeout_s: float,
+    ) -> None:
+        def api(name: str, service: str) -> Api:
+            return Api(name, lambda: getattr(connection, service), timeout_s)
+
+        self._own_project = own_project
+        self._workers = workers
+        self._nova = Nova(api('Nova', 'compute'))
+        self._placement = Placement(api('Placement', 'placement'), workers)
+        self._keystone = api('Keystone', 'identity')
+        self._images = Images(
+            self._nova,
+            api('Glance', 'image'),
+            api('Cinder', 'block_storage'),
+            workers,
+        )
+        self._all_hosts: Fact[Listing[Host]] | None = None
+        self._look_up = functools.cache(
+            functools.partial(hosts.look_up, self._nova)
+        )
+
+    def cloud(self) -> Cloud:
+        newest = attempt(lambda: self._nova.newest)
+        project_id = self._own_project.id if self._own_project else None
+        return Cloud(require(newest, 'the compute API'), project_id)
+
+    def hosts(self, names: Collection[str]) -> Fact[Listing[Host]]:
+        if self._all_hosts is None and 0 < len(names) <= _FEW_NAMES:
+            found = attempt(self._named_hosts, sorted(names))
+            if found is not None:
+                return found
+        if self._all_hosts is None:
+            self._all_hosts = attempt(self._every_host)
+        return self._all_hosts
+
+    def _named_hosts(self, names: Sequence[str]) -> Listing[Host] | None:
+        found = self._workers.map(self._look_up, names)
+        listings = [listing for listing in found if listing is not None]
+        if len(listings) < len(names):
+            return None
+        items = itertools.chain.from_iterable(part.items for part in listings)
+        gaps = itertools.chain.from_iterable(part.gaps for part in listings)
+        return Listing(selection.sorted_hosts(items), tuple(gaps))
+
+    def _every_host(self) -> Listing[Host]:
+        # If Nova is of no use, that should not wait for Placement.
+        self._nova.microversion()
+        roots = known(self.root_providers()) or ()
+        uuids = [provider.uuid for provider in roots]
+        return hosts.list_all(self._nova, self._workers, uuids)
+
+    def services(self) -> Fact[tuple[Service, ...]]:
+        return self._services
+
+    @functools.cached_property
+    def _services(self) -> Fact[tuple[Service, ...]]:
+        return attempt(hosts.services, self._nova)
+
+    def aggregates(self) -> Fact[tuple[Aggregate, ...]]:
+        return self._aggregates
+
+    @functools.cached_property
+    def _aggregates(self) -> Fact[tuple[Aggregate, ...]]:
+        return attempt(hosts.aggregates, self._nova)
+
+    def root_providers(self) -> Fact[tuple[Provider, ...]]:
+        providers = self._placement.listed
+        if isinstance(providers, Unknown):
+            return providers
+        return tuple(provider for provider in providers if provider.is_root)
+
+    def root_traits(
+        self, uuids: Collection[str]
+    ) -> Mapping[str, Fact[frozenset[str]]]:
+        return self._placement.root_traits(uuids)
+
+    def providers(
+        self, root_uuids: Collection[str], detail: Detail
+    ) -> Fact[tuple[Provider, ...]]:
+        return self._placement.providers(root_uuids, detail)
+
+    def sharing_providers(self) -> Fact[tuple[SharingProvider, ...]]:
+        return self._placement.sharing_providers
+
+    def projects(self, name: str | None) -> Fact[tuple[Project, ...]]:
+        own = self._own_project
+        if own and name == own.id:
+            return (own,)
+        found = attempt(projects.read, self._keystone, name)
+        # A tenant may not list projects, but can still name its own.
+        if own and name == own.name and isinstance(found, Unknown):
+            return (own,)
+        return found
+
+    def servers(self, query: ServerQuery) -> Fact[Listing[Server]]:
+        own_project_id = self.cloud().project_id
+        return attempt(
+            servers.read, self._nova, self._workers, query, own_project_id
+        )
+
+    def boot_images(
+        self, servers: Sequence[Server]
+    ) -> Sequence[Fact[BootImage]]:
+        return self._images.of_servers(servers)
+
+    def consoles(
+        self, servers: Sequence[Server]
+    ) -> Sequence[Fact[ConsoleHint]]:
+        return console.read(self._nova, self._workers, servers)

@@ -1,0 +1,195 @@
+"""Reads servers from Nova."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+import msgspec
+
+from osc_virtcheck import wording
+from osc_virtcheck.cloud import hosts, images
+from osc_virtcheck.cloud.failures import attempt
+from osc_virtcheck.cloud.http import Params
+from osc_virtcheck.cloud.nova import PAGE_SIZE, Json, Nova, is_stub, parse_each
+from osc_virtcheck.facts import selection
+from osc_virtcheck.facts.base import NOT_ASKED, Gap, Listing, Unknown
+from osc_virtcheck.facts.reader import ServerQuery
+from osc_virtcheck.facts.servers import Server, ServerFlavor
+from osc_virtcheck.workers import Workers
+
+# The first with the image properties that a server booted with.
+_MICROVERSION = (2, 98)
+
+# A list by host costs Nova twice as much for each server as the whole list.
+_FEW_HOSTS = 50
+
+
+class _Image(msgspec.Struct):
+    id: str
+    properties: dict[str, object] | None = None
+
+
+class _Flavor(msgspec.Struct):
+    original_name: str | None = None
+    vcpus: int = 0
+    ram: int = 0
+    disk: int = 0
+    ephemeral: int = 0
+    swap: int = 0
+    extra_specs: dict[str, str] | None = None
+
+
+class _Volume(msgspec.Struct):
+    id: str
+
+
+class _Stub(msgspec.Struct):
+    id: str
+    status: str
+    tenant_id: str
+
+
+class _Server(
+    _Stub,
+    rename={
+        'power_state': 'OS-EXT-STS:power_state',
+        'task_state': 'OS-EXT-STS:task_state',
+        'zone': 'OS-EXT-AZ:availability_zone',
+        'volumes': 'os-extended-volumes:volumes_attached',
+        'host': 'OS-EXT-SRV-ATTR:host',
+        'hypervisor_hostname': 'OS-EXT-SRV-ATTR:hypervisor_hostname',
+        'instance_name': 'OS-EXT-SRV-ATTR:instance_name',
+        'root_device_name': 'OS-EXT-SRV-ATTR:root_device_name',
+    },
+):
+    name: str
+    # An empty string for a server that boots from a volume.
+    image: _Image | str
+    flavor: _Flavor
+    power_state: int
+    task_state: str | None = None
+    zone: str | None = None
+    volumes: list[_Volume] = []
+    host: str | msgspec.UnsetType | None = msgspec.UNSET
+    hypervisor_hostname: str | None = None
+    instance_name: str | None = None
+    root_device_name: str | None = None
+
+
+def read(
+    nova: Nova,
+    workers: Workers,
+    query: ServerQuery,
+    own_project_id: str | None,
+) -> Listing[Server]:
+    scope: dict[str, str | int] = {}
+    if query.project_id is None or query.project_id != own_project_id:
+        scope = {'all_tenants': 1, 'limit': PAGE_SIZE}
+        if query.project_id is not None:
+            scope['project_id'] = query.project_id
+
+    if query.names:
+        found = workers.map(
+            lambda name: _parse(_named(nova, name, scope)), query.names
+        )
+    elif 0 < len(query.service_hosts) <= _FEW_HOSTS:
+        found = workers.map(
+            lambda host: _parse(_listed(nova, {**scope, 'host': host})),
+            sorted(query.service_hosts),
+            'Reading hosts',
+        )
+    else:
+        with workers.progress('Reading servers') as advance:
+            found = [_parse(_listed(nova, scope, advance))]
+        # With no filter Nova sends a stub for each server of a down cell.
+        # With any, it leaves them out and says nothing.
+        if scope:
+            found.append(Listing(gaps=_down_cells(nova)))
+
+    items = itertools.chain.from_iterable(part.items for part in found)
+    gaps = itertools.chain.from_iterable(part.gaps for part in found)
+    return Listing(selection.sorted_servers(items), tuple(gaps))
+
+
+def _named(nova: Nova, name: str, scope: Params) -> Iterable[Json]:
+    if selection.is_uuid(name):
+        path = f'/servers/{name.lower()}'
+        if records := nova.record(path, 'server', _MICROVERSION):
+            return records
+    # The filter is a regular expression in the database's own dialect.
+    pattern = re.sub(r'[^A-Za-z0-9_-]+', '.+', name)
+    return _listed(nova, {**scope, 'name': f'^{pattern}$'})
+
+
+def _listed(
+    nova: Nova, params: Params, advance: Callable[[int], object] | None = None
+) -> Iterator[Json]:
+    for page in nova.pages(
+        '/servers/detail', 'servers', params, _MICROVERSION
+    ):
+        if advance:
+            advance(len(page))
+        yield from page
+
+
+def _down_cells(nova: Nova) -> tuple[Gap, ...]:
+    services = attempt(hosts.services, nova)
+    if isinstance(services, Unknown):
+        reason = (
+            f'cannot tell whether a down cell hides some: {services.reason}'
+        )
+        return (Gap('Servers', reason),)
+    down = sorted(service.host for service in services if service.cell_is_down)
+    if not down:
+        return ()
+    reason = f'a cell is down, so those on {wording.some(down)} are missing'
+    return (Gap('Servers', reason),)
+
+
+def _parse(records: Iterable[Json]) -> Listing[Server]:
+    return parse_each(records, _server, 'name')
+
+
+def _server(record: Json) -> Server:
+    if is_stub(record):
+        stub = msgspec.convert(record, _Stub)
+        return Server(stub.id, stub.status, stub.tenant_id)
+
+    wire = msgspec.convert(record, _Server)
+    image = wire.image if isinstance(wire.image, _Image) else None
+    return Server(
+        id=wire.id,
+        status=wire.status,
+        project_id=wire.tenant_id,
+        name=wire.name,
+        power_state=wire.power_state,
+        task_state=wire.task_state,
+        zone=wire.zone or None,
+        flavor=_flavor(wire.flavor),
+        image_id=image.id if image else None,
+        volume_ids=tuple(volume.id for volume in wire.volumes),
+        host_is_hidden=wire.host is msgspec.UNSET,
+        service_host=wire.host if isinstance(wire.host, str) else None,
+        hypervisor_hostname=wire.hypervisor_hostname,
+        domain_name=wire.instance_name or None,
+        root_device=wire.root_device_name,
+        boot_image=(
+            images.boot_image('nova', image.properties)
+            if image and image.properties is not None
+            else NOT_ASKED
+        ),
+    )
+
+
+def _flavor(wire: _Flavor) -> ServerFlavor | None:
+    if wire.original_name is None:
+        return None
+    return ServerFlavor(
+        name=wire.original_name,
+        vcpus=wire.vcpus,
+        ram_mib=wire.ram,
+        root_gib=wire.disk,
+        ephemeral_gib=wire.ephemeral,
+        swap_mib=wire.swap,
+        extra_specs=wire.extra_specs,
+    )

@@ -1,0 +1,52 @@
+"""Writes a file whole or not at all."""
+
+import contextlib
+import os
+import pathlib
+import tempfile
+from collections.abc import Callable, Iterator
+
+from osc_virtcheck.facts.base import CannotAnswer
+
+
+def write(name: str, produce: Callable[[], bytes], mode: int) -> None:
+    """Replace a file with what ``produce`` returns.
+
+    The place is tried first, since producing can take minutes. Whatever
+    fails, an earlier file stays as it was.
+    """
+    target = pathlib.Path(os.path.realpath(name))
+    with _explained(name):
+        if os.path.exists(name) and not os.path.isfile(name):
+            raise OSError('it is not a regular file')
+        tempfile.TemporaryFile(dir=target.parent).close()
+    data = produce()
+    with _explained(name):
+        _replace(target, data, mode)
+
+
+def _replace(target: pathlib.Path, data: bytes, mode: int) -> None:
+    descriptor, draft = tempfile.mkstemp(
+        prefix='.virtcheck-', dir=target.parent
+    )
+    try:
+        with open(descriptor, 'wb') as file:
+            os.fchmod(descriptor, mode)
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, target)
+    except BaseException:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft)
+        raise
+
+
+@contextlib.contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CannotAnswer(
+            f'Cannot write {name}: {error.strerror or error}'
+        ) from error

@@ -1,0 +1,122 @@
+"""What all commands share: a session, safe cells and the exit code."""
+
+from __future__ import annotations
+
+import abc
+import argparse
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from osc_lib import exceptions
+from osc_lib.command import command
+
+from osc_virtcheck.commands import options
+
+if TYPE_CHECKING:
+    from osc_virtcheck.commands.session import Session
+
+_Row = TypeVar('_Row')
+
+
+class Column(Generic[_Row]):
+    """A column's name, and how to get its value from a row."""
+
+    def __init__(
+        self, name: str, value: Callable[[_Row], object], *, long: bool = False
+    ) -> None:
+        self.name = name
+        self.value = value
+        self.long = long
+
+
+class Command(command.Command):
+    # The client would log in before it parses --facts. The session does it.
+    auth_required = False
+
+    session: Session
+
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        parser = super().get_parser(prog_name)
+        self.add_options(parser)
+        options.add_source(parser)
+        return parser
+
+    @abc.abstractmethod
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        """Add the command's own arguments."""
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        from osc_virtcheck.commands import text
+        from osc_virtcheck.commands.session import Session
+        from osc_virtcheck.facts.base import CannotAnswer
+
+        self.session = Session(self, parsed_args)
+        try:
+            super().run(parsed_args)
+        except CannotAnswer as error:
+            raise exceptions.CommandError(
+                text.printable(str(error))
+            ) from error
+        return self.session.finish()
+
+
+class Lister(Command, command.Lister):
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            '--long',
+            action='store_true',
+            help='List additional fields in output',
+        )
+        return parser
+
+    def table(
+        self,
+        args: argparse.Namespace,
+        columns: Sequence[Column[_Row]],
+        rows: Iterable[_Row],
+    ) -> tuple[list[str], list[list[Any]]]:
+        """Return what ``take_action`` owes cliff."""
+        from osc_virtcheck.commands import text
+
+        if not (args.long or args.columns):
+            # cliff drops the others after it has sorted, perhaps by them.
+            args.columns = [
+                column.name for column in columns if not column.long
+            ]
+        needed = [column for column in columns if self.uses(args, column.name)]
+        if not any(_is_among(c.name, args.columns) for c in needed):
+            # Without a column to show, cliff's error names all there are.
+            needed = list(columns)
+        return [column.name for column in needed], [
+            [text.cell(column.value(row), args.formatter) for column in needed]
+            for row in rows
+        ]
+
+    @staticmethod
+    def uses(args: argparse.Namespace, column: str) -> bool:
+        """Whether the options show a long column, or sort by it."""
+        if args.long and not args.columns:
+            return True
+        return _is_among(column, [*args.columns, *args.sort_columns])
+
+
+class ShowOne(Command, command.ShowOne):
+    def fields(
+        self,
+        args: argparse.Namespace,
+        columns: Sequence[Column[_Row]],
+        row: _Row,
+    ) -> tuple[list[str], list[Any]]:
+        """Return what ``take_action`` owes cliff."""
+        from osc_virtcheck.commands import text
+
+        return [column.name for column in columns], [
+            text.cell(column.value(row), args.formatter) for column in columns
+        ]
+
+
+def _is_among(column: str, names: Iterable[str]) -> bool:
+    """Compare as cliff does, to which ``virt_type`` is ``Virt Type``."""
+    wanted = column.lower().replace(' ', '_')
+    return any(n.strip().lower().replace(' ', '_') == wanted for n in names)

@@ -1,0 +1,185 @@
+"""Options that several commands share, and what they stand for."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from osc_virtcheck.analysis.pools import PoolOptions
+    from osc_virtcheck.facts.selection import HostSelector
+
+DEFAULT_TIMEOUT_S = 90
+DEFAULT_PARALLEL = 8
+_MAX_TIMEOUT_S = 86400
+_MAX_PARALLEL = 256
+
+HYPERVISOR_FORMS = 'ID, hypervisor hostname, service host or short name'
+
+
+def env(option: str) -> str | None:
+    """Return the site's default for an option, from VIRTCHECK_<OPTION>."""
+    name = 'VIRTCHECK_' + option.upper().replace('-', '_')
+    return os.environ.get(name, '').strip() or None
+
+
+def env_list(option: str) -> list[str]:
+    """Return the default for a repeatable option, separated by commas."""
+    items = (item.strip() for item in (env(option) or '').split(','))
+    return [item for item in items if item]
+
+
+def name(text: str) -> str:
+    """Refuse an empty name, which is what an unset shell variable gives."""
+    if not text.strip():
+        raise argparse.ArgumentTypeError('the value is empty')
+    return text
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < (seconds := float(text)) <= _MAX_TIMEOUT_S:
+            return seconds
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(
+        f'{text!r} is not a number above 0 and up to {_MAX_TIMEOUT_S}'
+    )
+
+
+def _thread_count(text: str) -> int:
+    if text.isdecimal() and 1 <= int(text) <= _MAX_PARALLEL:
+        return int(text)
+    raise argparse.ArgumentTypeError(
+        f'{text!r} is not a whole number from 1 to {_MAX_PARALLEL}'
+    )
+
+
+def add_source(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--facts',
+        metavar='<file>',
+        type=name,
+        help=(
+            "Answer from a file that 'hypervisor facts save' wrote, with no "
+            "login and no network; 'demo' is a made-up cloud"
+        ),
+    )
+    parser.add_argument(
+        '--timeout',
+        metavar='<seconds>',
+        type=_seconds,
+        default=env('timeout') or DEFAULT_TIMEOUT_S,
+        help=(
+            f'How long to wait for each answer (default: {DEFAULT_TIMEOUT_S}) '
+            '(Env: VIRTCHECK_TIMEOUT)'
+        ),
+    )
+    parser.add_argument(
+        '--parallel',
+        metavar='<count>',
+        type=_thread_count,
+        default=env('parallel'),
+        help=(
+            f'How many requests to send at once (default: {DEFAULT_PARALLEL}) '
+            '(Env: VIRTCHECK_PARALLEL)'
+        ),
+    )
+
+
+def add_hypervisors(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        'hypervisors',
+        metavar='<hypervisor>',
+        nargs='*',
+        type=name,
+        help=f'Hypervisors to look at ({HYPERVISOR_FORMS}) (default: all)',
+    )
+
+
+def add_host_filters(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--availability-zone',
+        metavar='<zone>',
+        dest='zones',
+        action='append',
+        default=[],
+        type=name,
+        help='Only hosts in this zone (repeat option to add zones)',
+    )
+    parser.add_argument(
+        '--aggregate',
+        metavar='<aggregate>',
+        dest='aggregates',
+        action='append',
+        default=[],
+        type=name,
+        help=(
+            'Only hosts in this aggregate (name or ID) (repeat option to add '
+            'aggregates)'
+        ),
+    )
+
+
+def host_selector(args: argparse.Namespace, *names: str) -> HostSelector:
+    from osc_virtcheck.facts.selection import HostSelector
+
+    return HostSelector(
+        tuple(name.strip() for name in names),
+        tuple(args.zones),
+        tuple(args.aggregates),
+    )
+
+
+def add_pools(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument(
+        '--shared-disk',
+        metavar='<aggregate>',
+        action='append',
+        type=name,
+        help=(
+            'Count the disk of the hosts in this aggregate once, as one pool '
+            '(name or ID) (repeat option for each pool); an aggregate with '
+            'the property virtcheck_shared_disk=true is a pool anyway '
+            '(Env: VIRTCHECK_SHARED_DISK, separated by commas)'
+        ),
+    )
+    group.add_argument(
+        '--shared-disk-all',
+        action='store_true',
+        help=(
+            'Count the disk of all hosts once, as one pool '
+            '(Env: VIRTCHECK_SHARED_DISK_ALL=true)'
+        ),
+    )
+    group.add_argument(
+        '--no-shared-disk',
+        action='store_true',
+        help=(
+            "Count each host's disk as its own, whatever the aggregates' "
+            'properties and the environment say'
+        ),
+    )
+
+
+def pool_options(args: argparse.Namespace) -> PoolOptions:
+    from osc_virtcheck.analysis.pools import PoolOptions
+
+    if args.shared_disk or args.shared_disk_all or args.no_shared_disk:
+        return PoolOptions(
+            tuple(args.shared_disk or ()),
+            args.shared_disk_all,
+            args.no_shared_disk,
+        )
+    all_hosts = (env('shared-disk-all') or '').lower() in ('1', 'true', 'yes')
+    return PoolOptions(tuple(env_list('shared-disk')), all_hosts)
+
+
+def add_check(parser: argparse.ArgumentParser, finding: str) -> None:
+    parser.add_argument(
+        '--check',
+        action='store_true',
+        help=f'Exit with 3 if {finding}, and with 4 if that is not settled',
+    )

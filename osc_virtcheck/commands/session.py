@@ -1,0 +1,127 @@
+"""One run of a command: its source of facts, its messages, its exit code."""
+
+import argparse
+import collections
+import datetime
+import functools
+import logging
+from collections.abc import Iterable
+
+from osc_lib.command import command
+
+from osc_virtcheck import wording
+from osc_virtcheck.analysis.verdict import Outcome
+from osc_virtcheck.commands import login, options, text
+from osc_virtcheck.facts import file, selection
+from osc_virtcheck.facts.base import Gap
+from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.selection import HostSelector
+from osc_virtcheck.facts.snapshot import Snapshot, SnapshotReader
+from osc_virtcheck.facts.source import Source
+from osc_virtcheck.workers import Workers
+
+LOG = logging.getLogger(__name__)
+
+EXIT_CODES = {Outcome.CLEAR: 0, Outcome.FOUND: 3, Outcome.UNSETTLED: 4}
+
+
+class Session:
+    def __init__(
+        self, owner: command.Command, args: argparse.Namespace
+    ) -> None:
+        self._owner = owner
+        self._args = args
+        self._outcome = Outcome.CLEAR
+        self._remarks: list[str] = []
+        self._source: Source | None = None
+
+    @functools.cached_property
+    def _snapshot(self) -> Snapshot | None:
+        if self._args.facts is None:
+            return None
+        snapshot = file.load(self._args.facts)
+        LOG.warning('%s', _origin(self._args.facts, snapshot.saved_at))
+        return snapshot
+
+    @functools.cached_property
+    def facts_time(self) -> datetime.datetime:
+        """When the facts were true: now, or when their file was saved."""
+        return self._snapshot.saved_at if self._snapshot else _now()
+
+    @property
+    def source(self) -> Source:
+        """The facts file or, after a login, the cloud."""
+        if self._source is None:
+            self._source = Source(
+                SnapshotReader(self._snapshot)
+                if self._snapshot
+                else login.connect(
+                    self._owner, self._workers(), self._args.timeout
+                )
+            )
+        return self._source
+
+    def _workers(self) -> Workers:
+        app = self._owner.app
+        show_progress = app.stderr.isatty() and app.options.verbose_level == 1
+        return Workers(
+            self._args.parallel or options.DEFAULT_PARALLEL,
+            app.stderr if show_progress else None,
+        )
+
+    def hosts(self, selector: HostSelector) -> tuple[Host, ...]:
+        """Return the selected hosts, and remark on named ones left out."""
+        hosts = self.source.hosts(selector)
+        left_out = [
+            name
+            for name in selector.names
+            if not selection.match_hosts(hosts, name)[1]
+        ]
+        if left_out:
+            self.remark(
+                f'{wording.some(left_out)}: not in the selected zones and '
+                'aggregates'
+            )
+        return hosts
+
+    def remark(self, line: str) -> None:
+        """Say something on stderr, below the rows."""
+        self._remarks.append(line)
+
+    def conclude(self, outcomes: Iterable[Outcome]) -> None:
+        """Let the outcomes of a check decide the exit code."""
+        self._outcome = max([self._outcome, *outcomes])
+
+    def finish(self) -> int:
+        """Say what is missing from the answer, and return the exit code."""
+        self._owner.app.stdout.flush()
+        gaps = self._source.gaps if self._source else []
+        if gaps:
+            self.conclude([Outcome.UNSETTLED])
+        for line in (*self._remarks, *_grouped(gaps)):
+            LOG.warning('%s', text.printable(line))
+        return EXIT_CODES[self._outcome]
+
+
+def _grouped(gaps: Iterable[Gap]) -> list[str]:
+    """Return one line for each reason, however many hosts it has cost."""
+    subjects: dict[str, dict[str, None]] = collections.defaultdict(dict)
+    for gap in gaps:
+        subjects[gap.reason][gap.subject] = None
+    return [f'{wording.some(names)}: {why}' for why, names in subjects.items()]
+
+
+def _now() -> datetime.datetime:
+    return datetime.datetime.now(datetime.timezone.utc).replace(microsecond=0)
+
+
+def _origin(name: str, saved_at: datetime.datetime) -> str:
+    age = _now() - saved_at
+    when = f'{saved_at.isoformat(timespec="seconds")}, ' + (
+        f'{wording.duration(age)} ago'
+        if age >= datetime.timedelta()
+        else "ahead of this machine's clock"
+    )
+    if name == file.DEMO:
+        return f'Demo facts of a made-up fleet, saved {when}'
+    return f'Facts from {text.printable(name)}, saved {when}'

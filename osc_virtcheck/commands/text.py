@@ -1,0 +1,56 @@
+"""Keeps other people's text from acting as anything but text.
+
+Tenants name their servers, and cliff's formatters pass on whatever they are
+given: escape sequences to a terminal, formulas to a spreadsheet, ``$(...)``
+to a shell.
+"""
+
+import enum
+import re
+from collections.abc import Sequence
+
+# Control characters, line separators, lone surrogates, and the marks that
+# reverse the direction of what follows.
+_UNPRINTABLE = re.compile(
+    r'[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]'
+)
+_FORMULA = re.compile(r'\s*[=+\-@]')
+# cliff escapes the double quote itself.
+_ACTIVE_IN_SHELL = re.compile(r'[\\$`]')
+
+# These escape for themselves, and can hold a list.
+_STRUCTURED_FORMATS = ('json', 'yaml')
+
+
+def printable(text: str) -> str:
+    """Return text as one line, with each control character spelled out."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def cell(value: object, output_format: str) -> object:
+    """Return a value in the form that is safe to give to a formatter."""
+    if isinstance(value, enum.Enum):
+        value = value.value
+    if output_format in _STRUCTURED_FORMATS:
+        return list(value) if isinstance(value, tuple) else value
+    if isinstance(value, list | tuple):
+        text = _joined([printable(str(item)) for item in value], output_format)
+    elif isinstance(value, str):
+        text = printable(value)
+    else:
+        return value
+
+    if output_format == 'csv' and _FORMULA.match(text):
+        return f"'{text}"
+    if output_format == 'shell':
+        return _ACTIVE_IN_SHELL.sub(r'\\\g<0>', text)
+    return text
+
+
+def _joined(items: Sequence[str], output_format: str) -> str:
+    """Put names on one line, and in a table each phrase on its own."""
+    if not any(' ' in item for item in items):
+        return ', '.join(items)
+    if output_format == 'table' and len(items) > 1:
+        return '\n'.join(f'- {item}' for item in items)
+    return '; '.join(item.removesuffix('.') for item in items)

@@ -1,0 +1,114 @@
+"""The facts file: a snapshot as versioned JSON, gzipped or not."""
+
+import gzip
+import importlib.resources
+import io
+import json
+import pathlib
+import zlib
+from typing import IO
+
+import msgspec
+
+from osc_virtcheck.facts.base import CannotAnswer
+from osc_virtcheck.facts.snapshot import Snapshot
+
+FORMAT = 'osc-virtcheck-facts'
+VERSION = 1
+
+# The name that stands for the file shipped in the package.
+DEMO = 'demo'
+
+# Unpacked. A cloud of 12,000 hosts and 133,000 servers needs a quarter.
+MAX_MIB = 512
+
+_GZIP_MAGIC = b'\x1f\x8b'
+_SAVE_AGAIN = "make one with 'openstack hypervisor facts save'"
+
+
+class _Header(msgspec.Struct):
+    format: object = None
+    version: object = None
+
+
+def encode(snapshot: Snapshot, *, compress: bool) -> bytes:
+    data = msgspec.json.encode(snapshot, order='deterministic') + b'\n'
+    if len(data) > MAX_MIB << 20:
+        raise CannotAnswer(
+            f'The facts take {len(data) >> 20} MiB, and a facts file holds '
+            f'at most {MAX_MIB}; run the commands against the cloud instead'
+        )
+    return gzip.compress(data, compresslevel=6, mtime=0) if compress else data
+
+
+def load(name: str) -> Snapshot:
+    """Read the facts file with this path, or the demo."""
+    demo = importlib.resources.files('osc_virtcheck.facts') / 'demo.json.gz'
+    try:
+        with (demo if name == DEMO else pathlib.Path(name)).open('rb') as file:
+            return decode(_read_at_most(file))
+    except OSError as error:
+        problem = str(error.strerror or error)
+    except ValueError as error:
+        problem = str(error)
+    raise CannotAnswer(f'Cannot read the facts file {name}: {problem}')
+
+
+def decode(data: bytes) -> Snapshot:
+    """Parse a facts file, or raise a ValueError that says what is wrong."""
+    if data.startswith(_GZIP_MAGIC):
+        data = _unpack(data)
+    data = _as_utf8(data)
+    _check_header(data)
+    try:
+        return msgspec.json.decode(data, type=Snapshot)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise ValueError(f'it is damaged ({error}); {_SAVE_AGAIN}') from error
+
+
+def _read_at_most(file: IO[bytes] | gzip.GzipFile) -> bytes:
+    data = io.BytesIO()
+    while chunk := file.read(1 << 20):
+        data.write(chunk)
+        if data.tell() > MAX_MIB << 20:
+            raise ValueError(f'it is larger than the limit of {MAX_MIB} MiB')
+    return data.getvalue()
+
+
+def _unpack(data: bytes) -> bytes:
+    try:
+        return _read_at_most(gzip.GzipFile(fileobj=io.BytesIO(data)))
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(
+            'its gzip data is cut short or damaged; copy or save it again'
+        ) from error
+
+
+def _as_utf8(data: bytes) -> bytes:
+    """Undo what editors and Windows shells do: a byte order mark, UTF-16."""
+    encoding = json.detect_encoding(data)
+    if encoding == 'utf-8':
+        return data
+    return data.decode(encoding, errors='replace').encode()
+
+
+def _check_header(data: bytes) -> None:
+    try:
+        header = msgspec.json.decode(data, type=_Header)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        if FORMAT.encode() in data:
+            raise ValueError(
+                f'it is cut short or damaged ({error}); copy or save it again'
+            ) from error
+        header = _Header()
+    if not data or data.isspace():
+        raise ValueError(f'it is empty; {_SAVE_AGAIN}')
+    if header.format != FORMAT or not isinstance(header.version, int):
+        raise ValueError(
+            f'it is not an osc-virtcheck facts file; {_SAVE_AGAIN}'
+        )
+    if header.version > VERSION:
+        raise ValueError(
+            f'it has format version {header.version}, and this release reads '
+            f'up to {VERSION}; upgrade osc-virtcheck'
+        )

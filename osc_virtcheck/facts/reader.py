@@ -1,0 +1,72 @@
+"""What a live cloud and a facts file both have to provide."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Protocol
+
+from osc_virtcheck.facts.base import Fact, Listing, NotCollected, Record
+from osc_virtcheck.facts.hosts import Aggregate, Host, Service
+from osc_virtcheck.facts.providers import Detail, Provider, SharingProvider
+from osc_virtcheck.facts.servers import BootImage, ConsoleHint, Project, Server
+
+Microversion = tuple[int, int]
+
+NO_PROVIDER = NotCollected('Placement has no resource provider for it')
+
+
+class Cloud(Record, frozen=True):
+    """The cloud as a whole, and the project from which it was seen."""
+
+    newest_compute_microversion: Microversion
+    project_id: str | None = None
+
+
+class ServerQuery(Record, frozen=True):
+    """Hints at the servers that are wanted. An empty field means any."""
+
+    names: tuple[str, ...] = ()
+    project_id: str | None = None
+    service_hosts: frozenset[str] = frozenset()
+
+
+class Reader(Protocol):
+    """Plain reads. Each returns at least what was asked for, maybe more."""
+
+    def cloud(self) -> Cloud: ...
+
+    def hosts(self, names: Collection[str]) -> Fact[Listing[Host]]:
+        """Return every host that the names could mean; with none, all."""
+
+    def services(self) -> Fact[tuple[Service, ...]]: ...
+
+    def aggregates(self) -> Fact[tuple[Aggregate, ...]]: ...
+
+    def root_providers(self) -> Fact[tuple[Provider, ...]]:
+        """Return every provider without a parent, in no detail."""
+
+    def root_traits(
+        self, uuids: Collection[str]
+    ) -> Mapping[str, Fact[frozenset[str]]]:
+        """Return the traits of each provider, or ``NO_PROVIDER``."""
+
+    def providers(
+        self, root_uuids: Collection[str], detail: Detail
+    ) -> Fact[tuple[Provider, ...]]:
+        """Return the providers of these trees."""
+
+    def sharing_providers(self) -> Fact[tuple[SharingProvider, ...]]:
+        """Return every sharing provider, in full detail."""
+
+    def projects(self, name: str | None) -> Fact[tuple[Project, ...]]:
+        """Return every project that a name or ID could mean."""
+
+    def servers(self, query: ServerQuery) -> Fact[Listing[Server]]: ...
+
+    def boot_images(
+        self, servers: Sequence[Server]
+    ) -> Sequence[Fact[BootImage]]:
+        """Return the image properties of each server, in order."""
+
+    def consoles(
+        self, servers: Sequence[Server]
+    ) -> Sequence[Fact[ConsoleHint]]:
+        """Return what the console log of each server says, in order."""

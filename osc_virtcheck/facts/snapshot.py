@@ -1,0 +1,106 @@
+"""All the facts of a cloud at one time, and reading from them."""
+
+import datetime
+from collections.abc import Collection, Mapping, Sequence
+from typing import Annotated
+
+import msgspec
+
+from osc_virtcheck.facts.base import (
+    NOT_ASKED,
+    Fact,
+    Failure,
+    Listing,
+    Record,
+    Unknown,
+)
+from osc_virtcheck.facts.hosts import Aggregate, Host, Service
+from osc_virtcheck.facts.providers import Detail, Provider, SharingProvider
+from osc_virtcheck.facts.reader import NO_PROVIDER, Cloud, ServerQuery
+from osc_virtcheck.facts.servers import BootImage, ConsoleHint, Project, Server
+
+
+class Snapshot(Record, frozen=True):
+    """The content of a facts file.
+
+    ``format`` and ``version`` come first and never change their meaning,
+    so that any release can tell what it has been given.
+    """
+
+    format: str
+    version: int
+    saved_at: Annotated[datetime.datetime, msgspec.Meta(tz=True)]
+    cloud: Cloud
+    hosts: Listing[Host]
+    services: Fact[tuple[Service, ...]]
+    aggregates: Fact[tuple[Aggregate, ...]]
+    providers: Fact[tuple[Provider, ...]]
+    sharing_providers: Fact[tuple[SharingProvider, ...]]
+    projects: Fact[tuple[Project, ...]]
+    servers: Fact[Listing[Server]]
+
+
+_NO_CONSOLE = Failure(
+    'the facts file holds no console log for it; save one with --console-log'
+)
+
+
+class SnapshotReader:
+    """A ``Reader`` that gives back what was stored, failures included."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+
+    def cloud(self) -> Cloud:
+        return self._snapshot.cloud
+
+    def hosts(self, names: Collection[str]) -> Fact[Listing[Host]]:
+        return self._snapshot.hosts
+
+    def services(self) -> Fact[tuple[Service, ...]]:
+        return self._snapshot.services
+
+    def aggregates(self) -> Fact[tuple[Aggregate, ...]]:
+        return self._snapshot.aggregates
+
+    def root_providers(self) -> Fact[tuple[Provider, ...]]:
+        providers = self._snapshot.providers
+        if isinstance(providers, Unknown):
+            return providers
+        return tuple(provider for provider in providers if provider.is_root)
+
+    def root_traits(
+        self, uuids: Collection[str]
+    ) -> Mapping[str, Fact[frozenset[str]]]:
+        roots = self.root_providers()
+        if isinstance(roots, Unknown):
+            return dict.fromkeys(uuids, roots)
+        traits = {provider.uuid: provider.traits for provider in roots}
+        return {uuid: traits.get(uuid, NO_PROVIDER) for uuid in uuids}
+
+    def providers(
+        self, root_uuids: Collection[str], detail: Detail
+    ) -> Fact[tuple[Provider, ...]]:
+        return self._snapshot.providers
+
+    def sharing_providers(self) -> Fact[tuple[SharingProvider, ...]]:
+        return self._snapshot.sharing_providers
+
+    def projects(self, name: str | None) -> Fact[tuple[Project, ...]]:
+        return self._snapshot.projects
+
+    def servers(self, query: ServerQuery) -> Fact[Listing[Server]]:
+        return self._snapshot.servers
+
+    def boot_images(
+        self, servers: Sequence[Server]
+    ) -> Sequence[Fact[BootImage]]:
+        return [server.boot_image for server in servers]
+
+    def consoles(
+        self, servers: Sequence[Server]
+    ) -> Sequence[Fact[ConsoleHint]]:
+        return [
+            _NO_CONSOLE if server.console == NOT_ASKED else server.console
+            for server in servers
+        ]

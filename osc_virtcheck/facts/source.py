@@ -1,0 +1,281 @@
+"""Where commands get their facts, without knowing if they are live."""
+
+import collections
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+import msgspec
+
+from osc_virtcheck import wording
+from osc_virtcheck.facts import selection
+from osc_virtcheck.facts.base import (
+    CannotAnswer,
+    Fact,
+    Failure,
+    Gap,
+    Unknown,
+    known,
+    require,
+)
+from osc_virtcheck.facts.hosts import Aggregate, Host
+from osc_virtcheck.facts.providers import (
+    Detail,
+    Provider,
+    SharingProvider,
+    Tree,
+)
+from osc_virtcheck.facts.reader import NO_PROVIDER, Cloud, Reader, ServerQuery
+from osc_virtcheck.facts.selection import (
+    ALL_HOSTS,
+    HostSelector,
+    ServerSelector,
+)
+from osc_virtcheck.facts.servers import Server
+
+_T = TypeVar('_T')
+
+HIDDEN_HOST = Failure(
+    'Nova does not show this login which host a server is on (policy rule '
+    'os_compute_api:os-extended-server-attributes, admin role by default)'
+)
+
+
+class Source:
+    """Selects facts from a reader, and keeps a list of what was missing.
+
+    Every failure that is handed out lands in ``gaps`` too, so that no
+    command can print part of an answer and forget to say so.
+    """
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self.gaps: list[Gap] = []
+
+    def noted(self, fact: Fact[_T], subject: str) -> Fact[_T]:
+        """Return a fact, after recording a gap if it is a failure."""
+        if isinstance(fact, Failure):
+            self.gaps.append(Gap(subject, fact.reason))
+        return fact
+
+    def cloud(self) -> Cloud:
+        return self.reader.cloud()
+
+    def hosts(self, selector: HostSelector = ALL_HOSTS) -> tuple[Host, ...]:
+        # A mistyped name should fail before the long read of the hosts.
+        members = self._members(selector)
+        listing = require(self.reader.hosts(selector.names), 'the hypervisors')
+        hosts: Iterable[Host] = listing.items
+        if selector.names:
+            hosts = [
+                host
+                for name in selector.names
+                for host in self._named_hosts(
+                    listing.items, name, listing.gaps
+                )
+            ]
+        else:
+            self.gaps += listing.gaps
+        return selection.sorted_hosts(
+            host
+            for host in hosts
+            if all(host.service_host in group for group in members)
+        )
+
+    @staticmethod
+    def _named_hosts(
+        hosts: Sequence[Host], name: str, gaps: Iterable[Gap]
+    ) -> list[Host]:
+        if not selection.match_hosts(hosts, name)[1]:
+            for gap in gaps:
+                if name.lower() in gap.subject.lower():
+                    raise CannotAnswer(f'{gap.subject}: {gap.reason}')
+        return selection.find_hosts(hosts, name)
+
+    def _members(self, selector: HostSelector) -> list[set[str]]:
+        """Return the service hosts that each narrowing option allows."""
+        members = []
+        if selector.aggregates:
+            chosen = self.named_aggregates(selector.aggregates)
+            members.append({h for a in chosen for h in a.service_hosts})
+        if selector.zones:
+            members.append(self._zone_members(selector.zones))
+        return members
+
+    def _zone_members(self, wanted: Sequence[str]) -> set[str]:
+        services = require(self.reader.services(), 'the availability zones')
+        zones = {service.zone for service in services}
+        if not zones.issuperset(wanted):
+            # A zone with no host yet shows only in its aggregate.
+            zones |= {a.zone for a in known(self.reader.aggregates()) or ()}
+        for zone in wanted:
+            if zone not in zones:
+                names = wording.some(sorted(filter(None, zones)), most=10)
+                raise CannotAnswer(
+                    f"No availability zone is named '{zone}'; the zones are "
+                    f'{names or "none"}'
+                )
+        return {service.host for service in services if service.zone in wanted}
+
+    def aggregates(self) -> Fact[tuple[Aggregate, ...]]:
+        return self.noted(self.reader.aggregates(), 'Aggregates')
+
+    def named_aggregates(self, names: Iterable[str]) -> list[Aggregate]:
+        aggregates = require(self.reader.aggregates(), 'the aggregates')
+        return selection.find_aggregates(aggregates, names)
+
+    def zones(self) -> Fact[Mapping[str, str]]:
+        """Return the availability zone of each service host."""
+        services = self.noted(self.reader.services(), 'Availability zones')
+        if isinstance(services, Unknown):
+            return services
+        return {s.host: s.zone for s in services if s.zone is not None}
+
+    def traits(self, hosts: Sequence[Host]) -> dict[str, Fact[frozenset[str]]]:
+        """Return the traits of each host's root provider, by host ID."""
+        traits = self.reader.root_traits([host.id for host in hosts])
+        return {
+            host.id: self.noted(traits[host.id], host.hypervisor_hostname)
+            for host in hosts
+        }
+
+    def trees(
+        self, hosts: Sequence[Host], detail: Detail
+    ) -> dict[str, Fact[Tree]]:
+        """Return each host's providers by host ID: all of them, or none."""
+        providers = self.reader.providers([host.id for host in hosts], detail)
+        by_root = collections.defaultdict(list)
+        for provider in known(providers) or ():
+            by_root[provider.root_uuid].append(provider)
+        return {
+            host.id: self.noted(
+                providers
+                if isinstance(providers, Unknown)
+                else _tree(by_root[host.id], detail),
+                host.hypervisor_hostname,
+            )
+            for host in hosts
+        }
+
+    def root_providers(self) -> Fact[tuple[Provider, ...]]:
+        return self.noted(self.reader.root_providers(), 'Resource providers')
+
+    def sharing_providers(self) -> Fact[tuple[SharingProvider, ...]]:
+        return self.noted(self.reader.sharing_providers(), 'Sharing providers')
+
+    def servers(self, selector: ServerSelector) -> tuple[Server, ...]:
+        hosts = None
+        if not selector.hosts.is_everything:
+            hosts = self.hosts(selector.hosts)
+        project_id = None
+        if selector.project is not None:
+            project_id = self._project_id(selector.project)
+        by_default = (
+            not (project_id or selector.all_projects) and hosts is None
+        )
+        if by_default:
+            project_id = self.cloud().project_id
+
+        servers: list[Server] = []
+        if hosts is None or hosts:
+            service_hosts = frozenset(h.service_host for h in hosts or ())
+            query = ServerQuery(selector.names, project_id, service_hosts)
+            servers = self._listed_servers(query)
+        if hosts is not None:
+            servers = _on_hosts(servers, hosts)
+
+        # An ID is enough to mean a server outside the login's own project.
+        ids = {name.lower() for name in selector.names} if by_default else ()
+        servers = [
+            server
+            for server in servers
+            if project_id in (None, server.project_id) or server.id in ids
+        ]
+        if selector.names:
+            advice = (
+                'add --all-projects to look beyond the current project'
+                if by_default
+                else 'check it and the options that select servers'
+            )
+            servers = [
+                selection.find(servers, name, 'server', advice)
+                for name in selector.names
+            ]
+        return selection.sorted_servers(servers)
+
+    def _listed_servers(self, query: ServerQuery) -> list[Server]:
+        listing = require(self.reader.servers(query), 'the servers')
+        self.gaps += listing.gaps
+        return list(listing.items)
+
+    def _project_id(self, name: str) -> str:
+        projects = require(self.reader.projects(name), 'the projects')
+        advice = "'openstack project list' shows them all"
+        return selection.find(projects, name, 'project', advice).id
+
+    def hosts_of(
+        self, servers: Sequence[Server]
+    ) -> dict[str, Fact[Host] | None]:
+        """Return each server's host by server ID; None where it has none."""
+        names = {
+            s.hypervisor_hostname for s in servers if s.hypervisor_hostname
+        }
+        listing = self.reader.hosts(names) if names else None
+        hosts: dict[tuple[str | None, str | None], Host] = {}
+        if listing is not None and not isinstance(listing, Unknown):
+            hosts = {_place(host): host for host in listing.items}
+
+        def host_of(server: Server) -> Fact[Host] | None:
+            if server.cell_is_down:
+                return Failure('its cell is down')
+            if server.host_is_hidden:
+                return HIDDEN_HOST
+            if server.service_host is None:
+                return None
+            if isinstance(listing, Unknown):
+                return listing
+            return hosts.get(_place(server)) or Failure(
+                f'Nova lists no hypervisor for the host {server.service_host}'
+            )
+
+        found = {server.id: host_of(server) for server in servers}
+        for server in servers:
+            # Whether a hidden host matters is for the command to say.
+            if (host := found[server.id]) is not HIDDEN_HOST:
+                self.noted(host, server.label)
+        return found
+
+    def with_boot_images(self, servers: Sequence[Server]) -> list[Server]:
+        images = self.reader.boot_images(servers)
+        return [
+            msgspec.structs.replace(s, boot_image=self.noted(image, s.label))
+            for s, image in zip(servers, images, strict=True)
+        ]
+
+    def with_consoles(self, servers: Sequence[Server]) -> list[Server]:
+        hints = self.reader.consoles(servers)
+        return [
+            msgspec.structs.replace(s, console=self.noted(hint, s.label))
+            for s, hint in zip(servers, hints, strict=True)
+        ]
+
+
+def _tree(providers: Sequence[Provider], detail: Detail) -> Fact[Tree]:
+    if not any(provider.is_root for provider in providers):
+        return NO_PROVIDER
+    for provider in providers:
+        if failure := provider.failure(detail):
+            return failure
+    return tuple(sorted(providers, key=lambda p: (not p.is_root, p.name)))
+
+
+def _place(record: Host | Server) -> tuple[str | None, str | None]:
+    return record.service_host, record.hypervisor_hostname
+
+
+def _on_hosts(
+    servers: Sequence[Server], hosts: Sequence[Host]
+) -> list[Server]:
+    if any(server.host_is_hidden for server in servers):
+        raise CannotAnswer(f'Cannot select by host: {HIDDEN_HOST.reason}')
+    places = {_place(host) for host in hosts}
+    return [server for server in servers if _place(server) in places]

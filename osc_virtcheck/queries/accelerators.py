@@ -1,0 +1,81 @@
+"""Do these hosts and guests run on KVM or on emulation?"""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from osc_virtcheck.analysis import accelerator, domain_type
+from osc_virtcheck.analysis.accelerator import HostVerdict
+from osc_virtcheck.analysis.domain_type import GuestVerdict
+from osc_virtcheck.facts import selection
+from osc_virtcheck.facts.base import NOT_ASKED, Fact, Gap
+from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.servers import Server
+from osc_virtcheck.facts.source import HIDDEN_HOST, Source
+
+
+def of_hosts(source: Source, hosts: Sequence[Host]) -> list[HostVerdict]:
+    traits = source.traits([host for host in hosts if host.is_qemu])
+    return [
+        accelerator.judge(host, traits.get(host.id, NOT_ASKED))
+        for host in hosts
+    ]
+
+
+def of_servers(
+    source: Source, servers: Sequence[Server], *, console_log: bool = False
+) -> list[GuestVerdict]:
+    hosts = source.hosts_of(servers)
+    present = [host for host in hosts.values() if isinstance(host, Host)]
+    verdicts = {
+        verdict.host.id: verdict
+        for verdict in of_hosts(source, selection.sorted_hosts(present))
+    }
+    if not console_log:
+        reason = f'{HIDDEN_HOST.reason}; --console-log can still give a hint'
+        source.gaps += [
+            Gap(s.label, reason) for s in servers if s.host_is_hidden
+        ]
+
+    newest = source.cloud().newest_compute_microversion
+    return [
+        domain_type.judge(
+            server,
+            verdicts[host.id]
+            if isinstance(host := hosts[server.id], Host)
+            else host,
+            newest,
+        )
+        for server in with_evidence(
+            source, servers, hosts, console_log=console_log
+        )
+    ]
+
+
+def with_evidence(
+    source: Source,
+    servers: Sequence[Server],
+    hosts: dict[str, Fact[Host] | None],
+    *,
+    console_log: bool,
+) -> list[Server]:
+    """Add the boot images and console hints that can bear on a verdict."""
+    asked = [
+        server
+        for server in servers
+        if console_log
+        and domain_type.may_ask_console(server, hosts[server.id])
+    ]
+    # A facts file can hold hints that this run did not ask for.
+    found = {
+        s.id: msgspec.structs.replace(s, console=NOT_ASKED) for s in servers
+    }
+    found.update((server.id, server) for server in source.with_consoles(asked))
+    with_image = [
+        server
+        for server in found.values()
+        if server.console is not NOT_ASKED
+        or (isinstance(host := hosts[server.id], Host) and host.is_qemu)
+    ]
+    found.update((s.id, s) for s in source.with_boot_images(with_image))
+    return list(found.values())

@@ -1,0 +1,89 @@
+"""What do these hosts have to give?"""
+
+from collections.abc import Sequence
+
+from osc_virtcheck.analysis import pools, supplies
+from osc_virtcheck.analysis.accelerator import Accelerator
+from osc_virtcheck.analysis.capacity import Stock
+from osc_virtcheck.analysis.pools import PoolOptions
+from osc_virtcheck.analysis.supplies import DiskPool
+from osc_virtcheck.facts import selection
+from osc_virtcheck.facts.base import Unknown, known
+from osc_virtcheck.facts.hosts import Aggregate, Host
+from osc_virtcheck.facts.providers import Detail, Provider
+from osc_virtcheck.facts.source import Source
+from osc_virtcheck.queries import accelerators
+
+
+def stock(
+    source: Source, hosts: Sequence[Host], options: PoolOptions, detail: Detail
+) -> Stock:
+    disk_pools, involved = declared_pools(source, hosts, options)
+    trees = source.trees(involved, detail)
+    sharing = known(source.sharing_providers()) or ()
+    for lender in sharing:
+        source.noted(lender.provider.usages, lender.provider.name)
+    found = supplies.of_hosts(involved, trees, sharing, disk_pools)
+
+    counted = [
+        host for host in hosts if not isinstance(trees[host.id], Unknown)
+    ]
+    return Stock(
+        {host.id: found[host.id] for host in hosts},
+        broken_host_ids=frozenset(
+            verdict.host.id
+            for verdict in accelerators.of_hosts(source, counted)
+            if verdict.accelerator is Accelerator.BROKEN
+        ),
+        suspected_host_ids=pools.suspected(
+            (found[host.id] for host in counted),
+            known(source.aggregates()) or (),
+        ),
+    )
+
+
+def pool_aggregates(source: Source, options: PoolOptions) -> list[Aggregate]:
+    """Return the aggregates that are disk pools, by option or by property."""
+    if options.none or options.all_hosts:
+        return []
+    declared = pools.marked(known(source.aggregates()) or ())
+    if options.aggregates:
+        declared += source.named_aggregates(options.aggregates)
+    pools.check_apart(declared)
+    return list({aggregate.id: aggregate for aggregate in declared}.values())
+
+
+def declared_pools(
+    source: Source, hosts: Sequence[Host], options: PoolOptions
+) -> tuple[list[DiskPool], tuple[Host, ...]]:
+    """Return the pools of these hosts, and the hosts with their pool mates."""
+    if options.all_hosts:
+        everyone = selection.sorted_hosts([*source.hosts(), *hosts])
+        return [pools.of_all(everyone)], everyone
+
+    service_hosts = {host.service_host for host in hosts}
+    touched = [
+        aggregate
+        for aggregate in pool_aggregates(source, options)
+        if aggregate.service_hosts & service_hosts
+    ]
+    mates = {name for aggregate in touched for name in aggregate.service_hosts}
+    others = source.hosts() if mates - service_hosts else ()
+    involved = selection.sorted_hosts(
+        [*(host for host in others if host.service_host in mates), *hosts]
+    )
+    return [pools.of_aggregate(a, involved) for a in touched], involved
+
+
+def orphan_providers(
+    source: Source, every_host: Sequence[Host]
+) -> list[Provider]:
+    """Return the root providers that are neither a hypervisor nor a pool."""
+    sharing = known(source.sharing_providers()) or ()
+    claimed = {host.id for host in every_host}
+    claimed.update(lender.provider.root_uuid for lender in sharing)
+    roots = known(source.root_providers()) or ()
+    return sorted(
+        (provider for provider in roots if provider.uuid not in claimed),
+        key=lambda provider: selection.natural(provider.name),
+    )

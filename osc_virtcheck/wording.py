@@ -1,0 +1,30 @@
+"""Counts, lists and times as they stand in a sentence."""
+
+import datetime
+from collections.abc import Iterable
+
+
+def count(number: int, noun: str) -> str:
+    """Return ``1 host`` or ``1,200 hosts``."""
+    if number == 1:
+        return f'1 {noun}'
+    return f'{number:,} {noun}{"es" if noun.endswith("s") else "s"}'
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    """Return ``a, b and c``, or ``a, b, c and 9 more`` for a long list."""
+    shown = list(names)
+    if len(shown) > most + 1:
+        shown[most:] = [f'{len(shown) - most:,} more']
+    if len(shown) > 1:
+        return f'{", ".join(shown[:-1])} and {shown[-1]}'
+    return ''.join(shown)
+
+
+def duration(span: datetime.timedelta) -> str:
+    """Return ``45 seconds``, ``3 hours`` or ``12 days``, rounded down."""
+    seconds = int(span.total_seconds())
+    for unit, length in (('day', 86400), ('hour', 3600), ('minute', 60)):
+        if seconds >= 2 * length:
+            return count(seconds // length, unit)
+    return count(seconds, 'second')
