@@ -1,0 +1,83 @@
+import contextlib
+import io
+import logging
+import os
+import shlex
+
+import pytest
+from openstackclient import shell
+
+from osc_virtcheck.cloud import failures
+from tests.result import Result
+from tests.unit.fake_cloud import URLS, FakeCloud
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path):
+    """Keep the developer's own cloud and settings out of every test."""
+    for name in os.environ:
+        if name.startswith(('OS_', 'CLIFF_')) or (
+            name.startswith('VIRTCHECK_')
+            and not name.startswith('VIRTCHECK_TEST_')
+        ):
+            monkeypatch.delenv(name)
+    (tmp_path / 'clouds.yaml').write_text('clouds: {}\n')
+    monkeypatch.setenv('OS_CLIENT_CONFIG_FILE', str(tmp_path / 'clouds.yaml'))
+    monkeypatch.setattr(failures, 'RETRY_DELAYS_S', (0, 0))
+
+
+@pytest.fixture
+def cloud(requests_mock, monkeypatch):
+    """An empty fake cloud, with a login for it in the environment."""
+    for name, value in {
+        'AUTH_URL': URLS['identity'],
+        'USERNAME': 'admin',
+        'PASSWORD': 'the-password',
+        'PROJECT_NAME': 'admin',
+        'USER_DOMAIN_ID': 'default',
+        'PROJECT_DOMAIN_ID': 'default',
+    }.items():
+        monkeypatch.setenv(f'OS_{name}', value)
+    return FakeCloud(requests_mock)
+
+
+@pytest.fixture
+def openstack():
+    """Run the real shell in this process; ``-f json`` unless told not to."""
+
+    def run(line, *words, output='json'):
+        argv = [*shlex.split(line), *map(str, words)]
+        if output:
+            argv += ['-f', output]
+        out, err = io.StringIO(), io.StringIO()
+        root = logging.getLogger()
+        handlers, level = root.handlers[:], root.level
+        try:
+            with (
+                contextlib.redirect_stdout(out),
+                contextlib.redirect_stderr(err),
+            ):
+                code = shell.OpenStackShell().run(argv)
+        except SystemExit as stop:
+            code = stop.code
+        finally:
+            root.handlers[:] = handlers
+            root.setLevel(level)
+        return Result(code, out.getvalue(), err.getvalue())
+
+    return run
+
+
+@pytest.fixture
+def saved(cloud, openstack, tmp_path):
+    """Save the fake cloud as it is now, and return the file."""
+
+    def save(*options, name='facts.json', code=0):
+        path = tmp_path / name
+        result = openstack(
+            'hypervisor facts save --file', path, *options, output=None
+        )
+        assert (result.code, result.out) == (code, ''), result.err
+        return path
+
+    return save

@@ -1,0 +1,585 @@
+"""A stand-in for the OpenStack APIs, at the level of HTTP.
+
+It answers in the shapes that the lab's services do, quirks included. The
+real client and SDK run above it.
+"""
+
+import http
+import itertools
+import json
+import re
+import urllib.parse
+import uuid
+
+import requests_mock
+
+URLS = {
+    'identity': 'http://keystone.test/v3',
+    'compute': 'http://nova.test/v2.1',
+    'placement': 'http://placement.test',
+    'image': 'http://glance.test',
+    'block-storage': 'http://cinder.test/v3',
+}
+ADMIN_PROJECT = 'a' * 32
+OTHER_PROJECT = 'b' * 32
+
+BROKEN_TRAITS = ('COMPUTE_NET_VIF_MODEL_VIRTIO', 'COMPUTE_STORAGE_VIRTIO_FS')
+KVM_TRAITS = (*BROKEN_TRAITS, 'COMPUTE_STORAGE_BUS_VIRTIO')
+TCG_TRAITS = (*KVM_TRAITS, 'COMPUTE_NET_VIF_MODEL_LAN9118')
+
+_GONE_IN_2_88 = (
+    'cpu_info',
+    'vcpus',
+    'memory_mb',
+    'local_gb',
+    'disk_available_least',
+)
+_POWER_STATES = {'ACTIVE': 1, 'PAUSED': 3, 'SHUTOFF': 4, 'SUSPENDED': 4}
+_ROUTES = []
+
+
+class Refusal(Exception):
+    def __init__(self, status, message=''):
+        self.status = status
+        self.message = message
+
+
+def route(service, pattern):
+    def register(handler):
+        _ROUTES.append(
+            (re.compile(re.escape(URLS[service]) + pattern), handler)
+        )
+        return handler
+
+    return register
+
+
+def stock(total, used=0, *, reserved=0, ratio=1.0, **units):
+    """Describe one resource class of a provider."""
+    return {
+        'used': used,
+        'total': total,
+        'reserved': reserved,
+        'allocation_ratio': ratio,
+        'min_unit': 1,
+        'max_unit': total,
+        'step_size': 1,
+        **units,
+    }
+
+
+def _capacity(entry):
+    return int(
+        (entry['total'] - entry['reserved']) * entry['allocation_ratio']
+    )
+
+
+class FakeCloud:
+    def __init__(self, mocker):
+        self.mocker = mocker
+        self.hypervisors = []
+        self.providers = {}
+        self.aggregates = []
+        self.servers = []
+        self.images = {}
+        self.volumes = {}
+        self.consoles = {}
+        self.catalog = set(URLS)
+        self.versions = ('2.1', '2.103')
+        self.page_size = 1000
+        self.max_candidates = None
+        self.is_admin = True
+        self.down_cell_hosts = set()
+        self._ids = itertools.count(1)
+        mocker.register_uri(
+            requests_mock.ANY, requests_mock.ANY, text=self._answer
+        )
+
+    # Filling it
+
+    def new_id(self):
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, str(next(self._ids))))
+
+    def add_provider(self, name, resources, traits=(), parent=None, **more):
+        key = more.pop('uuid', None) or self.new_id()
+        self.providers[key] = {
+            'uuid': key,
+            'name': name,
+            'parent_provider_uuid': parent,
+            'root_provider_uuid': parent or key,
+            'resources': resources,
+            'traits': list(traits),
+            'aggregates': [],
+            **more,
+        }
+        return key
+
+    def add_host(self, name, traits=KVM_TRAITS, resources=None, **fields):
+        """Add a hypervisor ``NAME.test`` with its provider; return its ID."""
+        if resources is None:
+            resources = {
+                'VCPU': stock(8),
+                'MEMORY_MB': stock(16384),
+                'DISK_GB': stock(100),
+            }
+        totals = {key: entry['total'] for key, entry in resources.items()}
+        record = {
+            'id': self.new_id(),
+            'hypervisor_hostname': f'{name}.test',
+            'service': {'host': name, 'disabled_reason': None},
+            'state': 'up',
+            'status': 'enabled',
+            'hypervisor_type': 'QEMU',
+            'hypervisor_version': 8002002,
+            'host_ip': '127.0.0.1',
+            'cpu_info': {
+                'arch': 'x86_64',
+                'vendor': 'Intel',
+                'model': 'Broadwell',
+                'features': ['vmx', 'avx2'],
+            },
+            'vcpus': totals.get('VCPU', 0),
+            'memory_mb': totals.get('MEMORY_MB', 0),
+            'local_gb': totals.get('DISK_GB', 0),
+            'disk_available_least': None,
+            **fields,
+        }
+        self.hypervisors.append(record)
+        self.add_provider(
+            record['hypervisor_hostname'], resources, traits, uuid=record['id']
+        )
+        return record['id']
+
+    def add_bare_metal(self, used=0, reserved=0, enrolled=True):
+        name = self.new_id()
+        node = {'CUSTOM_BAREMETAL': stock(1, used, reserved=reserved)}
+        return self.add_host(
+            'ironic',
+            traits=(),
+            resources=node if enrolled else {},
+            id=name,
+            hypervisor_hostname=name,
+            hypervisor_type='ironic',
+            hypervisor_version=1,
+            cpu_info={},
+        )
+
+    def add_aggregate(self, name, hosts, **metadata):
+        self.aggregates.append(
+            {
+                'id': len(self.aggregates) + 1,
+                'uuid': self.new_id(),
+                'name': name,
+                'hosts': list(hosts),
+                'metadata': metadata,
+            }
+        )
+
+    def add_image(self, **properties):
+        key = self.new_id()
+        self.images[key] = properties
+        return key
+
+    def add_volume(self, **image_metadata):
+        key = self.new_id()
+        self.volumes[key] = image_metadata
+        return key
+
+    def add_server(
+        self, name, host, status='ACTIVE', image=None, volumes=(), **fields
+    ):
+        """Add a server on ``HOST.test``. The last volume is its root disk."""
+        if image is None and not volumes:
+            image = self.add_image()
+        record = {
+            'id': self.new_id(),
+            'name': name,
+            'status': status,
+            'tenant_id': ADMIN_PROJECT,
+            'image': {'id': image, 'properties': dict(self.images[image])}
+            if image
+            else '',
+            'flavor': {
+                'original_name': 'small',
+                'vcpus': 1,
+                'ram': 512,
+                'disk': 1,
+                'ephemeral': 0,
+                'swap': 0,
+                'extra_specs': {},
+            },
+            'os-extended-volumes:volumes_attached': [
+                {'id': v} for v in volumes
+            ],
+            'OS-EXT-STS:power_state': _POWER_STATES.get(status, 0),
+            'OS-EXT-STS:task_state': None,
+            'OS-EXT-AZ:availability_zone': 'nova',
+            'OS-EXT-SRV-ATTR:host': host,
+            'OS-EXT-SRV-ATTR:hypervisor_hostname': host and f'{host}.test',
+            'OS-EXT-SRV-ATTR:instance_name': f'instance-{len(self.servers):08x}',
+            'OS-EXT-SRV-ATTR:root_device_name': '/dev/vda',
+            **fields,
+        }
+        self.servers.append(record)
+        return record['id']
+
+    def fail(self, pattern, *responses):
+        """Answer matching URLs with these responses, the last one for ever.
+
+        A status code stands for a bare response, and None for the real one.
+        """
+        shorthand = {None: {'text': self._answer}}
+        self.mocker.register_uri(
+            requests_mock.ANY,
+            re.compile(pattern),
+            [
+                r
+                if isinstance(r, dict)
+                else shorthand.get(r, {'status_code': r})
+                for r in responses
+            ],
+        )
+
+    def requests(self, pattern=''):
+        history = self.mocker.request_history
+        return [
+            request for request in history if re.search(pattern, request.url)
+        ]
+
+    # Answering
+
+    def _answer(self, request, context):
+        url, _, query = request.url.partition('?')
+        request.params = dict(urllib.parse.parse_qsl(query))
+        context.headers['Content-Type'] = 'application/json'
+        context.headers['X-Subject-Token'] = 'the-token'
+        try:
+            for pattern, handler in _ROUTES:
+                if match := pattern.fullmatch(url.rstrip('/')):
+                    return json.dumps(handler(self, request, *match.groups()))
+            raise Refusal(http.HTTPStatus.NOT_FOUND)
+        except Refusal as refusal:
+            context.status_code = refusal.status
+            return json.dumps({'error': {'message': refusal.message}})
+
+    def _version(self, request):
+        text = request.headers['OpenStack-API-Version'].split()[1]
+        asked, oldest, newest = (
+            tuple(map(int, version.split('.')))
+            for version in (text, *self.versions)
+        )
+        if not oldest <= asked <= newest:
+            raise Refusal(406)
+        return asked
+
+    def _enforce(self, rule):
+        if not self.is_admin:
+            raise Refusal(403, f"Policy doesn't allow {rule} to be performed.")
+
+    def _page(self, request, records):
+        ids = [record['id'] for record in records]
+        start = 0
+        if marker := request.params.get('marker'):
+            if marker not in ids:
+                raise Refusal(400, 'marker not found')
+            start = ids.index(marker) + 1
+        size = min(self.page_size, int(request.params.get('limit', 1000)))
+        return records[start : start + size]
+
+    @staticmethod
+    def _found(records, key):
+        if key not in records:
+            raise Refusal(404)
+        return records[key]
+
+    @staticmethod
+    def _version_document(service, name, path='', **more):
+        link = {'rel': 'self', 'href': URLS[service] + path}
+        return {'id': name, 'status': 'CURRENT', 'links': [link], **more}
+
+    @route('identity', '')
+    def _keystone(self, request):
+        return {'version': self._version_document('identity', 'v3.14')}
+
+    @route('identity', '/auth/tokens')
+    def _token(self, request):
+        domain = {'id': 'default', 'name': 'Default'}
+        catalog = [
+            {
+                'type': kind,
+                'name': kind,
+                'endpoints': [{'interface': 'public', 'url': URLS[kind]}],
+            }
+            for kind in self.catalog
+        ]
+        return {
+            'token': {
+                'methods': ['password'],
+                'expires_at': '2999-01-01T00:00:00Z',
+                'user': {'id': 'u', 'name': 'admin', 'domain': domain},
+                'project': {
+                    'id': ADMIN_PROJECT,
+                    'name': 'admin',
+                    'domain': domain,
+                },
+                'catalog': catalog,
+            }
+        }
+
+    @route('identity', '/projects(?:/(.+))?')
+    def _projects(self, request, key):
+        self._enforce('identity:list_projects')
+        projects = {
+            ADMIN_PROJECT: {'id': ADMIN_PROJECT, 'name': 'admin'},
+            OTHER_PROJECT: {'id': OTHER_PROJECT, 'name': 'other'},
+        }
+        if key:
+            return {'project': self._found(projects, key)}
+        name = request.params.get('name')
+        return {
+            'projects': [
+                p for p in projects.values() if name in (None, p['name'])
+            ]
+        }
+
+    @route('compute', '')
+    def _nova(self, request):
+        oldest, newest = self.versions
+        return {
+            'version': self._version_document(
+                'compute', 'v2.1', min_version=oldest, version=newest
+            )
+        }
+
+    def _hypervisor_views(self, request, records):
+        hidden = _GONE_IN_2_88 if self._version(request) >= (2, 88) else ()
+        return [
+            {key: value for key, value in record.items() if key not in hidden}
+            for record in records
+            # Nova drops these after it has cut the page.
+            if record['service'] is not None
+        ]
+
+    @route('compute', '/os-hypervisors/detail')
+    def _hypervisor_list(self, request):
+        self._enforce('os_compute_api:os-hypervisors:list-detail')
+        if pattern := request.params.get('hypervisor_hostname_pattern'):
+            records = [
+                record
+                for record in self.hypervisors
+                if pattern.lower() in record['hypervisor_hostname'].lower()
+            ]
+            if not records:
+                raise Refusal(404)
+        else:
+            records = self._page(request, self.hypervisors)
+        return {'hypervisors': self._hypervisor_views(request, records)}
+
+    @route('compute', '/os-hypervisors/(.+)')
+    def _hypervisor(self, request, key):
+        self._enforce('os_compute_api:os-hypervisors:show')
+        views = self._hypervisor_views(request, self.hypervisors)
+        return {'hypervisor': self._found({v['id']: v for v in views}, key)}
+
+    @route('compute', '/os-services')
+    def _services(self, request):
+        self._version(request)
+        self._enforce('os_compute_api:os-services:list')
+        zones = {
+            host: zone
+            for aggregate in self.aggregates
+            if (zone := aggregate['metadata'].get('availability_zone'))
+            for host in aggregate['hosts']
+        }
+        hosts = {
+            h['service']['host'] for h in self.hypervisors if h['service']
+        }
+        wanted = request.params.get('host')
+        return {
+            'services': [
+                {'host': host, 'status': 'UNKNOWN'}
+                if host in self.down_cell_hosts
+                else {
+                    'host': host,
+                    'status': 'enabled',
+                    'zone': zones.get(host, 'nova'),
+                }
+                for host in sorted(hosts)
+                if wanted is None or wanted.lower() == host.lower()
+            ]
+        }
+
+    @route('compute', '/os-aggregates')
+    def _aggregates(self, request):
+        self._version(request)
+        self._enforce('os_compute_api:os-aggregates:index')
+        return {'aggregates': self.aggregates}
+
+    def _in_down_cell(self, server):
+        return server['OS-EXT-SRV-ATTR:host'] in self.down_cell_hosts
+
+    def _server_view(self, request, server):
+        if self._in_down_cell(server):
+            return {
+                'id': server['id'],
+                'tenant_id': server['tenant_id'],
+                'status': 'UNKNOWN',
+            }
+        view = {
+            key: value
+            for key, value in server.items()
+            if self.is_admin or not key.startswith('OS-EXT-SRV-ATTR')
+        }
+        if self._version(request) < (2, 98) and view.get('image'):
+            view['image'] = {'id': view['image']['id']}
+        return view
+
+    @route('compute', '/servers/detail')
+    def _server_list(self, request):
+        params = request.params
+        project = ADMIN_PROJECT
+        if 'all_tenants' in params:
+            self._enforce('os_compute_api:servers:detail:get_all_tenants')
+            project = params.get('project_id')
+        servers = [
+            server
+            for server in self.servers
+            if project in (None, server['tenant_id'])
+            and params.get('host') in (None, server['OS-EXT-SRV-ATTR:host'])
+            and re.search(params.get('name', ''), server['name'])
+        ]
+        stubs = [] if params else [s for s in servers if self._in_down_cell(s)]
+        page = self._page(
+            request, [s for s in servers if not self._in_down_cell(s)]
+        )
+        return {
+            'servers': [self._server_view(request, s) for s in stubs + page]
+        }
+
+    def _server_by_id(self, key):
+        return self._found(
+            {server['id']: server for server in self.servers}, key
+        )
+
+    @route('compute', '/servers/([^/]+)')
+    def _server(self, request, key):
+        return {'server': self._server_view(request, self._server_by_id(key))}
+
+    @route('compute', '/servers/([^/]+)/os-volume_attachments')
+    def _attachments(self, request, key):
+        volumes = self._server_by_id(key)[
+            'os-extended-volumes:volumes_attached'
+        ]
+        letters = reversed('abcdef'[: len(volumes)])
+        return {
+            'volumeAttachments': [
+                {'volumeId': volume['id'], 'device': f'/dev/vd{letter}'}
+                for volume, letter in zip(volumes, letters, strict=True)
+            ]
+        }
+
+    @route('compute', '/servers/([^/]+)/action')
+    def _console(self, request, key):
+        assert request.json() == {'os-getConsoleOutput': {}}
+        return {'output': self.consoles.get(key, '')}
+
+    @route('image', '')
+    def _glance(self, request):
+        return {'versions': [self._version_document('image', 'v2.16', '/v2')]}
+
+    @route('image', '/v2/images/(.+)')
+    def _image(self, request, key):
+        return {'id': key, 'min_ram': 0, **self._found(self.images, key)}
+
+    @route('block-storage', '')
+    def _cinder(self, request):
+        return {'versions': [self._version_document('block-storage', 'v3.0')]}
+
+    @route('block-storage', '/volumes/(.+)')
+    def _volume(self, request, key):
+        metadata = self._found(self.volumes, key)
+        more = {'volume_image_metadata': metadata} if metadata else {}
+        return {'volume': {'id': key, **more}}
+
+    @route('placement', '')
+    def _placement(self, request):
+        versions = {'min_version': '1.0', 'max_version': '1.39'}
+        return {
+            'versions': [
+                self._version_document('placement', 'v1.0', **versions)
+            ]
+        }
+
+    def _select_providers(self, request):
+        assert request.headers['OpenStack-API-Version'] == 'placement 1.36'
+        self._enforce('placement:resource_providers:list')
+        params = request.params
+        aggregates = params.get('member_of', 'in:').removeprefix('in:')
+        return [
+            provider
+            for provider in self.providers.values()
+            if params.get('uuid') in (None, provider['uuid'])
+            and params.get('in_tree') in (None, provider['root_provider_uuid'])
+            and params.get('required') in (None, *provider['traits'])
+            and (
+                not aggregates
+                or set(aggregates.split(',')) & set(provider['aggregates'])
+            )
+        ]
+
+    @route('placement', '/resource_providers')
+    def _provider_list(self, request):
+        keys = ('uuid', 'name', 'parent_provider_uuid', 'root_provider_uuid')
+        return {
+            'resource_providers': [
+                {key: provider[key] for key in keys}
+                for provider in self._select_providers(request)
+            ]
+        }
+
+    @route('placement', '/allocation_candidates')
+    def _candidates(self, request):
+        assert request.params['resources'] == 'MEMORY_MB:1'
+        providers = self._select_providers(request)
+        with_room = [
+            provider['uuid']
+            for provider in providers
+            if (memory := provider['resources'].get('MEMORY_MB'))
+            and memory['used'] < _capacity(memory)
+        ]
+        roots = set(with_room[: self.max_candidates])
+        return {
+            'provider_summaries': {
+                provider['uuid']: {
+                    'traits': provider['traits'],
+                    'resources': {
+                        name: {
+                            'capacity': _capacity(entry),
+                            'used': entry['used'],
+                        }
+                        for name, entry in provider['resources'].items()
+                    },
+                }
+                for provider in providers
+                if provider['root_provider_uuid'] in roots
+            }
+        }
+
+    @route(
+        'placement',
+        '/resource_providers/([^/]+)/(inventories|usages|traits|aggregates)',
+    )
+    def _provider_part(self, request, key, part):
+        self._enforce(f'placement:resource_providers:{part}:list')
+        provider = self._found(self.providers, key)
+        resources = provider['resources'].items()
+        if part == 'usages':
+            return {part: {name: entry['used'] for name, entry in resources}}
+        if part == 'inventories':
+            return {
+                part: {
+                    name: {k: v for k, v in entry.items() if k != 'used'}
+                    for name, entry in resources
+                }
+            }
+        return {part: provider[part]}
