@@ -1,9 +1,7 @@
 import contextlib
 import os
-import pathlib
 import shlex
 import subprocess
-import sys
 import uuid
 
 import openstack as sdk
@@ -11,9 +9,8 @@ import pytest
 
 from tests.functional.lab import Lab
 from tests.result import Result
+from tools import environment
 from tools.proxy import Proxy
-
-OPENSTACK = pathlib.Path(sys.executable).with_name('openstack')
 
 
 @pytest.fixture(autouse=True, scope='session')
@@ -37,7 +34,7 @@ def openstack():
     """Run the installed command; ``-f json`` unless told not to."""
 
     def run(line, *words, output='json', env=None):
-        argv = [OPENSTACK, *shlex.split(line), *map(str, words)]
+        argv = [environment.OPENSTACK, *shlex.split(line), *map(str, words)]
         if output:
             argv += ['-f', output]
         done = subprocess.run(

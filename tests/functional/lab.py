@@ -2,19 +2,16 @@
 
 import json
 import os
-import pathlib
 import subprocess
 
 import pytest
 
-SCRIPT = pathlib.Path(__file__).parents[2] / 'tools' / 'lab' / 'lab'
+from tools import environment
 
 
 class Lab:
     def __init__(self):
-        self.dir = pathlib.Path(
-            os.environ.get('LAB_DIR', '/var/tmp/virtcheck-lab')
-        )
+        self.dir = environment.LAB_DIR
         self.ssh_config = self.dir / 'ssh_config'
 
     @property
@@ -35,7 +32,7 @@ class Lab:
         return json.loads(path.read_text())
 
     def run(self, *words):
-        command = [SCRIPT, *map(str, words)]
+        command = [environment.LAB_SCRIPT, *map(str, words)]
         return subprocess.run(
             command, check=True, stdout=subprocess.PIPE, text=True
         ).stdout

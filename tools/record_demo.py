@@ -1,0 +1,86 @@
+"""Record the facts behind ``--facts demo`` from the lab.
+
+usage: python -m tools.record_demo
+
+The lab must be up, with its guests and ``fleet 1200``. Of that fleet the
+demo keeps the real hosts, the first few made-up ones and one with each
+planted fault.
+"""
+
+import json
+import pathlib
+import subprocess
+import tempfile
+
+import msgspec
+
+from osc_virtcheck.facts import file
+from osc_virtcheck.facts.base import Listing, require
+from osc_virtcheck.facts.snapshot import Snapshot
+from tools import environment
+
+DEMO = pathlib.Path(__file__).parents[1] / 'osc_virtcheck/facts/demo.json.gz'
+
+_PLAIN_HOSTS = 24
+_BARE_METAL_NODES = 3
+
+
+def save() -> Snapshot:
+    with tempfile.TemporaryDirectory() as directory:
+        path = f'{directory}/facts.json'
+        command = [
+            environment.OPENSTACK,
+            'hypervisor',
+            'facts',
+            'save',
+            '--file',
+            path,
+        ]
+        subprocess.run(command, check=True)  # noqa: S603  # fixed arguments
+        return file.load(path)
+
+
+def wanted_names(snapshot: Snapshot) -> set[str]:
+    planted = json.loads((environment.LAB_DIR / 'fleet.json').read_text())
+    hosts = snapshot.hosts.items
+    names = [host.hypervisor_hostname for host in hosts if host.is_qemu]
+    nodes = [host.hypervisor_hostname for host in hosts if host.is_bare_metal]
+    faulty = [
+        found[0] for found in planted.values() if isinstance(found, list)
+    ]
+    return {*names[:_PLAIN_HOSTS], *nodes[:_BARE_METAL_NODES], *faulty}
+
+
+def trimmed(snapshot: Snapshot, names: set[str]) -> Snapshot:
+    hosts = [h for h in snapshot.hosts.items if h.hypervisor_hostname in names]
+    service_hosts = {host.service_host for host in hosts}
+    providers = require(snapshot.providers, 'the providers')
+    roots = {provider.uuid for provider in providers if provider.name in names}
+    servers = require(snapshot.servers, 'the servers').items
+    services = require(snapshot.services, 'the services')
+    return msgspec.structs.replace(
+        snapshot,
+        hosts=Listing(tuple(hosts)),
+        services=tuple(s for s in services if s.host in service_hosts),
+        aggregates=tuple(
+            msgspec.structs.replace(
+                aggregate,
+                service_hosts=aggregate.service_hosts & service_hosts,
+            )
+            for aggregate in require(snapshot.aggregates, 'the aggregates')
+        ),
+        providers=tuple(p for p in providers if p.root_uuid in roots),
+        servers=Listing(
+            tuple(s for s in servers if s.hypervisor_hostname in names)
+        ),
+    )
+
+
+def main() -> None:
+    snapshot = save()
+    demo = trimmed(snapshot, wanted_names(snapshot))
+    DEMO.write_bytes(file.encode(demo, compress=True))
+
+
+if __name__ == '__main__':
+    main()
