@@ -216,7 +216,7 @@ class FakeCloud:
             'OS-EXT-AZ:availability_zone': 'nova',
             'OS-EXT-SRV-ATTR:host': host,
             'OS-EXT-SRV-ATTR:hypervisor_hostname': host and f'{host}.test',
-            'OS-EXT-SRV-ATTR:instance_name': f'instance-{len(self.servers):08x}',
+            'OS-EXT-SRV-ATTR:instance_name': f'instance-{len(self.servers)}',
             'OS-EXT-SRV-ATTR:root_device_name': '/dev/vda',
             **fields,
         }

@@ -1,0 +1,119 @@
+"""Other people's text stays text, and secrets stay out."""
+
+import csv
+import io
+import subprocess
+import unicodedata
+
+import pytest
+import yaml
+
+HOSTILE = [
+    '=HYPERLINK("http://x","y")',
+    '+1',
+    '-1+2',
+    '@SUM(A1)',
+    ' =1',
+    '\t=1',
+    '\x1b[2J\x1b]0;title\x07',
+    '\x9b31m',
+    'a\nb\rc',
+    'gpj.\u202eexe',
+    '$(touch pwned)',
+    '`touch pwned`',
+    '\\"; touch pwned; "',
+    'ends in \\',
+]
+
+
+def controls(text):
+    return {c for c in text if unicodedata.category(c) in ('Cc', 'Cf')} - {
+        '\n'
+    }
+
+
+@pytest.fixture
+def servers(cloud):
+    cloud.add_host('cmp', traits=())
+    for name in HOSTILE:
+        cloud.add_server(name, 'cmp')
+
+
+@pytest.mark.parametrize(
+    ('output', 'frame'), [('table', 4), ('value', 0), ('csv', 1)]
+)
+def test_no_control_character_reaches_a_terminal(
+    servers, openstack, output, frame
+):
+    result = openstack('server domain-type', output=output)
+    assert not controls(result.out + result.err)
+    assert len(result.out.splitlines()) == len(HOSTILE) + frame
+
+
+def test_no_csv_cell_is_a_formula(servers, openstack):
+    result = openstack('server domain-type --long', output='csv')
+    rows = list(csv.DictReader(io.StringIO(result.out)))
+    assert len(rows) == len(HOSTILE)
+    cells = [cell for row in rows for cell in row.values()]
+    assert not [
+        cell for cell in cells if cell.lstrip().startswith(tuple('=+-@'))
+    ]
+    assert "'@SUM(A1)" in cells
+
+
+@pytest.mark.parametrize('output', ['json', 'yaml'])
+def test_structured_formats_keep_the_name_exactly(servers, openstack, output):
+    result = openstack('server domain-type --long', output=output)
+    assert not controls(result.out)
+    assert {row['Name'] for row in yaml.safe_load(result.out)} == set(HOSTILE)
+
+
+@pytest.mark.parametrize('name', [n for n in HOSTILE if n.isprintable()])
+def test_a_shell_gets_back_the_same_text(cloud, openstack, tmp_path, name):
+    host = cloud.add_host(
+        'cmp', hypervisor_hostname=name, hypervisor_type=name
+    )
+    script = openstack('hypervisor accel show', host, output='shell').out
+    done = subprocess.run(
+        ['sh', '-ec', script + 'printf %s "$hypervisor_hostname"'],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert done.stdout == name
+    assert not (tmp_path / 'pwned').exists()
+
+
+def test_errors_are_text_too(cloud, openstack):
+    cloud.add_host('one', hypervisor_hostname='cmp.\x1b[2J')
+    cloud.add_host('two', hypervisor_hostname='cmp.b')
+    assert 'cmp.\\x1b[2J' in openstack('hypervisor accel show cmp').error()
+
+
+def test_no_secret_in_debug_output_or_a_facts_file(cloud, openstack, tmp_path):
+    cloud.versions = ('2.1', '2.96')
+    cloud.add_host('cmp')
+    server = cloud.add_server(
+        'vm',
+        'cmp',
+        image=cloud.add_image(admin_password='the-image-secret'),
+        metadata={'key': 'the-metadata-secret'},
+        **{'OS-EXT-SRV-ATTR:user_data': 'the-user-data'},
+    )
+    cloud.consoles[server] = 'the-console-secret'
+    path = tmp_path / 'facts.json'
+    result = openstack(
+        '--debug hypervisor facts save --console-log --file', path, output=None
+    )
+    assert '/servers/detail' in result.err
+    written = result.out + result.err + path.read_text()
+    for secret in (
+        'password',
+        'token',
+        'image-secret',
+        'metadata-secret',
+        'user-data',
+        'console-secret',
+    ):
+        assert f'the-{secret}' not in written
