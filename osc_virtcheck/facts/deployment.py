@@ -100,6 +100,9 @@ class NovaConfig(Record, frozen=True, tag='nova-config'):
     skip_cpu_compare_on_dest: Setting[bool]
     # Only whether any device is listed.
     device_spec: Setting[bool]
+    # A variable such as OS_LIBVIRT__VIRT_TYPE overrides the files, and only
+    # root can see those of a running service.
+    environment_is_hidden: bool = False
 
     def file_to_edit(self, origin: Origin | None) -> str | None:
         """Return the host's file in which to change an option.

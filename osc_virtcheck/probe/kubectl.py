@@ -1,0 +1,117 @@
+"""Reaches a host through its libvirt pod, as OpenStack-Helm labels it."""
+
+import dataclasses
+import re
+import time
+
+import msgspec
+
+from osc_virtcheck.facts.base import Unknown
+from osc_virtcheck.facts.deployment import Runner
+from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.probe import Probe
+from osc_virtcheck.probe.script.outcome import Unreadable
+from osc_virtcheck.probe.script.programs import Programs, Result
+from osc_virtcheck.probe.settings import ProbeSettings
+from osc_virtcheck.probe.shell import Shell
+
+_SELECTOR = 'application in (libvirt,nova),component in (libvirt,compute)'
+_COLUMNS = (
+    'NAME:.metadata.name,APPLICATION:.metadata.labels.application,'
+    'NODE:.spec.nodeName,IP:.status.hostIP,PHASE:.status.phase'
+)
+_POD_NAME = re.compile(r'[a-z0-9][a-z0-9.-]*')
+
+
+@dataclasses.dataclass(frozen=True)
+class _Pod:
+    name: str
+    application: str
+    node: str
+    node_ip: str
+    phase: str
+
+
+class Cluster:
+    """The libvirt and nova-compute pods, listed once for all hosts."""
+
+    def __init__(self, settings: ProbeSettings, programs: Programs) -> None:
+        self._namespace = settings.kube_namespace
+        self._command = ['kubectl', f'--namespace={self._namespace}']
+        if settings.kube_context:
+            self._command.append(f'--context={settings.kube_context}')
+        result = programs.run(
+            [
+                *self._command,
+                *('get', 'pods', '--no-headers', f'--selector={_SELECTOR}'),
+                f'--output=custom-columns={_COLUMNS}',
+            ],
+            time.monotonic() + settings.timeout_s,
+        )
+        if result.status != 0:
+            raise Unreadable(
+                f'cannot list the pods ({result.complaint}); check kubectl, '
+                '--kube-context and --kube-namespace'
+            )
+        rows = (line.split() for line in result.stdout.splitlines())
+        self._pods = [
+            _Pod(*row)
+            for row in rows
+            if len(row) == len(dataclasses.fields(_Pod))
+            and _POD_NAME.fullmatch(row[0])
+        ]
+
+    def shell(self, host: Host) -> Shell:
+        pod = self._pod(host, 'libvirt')
+        if pod is None:
+            raise Unreadable(
+                f'no libvirt pod in the namespace {self._namespace} is on a '
+                'node of that name or address; check --kube-context and '
+                '--kube-namespace'
+            )
+        if pod.phase != 'Running':
+            raise Unreadable('the libvirt pod is not running; see its events')
+        command = [*self._command, 'exec', '-i', '-c', 'libvirt', pod.name]
+
+        def diagnose(result: Result) -> str | None:
+            if '(Forbidden)' in result.stderr:
+                return 'kubectl may not enter the pod; ask for pods/exec'
+            if re.search(
+                r'^Error from server|^Unable to', result.stderr, re.M
+            ):
+                complaint = result.complaint.replace(pod.name, '<pod>')
+                return f'kubectl exec failed ({complaint}); check the pod'
+            return None
+
+        return Shell(lambda argv: [*command, '--', *argv], diagnose)
+
+    def with_pods(self, probe: Probe, host: Host) -> Probe:
+        """Add the pods' names, which cannot be seen from inside them."""
+        if isinstance(probe.deployment, Unknown):
+            return probe
+        deployment = msgspec.structs.replace(
+            probe.deployment,
+            layout='kubernetes',
+            nova_runner=self._runner(host, 'nova'),
+            libvirt_runner=self._runner(host, 'libvirt'),
+        )
+        return msgspec.structs.replace(probe, deployment=deployment)
+
+    def _runner(self, host: Host, application: str) -> Runner | None:
+        pod = self._pod(host, application)
+        return Runner('kubernetes', pod.name, self._namespace) if pod else None
+
+    def _pod(self, host: Host, application: str) -> _Pod | None:
+        """Match the node by full name, else by address, else by short name."""
+        names = {host.hypervisor_hostname.lower(), host.service_host.lower()}
+        short_names = {name.partition('.')[0] for name in names}
+        pods = [pod for pod in self._pods if pod.application == application]
+        matches = (
+            [pod for pod in pods if pod.node in names]
+            or [pod for pod in pods if pod.node_ip == host.host_ip]
+            or [p for p in pods if p.node.partition('.')[0] in short_names]
+        )
+        if len({pod.node for pod in matches}) != 1:
+            return None
+        # During a rollout a node has the old pod and the new.
+        return min(matches, key=lambda pod: pod.phase != 'Running')

@@ -1,0 +1,162 @@
+"""Reads the files that nova-compute reads, in the order that it does."""
+
+import os
+import re
+from typing import Iterator, List, Optional, Sequence, Tuple
+
+from . import ini
+from .files import HOST, refusal
+from .layouts import Layout
+from .options import DISCLOSED, Options
+from .outcome import Json, Unreadable
+from .processes import Process
+
+_UUID = re.compile(''.join(f'([0-9a-f]{{{n}}})' for n in (8, 4, 4, 4, 12)))
+_NAMES = ('nova', 'nova-compute')
+# RDO's build of oslo.config reads this before the other default files.
+_DISTRIBUTION_FILE = '/usr/share/nova/nova-dist.conf'
+
+
+class Config:
+    """The configuration of a nova-compute, running or not."""
+
+    def __init__(self, process: Optional[Process], layout: Layout) -> None:
+        self._process = process
+        self._layout = layout
+        self._arguments = (
+            process.arguments if process else layout.usual_arguments
+        )
+        self._environment = (process and process.environment) or {}
+        self.root = HOST
+        if process and process.environment is not None:
+            self.root = process.root
+        elif process and layout.is_contained:
+            raise refusal("the files in nova-compute's container")
+
+        self._paths = [*self._default_paths(), *self._given_paths()]
+        if not self._paths:
+            raise Unreadable('no nova.conf was found; is Nova installed?')
+        self._texts = {path: self._read(path) for path in self._paths}
+        self.options = Options(
+            [(p, ini.parse(self._texts[p], p)) for p in self._paths],
+            self._environment,
+        )
+
+    def report(self) -> Json:
+        process = self._process
+        return {
+            'type': 'nova-config',
+            'files': [self._describe(path) for path in self._paths],
+            'environment_is_hidden': bool(
+                process and process.environment is None
+            ),
+            **{each.name: self.options.setting(each) for each in DISCLOSED},
+        }
+
+    def compute_id(self) -> Optional[str]:
+        """Return the UUID that Nova keeps beside its config or its state."""
+        directories = [os.path.dirname(path) for path in self._paths]
+        state_path = self.options.text('state_path')
+        for directory in directories + ([state_path] if state_path else []):
+            path = f'{directory}/compute_id'
+            text = self.root.text(path)
+            if text is not None:
+                # The uuid module of Python 3.6 runs programs on import.
+                digits = text.strip().replace('-', '').lower()
+                match = _UUID.fullmatch(digits)
+                if match is None:
+                    raise Unreadable(f'{path} holds no UUID')
+                return '-'.join(match.groups())
+        return None
+
+    def log_path(self) -> Optional[str]:
+        given = dict(_options(self._arguments))
+        name = given.get('--log-file') or self.options.text('log_file')
+        directory = given.get('--log-dir') or self.options.text('log_dir')
+        if not name and not directory:
+            return None
+        return os.path.join(directory or '', name or 'nova-compute.log')
+
+    def _default_paths(self) -> Iterator[str]:
+        # A stopped container's files are not the host's /etc/nova.
+        if self._process is None and self._layout.is_contained:
+            return
+        given = dict(_options(self._arguments))
+        if '--config-file' not in given:
+            if self.root.has(_DISTRIBUTION_FILE):
+                yield _DISTRIBUTION_FILE
+            yield from self._search('.conf')
+        if '--config-dir' not in given:
+            for directory in self._search('.conf.d'):
+                yield from self._drop_ins(directory)
+
+    def _given_paths(self) -> Iterator[str]:
+        for option, value in _options(self._arguments):
+            if option == '--config-file':
+                yield self._absolute(value)
+            elif option == '--config-dir':
+                yield from self._drop_ins(self._absolute(value))
+
+    def _search(self, suffix: str) -> Iterator[str]:
+        """Yield the first hit for each default name."""
+        directories = ['/etc/nova', '/etc']
+        home = self._environment.get('HOME')
+        if home:
+            directories[:0] = [os.path.join(home, '.nova'), home]
+        for variable in ('SNAP_COMMON', 'SNAP'):
+            if self._environment.get(variable):
+                directories.append(self._environment[variable] + '/etc/nova')
+        for name in _NAMES:
+            for directory in directories:
+                path = os.path.join(directory, name + suffix)
+                if self.root.status(path):
+                    yield path
+                    break
+
+    def _drop_ins(self, directory: str) -> List[str]:
+        return [
+            os.path.join(directory, name)
+            for name in self.root.names(directory) or ()
+            if name.endswith('.conf') and not name.startswith('.')
+        ]
+
+    def _absolute(self, path: str) -> str:
+        if path.startswith('/'):
+            return os.path.normpath(path)
+        directory = self._process.directory if self._process else None
+        if directory is None:
+            raise refusal("nova-compute's working directory")
+        return os.path.normpath(os.path.join(directory, path))
+
+    def _read(self, path: str) -> str:
+        text = self.root.text(path)
+        if text is None:
+            raise Unreadable(
+                f'{path} is missing, so nova-compute cannot start; restore it'
+            )
+        return text
+
+    def _describe(self, path: str) -> Json:
+        status = self.root.status(path)
+        if status is None:
+            raise Unreadable(f'{path} vanished; probe again')
+        file: Json = {'path': path, 'modified_at': status.st_mtime}
+        directory = self._layout.source_directory
+        if self._process and directory:
+            # TripleO keeps the tree under /etc/nova. The others are flat.
+            names = os.path.relpath(path, '/etc/nova'), os.path.basename(path)
+            sources = (f'{directory}/{n}' for n in names if n[:2] != '..')
+            source = next(filter(HOST.has, sources), None)
+            if source:
+                file['source_path'] = source
+                file['source_differs'] = HOST.text(source) != self._texts[path]
+        return file
+
+
+def _options(arguments: Sequence[str]) -> Iterator[Tuple[str, str]]:
+    """Yield each ``--name value`` and ``--name=value`` in order."""
+    for index, argument in enumerate(arguments):
+        name, equals, value = argument.partition('=')
+        if name.startswith('--'):
+            following = ''.join(arguments[index + 1 : index + 2])
+            yield name, value if equals else following

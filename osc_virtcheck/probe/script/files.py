@@ -1,0 +1,106 @@
+"""Reads files, as this process or as another one sees them."""
+
+import contextlib
+import errno
+import os
+import stat
+from typing import Iterator, List, Optional
+
+from .outcome import Unreadable
+
+_MAX_BYTES = 16 * 1024 * 1024
+_MAX_LINKS = 40
+
+
+class Root:
+    """A file system. What is absent is None; what is refused raises."""
+
+    def __init__(self, prefix: str = '') -> None:
+        self._prefix = prefix
+
+    def status(self, path: str) -> Optional[os.stat_result]:
+        with _explained(path):
+            return os.stat(self._locate(path))
+        return None
+
+    def has(self, path: str) -> bool:
+        """Whether a path can be seen to exist."""
+        try:
+            return self.status(path) is not None
+        except Unreadable:
+            return False
+
+    def names(self, path: str) -> Optional[List[str]]:
+        with _explained(path):
+            return sorted(os.listdir(self._locate(path)))
+        return None
+
+    def link(self, path: str) -> Optional[str]:
+        with _explained(path):
+            return os.readlink(self._prefix + path)
+        return None
+
+    def text(self, path: str, tail: Optional[int] = None) -> Optional[str]:
+        """Return a file's content, or its last ``tail`` bytes."""
+        status = self.status(path)
+        if status is None:
+            return None
+        # Opening a device can load a module, and opening a pipe can block.
+        if not stat.S_ISREG(status.st_mode):
+            raise Unreadable(f'{path} is not a regular file')
+        with _explained(path):
+            with open(os.open(self._locate(path), os.O_RDONLY), 'rb') as file:
+                if tail:
+                    file.seek(max(0, status.st_size - tail))
+                content = file.read(tail or _MAX_BYTES)
+            if len(content) == _MAX_BYTES:
+                raise Unreadable(f'{path} is too large')
+            return content.decode('utf-8', 'replace')
+        return None
+
+    def _locate(self, path: str) -> str:
+        if not self._prefix:
+            return path
+        # Under /proc/PID/root the kernel would follow an absolute link from
+        # this process's root, and so read the wrong file.
+        resolved = '/'
+        pending = path.split('/')
+        links = 0
+        while pending:
+            step = os.path.normpath(os.path.join(resolved, pending.pop(0)))
+            here = self._prefix + step
+            if step == '/' or not stat.S_ISLNK(os.lstat(here).st_mode):
+                resolved = step
+                continue
+            links += 1
+            if links > _MAX_LINKS:
+                raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+            target = os.readlink(here)
+            resolved = '/' if target.startswith('/') else resolved
+            pending[:0] = target.split('/')
+        return self._prefix + resolved
+
+
+HOST = Root()
+
+
+def is_root() -> bool:
+    return os.geteuid() == 0
+
+
+def refusal(what: str) -> Unreadable:
+    """Return the error for something that this user may not read."""
+    advice = '' if is_root() else '; probe as root or allow passwordless sudo'
+    return Unreadable(f'no permission to read {what}{advice}')
+
+
+@contextlib.contextmanager
+def _explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError, ProcessLookupError):
+        pass
+    except PermissionError:
+        raise refusal(path) from None
+    except OSError as error:
+        raise Unreadable(f'cannot read {path}: {error.strerror}') from None

@@ -1,0 +1,145 @@
+"""Reads what the kernel shows in /proc, /sys and /dev."""
+
+import os
+import re
+import stat
+from typing import Dict, List, Optional
+
+from . import values
+from .files import HOST, is_root
+from .outcome import Json, Unreadable, attempt
+
+_MODULES = ('kvm', 'kvm_intel', 'kvm_amd', 'kvm_hv', 'kvm_pr', 'vhost_net')
+_IOMMU_TABLES = ('DMAR', 'IVRS', 'IORT')
+_NODES = '/sys/devices/system/node'
+
+
+def report() -> Json:
+    system = os.uname()
+    return {
+        'type': 'machine',
+        'hostname': system.nodename,
+        'architecture': system.machine,
+        'kernel_version': system.release,
+        'probed_as_root': is_root(),
+        'processor': attempt(_processor),
+        'online_cpus': attempt(_online_cpus),
+        'modules': attempt(_modules),
+        'nesting': attempt(_nesting),
+        'dev_kvm': attempt(_device, '/dev/kvm'),
+        'dev_vhost_net': attempt(_device, '/dev/vhost-net'),
+        'iommu': attempt(_iommu),
+        'huge_pages': attempt(_huge_pages),
+    }
+
+
+def parse_cpuinfo(text: str) -> Json:
+    """Reduce /proc/cpuinfo, whose keys differ with the architecture."""
+    fields: Dict[str, str] = {}
+    count = 0
+    for line in text.splitlines():
+        key, _, value = (part.strip() for part in line.partition(':'))
+        fields.setdefault(key, value)
+        # s390x has "processor 0: ..." where the others have "processor : 0".
+        count += bool(re.fullmatch(r'processor( \d+)?', key))
+    if not count:
+        raise Unreadable('/proc/cpuinfo lists no processor')
+
+    def first(*keys: str) -> Optional[str]:
+        return next((fields[key] for key in keys if key in fields), None)
+
+    flags = first('flags', 'Features', 'features')
+    return {
+        'type': 'processor',
+        'count': count,
+        'vendor': first('vendor_id'),
+        'model': first('model name', 'cpu'),
+        'flags': None if flags is None else flags.split(),
+        'platform': first('platform'),
+    }
+
+
+def _processor() -> Json:
+    return parse_cpuinfo(_text('/proc/cpuinfo'))
+
+
+def _online_cpus() -> List[int]:
+    return values.cpu_set(_text('/sys/devices/system/cpu/online')) or []
+
+
+def _modules() -> List[str]:
+    # Unlike /proc/modules, this also lists code that is built in.
+    return [name for name in _names('/sys/module') if name in _MODULES]
+
+
+def _nesting() -> Optional[Json]:
+    # The parameter of plain kvm, on s390x, comes last.
+    for module in sorted(_modules(), reverse=True):
+        value = HOST.text(f'/sys/module/{module}/parameters/nested')
+        if value is not None:
+            enabled = value.strip() in ('Y', '1')
+            return {'type': 'nesting', 'module': module, 'enabled': enabled}
+    return None
+
+
+def _device(path: str) -> Optional[Json]:
+    status = HOST.status(path)
+    if status is None:
+        return None
+    return {
+        'type': 'device-node',
+        'is_character_device': stat.S_ISCHR(status.st_mode),
+        'mode': stat.S_IMODE(status.st_mode),
+        'uid': status.st_uid,
+        'gid': status.st_gid,
+    }
+
+
+def _iommu() -> Json:
+    # A kernel built without IOMMU support has no such directory.
+    supported = 'iommu_groups' in _names('/sys/kernel')
+    groups = _names('/sys/kernel/iommu_groups') if supported else []
+    return {
+        'type': 'iommu',
+        'group_count': len(groups),
+        'acpi_tables': attempt(_iommu_tables),
+    }
+
+
+def _iommu_tables() -> List[str]:
+    tables = HOST.names('/sys/firmware/acpi/tables') or ()
+    return [name for name in tables if name in _IOMMU_TABLES]
+
+
+def _huge_pages() -> List[Json]:
+    directories = {
+        int(name[4:]): f'{_NODES}/{name}/hugepages'
+        for name in HOST.names(_NODES) or ()
+        if re.fullmatch(r'node\d+', name)
+    }
+    # A kernel built without NUMA has the totals alone.
+    directories = directories or {0: '/sys/kernel/mm/hugepages'}
+    return [
+        {
+            'node': node,
+            'size_kib': int(re.sub(r'\D', '', pool)),
+            'total': int(_text(f'{directory}/{pool}/nr_hugepages')),
+            'free': int(_text(f'{directory}/{pool}/free_hugepages')),
+        }
+        for node, directory in sorted(directories.items())
+        for pool in HOST.names(directory) or ()
+    ]
+
+
+def _text(path: str) -> str:
+    text = HOST.text(path)
+    if text is None:
+        raise Unreadable(f'{path} is missing')
+    return text
+
+
+def _names(path: str) -> List[str]:
+    names = HOST.names(path)
+    if names is None:
+        raise Unreadable(f'{path} is missing')
+    return names

@@ -1,0 +1,141 @@
+"""Gathers the report, prints it between two fence lines, and exits."""
+
+import contextlib
+import json
+import os
+import select
+import sys
+import threading
+import time
+from typing import Any, Callable, List, Sequence
+
+from . import logs, machine, nova
+from .outcome import Json, attempt, failure
+from .programs import Programs
+from .tools import Connection, Tools
+
+_LATE = failure('the host took too long to say; raise --timeout')
+# For turning what a killed program had printed into a report.
+_GRACE = 1.1
+_POLL_S = 0.05
+_SYSTEM_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'
+
+
+class _Survey:
+    """Fills in a report from several threads.
+
+    Each part starts out as late, so that a read that never returns, as from
+    a dead NFS server, costs only that part.
+    """
+
+    def __init__(self, request: Json, programs: Programs) -> None:
+        self._request = request
+        self._programs = programs
+        self._deadline = time.monotonic() + request['budget_s']
+        self.threads: List[threading.Thread] = []
+        self.report: Json = {
+            'machine': _LATE,
+            'deployment': _LATE,
+            'libvirt': _LATE,
+            'canonical_name': None,
+        }
+
+    def start(self) -> None:
+        self.report['machine'] = {
+            **machine.report(),
+            'kernel_messages': _LATE,
+            'validations': _LATE,
+        }
+        self._fill(
+            'machine', 'kernel_messages', logs.kernel_messages, self._output
+        )
+        self._spawn(self._follow_nova)
+
+    def _follow_nova(self) -> None:
+        found = attempt(nova.find, self._request['hypervisor_id'])
+        if not isinstance(found, nova.Nova):
+            self.report.update(deployment=found, libvirt=found)
+            return
+        self.report['deployment'] = {
+            'type': 'deployment',
+            'layout': found.layout.name,
+            'nova_runner': found.layout.nova_runner,
+            'libvirt_runner': None,
+            'process': found.process,
+            'config': found.report,
+            'compute_id': _LATE,
+            'log_matches': _LATE,
+        }
+        self._fill('deployment', 'compute_id', found.compute_id)
+        self._fill(
+            'deployment', 'log_matches', logs.nova_matches, found, self._output
+        )
+        self.report['libvirt'] = attempt(self._ask_libvirt, found)
+
+    def _ask_libvirt(self, found: nova.Nova) -> Json:
+        candidates = [
+            Tools(place, self._programs, self._deadline)
+            for place in found.layout.libvirt_places
+        ]
+        connection = Connection(candidates, found.option('virt_type'))
+        tools = connection.tools
+        self.report['deployment']['libvirt_runner'] = tools.place.runner
+        self._fill('machine', 'validations', tools.validations)
+        answers = connection.report(self._request['read_write'])
+        if 'hostname' not in answers:
+            self._spawn(self._resolve_name)
+        return answers
+
+    def _resolve_name(self) -> None:
+        """Find the name that libvirt would give, since it cannot be asked."""
+        # Slow to import, and a healthy host never needs it.
+        import socket
+
+        name = os.uname().nodename
+        if '.' not in name:
+            with contextlib.suppress(OSError, UnicodeError):
+                flags = socket.AI_CANONNAME
+                name = socket.getaddrinfo(name, None, flags=flags)[0][3]
+        self.report['canonical_name'] = name
+
+    def _output(self, argv: Sequence[str]) -> str:
+        return self._programs.output(argv, self._deadline)
+
+    def _fill(
+        self, part: str, key: str, read: Callable[..., Any], *args: Any
+    ) -> None:
+        def fill() -> None:
+            self.report[part][key] = attempt(read, *args)
+
+        self._spawn(fill)
+
+    def _spawn(self, function: Callable[[], None]) -> None:
+        thread = threading.Thread(target=function, daemon=True)
+        thread.start()
+        self.threads.append(thread)
+
+
+def main(request: Json) -> None:
+    limit = time.monotonic() + request['budget_s'] * _GRACE
+    path = os.environ.get('PATH')
+    path = f'{path}:{_SYSTEM_PATH}' if path else _SYSTEM_PATH
+    programs = Programs({**os.environ, 'PATH': path, 'LC_ALL': 'C'})
+    survey = _Survey(request, programs)
+    # No signal arrives when the client goes away, but the output breaks.
+    hangup = select.poll()
+    hangup.register(sys.stdout, 0)
+    try:
+        survey.start()
+        # The list grows as the loop runs, but only through a thread in it.
+        for thread in survey.threads:
+            while thread.is_alive() and time.monotonic() < limit:
+                if hangup.poll(0):
+                    return
+                thread.join(_POLL_S)
+        body = json.dumps(survey.report, ensure_ascii=False)
+    finally:
+        programs.close()
+    fence = request['fence']
+    text = f'\n{fence}\n{body}\n{fence}\n'
+    sys.stdout.buffer.write(text.encode('utf-8', 'replace'))
+    sys.stdout.buffer.flush()
