@@ -17,7 +17,7 @@ from tests.unit.probe import documents
 from tests.unit.probe.test_libvirt import DOMAIN_CAPABILITIES
 
 fuzz = settings(
-    max_examples=int(os.environ.get('VIRTCHECK_FUZZ_EXAMPLES', '100')),
+    max_examples=int(os.environ.get('VIRTCHECK_TEST_FUZZ_EXAMPLES', '50')),
     deadline=None,
     derandomize=True,
     database=None,

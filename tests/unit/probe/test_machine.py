@@ -18,7 +18,9 @@ from osc_virtcheck.facts.machine import (
 from osc_virtcheck.probe.script import logs
 from tests.unit.probe import documents
 
-PYTHON_36 = os.environ.get('VIRTCHECK_PYTHON36') or shutil.which('python3.6')
+PYTHON_36 = os.environ.get('VIRTCHECK_TEST_PYTHON36') or shutil.which(
+    'python3.6'
+)
 
 
 def test_kvm_host(tree):
@@ -152,7 +154,7 @@ def test_nothing_is_written(tree):
 
 def test_python_3_6(tree):
     if not PYTHON_36 or subprocess.run([PYTHON_36, '-V']).returncode:
-        pytest.skip('needs python3.6 on PATH or in VIRTCHECK_PYTHON36')
+        pytest.skip('needs python3.6 on PATH or in VIRTCHECK_TEST_PYTHON36')
     tree.deploy('kolla-docker', '# caf\xe9\n[libvirt]\ncpu_mode = $virt_type')
     tree.add_domain(1, nova_name='caf\xe9')
     tree.answers['capabilities'] = documents.capabilities(kvm=False)
