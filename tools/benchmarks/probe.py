@@ -18,7 +18,8 @@ from osc_virtcheck.facts.hosts import Host
 from osc_virtcheck.probe import ProbeSettings, probe_hosts
 from osc_virtcheck.workers import Workers
 
-LAB = pathlib.Path(os.environ.get('LAB_DIR', '/var/tmp/virtcheck-lab'))
+_DEFAULT_LAB = '/var/tmp/virtcheck-lab'  # noqa: S108 - only read
+LAB = pathlib.Path(os.environ.get('LAB_DIR', _DEFAULT_LAB))
 SSH_CONFIG = str(LAB / 'ssh_config')
 SETTINGS = ProbeSettings('ssh', timeout_s=120, ssh_config=SSH_CONFIG)
 PARALLEL = 8

@@ -32,12 +32,15 @@ def find(hypervisor_id: Optional[str]) -> Nova:
         found = [_examine(each) for each in processes.nova_computes()]
     except Unreadable as error:
         return _examine(None)._replace(process=failure(str(error)))
-    # A host can run a second service, for bare metal.
-    found = [
+    # A host can run a second service, for bare metal. It never stands in
+    # for a hypervisor's own, even while that is stopped.
+    others = [
         nova
         for nova in found
         if 'ironic' not in (nova.option('compute_driver') or '').lower()
-    ] or found
+    ]
+    if others or hypervisor_id:
+        found = others
     if len(found) <= 1:
         return found[0] if found else _examine(None)
     for nova in found:

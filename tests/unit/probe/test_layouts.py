@@ -170,8 +170,11 @@ def test_wrappers_forks_and_other_services_are_passed_over(tree):
     tree.start(pid=11, program=['sg', 'libvirt', '/usr/bin/nova-compute'])
     tree.start(pid=12, program=['less', '/usr/bin/nova-compute'])
     tree.start(pid=13, parent=NOVA_PID)
-
     assert tree.probe().deployment.process.pid == NOVA_PID
+
+    tree.stop()
+    tree.stop(13)
+    assert tree.probe().deployment.process is None
 
 
 def test_nova_of_a_system_container_is_not_this_machines(tree):
