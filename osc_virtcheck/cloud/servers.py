@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
@@ -98,13 +99,13 @@ def read(
             sorted(query.service_hosts),
             'Reading hosts',
         )
-    else:
+    elif scope:
         with workers.progress('Reading servers') as advance:
-            found = [_parse(_listed(nova, scope, advance))]
-        # With no filter Nova sends a stub for each server of a down cell.
-        # With any, it leaves them out and says nothing.
-        if scope:
-            found.append(Listing(gaps=_down_cells(nova)))
+            found = _from_both_ends(nova, workers, scope, advance)
+        found.append(Listing(gaps=_down_cells(nova)))
+    else:
+        # Only a list with no filter has a stub for each server of a down cell.
+        found = [_parse(_listed(nova, {}))]
 
     items = itertools.chain.from_iterable(part.items for part in found)
     gaps = itertools.chain.from_iterable(part.gaps for part in found)
@@ -121,15 +122,50 @@ def _named(nova: Nova, name: str, scope: Params) -> Iterable[Json]:
     return _listed(nova, {**scope, 'name': f'^{pattern}$'})
 
 
-def _listed(
-    nova: Nova, params: Params, advance: Callable[[int], object] | None = None
-) -> Iterator[Json]:
-    for page in nova.pages(
-        '/servers/detail', 'servers', params, _MICROVERSION
-    ):
-        if advance:
-            advance(len(page))
-        yield from page
+def _listed(nova: Nova, params: Params) -> Iterator[Json]:
+    return itertools.chain.from_iterable(_pages(nova, params))
+
+
+def _pages(nova: Nova, params: Params) -> Iterator[list[Json]]:
+    return nova.pages('/servers/detail', 'servers', params, _MICROVERSION)
+
+
+def _from_both_ends(
+    nova: Nova,
+    workers: Workers,
+    scope: Params,
+    advance: Callable[[int], object],
+) -> list[Listing[Server]]:
+    """Read a list in both orders at once, until the two readers meet.
+
+    Nova spends milliseconds on each server, and a marker allows no jump.
+    """
+    parts: list[Listing[Server]] = []
+    seen: dict[str, set[str]] = {'asc': set(), 'desc': set()}
+    lock = threading.Lock()
+    complete = threading.Event()
+
+    def pages(order: str) -> Iterator[list[Json]]:
+        return _pages(nova, {**scope, 'sort_key': 'uuid', 'sort_dir': order})
+
+    def read_on(order: str, unread: Iterator[list[Json]]) -> None:
+        while not complete.is_set() and (page := next(unread, None)):
+            part = _parse(page)
+            with lock:
+                parts.append(part)
+                advance(len(page))
+                seen[order].update(server.id for server in part.items)
+                if not seen['asc'].isdisjoint(seen['desc']):
+                    break
+        complete.set()
+
+    ascending = pages('asc')
+    first = next(ascending, [])
+    readers = [('asc', itertools.chain([first], ascending))]
+    if len(first) >= PAGE_SIZE:
+        readers.append(('desc', pages('desc')))
+    workers.map(lambda reader: read_on(*reader), readers)
+    return parts
 
 
 def _down_cells(nova: Nova) -> tuple[Gap, ...]:

@@ -448,6 +448,9 @@ class FakeCloud:
             and params.get('host') in (None, server['OS-EXT-SRV-ATTR:host'])
             and re.search(params.get('name', ''), server['name'])
         ]
+        if params.get('sort_key') == 'uuid':
+            descending = params['sort_dir'] == 'desc'
+            servers.sort(key=lambda server: server['id'], reverse=descending)
         stubs = [] if params else [s for s in servers if self._in_down_cell(s)]
         page = self._page(
             request, [s for s in servers if not self._in_down_cell(s)]

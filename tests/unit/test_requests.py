@@ -6,7 +6,7 @@ import re
 import pytest
 import requests
 
-from osc_virtcheck.cloud import failures
+from osc_virtcheck.cloud import failures, servers
 
 LIST = 'hypervisor accel list -c ID'
 
@@ -53,6 +53,21 @@ def test_a_marker_that_vanishes(cloud, openstack):
     cloud.page_size = 4
     cloud.fail(f'marker={ids[3]}', 400)
     assert openstack(LIST).column('ID') == ids
+
+
+@pytest.mark.parametrize('parallel', [1, 8])
+@pytest.mark.parametrize('count', [0, 4, 5, 10, 11, 48])
+def test_both_ends_lose_no_server(
+    cloud, openstack, monkeypatch, count, parallel
+):
+    monkeypatch.setattr(servers, 'PAGE_SIZE', 5)
+    cloud.add_host('cmp')
+    ids = [cloud.add_server(f'vm{number}', 'cmp') for number in range(count)]
+    result = openstack(
+        f'server domain-type --all-projects --parallel {parallel}'
+    )
+    assert (result.column('ID'), result.code) == (ids, 0)
+    assert len(cloud.requests('/servers/detail')) <= count // 5 + 4
 
 
 def test_a_page_that_repeats(cloud, openstack):
