@@ -1,0 +1,96 @@
+"""Logins that are not an admin's, and a cloud without Placement."""
+
+import pytest
+
+from tests.result import pick
+
+pytestmark = pytest.mark.lab
+
+READER = {'OS_CLOUD': 'devstack-reader'}
+TENANT = {'OS_CLOUD': 'devstack'}
+
+
+@pytest.mark.parametrize('login', [READER, TENANT], ids=['reader', 'tenant'])
+@pytest.mark.parametrize(
+    ('line', 'rule'),
+    [
+        ('hypervisor accel show compute-01', 'os-hypervisors:list-detail'),
+        ('hypervisor capacity', 'os-hypervisors:list-detail'),
+        (
+            'server domain-type --all-projects',
+            'servers:detail:get_all_tenants',
+        ),
+    ],
+)
+def test_a_403_names_the_rule_and_the_role(openstack, login, line, rule):
+    error = openstack(line, env=login).error()
+    assert f'os_compute_api:{rule} needs the admin role' in error
+
+
+@pytest.fixture
+def member(admin):
+    """The tenant's login, as a member of the project that has the guests."""
+    identity = admin.identity
+    grant = (
+        admin.current_project_id,
+        identity.find_user('demo'),
+        identity.find_role('member'),
+    )
+    identity.assign_project_role_to_user(*grant)
+    yield {'OS_USERNAME': 'demo'}
+    identity.unassign_project_role_from_user(*grant)
+
+
+def test_a_tenant_has_only_the_console(openstack, proxy, member):
+    env = {**proxy.environment, **member}
+    plain = openstack('server domain-type stale-guest', env=env)
+    assert pick(plain.json[0], 'Host', 'Domain Type') == (None, None)
+    assert (plain.code, len(plain.lines)) == (4, 1)
+    assert '--console-log' in plain.err
+
+    hinted = openstack('server domain-type stale-guest --console-log', env=env)
+    assert pick(hinted.json[0], 'Domain Type', 'Certainty') == (
+        'qemu',
+        'hinted',
+    )
+    assert (hinted.code, hinted.err) == (0, '')
+
+
+def assert_totals_alone(openstack, cause, env=None):
+    result = openstack('hypervisor capacity compute-01', env=env)
+    assert result.column('Resource Class') == ['VCPU', 'MEMORY_MB', 'DISK_GB']
+    assert all(row['Total'] > 0 and row['Free'] is None for row in result.json)
+    assert (result.code, len(result.lines)) == (4, 1)
+    assert cause in result.err
+
+    shown = openstack('hypervisor accel show compute-01', env=env)
+    assert (shown.json['accelerator'], shown.code, len(shown.lines)) == (
+        None,
+        4,
+        1,
+    )
+
+
+def test_placement_is_stopped(lab, openstack):
+    lab.run('stop', 'placement')
+    try:
+        assert_totals_alone(openstack, 'Placement cannot be reached')
+    finally:
+        lab.run('start', 'placement')
+
+
+def test_placement_is_not_in_the_catalog(openstack, proxy):
+    def drop(body):
+        catalog = body['token']['catalog']
+        catalog[:] = [
+            entry for entry in catalog if entry['type'] != 'placement'
+        ]
+
+    def intercept(request, forward):
+        response = forward(request)
+        return response.edited(drop) if request.method == 'POST' else response
+
+    proxy.intercept = intercept
+    assert_totals_alone(
+        openstack, 'Placement is not in the service catalog', proxy.environment
+    )

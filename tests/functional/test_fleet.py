@@ -1,0 +1,124 @@
+"""The core commands on the lab's fleet, against its databases."""
+
+import pytest
+
+from tests.result import pick
+
+pytestmark = pytest.mark.lab
+
+LISTED = """
+    select n.uuid, n.hypervisor_hostname from nova_cell1.compute_nodes n
+    join nova_cell1.services s on s.host = n.host and s.deleted = 0
+    where n.deleted = 0
+"""
+BOOKS = """
+    select root.name, class.name, i.total, i.reserved, i.allocation_ratio,
+        (select coalesce(sum(used), 0) from placement.allocations a
+         where a.resource_provider_id = p.id and a.resource_class_id = class.id)
+    from placement.inventories i
+    join placement.resource_providers p on p.id = i.resource_provider_id
+    join placement.resource_providers root on root.id = p.root_provider_id
+    join placement.resource_classes class on class.id = i.resource_class_id
+"""
+
+
+@pytest.fixture
+def books(lab):
+    """Capacity and use by host and class, from Placement's database."""
+    listed = {name for _, name in lab.sql(LISTED)}
+    sums = {}
+    for host, name, total, reserved, ratio, used in lab.sql(BOOKS):
+        if host in listed:
+            capacity = int((int(total) - int(reserved)) * float(ratio))
+            so_far = sums.get((host, name), (0, 0))
+            sums[host, name] = (so_far[0] + capacity, so_far[1] + int(used))
+    return sums
+
+
+def test_every_host_has_its_verdict(lab, openstack, proxy):
+    result = openstack(
+        'hypervisor accel list --long --check', env=proxy.environment
+    )
+    assert set(result.by('ID')) == {key for key, _ in lab.sql(LISTED)}
+    planted = lab.planted
+    assert len(result.json) == planted['nodes'] + 2 - len(
+        planted['node_without_service']
+    )
+    assert {
+        name: row['Accelerator']
+        for name, row in result.by('Hypervisor Hostname').items()
+        if row['Accelerator'] not in ('kvm', 'bare-metal')
+    } == {
+        **dict.fromkeys(planted['tcg'], 'tcg'),
+        'compute-01.lab.test': 'tcg',
+        'compute-02.lab.test': 'broken',
+    }
+    assert (result.code, result.err) == (3, '')
+    assert len(proxy.log) <= 60
+
+
+def test_capacity_equals_the_database(openstack, books):
+    rows = openstack('hypervisor capacity').by(
+        'Hypervisor Hostname', 'Resource Class'
+    )
+    assert {
+        key: pick(row, 'Capacity', 'Used') for key, row in rows.items()
+    } == books
+
+
+def test_totals_equal_the_database(lab, openstack, books):
+    out_of_service = {*lab.planted['down'], *lab.planted['disabled']}
+    expected = {}
+    for (host, name), (capacity, used) in books.items():
+        if host not in out_of_service:
+            figures = (1, capacity, used, max(0, capacity - used))
+            so_far = expected.get(name, (0, 0, 0, 0))
+            expected[name] = tuple(map(sum, zip(so_far, figures, strict=True)))
+    rows = openstack('hypervisor capacity --by total').by('Resource Class')
+    assert {
+        name: pick(row, 'Hosts', 'Capacity', 'Used', 'Free')
+        for name, row in rows.items()
+    } == expected
+
+
+def test_the_ceph_pool_counts_once_when_declared(openstack, books):
+    line = 'hypervisor capacity --by zone --resource-class DISK_GB'
+    used = sum(
+        used
+        for (_, name), (size, used) in books.items()
+        if (name, size) == ('DISK_GB', 500000)
+    )
+    pool = openstack(line, '--shared-disk', 'az-b').by('Zone')['az-b']
+    assert pick(pool, 'Capacity', 'Used', 'Free') == (
+        500000,
+        used,
+        500000 - used,
+    )
+
+    rows = openstack(line).by('Zone')
+    assert rows['az-b']['Capacity'] == 500000 * rows['az-b']['Hosts']
+    assert [
+        zone for zone, row in rows.items() if 'suspected' in row['Note']
+    ] == ['az-b']
+
+
+@pytest.mark.parametrize(
+    'line',
+    [
+        'hypervisor accel show node-1',
+        'hypervisor capacity node-1',
+        'hypervisor capacity {full}',
+        'server domain-type stale-guest',
+        'server domain-type --host node-1',
+    ],
+)
+def test_one_host_or_server_takes_few_requests(lab, openstack, proxy, line):
+    line = line.format(full=lab.planted['memory_full'][0])
+    assert openstack(line, env=proxy.environment).code == 0
+    assert 0 < len(proxy.log) <= 20
+
+
+def test_a_facts_file_holds_every_server(lab, openstack, facts_file):
+    stored = openstack('server domain-type --all-projects --facts', facts_file)
+    query = 'select uuid from nova_cell1.instances where deleted = 0'
+    assert set(stored.by('ID')) == {key for (key,) in lab.sql(query)}
