@@ -26,6 +26,9 @@ def read(keystone: Api, name: str | None) -> tuple[Project, ...]:
         try:
             return (keystone.get(f'/projects/{name}', _ProjectBody).project,)
         except ApiError as error:
+            if error.status == http.HTTPStatus.FORBIDDEN:
+                # Policy can allow the list and still refuse a single one.
+                return read(keystone, None)
             if error.status != http.HTTPStatus.NOT_FOUND:
                 raise
     return keystone.get('/projects', _Projects, params={'name': name}).projects

@@ -161,10 +161,12 @@ def _from_both_ends(
 
     ascending = pages('asc')
     first = next(ascending, [])
-    readers = [('asc', itertools.chain([first], ascending))]
+    readers: dict[str, Iterator[list[Json]]] = {
+        'asc': itertools.chain([first], ascending)
+    }
     if len(first) >= PAGE_SIZE:
-        readers.append(('desc', pages('desc')))
-    workers.map(lambda reader: read_on(*reader), readers)
+        readers['desc'] = pages('desc')
+    workers.map(lambda order: read_on(order, readers[order]), list(readers))
     return parts
 
 

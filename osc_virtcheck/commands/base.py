@@ -79,14 +79,15 @@ class Lister(Command, command.Lister):
         """Return what ``take_action`` owes cliff."""
         from osc_virtcheck.commands import text
 
-        if not (args.long or args.columns):
-            # cliff drops the others after it has sorted, perhaps by them.
-            args.columns = [
-                column.name for column in columns if not column.long
-            ]
+        names = [column.name for column in columns]
+        args.sort_columns = _spelled_as(names, args.sort_columns)
+        args.columns = _spelled_as(names, args.columns) or [
+            column.name for column in columns if args.long or not column.long
+        ]
+        # cliff sorts first, and then drops the columns that it does not show.
         needed = [column for column in columns if self.uses(args, column.name)]
-        if not any(_is_among(c.name, args.columns) for c in needed):
-            # Without a column to show, cliff's error names all there are.
+        if set(args.columns).isdisjoint(names):
+            # cliff's error then names the columns that there are.
             needed = list(columns)
         return [column.name for column in needed], [
             [text.cell(column.value(row), args.formatter) for column in needed]
@@ -98,7 +99,8 @@ class Lister(Command, command.Lister):
         """Whether the options show a long column, or sort by it."""
         if args.long and not args.columns:
             return True
-        return _is_among(column, [*args.columns, *args.sort_columns])
+        typed = [*args.columns, *args.sort_columns]
+        return column in _spelled_as([column], typed)
 
 
 class ShowOne(Command, command.ShowOne):
@@ -116,7 +118,11 @@ class ShowOne(Command, command.ShowOne):
         ]
 
 
-def _is_among(column: str, names: Iterable[str]) -> bool:
-    """Compare as cliff does, to which ``virt_type`` is ``Virt Type``."""
-    wanted = column.lower().replace(' ', '_')
-    return any(n.strip().lower().replace(' ', '_') == wanted for n in names)
+def _spelled_as(columns: Iterable[str], typed: Iterable[str]) -> list[str]:
+    """Take ``virt_type`` for ``Virt Type``, as only newer cliff does."""
+
+    def key(name: str) -> str:
+        return name.strip().lower().replace(' ', '_')
+
+    spellings = {key(column): column for column in columns}
+    return [spellings.get(key(name), name) for name in typed]

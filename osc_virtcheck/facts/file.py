@@ -19,7 +19,7 @@ VERSION = 1
 # The name that stands for the file shipped in the package.
 DEMO = 'demo'
 
-# Unpacked. A cloud of 12,000 hosts and 133,000 servers needs a quarter.
+# Unpacked. A cloud of 12,000 hosts and 133,000 servers needs a fifth.
 MAX_MIB = 512
 
 _GZIP_MAGIC = b'\x1f\x8b'

@@ -87,7 +87,7 @@ def test_a_bad_record_costs_only_itself(cloud, openstack):
     assert 'cannot be read' in openstack('hypervisor accel show cmp1').error()
 
 
-@pytest.mark.parametrize('pin', ['2.1', '2.88', '2.100'])
+@pytest.mark.parametrize('pin', ['2.1', '2.88', '2.96'])
 def test_a_pin_changes_no_request(cloud, openstack, pin):
     fleet(cloud, 1)
     assert openstack(f'--os-compute-api-version {pin} {LIST}').code == 0

@@ -106,7 +106,8 @@ def compare(
         ratio = seconds[case.command] / seconds[case.yardstick]
         kept &= ratio <= case.limit
         print(
-            f'{ratio:5.2f} (at most {case.limit})  {case.command} / {case.yardstick}'
+            f'{ratio:5.2f} (at most {case.limit})  '
+            f'{case.command} / {case.yardstick}'
         )
     return kept
 
