@@ -1,5 +1,7 @@
 """Logins that are not an admin's, and a cloud without Placement."""
 
+import pathlib
+
 import pytest
 
 from tests.result import pick
@@ -8,6 +10,12 @@ pytestmark = pytest.mark.lab
 
 READER = {'OS_CLOUD': 'devstack-reader'}
 TENANT = {'OS_CLOUD': 'devstack'}
+POLICIES = pathlib.Path(__file__).parents[2] / 'doc' / 'source' / 'policy'
+READ_ONLY_LINES = (
+    'hypervisor capacity --by zone',
+    'server domain-type --long --host compute-02 --project admin',
+    'server domain-type {server}',
+)
 
 
 @pytest.mark.parametrize('login', [READER, TENANT], ids=['reader', 'tenant'])
@@ -54,6 +62,31 @@ def test_a_tenant_has_only_the_console(openstack, proxy, member):
         'hinted',
     )
     assert (hinted.code, hinted.err) == (0, '')
+
+
+@pytest.fixture
+def auditor(admin, lab):
+    """The tenant's login, with the manual's role and policy overrides."""
+    identity = admin.identity
+    role = identity.create_role(name='virtcheck')
+    identity.assign_project_role_to_user(
+        identity.find_project('demo'), identity.find_user('demo'), role
+    )
+    # The lab's services share one directory, and reload a changed policy.
+    policy = lab.dir / 'etc' / 'policy.yaml'
+    policy.write_text(''.join(p.read_text() for p in POLICIES.iterdir()))
+    yield TENANT
+    policy.write_text('{}')
+    identity.delete_role(role)
+
+
+def test_the_manuals_overrides_are_enough(openstack, auditor):
+    stale = openstack('server domain-type stale-guest').json[0]['ID']
+    for line in READ_ONLY_LINES:
+        line = line.format(server=stale)
+        result = openstack(line, env=auditor)
+        assert result == openstack(line), line
+        assert result.json
 
 
 def assert_totals_alone(openstack, cause, env=None):

@@ -14,7 +14,8 @@ LISTED = """
 BOOKS = """
     select root.name, class.name, i.total, i.reserved, i.allocation_ratio,
         (select coalesce(sum(used), 0) from placement.allocations a
-         where a.resource_provider_id = p.id and a.resource_class_id = class.id)
+         where a.resource_provider_id = p.id
+         and a.resource_class_id = class.id)
     from placement.inventories i
     join placement.resource_providers p on p.id = i.resource_provider_id
     join placement.resource_providers root on root.id = p.root_provider_id

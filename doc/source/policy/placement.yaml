@@ -1,0 +1,6 @@
+"placement:allocation_candidates:list": "rule:admin_or_service_api or role:virtcheck"
+"placement:resource_providers:aggregates:list": "rule:admin_or_service_api or role:virtcheck"
+"placement:resource_providers:inventories:list": "rule:admin_or_service_api or role:virtcheck"
+"placement:resource_providers:list": "rule:admin_or_service_api or role:virtcheck"
+"placement:resource_providers:traits:list": "rule:admin_or_service_api or role:virtcheck"
+"placement:resource_providers:usages": "rule:admin_or_service_api or role:virtcheck"
