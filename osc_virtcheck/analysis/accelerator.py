@@ -9,11 +9,18 @@ nothing.
 
 import dataclasses
 import enum
+import functools
 
-from osc_virtcheck.analysis import architecture
+from osc_virtcheck.analysis import architecture, remedies
 from osc_virtcheck.analysis.verdict import Certainty, Outcome
-from osc_virtcheck.facts.base import Fact, Unknown, known
+from osc_virtcheck.facts.base import NOT_ASKED, Fact, Listing, Unknown, known
 from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.libvirt import Domain
+from osc_virtcheck.facts.probe import Probe
+
+KEEP_GUESTS_RUNNING = (
+    'Do not stop or hard reboot its guests: they would not start again.'
+)
 
 _QEMU_ONLY_TRAIT = 'COMPUTE_NET_VIF_MODEL_LAN9118'
 _QEMU_AND_KVM_TRAIT = 'COMPUTE_NET_VIF_MODEL_VIRTIO'
@@ -48,20 +55,75 @@ class Accelerator(enum.Enum):
     OTHER = 'other'
 
 
+_PROBE_TO = {
+    Accelerator.KVM: 'find guests that are still emulated',
+    Accelerator.TCG: 'see whether it can run KVM',
+    Accelerator.BROKEN: 'find why KVM is missing',
+    None: 'get a verdict',
+}
+
+
 @dataclasses.dataclass(frozen=True)
 class HostVerdict:
     host: Host
     accelerator: Accelerator | None
     certainty: Certainty
     evidence: tuple[str, ...]
-    next_steps: tuple[str, ...] = ()
+    # What to do to the host itself, before anything is done to a guest.
+    host_steps: tuple[str, ...] = ()
     virt_type: str | None = None
     kvm_usable: bool | None = None
     traits: frozenset[str] = frozenset()
+    probe: Fact[Probe] = NOT_ASKED
+    # A probe saw KVM usable, and the running service's traits say so too.
+    ready_for_hard_reboots: bool = False
+
+    @functools.cached_property
+    def architecture(self) -> str | None:
+        probe = known(self.probe)
+        seen = architecture.of_probe(probe) if probe else None
+        return seen or architecture.of_host(self.host, self.traits)
 
     @property
-    def architecture(self) -> str | None:
-        return architecture.of_host(self.host, self.traits)
+    def _domains(self) -> Listing[Domain] | None:
+        probe = known(self.probe)
+        return known(probe.domains) if probe else None
+
+    @functools.cached_property
+    def domains_by_uuid(self) -> dict[str, Domain]:
+        return {d.uuid: d for d in (self._domains or Listing()).items}
+
+    @property
+    def emulated_domains(self) -> list[Domain]:
+        """Nova's active guests of type qemu, among those that were read."""
+        return [
+            domain
+            for domain in self.domains_by_uuid.values()
+            if domain.made_by_nova and domain.is_active
+            if domain.type == 'qemu'
+        ]
+
+    @property
+    def emulated_guests(self) -> int | None:
+        """How many those are, if every domain was read."""
+        if self._domains is None or self._domains.gaps:
+            return None
+        return len(self.emulated_domains)
+
+    def is_foreign(self, domain: Domain) -> bool:
+        return architecture.of_domain(domain) not in (None, self.architecture)
+
+    @property
+    def next_steps(self) -> tuple[str, ...]:
+        """The host's steps or, once it needs none, the hard reboots."""
+        stale = [d for d in self.emulated_domains if not self.is_foreign(d)]
+        if not (stale and self.ready_for_hard_reboots):
+            return self.host_steps
+        return (
+            'Hard reboot each stale guest. It '
+            f'{remedies.HARD_REBOOT_DOWNTIME}.',
+            *(remedies.hard_reboot(domain.uuid) for domain in stale),
+        )
 
     @property
     def host_cpu(self) -> str | None:
@@ -86,6 +148,8 @@ class HostVerdict:
     def outcome(self) -> Outcome:
         if self.accelerator in (Accelerator.TCG, Accelerator.BROKEN):
             return Outcome.FOUND
+        if self.emulated_domains:
+            return Outcome.FOUND
         return Outcome.CLEAR if self.accelerator else Outcome.UNSETTLED
 
 
@@ -97,8 +161,15 @@ def judge(host: Host, traits: Fact[frozenset[str]]) -> HostVerdict:
     evidence = verdict.evidence
     if verdict.accelerator and not host.is_up:
         evidence += ('The host is down, so this is what it last reported.',)
+    purpose = _PROBE_TO[verdict.accelerator]
     return dataclasses.replace(
-        verdict, evidence=evidence, traits=known(traits) or frozenset()
+        verdict,
+        evidence=evidence,
+        host_steps=(
+            *verdict.host_steps,
+            f'Probe it to {purpose}: {remedies.show_host(host)}',
+        ),
+        traits=known(traits) or frozenset(),
     )
 
 
@@ -130,14 +201,6 @@ def _by_traits(host: Host, traits: Fact[frozenset[str]]) -> HostVerdict:
             Accelerator.TCG,
             Certainty.INFERRED,
             (f'It has the trait {_QEMU_ONLY_TRAIT}, so virt_type is qemu.',),
-            (
-                "Check that it can run KVM: 'virt-host-validate qemu' on the "
-                'host.',
-                "If it can, set '[libvirt] virt_type = kvm' and restart "
-                'nova-compute.',
-                'Run this command again. Guests that are running stay '
-                'emulated.',
-            ),
             virt_type='qemu',
         )
     if _QEMU_AND_KVM_TRAIT not in traits:
@@ -170,12 +233,7 @@ def _by_traits(host: Host, traits: Fact[frozenset[str]]) -> HostVerdict:
             'It has no storage bus traits, so libvirt offered no KVM when '
             'nova-compute started.',
         ),
-        (
-            'Do not stop or hard reboot its guests: they would not start '
-            'again.',
-            "Find why KVM is missing: 'virt-host-validate qemu' on the host.",
-            'Mend that, restart nova-compute and run this command again.',
-        ),
+        (KEEP_GUESTS_RUNNING,),
         virt_type='kvm',
         kvm_usable=False,
     )

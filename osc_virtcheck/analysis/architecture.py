@@ -2,7 +2,10 @@
 
 from collections.abc import Collection
 
+from osc_virtcheck.facts.base import known
 from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.libvirt import Domain
+from osc_virtcheck.facts.probe import Probe
 from osc_virtcheck.facts.reader import Microversion
 from osc_virtcheck.facts.servers import BootImage
 
@@ -38,6 +41,15 @@ def of_host(host: Host, traits: Collection[str]) -> str | None:
     if len(native) == 1:
         return canonical(native[0].removeprefix(_NATIVE_TRAIT))
     return None
+
+
+def of_probe(probe: Probe) -> str | None:
+    seen = known(probe.capabilities) or known(probe.machine)
+    return canonical(seen.architecture) if seen else None
+
+
+def of_domain(domain: Domain) -> str | None:
+    return canonical(domain.architecture) if domain.architecture else None
 
 
 def of_image(image: BootImage) -> str | None:

@@ -9,7 +9,7 @@ import dataclasses
 import enum
 import shlex
 
-from osc_virtcheck.analysis import architecture
+from osc_virtcheck.analysis import architecture, remedies
 from osc_virtcheck.analysis.accelerator import Accelerator, HostVerdict
 from osc_virtcheck.analysis.verdict import Certainty, Outcome
 from osc_virtcheck.facts.base import Fact, Unknown, known
@@ -122,9 +122,8 @@ def _on_qemu(
             (),
             Cause.FOREIGN_ARCHITECTURE,
             after_hard_reboot=QEMU,
-            next_step=(
-                f'Unless emulation is meant, use an image for '
-                f'{host.architecture} or a host for {guest_architecture}.'
+            next_step=remedies.go_native(
+                host.architecture, guest_architecture
             ),
         )
     elif host.accelerator is Accelerator.TCG:
@@ -199,6 +198,7 @@ def _on_kvm(server: Server, *, native: bool) -> GuestVerdict:
         Certainty.INFERRED,
         (configured, caveat),
         after_hard_reboot=KVM,
+        next_step=None if server.is_stopped else _probe_it(server),
     )
 
 
@@ -218,8 +218,14 @@ def _on_broken(
 
 
 def _see(host: HostVerdict) -> str:
-    name = shlex.quote(host.host.hypervisor_hostname)
-    return f'openstack hypervisor accel show {name}'
+    return remedies.show_host(host.host, known(host.probe))
+
+
+def _probe_it(server: Server) -> str:
+    return (
+        'Confirm it with a probe: openstack server domain-type '
+        f'{shlex.quote(server.id)} --probe ssh'
+    )
 
 
 def _with_console(
@@ -247,8 +253,7 @@ def _with_console(
         return dataclasses.replace(
             verdict,
             cause=Cause.STALE,
-            next_step=verdict.next_step
-            or f"Confirm it with 'virsh dumpxml {server.id}' on its host.",
+            next_step=verdict.next_step or _probe_it(server),
         )
     return verdict
 

@@ -9,8 +9,14 @@ import msgspec
 from osc_virtcheck.cloud.failures import ApiError, attempt, malformed
 from osc_virtcheck.cloud.http import Api
 from osc_virtcheck.cloud.nova import Nova
-from osc_virtcheck.facts.base import NOT_ASKED, Fact, Failure, NotCollected
-from osc_virtcheck.facts.servers import BootImage, Server
+from osc_virtcheck.facts.base import (
+    NOT_ASKED,
+    Fact,
+    Failure,
+    NotCollected,
+    Unknown,
+)
+from osc_virtcheck.facts.servers import BootImage, DiskFormat, Server
 from osc_virtcheck.workers import Workers
 
 # Anyone can put anything in an image's properties, passwords too. Only
@@ -93,7 +99,24 @@ class Images:
                 found[server.id] = by_image[server.image_id]
         return [found.get(server.id, server.boot_image) for server in servers]
 
+    def disk_formats(self, image_ids: Sequence[str]) -> list[Fact[DiskFormat]]:
+        return self._workers.map(self._format, image_ids, 'Reading images')
+
+    def _format(self, image_id: str) -> Fact[DiskFormat]:
+        image = self._record(image_id)
+        if isinstance(image, Unknown):
+            return image
+        if isinstance(name := image.get('disk_format'), str):
+            return DiskFormat(name)
+        return NotCollected('Glance gives its image no disk format')
+
     def _of_image(self, image_id: str) -> Fact[BootImage]:
+        image = self._record(image_id)
+        if isinstance(image, Unknown):
+            return image
+        return boot_image('glance', image)
+
+    def _record(self, image_id: str) -> Fact[dict[str, object]]:
         try:
             image = self._glance.get(f'/images/{image_id}', dict[str, object])
         except ApiError as error:
@@ -102,7 +125,7 @@ class Images:
             return Failure(str(error))
         if image.get('id') != image_id:
             return Failure(str(malformed('Glance', 'it is not the image')))
-        return boot_image('glance', image)
+        return image
 
     def _of_root_volume(self, server: Server) -> Fact[BootImage]:
         volume_id = self._root_volume_id(server)

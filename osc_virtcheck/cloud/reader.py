@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from openstack.connection import Connection
 
@@ -13,15 +13,31 @@ from osc_virtcheck.cloud.images import Images
 from osc_virtcheck.cloud.nova import Nova
 from osc_virtcheck.cloud.placement import Placement
 from osc_virtcheck.facts import selection
-from osc_virtcheck.facts.base import Fact, Listing, Unknown, known, require
+from osc_virtcheck.facts.base import (
+    NOT_ASKED,
+    Fact,
+    Listing,
+    Unknown,
+    known,
+    require,
+)
 from osc_virtcheck.facts.hosts import Aggregate, Host, Service
+from osc_virtcheck.facts.probe import Probe
 from osc_virtcheck.facts.providers import Detail, Provider, SharingProvider
 from osc_virtcheck.facts.reader import Cloud, ServerQuery
-from osc_virtcheck.facts.servers import BootImage, ConsoleHint, Project, Server
+from osc_virtcheck.facts.servers import (
+    BootImage,
+    ConsoleHint,
+    DiskFormat,
+    Project,
+    Server,
+)
 from osc_virtcheck.workers import Workers
 
 # Up to this many hosts are looked up by name, and more in the whole list.
 _FEW_NAMES = 20
+
+Prober = Callable[[Sequence[Host]], Mapping[str, Fact[Probe]]]
 
 
 class CloudReader:
@@ -33,6 +49,7 @@ class CloudReader:
         own_project: Project | None,
         workers: Workers,
         timeout_s: float,
+        prober: Prober | None = None,
     ) -> None:
         def api(name: str, service: str) -> Api:
             return Api(name, lambda: getattr(connection, service), timeout_s)
@@ -48,6 +65,8 @@ class CloudReader:
             api('Cinder', 'block_storage'),
             workers,
         )
+        self._prober = prober
+        self._probes: dict[str, Fact[Probe]] = {}
         self._all_hosts: Fact[Listing[Host]] | None = None
         self._look_up = functools.cache(
             functools.partial(hosts.look_up, self._nova)
@@ -141,3 +160,17 @@ class CloudReader:
         self, servers: Sequence[Server]
     ) -> Sequence[Fact[ConsoleHint]]:
         return console.read(self._nova, self._workers, servers)
+
+    def disk_formats(
+        self, image_ids: Sequence[str]
+    ) -> Sequence[Fact[DiskFormat]]:
+        return self._images.disk_formats(image_ids)
+
+    def has_probes(self) -> bool:
+        return self._prober is not None
+
+    def probes(self, hosts: Sequence[Host]) -> Mapping[str, Fact[Probe]]:
+        new = [host for host in hosts if host.id not in self._probes]
+        if self._prober and new:
+            self._probes.update(self._prober(new))
+        return {h.id: self._probes.get(h.id, NOT_ASKED) for h in hosts}

@@ -2,6 +2,9 @@
 
 from osc_virtcheck.facts.base import Record
 
+# Of the machine that a local probe looks at, which no cloud has named.
+LOCAL_ID = 'local'
+
 
 class Cpu(Record, frozen=True):
     """The host's own CPU, with libvirt's names for its features."""
@@ -34,6 +37,10 @@ class Host(Record, frozen=True):
     memory_mib: int | None = None
     disk_gib: int | None = None
     disk_available_gib: int | None = None
+
+    @property
+    def is_local(self) -> bool:
+        return self.id == LOCAL_ID
 
     @property
     def is_up(self) -> bool:

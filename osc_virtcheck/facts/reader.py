@@ -5,8 +5,15 @@ from typing import Protocol
 
 from osc_virtcheck.facts.base import Fact, Listing, NotCollected, Record
 from osc_virtcheck.facts.hosts import Aggregate, Host, Service
+from osc_virtcheck.facts.probe import Probe
 from osc_virtcheck.facts.providers import Detail, Provider, SharingProvider
-from osc_virtcheck.facts.servers import BootImage, ConsoleHint, Project, Server
+from osc_virtcheck.facts.servers import (
+    BootImage,
+    ConsoleHint,
+    DiskFormat,
+    Project,
+    Server,
+)
 
 Microversion = tuple[int, int]
 
@@ -70,3 +77,14 @@ class Reader(Protocol):
         self, servers: Sequence[Server]
     ) -> Sequence[Fact[ConsoleHint]]:
         """Return what the console log of each server says, in order."""
+
+    def disk_formats(
+        self, image_ids: Sequence[str]
+    ) -> Sequence[Fact[DiskFormat]]:
+        """Return the disk format of each image, in order."""
+
+    def has_probes(self) -> bool:
+        """Whether the hosts can be probed, or were when facts were saved."""
+
+    def probes(self, hosts: Sequence[Host]) -> Mapping[str, Fact[Probe]]:
+        """Return the probe of each host, by its ID."""

@@ -38,6 +38,12 @@ class BootImage(Record, frozen=True, tag='boot-image'):
     properties: dict[str, str] = {}
 
 
+class DiskFormat(Record, frozen=True, tag='disk-format'):
+    """How Glance stores an image: raw, qcow2 and so on."""
+
+    name: str
+
+
 class ConsoleHint(Record, frozen=True, tag='console-hint'):
     """What the guest's kernel said that it runs on, when it last booted."""
 

@@ -15,9 +15,16 @@ from osc_virtcheck.facts.base import (
     Unknown,
 )
 from osc_virtcheck.facts.hosts import Aggregate, Host, Service
+from osc_virtcheck.facts.probe import Probe
 from osc_virtcheck.facts.providers import Detail, Provider, SharingProvider
 from osc_virtcheck.facts.reader import NO_PROVIDER, Cloud, ServerQuery
-from osc_virtcheck.facts.servers import BootImage, ConsoleHint, Project, Server
+from osc_virtcheck.facts.servers import (
+    BootImage,
+    ConsoleHint,
+    DiskFormat,
+    Project,
+    Server,
+)
 
 
 class Snapshot(Record, frozen=True):
@@ -38,6 +45,10 @@ class Snapshot(Record, frozen=True):
     sharing_providers: Fact[tuple[SharingProvider, ...]]
     projects: Fact[tuple[Project, ...]]
     servers: Fact[Listing[Server]]
+    # By host ID. Empty unless the hosts were probed.
+    probes: dict[str, Fact[Probe]] = {}
+    # By image ID, for the servers of hosts that keep disks in Ceph.
+    disk_formats: dict[str, Fact[DiskFormat]] = {}
 
 
 _NO_CONSOLE = Failure(
@@ -104,3 +115,16 @@ class SnapshotReader:
             _NO_CONSOLE if server.console == NOT_ASKED else server.console
             for server in servers
         ]
+
+    def disk_formats(
+        self, image_ids: Sequence[str]
+    ) -> Sequence[Fact[DiskFormat]]:
+        stored = self._snapshot.disk_formats
+        return [stored.get(image_id, NOT_ASKED) for image_id in image_ids]
+
+    def has_probes(self) -> bool:
+        return bool(self._snapshot.probes)
+
+    def probes(self, hosts: Sequence[Host]) -> Mapping[str, Fact[Probe]]:
+        stored = self._snapshot.probes
+        return {host.id: stored.get(host.id, NOT_ASKED) for host in hosts}

@@ -18,6 +18,7 @@ from osc_virtcheck.facts.base import (
     require,
 )
 from osc_virtcheck.facts.hosts import Aggregate, Host
+from osc_virtcheck.facts.probe import Probe
 from osc_virtcheck.facts.providers import (
     Detail,
     Provider,
@@ -30,7 +31,7 @@ from osc_virtcheck.facts.selection import (
     HostSelector,
     ServerSelector,
 )
-from osc_virtcheck.facts.servers import Server
+from osc_virtcheck.facts.servers import DiskFormat, Server
 
 _T = TypeVar('_T')
 
@@ -50,6 +51,8 @@ class Source:
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
         self.gaps: list[Gap] = []
+        # Failures that are told, but leave the answer complete.
+        self.expected_gaps: list[Gap] = []
 
     def noted(self, fact: Fact[_T], subject: str) -> Fact[_T]:
         """Return a fact, after recording a gap if it is a failure."""
@@ -257,6 +260,37 @@ class Source:
             msgspec.structs.replace(s, console=self.noted(hint, s.label))
             for s, hint in zip(servers, hints, strict=True)
         ]
+
+    def disk_formats(
+        self, image_ids: Sequence[str]
+    ) -> dict[str, Fact[DiskFormat]]:
+        formats = self.reader.disk_formats(image_ids)
+        return {
+            image_id: self.noted(found, f'Image {image_id}')
+            for image_id, found in zip(image_ids, formats, strict=True)
+        }
+
+    def probes(self, hosts: Sequence[Host]) -> Mapping[str, Fact[Probe]]:
+        """Return each host's probe by host ID; not collected without one."""
+        probes = self.reader.probes(hosts)
+        for host in hosts:
+            self.note_probed(host, probes[host.id])
+        return probes
+
+    def note_probed(self, host: Host, *parts: object) -> None:
+        """Record those parts of a probe that are failures.
+
+        It is no news that a host which Nova reports down does not answer.
+        """
+        for part in parts:
+            if not isinstance(part, Failure):
+                continue
+            name = host.hypervisor_hostname
+            if host.is_up:
+                self.gaps.append(Gap(name, part.reason))
+            else:
+                reason = f'down in Nova, and not probed: {part.reason}'
+                self.expected_gaps.append(Gap(name, reason))
 
 
 def _tree(providers: Sequence[Provider], detail: Detail) -> Fact[Tree]:

@@ -4,22 +4,49 @@ from collections.abc import Sequence
 
 import msgspec
 
-from osc_virtcheck.analysis import accelerator, domain_type
+from osc_virtcheck.analysis import (
+    accelerator,
+    domain_type,
+    live_domain,
+    observation,
+)
 from osc_virtcheck.analysis.accelerator import HostVerdict
 from osc_virtcheck.analysis.domain_type import GuestVerdict
 from osc_virtcheck.facts import selection
-from osc_virtcheck.facts.base import NOT_ASKED, Fact, Gap
+from osc_virtcheck.facts.base import NOT_ASKED, Fact, Failure, Gap, known
 from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.probe import Probe
 from osc_virtcheck.facts.servers import Server
 from osc_virtcheck.facts.source import HIDDEN_HOST, Source
 
 
 def of_hosts(source: Source, hosts: Sequence[Host]) -> list[HostVerdict]:
+    """Return verdicts, which are observed if the source has probes."""
+    verdicts = judge_hosts(source, hosts)
+    for verdict in verdicts:
+        if probe := known(verdict.probe):
+            note_libvirt(source, verdict.host, probe)
+    return verdicts
+
+
+def judge_hosts(source: Source, hosts: Sequence[Host]) -> list[HostVerdict]:
+    """Like ``of_hosts``, for a caller that reports libvirt's faults itself."""
     traits = source.traits([host for host in hosts if host.is_qemu])
+    probes = source.probes(hosts)
     return [
-        accelerator.judge(host, traits.get(host.id, NOT_ASKED))
+        observation.observe(
+            accelerator.judge(host, traits.get(host.id, NOT_ASKED)),
+            probes[host.id],
+        )
         for host in hosts
     ]
+
+
+def note_libvirt(source: Source, host: Host, probe: Probe) -> None:
+    """Record what a probe failed to learn from libvirt."""
+    domains = known(probe.domains)
+    unread = [Failure(gap.reason) for gap in (domains.gaps if domains else ())]
+    source.note_probed(host, probe.capabilities, probe.domains, *unread)
 
 
 def of_servers(
@@ -38,14 +65,16 @@ def of_servers(
         ]
 
     newest = source.cloud().newest_compute_microversion
+
+    def judge(server: Server) -> GuestVerdict:
+        host = hosts[server.id]
+        if not isinstance(host, Host):
+            return domain_type.judge(server, host, newest)
+        inferred = domain_type.judge(server, verdicts[host.id], newest)
+        return live_domain.observe(inferred, verdicts[host.id])
+
     return [
-        domain_type.judge(
-            server,
-            verdicts[host.id]
-            if isinstance(host := hosts[server.id], Host)
-            else host,
-            newest,
-        )
+        judge(server)
         for server in with_evidence(
             source, servers, hosts, console_log=console_log
         )
