@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from osc_virtcheck.commands import base, options
+from osc_virtcheck.commands import base, options, probing
 from osc_virtcheck.commands.base import Column
 
 if TYPE_CHECKING:
@@ -14,27 +14,22 @@ if TYPE_CHECKING:
 
 ACCELERATORS = ('kvm', 'tcg', 'broken', 'bare-metal', 'other', 'unknown')
 
-_FINDING = 'a host emulates its guests or its KVM is broken'
+_FINDING = 'a host emulates guests or its KVM is broken'
 
-# Only a look at the host itself can fill these.
-_PROBE_FIELDS = (
-    'cpu_virtualization',
-    'kvm_module',
-    'dev_kvm',
-    'kernel_version',
-    'cpu_mode',
-    'cpu_models',
-    'nesting_enabled',
-    'host_is_vm',
-    'emulated_guests',
-)
+
+def _of_nova(name: str) -> Column[HostVerdict]:
+    """Return a field that a machine outside any cloud does not have."""
+    return Column(
+        name, lambda v: None if v.host.is_local else getattr(v.host, name)
+    )
+
 
 FIELDS: tuple[Column[HostVerdict], ...] = (
-    Column('id', lambda v: v.host.id),
+    _of_nova('id'),
     Column('hypervisor_hostname', lambda v: v.host.hypervisor_hostname),
-    Column('service_host', lambda v: v.host.service_host),
-    Column('state', lambda v: v.host.state),
-    Column('status', lambda v: v.host.status),
+    _of_nova('service_host'),
+    _of_nova('state'),
+    _of_nova('status'),
     Column('hypervisor_type', lambda v: v.host.hypervisor_type),
     Column('hypervisor_version', lambda v: v.hypervisor_version),
     Column('architecture', lambda v: v.architecture),
@@ -45,8 +40,23 @@ FIELDS: tuple[Column[HostVerdict], ...] = (
     Column('certainty', lambda v: v.certainty),
     Column('evidence', lambda v: v.evidence),
     Column('next_steps', lambda v: v.next_steps),
-    *(Column(name, lambda v: None) for name in _PROBE_FIELDS),
 )
+
+
+def _probe_fields(verdict: HostVerdict) -> list[Column[HostVerdict]]:
+    import dataclasses
+
+    from osc_virtcheck.analysis import host_details
+    from osc_virtcheck.facts.base import known
+
+    def constant(name: str, value: object) -> Column[HostVerdict]:
+        return Column(name, lambda v: value)
+
+    details = dataclasses.asdict(host_details.of(known(verdict.probe)))
+    return [
+        *(constant(name, value) for name, value in details.items()),
+        Column('emulated_guests', lambda v: v.emulated_guests),
+    ]
 
 
 def _columns(zones: Mapping[str, str]) -> tuple[Column[HostVerdict], ...]:
@@ -56,7 +66,7 @@ def _columns(zones: Mapping[str, str]) -> tuple[Column[HostVerdict], ...]:
         Column('Status', lambda v: v.host.status),
         Column('Accelerator', lambda v: v.accelerator),
         Column('Certainty', lambda v: v.certainty),
-        Column('Emulated Guests', lambda v: None),
+        Column('Emulated Guests', lambda v: v.emulated_guests),
         Column('ID', lambda v: v.host.id, long=True),
         Column('Host', lambda v: v.host.service_host, long=True),
         Column('Zone', lambda v: zones.get(v.host.service_host), long=True),
@@ -77,27 +87,44 @@ class ShowAccel(base.ShowOne):
         parser.add_argument(
             'hypervisor',
             metavar='<hypervisor>',
+            nargs='?',
             type=options.name,
-            help=f'Hypervisor to show ({options.HYPERVISOR_FORMS})',
+            help=(
+                f'Hypervisor to show ({options.HYPERVISOR_FORMS}); required, '
+                'except with --probe local'
+            ),
         )
         options.add_host_filters(parser)
+        probing.add_options(parser, local=True)
         options.add_check(parser, _FINDING)
+
+    def misuse(self, args: argparse.Namespace) -> str | None:
+        if args.hypervisor is None and args.probe != 'local':
+            return 'the following arguments are required: <hypervisor>'
+        return probing.misuse(args, names_hosts=bool(args.hypervisor))
 
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[Any]]:
+        from osc_virtcheck.analysis import service
         from osc_virtcheck.facts import selection
+        from osc_virtcheck.facts.base import known
+        from osc_virtcheck.facts.hosts import LOCAL_ID
         from osc_virtcheck.queries import accelerators
 
         source = self.session.source
-        name = parsed_args.hypervisor
+        name = parsed_args.hypervisor or LOCAL_ID
         hosts = source.hosts(options.host_selector(parsed_args, name))
         (verdict,) = accelerators.of_hosts(
             source, [selection.only_host(hosts, name)]
         )
+        probe = known(verdict.probe)
+        if probe and not service.is_absent(probe):
+            source.note_probed(verdict.host, probe.machine, probe.config)
         if parsed_args.check:
             self.session.conclude([verdict.outcome])
-        return self.fields(parsed_args, FIELDS, verdict)
+        fields = (*FIELDS, *_probe_fields(verdict))
+        return self.fields(parsed_args, fields, verdict)
 
 
 class ListAccel(base.Lister):
@@ -117,6 +144,7 @@ class ListAccel(base.Lister):
             ),
         )
         options.add_host_filters(parser)
+        probing.add_options(parser)
         options.add_check(parser, _FINDING)
 
     def take_action(

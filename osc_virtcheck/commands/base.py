@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from osc_lib import exceptions
 from osc_lib.command import command
 
-from osc_virtcheck.commands import options
+from osc_virtcheck.commands import options, probing
 
 if TYPE_CHECKING:
     from osc_virtcheck.commands.session import Session
@@ -39,17 +39,24 @@ class Command(command.Command):
         parser = super().get_parser(prog_name)
         self.add_options(parser)
         options.add_source(parser)
+        self._parser = parser
         return parser
 
     @abc.abstractmethod
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         """Add the command's own arguments."""
 
+    def misuse(self, args: argparse.Namespace) -> str | None:
+        """Return what is wrong with options that each parse on their own."""
+        return probing.misuse(args)
+
     def run(self, parsed_args: argparse.Namespace) -> int:
         from osc_virtcheck.commands import text
         from osc_virtcheck.commands.session import Session
         from osc_virtcheck.facts.base import CannotAnswer
 
+        if problem := self.misuse(parsed_args):
+            self._parser.error(text.printable(problem))
         self.session = Session(self, parsed_args)
         try:
             super().run(parsed_args)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from osc_virtcheck.commands import base, options
+from osc_virtcheck.commands import base, options, probing
 from osc_virtcheck.commands.base import Column
 
 if TYPE_CHECKING:
@@ -78,6 +78,7 @@ class ListDomainType(base.Lister):
                 'this is the only evidence that needs no admin role'
             ),
         )
+        probing.add_options(parser)
         options.add_check(parser, 'a server is emulated')
         parser.add_argument(
             '--accept-inferred',
@@ -145,6 +146,6 @@ class ListDomainType(base.Lister):
         if inferred and not accept_inferred:
             self.session.remark(
                 f'{wording.count(inferred, "server")}: kvm is only inferred, '
-                'as no API can see a stale guest; --accept-inferred lets that '
-                'pass'
+                'as no API can see a stale guest; --probe settles that, and '
+                '--accept-inferred lets it pass'
             )

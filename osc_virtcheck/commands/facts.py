@@ -2,7 +2,7 @@
 
 import argparse
 
-from osc_virtcheck.commands import base, options
+from osc_virtcheck.commands import base, options, probing
 
 
 class SaveFacts(base.Command):
@@ -27,6 +27,7 @@ class SaveFacts(base.Command):
                 'server, but not the log'
             ),
         )
+        probing.add_options(parser)
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from osc_virtcheck.commands import atomic

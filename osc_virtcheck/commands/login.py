@@ -5,7 +5,7 @@ import logging
 from osc_lib.command import command
 
 from osc_virtcheck.cloud.failures import ApiError, Retrier
-from osc_virtcheck.cloud.reader import CloudReader
+from osc_virtcheck.cloud.reader import CloudReader, Prober
 from osc_virtcheck.facts.base import CannotAnswer
 from osc_virtcheck.facts.servers import Project
 from osc_virtcheck.workers import Workers
@@ -20,7 +20,10 @@ _NOISY_LOGGERS = (
 
 
 def connect(
-    owner: command.Command, workers: Workers, timeout_s: float
+    owner: command.Command,
+    workers: Workers,
+    timeout_s: float,
+    prober: Prober | None = None,
 ) -> CloudReader:
     app = owner.app
     if not app.options.debug:
@@ -43,5 +46,5 @@ def connect(
     if access and access.project_id:
         project = Project(access.project_id, access.project_name or '')
     return CloudReader(
-        app.client_manager.sdk_connection, project, workers, timeout_s
+        app.client_manager.sdk_connection, project, workers, timeout_s, prober
     )

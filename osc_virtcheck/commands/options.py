@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 DEFAULT_TIMEOUT_S = 90
 DEFAULT_PARALLEL = 8
+# A probe waits on one host, not on an API that all of them share.
+PROBE_TIMEOUT_S = 30
+PROBE_PARALLEL = 32
 _MAX_TIMEOUT_S = 86400
 _MAX_PARALLEL = 256
 
@@ -70,9 +73,10 @@ def add_source(parser: argparse.ArgumentParser) -> None:
         '--timeout',
         metavar='<seconds>',
         type=_seconds,
-        default=env('timeout') or DEFAULT_TIMEOUT_S,
+        default=env('timeout'),
         help=(
-            f'How long to wait for each answer (default: {DEFAULT_TIMEOUT_S}) '
+            f'How long to wait for each answer (default: {DEFAULT_TIMEOUT_S} '
+            f'for an API, {PROBE_TIMEOUT_S} for a probe) '
             '(Env: VIRTCHECK_TIMEOUT)'
         ),
     )
@@ -82,8 +86,8 @@ def add_source(parser: argparse.ArgumentParser) -> None:
         type=_thread_count,
         default=env('parallel'),
         help=(
-            f'How many requests to send at once (default: {DEFAULT_PARALLEL}) '
-            '(Env: VIRTCHECK_PARALLEL)'
+            f'How many to run at once (default: {DEFAULT_PARALLEL} API '
+            f'requests, {PROBE_PARALLEL} probes) (Env: VIRTCHECK_PARALLEL)'
         ),
     )
 

@@ -9,15 +9,17 @@ from collections.abc import Iterable
 
 from osc_lib.command import command
 
-from osc_virtcheck import wording
+from osc_virtcheck import probe, wording
 from osc_virtcheck.analysis.verdict import Outcome
-from osc_virtcheck.commands import login, options, text
+from osc_virtcheck.cloud.reader import Prober
+from osc_virtcheck.commands import login, options, probing, text
 from osc_virtcheck.facts import file, selection
-from osc_virtcheck.facts.base import Gap
+from osc_virtcheck.facts.base import Gap, require
 from osc_virtcheck.facts.hosts import Host
 from osc_virtcheck.facts.selection import HostSelector
 from osc_virtcheck.facts.snapshot import Snapshot, SnapshotReader
 from osc_virtcheck.facts.source import Source
+from osc_virtcheck.queries.snapshot import of_machine
 from osc_virtcheck.workers import Workers
 
 LOG = logging.getLogger(__name__)
@@ -37,6 +39,10 @@ class Session:
 
     @functools.cached_property
     def _snapshot(self) -> Snapshot | None:
+        settings = probing.settings(self._args)
+        if settings and settings.transport == 'local':
+            found = require(probe.probe_local(settings), 'this machine')
+            return of_machine(found, _now())
         if self._args.facts is None:
             return None
         snapshot = file.load(self._args.facts)
@@ -56,16 +62,26 @@ class Session:
                 SnapshotReader(self._snapshot)
                 if self._snapshot
                 else login.connect(
-                    self._owner, self._workers(), self._args.timeout
+                    self._owner,
+                    self._workers(options.DEFAULT_PARALLEL),
+                    self._args.timeout or options.DEFAULT_TIMEOUT_S,
+                    self._prober(),
                 )
             )
         return self._source
 
-    def _workers(self) -> Workers:
+    def _prober(self) -> Prober | None:
+        settings = probing.settings(self._args)
+        if settings is None:
+            return None
+        workers = self._workers(options.PROBE_PARALLEL)
+        return lambda hosts: probe.probe_hosts(hosts, settings, workers)
+
+    def _workers(self, default_count: int) -> Workers:
         app = self._owner.app
         show_progress = app.stderr.isatty() and app.options.verbose_level == 1
         return Workers(
-            self._args.parallel or options.DEFAULT_PARALLEL,
+            self._args.parallel or default_count,
             app.stderr if show_progress else None,
         )
 
@@ -96,9 +112,10 @@ class Session:
         """Say what is missing from the answer, and return the exit code."""
         self._owner.app.stdout.flush()
         gaps = self._source.gaps if self._source else []
+        expected = self._source.expected_gaps if self._source else []
         if gaps:
             self.conclude([Outcome.UNSETTLED])
-        for line in (*self._remarks, *_grouped(gaps)):
+        for line in (*self._remarks, *_grouped(gaps + expected)):
             LOG.warning('%s', text.printable(line))
         return EXIT_CODES[self._outcome]
 

@@ -1,17 +1,29 @@
 """What must a facts file hold, for every command to answer from it?"""
 
 import datetime
+from collections.abc import Sequence
 
 import msgspec
 
+from osc_virtcheck.analysis.audit import storage
 from osc_virtcheck.facts import file
-from osc_virtcheck.facts.base import Fact, Listing, Unknown, known, require
+from osc_virtcheck.facts.base import (
+    NOT_ASKED,
+    Fact,
+    Listing,
+    NotCollected,
+    Unknown,
+    known,
+    require,
+)
+from osc_virtcheck.facts.hosts import LOCAL_ID, Host
+from osc_virtcheck.facts.probe import Probe
 from osc_virtcheck.facts.providers import Detail, Provider
-from osc_virtcheck.facts.reader import ServerQuery
+from osc_virtcheck.facts.reader import Cloud, ServerQuery
 from osc_virtcheck.facts.servers import Server
 from osc_virtcheck.facts.snapshot import Snapshot
 from osc_virtcheck.facts.source import HIDDEN_HOST, Source
-from osc_virtcheck.queries import accelerators
+from osc_virtcheck.queries import accelerators, audit
 
 
 def take(
@@ -21,7 +33,9 @@ def take(
     reader = source.reader
     hosts = require(reader.hosts(()), 'the hypervisors')
     source.gaps += hosts.gaps
-    return Snapshot(
+    # Settings that can reach no host should fail before the long reads.
+    probes = _probes(source, hosts.items)
+    snapshot = Snapshot(
         format=file.FORMAT,
         version=file.VERSION,
         saved_at=saved_at,
@@ -33,7 +47,62 @@ def take(
         sharing_providers=source.sharing_providers(),
         projects=source.noted(reader.projects(None), 'Projects'),
         servers=_servers(source, console_log=console_log),
+        probes=probes,
     )
+    on_ceph = {
+        host.service_host
+        for host in hosts.items
+        if storage.uses_ceph(probes.get(host.id, NOT_ASKED))
+    }
+    servers = (known(snapshot.servers) or Listing()).items
+    formats = audit.disk_formats(
+        source, [s for s in servers if s.service_host in on_ceph]
+    )
+    return msgspec.structs.replace(snapshot, disk_formats=formats)
+
+
+def of_machine(probe: Probe, saved_at: datetime.datetime) -> Snapshot:
+    """Return the facts of one machine that belongs to no cloud."""
+    machine = require(probe.machine, 'this machine')
+    daemon, capabilities = known(probe.daemon), known(probe.capabilities)
+    version = daemon.qemu_version if daemon else None
+    host = Host(
+        LOCAL_ID,
+        machine.hostname,
+        machine.hostname,
+        'up',
+        'enabled',
+        hypervisor_type='QEMU',
+        hypervisor_version=version
+        and version[0] * 10**6 + version[1] * 1000 + version[2],
+        cpu=capabilities.cpu if capabilities else None,
+    )
+    no_cloud = NotCollected('a local probe asks no cloud')
+    return Snapshot(
+        format=file.FORMAT,
+        version=file.VERSION,
+        saved_at=saved_at,
+        cloud=Cloud((0, 0)),
+        hosts=Listing((host,)),
+        services=no_cloud,
+        aggregates=no_cloud,
+        providers=no_cloud,
+        sharing_providers=no_cloud,
+        projects=no_cloud,
+        servers=no_cloud,
+        probes={host.id: probe},
+    )
+
+
+def _probes(source: Source, hosts: Sequence[Host]) -> dict[str, Fact[Probe]]:
+    if not source.reader.has_probes():
+        return {}
+    probes = dict(source.probes(hosts))
+    for host in hosts:
+        if probe := known(probes[host.id]):
+            source.note_probed(host, probe.machine, probe.config)
+            accelerators.note_libvirt(source, host, probe)
+    return probes
 
 
 def _providers(source: Source) -> Fact[tuple[Provider, ...]]:
