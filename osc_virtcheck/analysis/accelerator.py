@@ -114,9 +114,14 @@ class HostVerdict:
         return architecture.of_domain(domain) not in (None, self.architecture)
 
     @property
+    def stale_domains(self) -> list[Domain]:
+        """The emulated guests that KVM could run."""
+        return [d for d in self.emulated_domains if not self.is_foreign(d)]
+
+    @property
     def next_steps(self) -> tuple[str, ...]:
         """The host's steps or, once it needs none, the hard reboots."""
-        stale = [d for d in self.emulated_domains if not self.is_foreign(d)]
+        stale = self.stale_domains
         if not (stale and self.ready_for_hard_reboots):
             return self.host_steps
         return (

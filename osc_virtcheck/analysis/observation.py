@@ -40,7 +40,6 @@ def observe(inferred: HostVerdict, probe: Fact[Probe]) -> HostVerdict:
         host_steps=steps,
         ready_for_hard_reboots=(
             verdict.accelerator is inferred.accelerator is Accelerator.KVM
-            and verdict.host.is_up
             and not steps
         ),
     )
@@ -188,6 +187,13 @@ def _host_steps(
         or service.is_stopped(probe)
     ):
         return restart, again
+    if not verdict.host.is_up:
+        return 'Find why Nova reports it down, and bring it back.', again
+    if inferred.accelerator is None and verdict.stale_domains:
+        return (
+            'Hard reboot no guest until the traits in Placement confirm that '
+            f'nova-compute runs with kvm: {remedies.show_host(verdict.host)}',
+        )
     return ()
 
 

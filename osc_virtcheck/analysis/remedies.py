@@ -103,7 +103,7 @@ def go_native(host: str | None, guest: str | None) -> str:
 
 def show_host(host: Host, probe: Probe | None = None) -> str:
     """Return the command that probes a host and lists its next steps."""
-    if host.is_local:
+    if probe and host.is_local:
         return 'openstack hypervisor accel show --probe local'
     name = host.hypervisor_hostname
     name = host.id if name.startswith('-') else name

@@ -1,0 +1,135 @@
+"""Hosts for the audit: as file trees in a fake cloud, or as varied records."""
+
+import os
+
+from msgspec.structs import replace
+
+from osc_virtcheck.analysis import accelerator, observation
+from osc_virtcheck.analysis.audit import engine
+from osc_virtcheck.analysis.audit.catalog import RULES
+from osc_virtcheck.analysis.audit.rule import Evidence
+from osc_virtcheck.facts.base import Listing
+from osc_virtcheck.facts.deployment import Origin
+from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.libvirt import Domain
+from tests.unit.fake_cloud import KVM_TRAITS
+from tests.unit.probe import documents
+
+HOST = Host('1', 'cmp', 'cmp', 'up', 'enabled', 'QEMU')
+QEMU = '[libvirt]\nvirt_type = qemu\n'
+
+
+def settle(tree):
+    """Give the service a quiet journal, and files that are older than it."""
+    tree.program('journalctl', 'true')
+    for file in tree.path.rglob('*.conf'):
+        os.utime(file, (0, 0))
+    return tree
+
+
+def without_kvm(tree, **more):
+    architecture = tree.state['uname'][-1]
+    tree.answers['capabilities'] = documents.capabilities(
+        architecture, kvm=False, **more
+    )
+    return tree
+
+
+class Site:
+    """A fake cloud whose hypervisors the real probe script can visit."""
+
+    def __init__(self, cloud, fleet, openstack):
+        self.cloud = cloud
+        self.fleet = fleet
+        self._openstack = openstack
+
+    def add(
+        self,
+        name='cmp',
+        traits=KVM_TRAITS,
+        config='',
+        layout='packages',
+        **fields,
+    ):
+        tree = self.fleet.add(f'{name}.test').deploy(layout, config)
+        self.cloud.add_host(name, traits, id=tree.host.id, **fields)
+        return settle(tree)
+
+    def guest(self, tree, name, kind='kvm', status='ACTIVE', **domain):
+        number = len(self.cloud.servers) + 1
+        is_active = status not in ('SHUTOFF', 'SUSPENDED')
+        uuid = tree.add_domain(number, kind, active=is_active, **domain)
+        host = tree.name.removesuffix('.test')
+        return self.cloud.add_server(name, host, status, id=uuid)
+
+    def run(self, line, *words, probe='ssh', **more):
+        self.fleet.save()
+        return self._openstack(line, *words, '--probe', probe, **more)
+
+
+def domain(number=1, kind='kvm', **fields):
+    fields = {
+        'is_active': True,
+        'made_by_nova': True,
+        'architecture': 'x86_64',
+        **fields,
+    }
+    return Domain(documents.domain_uuid(number), f'vm{number}', kind, **fields)
+
+
+def vary(probe, *, kvm=True, domains=(), gaps=(), **changes):
+    """Return a probe with other options, machine facts or CPU fields."""
+    machine, config = probe.machine, probe.config
+    capabilities, deployment = probe.capabilities, probe.deployment
+    libvirt = replace(probe.libvirt, domains=Listing(tuple(domains), gaps))
+    for name, value in changes.items():
+        if hasattr(config, name):
+            origin = Origin('/etc/nova/nova.conf', 9)
+            setting = replace(
+                getattr(config, name), value=value, origin=origin
+            )
+            config = replace(config, **{name: setting})
+        elif hasattr(machine, name):
+            machine = replace(machine, **{name: value})
+        elif hasattr(machine.processor, name):
+            processor = replace(machine.processor, **{name: value})
+            machine = replace(machine, processor=processor)
+        elif hasattr(capabilities, name):
+            capabilities = replace(capabilities, **{name: value})
+        elif hasattr(deployment, name):
+            deployment = replace(deployment, **{name: value})
+        else:
+            libvirt = replace(libvirt, **{name: value})
+    if 'domain_types' not in changes:
+        offered = frozenset({'qemu', 'kvm'} if kvm else {'qemu'})
+        capabilities = replace(
+            capabilities,
+            architecture=machine.architecture,
+            domain_types={'i686': offered, machine.architecture: offered},
+        )
+    return replace(
+        probe,
+        machine=machine,
+        deployment=replace(deployment, config=config),
+        libvirt=replace(libvirt, capabilities=capabilities),
+    )
+
+
+def verdict(probe, traits=(), host=HOST):
+    """Without traits, the files speak for the running service."""
+    inferred = accelerator.judge(host, frozenset(traits))
+    return observation.observe(inferred, probe)
+
+
+def findings(probe, traits=(), rule_id=None):
+    rules = [rule for rule in RULES if rule_id in (None, rule.id)]
+    verdicts = {HOST.id: verdict(probe, traits)}
+    return engine.run(rules, Evidence([HOST], True, verdicts, {}))
+
+
+def summary(probe, traits=()):
+    """Return what the audit would list, as ``severity rule``."""
+    return [
+        f'{finding.severity.value} {finding.rule_id}'
+        for finding in engine.essential(findings(probe, traits))
+    ]
