@@ -20,6 +20,7 @@ _IMAGE_PROPERTIES = (
 
 _NATIVE_TRAIT = 'HW_ARCH_'
 _EMULATED_TRAIT = 'COMPUTE_ARCH_'
+_WITH_TRAIT = ('aarch64', 'mipsel', 'ppc64le', 'riscv64', 's390x', 'x86_64')
 
 # The newest microversion of Nova 24, which cannot emulate another
 # architecture, and also of Nova 25, which can.
@@ -46,6 +47,14 @@ def of_image(image: BootImage) -> str | None:
         if value := image.properties.get(name):
             return canonical(value)
     return None
+
+
+def can_emulate(name: str, traits: Collection[str]) -> bool | None:
+    """Whether a host has an emulator for an architecture, if traits tell."""
+    if f'{_EMULATED_TRAIT}{name.upper()}' in traits:
+        return True
+    has_any = any(trait.startswith(_EMULATED_TRAIT) for trait in traits)
+    return False if has_any and name in _WITH_TRAIT else None
 
 
 def emulates_others(

@@ -20,6 +20,10 @@ def total(hosts: Sequence[Host]) -> list[Group]:
     return [Group(None, tuple(hosts))]
 
 
+def by_host(hosts: Iterable[Host]) -> list[Group]:
+    return [Group(host.hypervisor_hostname, (host,)) for host in hosts]
+
+
 def by_zone(hosts: Iterable[Host], zones: Mapping[str, str]) -> list[Group]:
     members = collections.defaultdict(list)
     for host in hosts:

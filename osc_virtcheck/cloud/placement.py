@@ -30,6 +30,7 @@ from osc_virtcheck.facts.providers import (
     Provider,
     SharingProvider,
     Usage,
+    Vocabulary,
 )
 from osc_virtcheck.facts.reader import NO_PROVIDER
 from osc_virtcheck.workers import Workers
@@ -89,6 +90,14 @@ class _Traits(msgspec.Struct):
     traits: frozenset[str]
 
 
+class _ResourceClass(msgspec.Struct):
+    name: str
+
+
+class _ResourceClasses(msgspec.Struct):
+    resource_classes: list[_ResourceClass]
+
+
 class _Aggregates(msgspec.Struct):
     aggregates: list[str]
 
@@ -146,6 +155,13 @@ class Placement:
     @functools.cached_property
     def sharing_providers(self) -> Fact[tuple[SharingProvider, ...]]:
         return attempt(self._list_sharing)
+
+    def vocabulary(self) -> Vocabulary:
+        classes = self.get('/resource_classes', _ResourceClasses)
+        return Vocabulary(
+            self.get('/traits', _Traits).traits,
+            frozenset(entry.name for entry in classes.resource_classes),
+        )
 
     def _list_sharing(self) -> tuple[SharingProvider, ...]:
         providers = self._in_detail(

@@ -6,7 +6,14 @@ from collections.abc import Collection, Mapping, Sequence
 
 from openstack.connection import Connection
 
-from osc_virtcheck.cloud import console, hosts, projects, servers
+from osc_virtcheck.cloud import (
+    console,
+    flavors,
+    glance,
+    hosts,
+    projects,
+    servers,
+)
 from osc_virtcheck.cloud.failures import attempt
 from osc_virtcheck.cloud.http import Api
 from osc_virtcheck.cloud.images import Images
@@ -14,8 +21,14 @@ from osc_virtcheck.cloud.nova import Nova
 from osc_virtcheck.cloud.placement import Placement
 from osc_virtcheck.facts import selection
 from osc_virtcheck.facts.base import Fact, Listing, Unknown, known, require
+from osc_virtcheck.facts.flavors import Flavor, Image
 from osc_virtcheck.facts.hosts import Aggregate, Host, Service
-from osc_virtcheck.facts.providers import Detail, Provider, SharingProvider
+from osc_virtcheck.facts.providers import (
+    Detail,
+    Provider,
+    SharingProvider,
+    Vocabulary,
+)
 from osc_virtcheck.facts.reader import Cloud, ServerQuery
 from osc_virtcheck.facts.servers import BootImage, ConsoleHint, Project, Server
 from osc_virtcheck.workers import Workers
@@ -42,9 +55,10 @@ class CloudReader:
         self._nova = Nova(api('Nova', 'compute'))
         self._placement = Placement(api('Placement', 'placement'), workers)
         self._keystone = api('Keystone', 'identity')
+        self._glance = api('Glance', 'image')
         self._images = Images(
             self._nova,
-            api('Glance', 'image'),
+            self._glance,
             api('Cinder', 'block_storage'),
             workers,
         )
@@ -115,6 +129,23 @@ class CloudReader:
 
     def sharing_providers(self) -> Fact[tuple[SharingProvider, ...]]:
         return self._placement.sharing_providers
+
+    def vocabulary(self) -> Fact[Vocabulary]:
+        return self._vocabulary
+
+    @functools.cached_property
+    def _vocabulary(self) -> Fact[Vocabulary]:
+        return attempt(self._placement.vocabulary)
+
+    def flavors(self) -> Fact[Listing[Flavor]]:
+        return self._flavors
+
+    @functools.cached_property
+    def _flavors(self) -> Fact[Listing[Flavor]]:
+        return attempt(flavors.read, self._nova)
+
+    def images(self, name: str | None) -> Fact[tuple[Image, ...]]:
+        return attempt(glance.read, self._glance, name)
 
     def projects(self, name: str | None) -> Fact[tuple[Project, ...]]:
         own = self._own_project

@@ -70,5 +70,12 @@ class SharingProvider(Record, frozen=True):
     served_root_uuids: frozenset[str]
 
 
+class Vocabulary(Record, frozen=True, tag='vocabulary'):
+    """The names that Placement knows. It rejects a request with any other."""
+
+    traits: frozenset[str]
+    resource_classes: frozenset[str]
+
+
 # A host's providers, the root first.
 Tree = tuple[Provider, ...]

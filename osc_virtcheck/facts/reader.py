@@ -4,8 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 from osc_virtcheck.facts.base import Fact, Listing, NotCollected, Record
+from osc_virtcheck.facts.flavors import Flavor, Image
 from osc_virtcheck.facts.hosts import Aggregate, Host, Service
-from osc_virtcheck.facts.providers import Detail, Provider, SharingProvider
+from osc_virtcheck.facts.providers import (
+    Detail,
+    Provider,
+    SharingProvider,
+    Vocabulary,
+)
 from osc_virtcheck.facts.servers import BootImage, ConsoleHint, Project, Server
 
 Microversion = tuple[int, int]
@@ -55,6 +61,13 @@ class Reader(Protocol):
 
     def sharing_providers(self) -> Fact[tuple[SharingProvider, ...]]:
         """Return every sharing provider, in full detail."""
+
+    def vocabulary(self) -> Fact[Vocabulary]: ...
+
+    def flavors(self) -> Fact[Listing[Flavor]]: ...
+
+    def images(self, name: str | None) -> Fact[tuple[Image, ...]]:
+        """Return every image that a name or ID could mean."""
 
     def projects(self, name: str | None) -> Fact[tuple[Project, ...]]:
         """Return every project that a name or ID could mean."""

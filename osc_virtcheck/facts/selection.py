@@ -11,10 +11,11 @@ from typing import TypeVar
 
 from osc_virtcheck import wording
 from osc_virtcheck.facts.base import CannotAnswer, Record
+from osc_virtcheck.facts.flavors import Flavor, Image
 from osc_virtcheck.facts.hosts import Aggregate, Host
 from osc_virtcheck.facts.servers import Project, Server
 
-_Named = TypeVar('_Named', Aggregate, Project, Server)
+_Named = TypeVar('_Named', Aggregate, Flavor, Image, Project, Server)
 
 _UUID = re.compile(r'[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}', re.IGNORECASE)
 
@@ -137,7 +138,9 @@ def find(
     found = [record for record in records if name.lower() in _ids(record)]
     named = [record for record in records if record.name == name]
     # An aggregate's ID is a small number, which can also be a name.
-    found = named if named and name.isdigit() else found or named
+    is_number = name.isdigit() and noun == 'aggregate'
+    if named and (is_number or not found):
+        found = named
     if not found:
         raise CannotAnswer(f"No {noun} has the name or ID '{name}'; {advice}")
     if len(found) > 1:
@@ -148,7 +151,9 @@ def find(
     return found[0]
 
 
-def _ids(record: Aggregate | Project | Server) -> tuple[str, ...]:
+def _ids(
+    record: Aggregate | Flavor | Image | Project | Server,
+) -> tuple[str, ...]:
     if isinstance(record, Aggregate):
         return str(record.id), record.uuid
     return (record.id.lower(),)

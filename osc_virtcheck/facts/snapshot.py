@@ -14,8 +14,14 @@ from osc_virtcheck.facts.base import (
     Record,
     Unknown,
 )
+from osc_virtcheck.facts.flavors import Flavor, Image
 from osc_virtcheck.facts.hosts import Aggregate, Host, Service
-from osc_virtcheck.facts.providers import Detail, Provider, SharingProvider
+from osc_virtcheck.facts.providers import (
+    Detail,
+    Provider,
+    SharingProvider,
+    Vocabulary,
+)
 from osc_virtcheck.facts.reader import NO_PROVIDER, Cloud, ServerQuery
 from osc_virtcheck.facts.servers import BootImage, ConsoleHint, Project, Server
 
@@ -38,6 +44,9 @@ class Snapshot(Record, frozen=True):
     sharing_providers: Fact[tuple[SharingProvider, ...]]
     projects: Fact[tuple[Project, ...]]
     servers: Fact[Listing[Server]]
+    vocabulary: Fact[Vocabulary] = NOT_ASKED
+    flavors: Fact[Listing[Flavor]] = NOT_ASKED
+    images: Fact[tuple[Image, ...]] = NOT_ASKED
 
 
 _NO_CONSOLE = Failure(
@@ -85,6 +94,15 @@ class SnapshotReader:
 
     def sharing_providers(self) -> Fact[tuple[SharingProvider, ...]]:
         return self._snapshot.sharing_providers
+
+    def vocabulary(self) -> Fact[Vocabulary]:
+        return self._snapshot.vocabulary
+
+    def flavors(self) -> Fact[Listing[Flavor]]:
+        return self._snapshot.flavors
+
+    def images(self, name: str | None) -> Fact[tuple[Image, ...]]:
+        return self._snapshot.images
 
     def projects(self, name: str | None) -> Fact[tuple[Project, ...]]:
         return self._snapshot.projects

@@ -17,12 +17,14 @@ from osc_virtcheck.facts.base import (
     known,
     require,
 )
+from osc_virtcheck.facts.flavors import Flavor, Image
 from osc_virtcheck.facts.hosts import Aggregate, Host
 from osc_virtcheck.facts.providers import (
     Detail,
     Provider,
     SharingProvider,
     Tree,
+    Vocabulary,
 )
 from osc_virtcheck.facts.reader import NO_PROVIDER, Cloud, Reader, ServerQuery
 from osc_virtcheck.facts.selection import (
@@ -161,6 +163,34 @@ class Source:
 
     def sharing_providers(self) -> Fact[tuple[SharingProvider, ...]]:
         return self.noted(self.reader.sharing_providers(), 'Sharing providers')
+
+    def vocabulary(self) -> Fact[Vocabulary]:
+        return self.noted(self.reader.vocabulary(), 'Trait and class names')
+
+    def flavors(self, names: Sequence[str] = ()) -> list[Flavor]:
+        """Return the flavors with these names or IDs; with none, all."""
+        listing = require(self.reader.flavors(), 'the flavors')
+        if not names:
+            self.gaps += listing.gaps
+            return sorted(
+                listing.items, key=lambda f: (selection.natural(f.name), f.id)
+            )
+        for gap in listing.gaps:
+            if gap.subject in names:
+                raise CannotAnswer(f'{gap.subject}: {gap.reason}')
+        advice = "'openstack flavor list --all' shows them all"
+        found = (
+            selection.find(listing.items, name, 'flavor', advice)
+            for name in names
+        )
+        return list({flavor.id: flavor for flavor in found}.values())
+
+    def image(self, name: str) -> Image:
+        images = require(self.reader.images(name), 'the images')
+        # An image is often hidden because a newer one has taken its name.
+        meant = (i for i in images if not i.is_hidden or i.id == name.lower())
+        advice = "'openstack image list' shows them all"
+        return selection.find(meant, name, 'image', advice)
 
     def servers(self, selector: ServerSelector) -> tuple[Server, ...]:
         hosts = None

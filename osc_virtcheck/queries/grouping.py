@@ -13,7 +13,9 @@ from osc_virtcheck.facts.source import Source
 def of_hosts(
     source: Source, hosts: Sequence[Host], by: str, selector: HostSelector
 ) -> list[Group]:
-    """Group hosts by ``zone``, by ``aggregate`` or in one ``total``."""
+    """Group hosts by ``host``, ``zone`` or ``aggregate``, or in a total."""
+    if by == 'host':
+        return groups.by_host(hosts)
     if by == 'zone':
         zones = require(source.zones(), 'the availability zones')
         return groups.by_zone(hosts, zones)

@@ -6,6 +6,7 @@ import msgspec
 
 from osc_virtcheck.facts import file
 from osc_virtcheck.facts.base import Fact, Listing, Unknown, known, require
+from osc_virtcheck.facts.flavors import Flavor
 from osc_virtcheck.facts.providers import Detail, Provider
 from osc_virtcheck.facts.reader import ServerQuery
 from osc_virtcheck.facts.servers import Server
@@ -33,7 +34,17 @@ def take(
         sharing_providers=source.sharing_providers(),
         projects=source.noted(reader.projects(None), 'Projects'),
         servers=_servers(source, console_log=console_log),
+        vocabulary=source.vocabulary(),
+        flavors=_flavors(source),
+        images=source.noted(reader.images(None), 'Images'),
     )
+
+
+def _flavors(source: Source) -> Fact[Listing[Flavor]]:
+    listing = source.noted(source.reader.flavors(), 'Flavors')
+    if not isinstance(listing, Unknown):
+        source.gaps += listing.gaps
+    return listing
 
 
 def _providers(source: Source) -> Fact[tuple[Provider, ...]]:
@@ -59,4 +70,6 @@ def _servers(source: Source, *, console_log: bool) -> Fact[Listing[Server]]:
         source.hosts_of(listing.items),
         console_log=console_log,
     )
+    # The scheduler reads the image of any server, even one with no host.
+    servers = source.with_boot_images(servers)
     return msgspec.structs.replace(listing, items=tuple(servers))

@@ -81,7 +81,9 @@ class FakeCloud:
         self.providers = {}
         self.aggregates = []
         self.servers = []
+        self.flavors = []
         self.images = {}
+        self.unused_traits = set()
         self.volumes = {}
         self.consoles = {}
         self.catalog = set(URLS)
@@ -172,6 +174,21 @@ class FakeCloud:
                 'name': name,
                 'hosts': list(hosts),
                 'metadata': metadata,
+            }
+        )
+
+    def add_flavor(self, name, vcpus=1, ram=512, disk=1, specs=None, **more):
+        self.flavors.append(
+            {
+                'id': self.new_id(),
+                'name': name,
+                'vcpus': vcpus,
+                'ram': ram,
+                'disk': disk,
+                'swap': 0,
+                'OS-FLV-EXT-DATA:ephemeral': 0,
+                'extra_specs': specs or {},
+                **more,
             }
         )
 
@@ -415,6 +432,12 @@ class FakeCloud:
         self._enforce('os_compute_api:os-aggregates:index')
         return {'aggregates': self.aggregates}
 
+    @route('compute', '/flavors/detail')
+    def _flavor_list(self, request):
+        self._version(request)
+        assert request.params['is_public'] == 'None'
+        return {'flavors': self._page(request, self.flavors)}
+
     def _in_down_cell(self, server):
         return server['OS-EXT-SRV-ATTR:host'] in self.down_cell_hosts
 
@@ -489,7 +512,21 @@ class FakeCloud:
 
     @route('image', '/v2/images/(.+)')
     def _image(self, request, key):
-        return {'id': key, 'min_ram': 0, **self._found(self.images, key)}
+        fields = self._found(self.images, key)
+        return {'id': key, 'status': 'active', 'min_ram': 0, **fields}
+
+    @route('image', '/v2/images')
+    def _image_list(self, request):
+        params = request.params
+        images = [
+            self._image(request, key)
+            for key, fields in self.images.items()
+            if fields.get('os_hidden', False) == ('os_hidden' in params)
+            and params.get('name') in (None, f'eq:{fields.get("name")}')
+        ]
+        page = self._page(request, images)
+        more = {'next': '/v2/images'} if len(page) == self.page_size else {}
+        return {'images': page, **more}
 
     @route('block-storage', '')
     def _cinder(self, request):
@@ -509,6 +546,19 @@ class FakeCloud:
                 self._version_document('placement', 'v1.0', **versions)
             ]
         }
+
+    @route('placement', '/traits')
+    def _trait_list(self, request):
+        self._enforce('placement:traits:list')
+        in_use = {t for p in self.providers.values() for t in p['traits']}
+        return {'traits': sorted(in_use | self.unused_traits)}
+
+    @route('placement', '/resource_classes')
+    def _class_list(self, request):
+        self._enforce('placement:resource_classes:list')
+        names = {'VCPU', 'PCPU', 'MEMORY_MB', 'DISK_GB', 'VGPU'}
+        names.update(*(p['resources'] for p in self.providers.values()))
+        return {'resource_classes': [{'name': name} for name in sorted(names)]}
 
     def _select_providers(self, request):
         assert request.headers['OpenStack-API-Version'] == 'placement 1.36'

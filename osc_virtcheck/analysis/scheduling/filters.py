@@ -1,0 +1,125 @@
+"""What rules a host out for a server, whatever room it has."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+
+from osc_virtcheck.analysis.accelerator import Accelerator
+from osc_virtcheck.analysis.scheduling import operators
+from osc_virtcheck.analysis.scheduling.states import HostState
+from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.reader import Microversion
+from osc_virtcheck.facts.servers import ServerFlavor
+
+AGGREGATE_SCOPE = 'aggregate_instance_extra_specs:'
+_CAPABILITY_SCOPE = 'capabilities:'
+
+# Nova 24 left zones to Placement, and turned AvailabilityZoneFilter off.
+_WITHOUT_ZONE_FILTER = (2, 90)
+
+
+@dataclasses.dataclass(frozen=True)
+class Filter:
+    name: str
+    # None where the facts cannot tell. Such a host stays in.
+    passes: Callable[[HostState], bool | None]
+    # Completes 'Out: 3 hosts ...'.
+    fault: str
+    remedy: str
+    # False if the scheduler could still take a host that fails.
+    is_certain: bool = True
+
+
+IN_SERVICE = (
+    Filter(
+        'disabled',
+        lambda state: state.host.is_enabled,
+        'whose compute service is disabled',
+        "Enable one with 'openstack compute service set --enable <host> "
+        "nova-compute'.",
+    ),
+    Filter(
+        'down',
+        lambda state: state.host.is_up,
+        'whose compute service is down',
+        'Start nova-compute there, or undo a forced down.',
+    ),
+    Filter(
+        'KVM broken',
+        lambda state: state.verdict.accelerator is not Accelerator.BROKEN,
+        'set up for a KVM that libvirt does not offer',
+        "'openstack hypervisor accel show' says how to mend that.",
+    ),
+)
+
+
+def of_zone(zone: str, *, has_aggregate: bool, newest: Microversion) -> Filter:
+    """Return the filter for a zone. The default zone has no aggregate."""
+
+    def passes(state: HostState) -> bool | None:
+        if state.aggregates is None:
+            return None
+        zones = {aggregate.zone for aggregate in state.aggregates} - {None}
+        if has_aggregate:
+            return zone in zones
+        # Placement knows a zone only by its aggregates.
+        return newest >= _WITHOUT_ZONE_FILTER or not zones
+
+    return Filter(
+        f'zone {zone}',
+        passes,
+        f'outside the zone {zone}',
+        'Add a host to the zone, or boot in another.',
+    )
+
+
+def of_flavor(flavor: ServerFlavor) -> Iterator[Filter]:
+    for key, wanted in sorted((flavor.extra_specs or {}).items()):
+        if key.startswith(AGGREGATE_SCOPE):
+            yield _aggregate_key(key.removeprefix(AGGREGATE_SCOPE), wanted)
+        elif key.startswith(_CAPABILITY_SCOPE):
+            yield _capability(key.removeprefix(_CAPABILITY_SCOPE), wanted)
+
+
+def _aggregate_key(key: str, wanted: str) -> Filter:
+    def passes(state: HostState) -> bool | None:
+        if state.aggregates is None:
+            return None
+        values = state.metadata.get(key, ())
+        return any(operators.matches(value, wanted) for value in values)
+
+    return Filter(
+        f'aggregate key {key}',
+        passes,
+        f"in no aggregate whose {key} matches '{wanted}'",
+        'Add a host to such an aggregate, or take the key off the flavor. '
+        'It counts only if AggregateInstanceExtraSpecsFilter is enabled.',
+    )
+
+
+def _capability(path: str, wanted: str) -> Filter:
+    def passes(state: HostState) -> bool | None:
+        value = _capability_of(state.host, path)
+        return None if value is None else operators.matches(str(value), wanted)
+
+    return Filter(
+        f'capability {path}',
+        passes,
+        f"whose {path} does not match '{wanted}'",
+        f"Change the flavor's {_CAPABILITY_SCOPE}{path}.",
+    )
+
+
+def _capability_of(host: Host, path: str) -> object:
+    """Return what ComputeCapabilitiesFilter would see, if an API shows it."""
+    cpu = host.cpu
+    if cpu and path == 'cpu_info:features':
+        return sorted(cpu.features) or None
+    return {
+        'host': host.service_host,
+        'hypervisor_hostname': host.hypervisor_hostname,
+        'hypervisor_type': host.hypervisor_type,
+        'hypervisor_version': host.hypervisor_version,
+        'cpu_info:arch': cpu and cpu.architecture,
+        'cpu_info:model': cpu and cpu.model,
+        'cpu_info:vendor': cpu and cpu.vendor,
+    }.get(path)

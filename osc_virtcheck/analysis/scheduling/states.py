@@ -1,0 +1,51 @@
+"""All that the scheduler knows of a host, in one record."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Mapping
+
+from osc_virtcheck.analysis import architecture
+from osc_virtcheck.analysis.accelerator import Accelerator, HostVerdict
+from osc_virtcheck.analysis.scheduling.room import Room
+from osc_virtcheck.facts.base import Failure
+from osc_virtcheck.facts.hosts import Aggregate, Host
+from osc_virtcheck.facts.servers import BootImage
+
+NO_ROOM = Room(frozenset(), {}, ())
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class HostState:
+    host: Host
+    verdict: HostVerdict
+    # NO_ROOM if the host has no provider, or if there is a failure.
+    room: Room
+    # None if they could not be read.
+    aggregates: tuple[Aggregate, ...] | None
+    failure: Failure | None = None
+    may_share_disk: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.host.hypervisor_hostname
+
+    @functools.cached_property
+    def metadata(self) -> Mapping[str, set[str]]:
+        """The values of each key over its aggregates, split on commas."""
+        values: dict[str, set[str]] = collections.defaultdict(set)
+        for aggregate in self.aggregates or ():
+            for key, text in aggregate.metadata.items():
+                values[key].update(part.strip() for part in text.split(','))
+        return dict(values)
+
+    def emulates(self, image: BootImage | None) -> bool | None:
+        """Whether a new guest of this image would run without KVM."""
+        accelerator = self.verdict.accelerator
+        if accelerator is not Accelerator.KVM:
+            return accelerator and accelerator is Accelerator.TCG
+        wanted = architecture.of_image(image) if image else None
+        if wanted is None:
+            return False
+        native = self.verdict.architecture
+        return None if native is None else wanted != native

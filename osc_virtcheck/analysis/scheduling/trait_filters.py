@@ -1,0 +1,75 @@
+"""A request's traits as one filter each, to tell which rules a host out.
+
+These never refuse a host that ``packing`` would take.
+"""
+
+from collections.abc import Iterator
+
+from osc_virtcheck.analysis.scheduling.filters import Filter
+from osc_virtcheck.analysis.scheduling.request import (
+    DISABLED_TRAIT,
+    Request,
+    RequestGroup,
+)
+from osc_virtcheck.analysis.scheduling.states import HostState
+
+
+def of_request(request: Request) -> Iterator[Filter]:
+    yield Filter(
+        f'trait {DISABLED_TRAIT}',
+        lambda state: request.root_forbidden.isdisjoint(
+            state.room.root_traits
+        ),
+        f'enabled in Nova but still marked {DISABLED_TRAIT} in Placement',
+        'nova-compute removes the trait at its next update; see its log.',
+    )
+    for trait in sorted(request.root_required):
+        yield _on_root(trait)
+    for group in request.groups:
+        for trait in sorted(group.required):
+            yield _required(trait, group)
+        for trait in sorted(group.forbidden):
+            yield _forbidden(trait, group)
+
+
+def _on_root(trait: str) -> Filter:
+    return Filter(
+        f'trait {trait}',
+        lambda state: trait in state.room.root_traits,
+        f'without the trait {trait}',
+        'Set a host up for that feature, or stop asking for it.',
+    )
+
+
+def _required(trait: str, group: RequestGroup) -> Filter:
+    classes = [name for name, _ in group.resources]
+
+    def passes(state: HostState) -> bool:
+        return any(
+            trait in each.traits
+            for name in classes
+            for each in state.room.of_class(name)
+        )
+
+    return Filter(
+        f'trait {trait}',
+        passes,
+        f'without the trait {trait}',
+        f'It has to be on a provider of {" or ".join(classes)}. Add it to '
+        'one, or stop asking for it in the flavor or image.',
+    )
+
+
+def _forbidden(trait: str, group: RequestGroup) -> Filter:
+    def passes(state: HostState) -> bool:
+        return not any(
+            bins and all(trait in each.traits for each in bins)
+            for bins in (state.room.of_class(n) for n, _ in group.resources)
+        )
+
+    return Filter(
+        f'trait {trait}',
+        passes,
+        f'with the forbidden trait {trait}',
+        'Add a host without it, or stop forbidding it in the flavor or image.',
+    )

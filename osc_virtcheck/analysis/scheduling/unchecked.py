@@ -1,0 +1,44 @@
+"""What else the scheduler may demand of a server, which no API shows."""
+
+from collections.abc import Iterator
+
+from osc_virtcheck.analysis.scheduling import filters
+from osc_virtcheck.analysis.scheduling.request import (
+    ENCRYPTION_CONTEXT,
+    Request,
+)
+from osc_virtcheck.analysis.scheduling.settings import Settings
+
+# Nova also takes VCPU for a pinned guest, from a host that has no PCPU.
+PCPU_FALLBACK = 'PCPU fallback'
+
+
+def of(settings: Settings, request: Request) -> Iterator[str]:
+    specs = settings.specs
+    page_sizes = set(filter(None, settings.pair('hw:mem_page_size')))
+    if (
+        'PCPU' in request.totals
+        or page_sizes
+        or settings.pmem_labels
+        or any(settings.pair('hw:numa_nodes'))
+    ):
+        yield 'NUMA'
+    if page_sizes - {'small', 'any'}:
+        yield 'huge pages'
+    if specs.get('pci_passthrough:alias'):
+        yield 'PCI alias'
+    if specs.get('accel:device_profile'):
+        yield 'device profile'
+    if any(settings.pair('hw:maxphysaddr_bits')):
+        yield 'address bits'
+    if ENCRYPTION_CONTEXT in request.totals and not settings.has_image:
+        yield 'UEFI image'
+    for trait in request.undecided_traits:
+        yield f'trait {trait}'
+
+    # AggregateInstanceExtraSpecsFilter, where it is on, takes any key with
+    # no scope for one of its own. It does so even with group_policy.
+    has_scoped = any(key.startswith(filters.AGGREGATE_SCOPE) for key in specs)
+    for key in sorted(specs):
+        if ':' not in key and (has_scoped or key != 'group_policy'):
+            yield f'unscoped key {key}'

@@ -1,0 +1,77 @@
+"""Reads the images that a new server could boot from Glance."""
+
+import http
+from collections.abc import Iterator
+
+import msgspec
+
+from osc_virtcheck.cloud.failures import ApiError, malformed
+from osc_virtcheck.cloud.http import Api, Params
+from osc_virtcheck.cloud.images import boot_image
+from osc_virtcheck.cloud.nova import Json
+from osc_virtcheck.facts import selection
+from osc_virtcheck.facts.flavors import Image
+
+# The default of api_limit_max. A cloud that sets less sends shorter pages.
+_PAGE_SIZE = 1000
+
+
+class _Image(msgspec.Struct):
+    id: str
+    status: str
+    name: str | None = None
+    min_ram: int | None = None
+    min_disk: int | None = None
+    size: int | None = None
+    os_hidden: bool = False
+
+
+class _Page(msgspec.Struct):
+    images: list[Json]
+    next: str | None = None
+
+
+def read(glance: Api, name: str | None) -> tuple[Image, ...]:
+    """Return every image that a name or ID could mean; with none, all."""
+    if name is None:
+        return (*_listed(glance, {}), *_listed(glance, {'os_hidden': 'true'}))
+    if selection.is_uuid(name):
+        try:
+            return (_image(glance.get(f'/images/{name.lower()}', Json)),)
+        except ApiError as error:
+            if error.status != http.HTTPStatus.NOT_FOUND:
+                raise
+    # Without an operator, Glance would take part of 'a:b' for one.
+    return tuple(_listed(glance, {'name': f'eq:{name}'}))
+
+
+def _listed(glance: Api, filters: Params) -> Iterator[Image]:
+    params = {'visibility': 'all', 'limit': _PAGE_SIZE, **filters}
+    markers = set()
+    while True:
+        page = glance.get('/images', _Page, params=params)
+        images = [_image(record) for record in page.images]
+        yield from images
+        if not (images and page.next):
+            return
+        if images[-1].id in markers:
+            raise malformed('Glance', 'it is the same page again')
+        markers.add(images[-1].id)
+        params['marker'] = images[-1].id
+
+
+def _image(record: Json) -> Image:
+    try:
+        wire = msgspec.convert(record, _Image)
+    except msgspec.ValidationError as error:
+        raise malformed('Glance', error) from error
+    return Image(
+        id=wire.id,
+        status=wire.status,
+        boot=boot_image('glance', record),
+        name=wire.name,
+        min_ram_mib=wire.min_ram or 0,
+        min_disk_gib=wire.min_disk or 0,
+        size_bytes=wire.size or 0,
+        is_hidden=wire.os_hidden,
+    )

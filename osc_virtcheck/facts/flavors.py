@@ -1,0 +1,22 @@
+"""The flavors and images from which a server can be booted."""
+
+from osc_virtcheck.facts.base import Record
+from osc_virtcheck.facts.servers import BootImage, ServerFlavor
+
+
+class Flavor(ServerFlavor, frozen=True, kw_only=True):
+    id: str
+
+
+class Image(Record, frozen=True):
+    """An image in Glance, with what Nova holds against a flavor."""
+
+    id: str
+    status: str
+    boot: BootImage
+    name: str | None = None
+    min_ram_mib: int = 0
+    min_disk_gib: int = 0
+    size_bytes: int = 0
+    # Left out of Glance's lists, but still bootable by its ID.
+    is_hidden: bool = False

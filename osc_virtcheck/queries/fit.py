@@ -1,0 +1,90 @@
+"""How many more servers of these kinds fit, and where?"""
+
+import collections
+from collections.abc import Iterable, Iterator, Sequence
+
+from osc_virtcheck.analysis.groups import Group
+from osc_virtcheck.analysis.pools import PoolOptions
+from osc_virtcheck.analysis.scheduling import boots, room
+from osc_virtcheck.analysis.scheduling.boots import Boot, Scheduler
+from osc_virtcheck.analysis.scheduling.fit import Counter, Fit
+from osc_virtcheck.analysis.scheduling.states import NO_ROOM, HostState
+from osc_virtcheck.facts.base import CannotAnswer, Gap, Unknown, known
+from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.providers import Detail
+from osc_virtcheck.facts.selection import ServerSelector
+from osc_virtcheck.facts.source import Source
+from osc_virtcheck.queries import accelerators, capacity
+
+
+def scheduler(source: Source) -> Scheduler:
+    aggregates = known(source.aggregates()) or ()
+    return Scheduler(
+        source.cloud().newest_compute_microversion,
+        known(source.vocabulary()),
+        frozenset(filter(None, (aggregate.zone for aggregate in aggregates))),
+    )
+
+
+def host_states(
+    source: Source, hosts: Sequence[Host], options: PoolOptions
+) -> dict[str, HostState]:
+    """Return what the scheduler knows of each host, by ID."""
+    stock = capacity.stock(source, hosts, options, Detail.ALL)
+    trees = source.trees(hosts, Detail.ALL)
+    sharing = known(source.sharing_providers()) or ()
+    for lender in sharing:
+        source.noted(lender.provider.failure(Detail.ALL), lender.provider.name)
+    aggregates = known(source.aggregates())
+    memberships = collections.defaultdict(list)
+    for aggregate in aggregates or ():
+        for service_host in aggregate.service_hosts:
+            memberships[service_host].append(aggregate)
+
+    states = {}
+    for verdict in accelerators.of_hosts(source, hosts):
+        host = verdict.host
+        tree, supplies = trees[host.id], stock.by_host_id[host.id]
+        states[host.id] = HostState(
+            host,
+            verdict,
+            NO_ROOM
+            if isinstance(tree, Unknown)
+            else room.of_host(tree, supplies, sharing),
+            None
+            if aggregates is None
+            else tuple(memberships[host.service_host]),
+            supplies.failure,
+            may_share_disk=host.id in stock.suspected_host_ids,
+        )
+    return states
+
+
+def boot_of_server(source: Source, name: str) -> Boot:
+    """Return a boot like that of a server of any project."""
+    found = source.servers(ServerSelector((name,), all_projects=True))
+    [server] = source.with_boot_images(found)
+    if boot := boots.of_server(server):
+        return boot
+    why = 'its cell is down' if server.cell_is_down else 'Nova does not say'
+    raise CannotAnswer(
+        f'Cannot tell the flavor of {server.label}: {why}; name the flavor '
+        'in place of --server'
+    )
+
+
+def of_groups(
+    source: Source,
+    wanted: Iterable[Boot],
+    groups: Sequence[Group],
+    states: dict[str, HostState],
+) -> Iterator[tuple[Group, Fit]]:
+    """Yield the fit of each boot, taken alone, in each group."""
+    cloud, counter = scheduler(source), Counter()
+    members = [[states[host.id] for host in group.hosts] for group in groups]
+    for boot in wanted:
+        demands = boots.demands(boot, cloud)
+        if demands is None:
+            source.gaps.append(Gap(boot.flavor.name, boots.HIDDEN_SPECS))
+        for group, its_states in zip(groups, members, strict=True):
+            yield group, counter.count(boot, demands, its_states)
