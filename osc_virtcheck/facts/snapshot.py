@@ -14,9 +14,15 @@ from osc_virtcheck.facts.base import (
     Record,
     Unknown,
 )
+from osc_virtcheck.facts.flavors import Flavor, Image
 from osc_virtcheck.facts.hosts import Aggregate, Host, Service
 from osc_virtcheck.facts.probe import Probe
-from osc_virtcheck.facts.providers import Detail, Provider, SharingProvider
+from osc_virtcheck.facts.providers import (
+    Detail,
+    Provider,
+    SharingProvider,
+    Vocabulary,
+)
 from osc_virtcheck.facts.reader import NO_PROVIDER, Cloud, ServerQuery
 from osc_virtcheck.facts.servers import (
     BootImage,
@@ -49,6 +55,9 @@ class Snapshot(Record, frozen=True):
     probes: dict[str, Fact[Probe]] = {}
     # By image ID, for the servers of hosts that keep disks in Ceph.
     disk_formats: dict[str, Fact[DiskFormat]] = {}
+    vocabulary: Fact[Vocabulary] = NOT_ASKED
+    flavors: Fact[Listing[Flavor]] = NOT_ASKED
+    images: Fact[tuple[Image, ...]] = NOT_ASKED
 
 
 _NO_CONSOLE = Failure(
@@ -96,6 +105,15 @@ class SnapshotReader:
 
     def sharing_providers(self) -> Fact[tuple[SharingProvider, ...]]:
         return self._snapshot.sharing_providers
+
+    def vocabulary(self) -> Fact[Vocabulary]:
+        return self._snapshot.vocabulary
+
+    def flavors(self) -> Fact[Listing[Flavor]]:
+        return self._snapshot.flavors
+
+    def images(self, name: str | None) -> Fact[tuple[Image, ...]]:
+        return self._snapshot.images
 
     def projects(self, name: str | None) -> Fact[tuple[Project, ...]]:
         return self._snapshot.projects

@@ -16,6 +16,7 @@ from osc_virtcheck.facts.base import (
     known,
     require,
 )
+from osc_virtcheck.facts.flavors import Flavor
 from osc_virtcheck.facts.hosts import LOCAL_ID, Host
 from osc_virtcheck.facts.probe import Probe
 from osc_virtcheck.facts.providers import Detail, Provider
@@ -48,6 +49,9 @@ def take(
         projects=source.noted(reader.projects(None), 'Projects'),
         servers=_servers(source, console_log=console_log),
         probes=probes,
+        vocabulary=source.vocabulary(),
+        flavors=_flavors(source),
+        images=source.noted(reader.images(None), 'Images'),
     )
     on_ceph = {
         host.service_host
@@ -105,6 +109,13 @@ def _probes(source: Source, hosts: Sequence[Host]) -> dict[str, Fact[Probe]]:
     return probes
 
 
+def _flavors(source: Source) -> Fact[Listing[Flavor]]:
+    listing = source.noted(source.reader.flavors(), 'Flavors')
+    if not isinstance(listing, Unknown):
+        source.gaps += listing.gaps
+    return listing
+
+
 def _providers(source: Source) -> Fact[tuple[Provider, ...]]:
     roots = source.root_providers()
     if isinstance(roots, Unknown):
@@ -128,4 +139,6 @@ def _servers(source: Source, *, console_log: bool) -> Fact[Listing[Server]]:
         source.hosts_of(listing.items),
         console_log=console_log,
     )
+    # The scheduler reads the image of any server, even one with no host.
+    servers = source.with_boot_images(servers)
     return msgspec.structs.replace(listing, items=tuple(servers))
