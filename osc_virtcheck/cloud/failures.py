@@ -72,8 +72,8 @@ def malformed(service: str, problem: object) -> ApiError:
 
 def unreachable(service: str) -> ApiError:
     return ApiError(
-        f'{service} cannot be reached; check that it runs and that its '
-        'endpoint is right',
+        f'{service} cannot be reached; check that it runs, and its endpoint '
+        'and certificate',
         retry_s=0,
     )
 
@@ -177,6 +177,7 @@ class Retrier:
             error,
             keystoneauth.ConnectionError
             | keystoneauth.DiscoveryFailure
+            | openstack.exceptions.NotSupported
             | openstack.exceptions.ServiceDiscoveryException,
         ):
             return unreachable(service)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import abc
 import argparse
+import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -16,6 +18,9 @@ if TYPE_CHECKING:
     from osc_virtcheck.commands.session import Session
 
 _Row = TypeVar('_Row')
+
+# What a shell reports for a process that SIGPIPE ended.
+_EXIT_BROKEN_PIPE = 141
 
 
 class Column(Generic[_Row]):
@@ -60,6 +65,10 @@ class Command(command.Command):
         self.session = Session(self, parsed_args)
         try:
             super().run(parsed_args)
+            self.app.stdout.flush()
+        except BrokenPipeError:
+            _discard_output()
+            return _EXIT_BROKEN_PIPE
         except CannotAnswer as error:
             raise exceptions.CommandError(
                 text.printable(str(error))
@@ -123,6 +132,12 @@ class ShowOne(Command, command.ShowOne):
         return [column.name for column in columns], [
             text.cell(column.value(row), args.formatter) for column in columns
         ]
+
+
+def _discard_output() -> None:
+    """Keep Python from complaining at exit of what it cannot flush."""
+    with open(os.devnull, 'w') as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
 
 def _spelled_as(columns: Iterable[str], typed: Iterable[str]) -> list[str]:

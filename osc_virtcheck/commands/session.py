@@ -110,7 +110,6 @@ class Session:
 
     def finish(self) -> int:
         """Say what is missing from the answer, and return the exit code."""
-        self._owner.app.stdout.flush()
         gaps = self._source.gaps if self._source else []
         expected = self._source.expected_gaps if self._source else []
         if gaps:

@@ -1,4 +1,5 @@
 import pytest
+import requests
 
 from tests.result import pick
 from tests.unit.fake_cloud import BROKEN_TRAITS, stock
@@ -172,6 +173,17 @@ def test_without_placement_only_totals_remain(cloud, openstack):
     assert {pick(row, 'Hosts', *FIGURES) for row in total.json} == {
         (1, None, None, None)
     }
+
+
+@pytest.mark.parametrize(
+    'fault', [503, {'exc': requests.ConnectionError}], ids=str
+)
+def test_placement_is_stopped(cloud, openstack, fault):
+    cloud.add_host('cmp')
+    cloud.fail('placement', fault)
+    result = openstack('hypervisor capacity')
+    assert (result.code, len(result.lines)) == (4, 1)
+    assert 'Placement cannot be reached' in result.err
 
 
 @pytest.mark.parametrize('by', ['host', 'total'])

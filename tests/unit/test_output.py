@@ -2,11 +2,14 @@
 
 import csv
 import io
+import os
 import subprocess
 import unicodedata
 
 import pytest
 import yaml
+
+from tools import environment
 
 HOSTILE = [
     '=HYPERLINK("http://x","y")',
@@ -83,6 +86,24 @@ def test_a_shell_gets_back_the_same_text(cloud, openstack, tmp_path, name):
     )
     assert done.stdout == name
     assert not (tmp_path / 'pwned').exists()
+
+
+def test_a_closed_pipe_is_quiet():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, 'w') as pipe:
+        done = subprocess.run(
+            [
+                environment.OPENSTACK,
+                *'hypervisor accel list --facts demo'.split(),
+            ],
+            stdout=pipe,
+            stderr=subprocess.PIPE,
+            text=True,
+            env={**os.environ, 'PYTHONUNBUFFERED': ''},
+        )
+    assert done.returncode == 141
+    assert [line[:10] for line in done.stderr.splitlines()] == ['Demo facts']
 
 
 def test_errors_are_text_too(cloud, openstack):
