@@ -12,9 +12,9 @@ READER = {'OS_CLOUD': 'devstack-reader'}
 TENANT = {'OS_CLOUD': 'devstack'}
 POLICIES = pathlib.Path(__file__).parents[2] / 'doc' / 'source' / 'policy'
 READ_ONLY_LINES = (
-    'hypervisor capacity --by zone',
+    'hypervisor capacity compute-01 --by zone',
+    'server domain-type --all-projects stale-guest',
     'server domain-type --long --host compute-02 --project admin',
-    'server domain-type {server}',
 )
 
 
@@ -72,18 +72,19 @@ def auditor(admin, lab):
     identity.assign_project_role_to_user(
         identity.find_project('demo'), identity.find_user('demo'), role
     )
-    # The lab's services share one directory, and reload a changed policy.
+    # The lab's services share one directory, and notice a new policy file.
     policy = lab.dir / 'etc' / 'policy.yaml'
     policy.write_text(''.join(p.read_text() for p in POLICIES.iterdir()))
     yield TENANT
-    policy.write_text('{}')
     identity.delete_role(role)
+    policy.unlink()
+    for service in ('keystone', 'placement', 'nova-api'):
+        lab.run('stop', service)
+        lab.run('start', service)
 
 
 def test_the_manuals_overrides_are_enough(openstack, auditor):
-    stale = openstack('server domain-type stale-guest').json[0]['ID']
     for line in READ_ONLY_LINES:
-        line = line.format(server=stale)
         result = openstack(line, env=auditor)
         assert result == openstack(line), line
         assert result.json
