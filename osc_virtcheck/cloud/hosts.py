@@ -52,6 +52,10 @@ class _Service(msgspec.Struct):
     status: str
     zone: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.zone is None and self.status != 'UNKNOWN':
+            raise ValueError('a service has no zone')
+
 
 class _Services(msgspec.Struct):
     services: list[_Service]

@@ -76,6 +76,10 @@ class _Server(
     instance_name: str | None = None
     root_device_name: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.host is None and self.status == 'ACTIVE':
+            raise ValueError('it is active, but on no host')
+
 
 def read(
     nova: Nova,

@@ -87,6 +87,20 @@ def test_a_bad_record_costs_only_itself(cloud, openstack):
     assert 'cannot be read' in openstack('hypervisor accel show cmp1').error()
 
 
+def test_a_service_without_a_zone(cloud, openstack):
+    fleet(cloud, 1)
+    services = [{'host': 'cmp0', 'status': 'enabled'}]
+    cloud.fail('os-services', {'json': {'services': services}})
+    assert 'no zone' in openstack('hypervisor capacity --by zone').error()
+
+
+def test_an_active_server_without_a_host(cloud, openstack):
+    cloud.add_server('vm', None)
+    result = openstack('server domain-type')
+    assert (result.json, result.code) == ([], 4)
+    assert 'on no host' in result.err
+
+
 @pytest.mark.parametrize('pin', ['2.1', '2.88', '2.96'])
 def test_a_pin_changes_no_request(cloud, openstack, pin):
     fleet(cloud, 1)
