@@ -131,10 +131,11 @@ def remove_fleet(cursor: Cursor) -> None:
 
 
 def create_baremetal_class(cursor: Cursor) -> None:
-    # Placement numbers custom resource classes from 10000.
+    # Placement numbers custom resource classes from 10000, and answers 500
+    # for the list of them if one has no time of creation.
     cursor.execute(
-        'insert ignore into placement.resource_classes (id, name) '
-        "values (10000, 'CUSTOM_BAREMETAL')"
+        'insert ignore into placement.resource_classes (id, name, created_at) '
+        "values (10000, 'CUSTOM_BAREMETAL', now())"
     )
 
 
