@@ -157,11 +157,12 @@ class Placement:
         return attempt(self._list_sharing)
 
     def vocabulary(self) -> Vocabulary:
-        classes = self.get('/resource_classes', _ResourceClasses)
-        return Vocabulary(
-            self.get('/traits', _Traits).traits,
-            frozenset(entry.name for entry in classes.resource_classes),
-        )
+        traits = self.get('/traits', _Traits).traits
+        return Vocabulary(traits, attempt(self._class_names))
+
+    def _class_names(self) -> frozenset[str]:
+        body = self.get('/resource_classes', _ResourceClasses)
+        return frozenset(entry.name for entry in body.resource_classes)
 
     def _list_sharing(self) -> tuple[SharingProvider, ...]:
         providers = self._in_detail(

@@ -74,7 +74,8 @@ class Vocabulary(Record, frozen=True, tag='vocabulary'):
     """The names that Placement knows. It rejects a request with any other."""
 
     traits: frozenset[str]
-    resource_classes: frozenset[str]
+    # These change no count: no host has a class that does not exist.
+    resource_classes: Fact[frozenset[str]] = NOT_ASKED
 
 
 # A host's providers, the root first.

@@ -11,6 +11,7 @@ from osc_virtcheck.analysis.scheduling.settings import (
     Settings,
     integer,
 )
+from osc_virtcheck.facts.base import known
 from osc_virtcheck.facts.flavors import Image
 from osc_virtcheck.facts.providers import Vocabulary
 from osc_virtcheck.facts.servers import ServerFlavor
@@ -110,12 +111,8 @@ def rejections(
     traits = request.root_required.union(
         *(group.required | group.forbidden for group in request.groups)
     )
-    for noun, unknown in (
-        ('trait', traits - vocabulary.traits),
-        (
-            'resource class',
-            request.totals.keys() - vocabulary.resource_classes,
-        ),
-    ):
-        for name in sorted(unknown):
-            yield f'the {noun} {name} does not exist, so no host has it'
+    for name in sorted(traits - vocabulary.traits):
+        yield f'the trait {name} does not exist'
+    if classes := known(vocabulary.resource_classes):
+        for name in sorted(request.totals.keys() - classes):
+            yield f'the resource class {name} does not exist'

@@ -28,6 +28,10 @@ _SEARCH_STEPS = 20_000
 _COMMON_CLASSES = frozenset({'VCPU', 'PCPU', 'MEMORY_MB', 'DISK_GB'})
 
 
+class _SearchTooLong(Exception):
+    """The ways to spread groups over providers grow exponentially."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Part:
     """A part of a request that one provider has to give."""
@@ -117,10 +121,13 @@ class Packer:
         self._loose_classes = [p.name for p in parts if not p.is_numbered]
 
     def place(self, room: Room, taken: Taken = NOTHING) -> Allocation | None:
-        """Return one way to fit, on the providers with most room, if any."""
+        """Return a way to fit, on the roomiest providers, if one is found."""
         if not self._bound(room, taken):
             return None
-        return next(self._allocations(room, taken), None)
+        try:
+            return next(self._allocations(room, taken), None)
+        except _SearchTooLong:
+            return None
 
     def count(self, room: Room, taken: Taken = NOTHING) -> int:
         """Return the most servers that fit, one after the other.
@@ -131,10 +138,17 @@ class Packer:
         bound = self._bound(room, taken)
         if not bound or self.parts_are_independent(room):
             return bound
-        found = self._count_greedily(room, taken, bound)
-        if found in (0, bound):
-            return found
-        return self._count_exhaustively(room, taken, bound)
+        try:
+            if all(len(part.offers(room)) == 1 for part in self._repeats):
+                way = next(self._allocations(room, taken), {})
+                counts = (_free(each, taken) // n for each, n in way.items())
+                return min(counts, default=0)
+            found = self._count_greedily(room, taken, bound)
+            if found in (0, bound):
+                return found
+            return self._count_exhaustively(room, taken, bound)
+        except _SearchTooLong:
+            return bound
 
     def parts_are_independent(self, room: Room) -> bool:
         """Whether as many fit as of the part of which the fewest do."""
@@ -177,20 +191,15 @@ class Packer:
 
     def _count_greedily(self, room: Room, taken: Taken, bound: int) -> int:
         found = 0
-        while found < bound:
-            ways = list(itertools.islice(self._allocations(room, taken), 2))
-            if not ways:
+        while found < bound and self._bound(room, taken):
+            if not (way := next(self._allocations(room, taken), None)):
                 break
-            times = 1
-            if len(ways) == 1:
-                times = min(_free(b, taken) // n for b, n in ways[0].items())
-            taken = claim(taken, ways[0], max(1, times))
-            found += max(1, times)
-        return min(found, bound)
+            taken = claim(taken, way)
+            found += 1
+        return found
 
     def _count_exhaustively(self, room: Room, taken: Taken, bound: int) -> int:
-        allocations = self._allocations(room, taken)
-        ways = list(itertools.islice(allocations, _SEARCH_STEPS + 1))
+        ways = list(self._allocations(room, taken))
         free = {b.account: _free(b, taken) for way in ways for b in way}
         costs = {
             tuple(cost.get(account, 0) for account in free)
@@ -201,7 +210,7 @@ class Packer:
         for found in range(bound):
             steps += len(states) * len(costs)
             if steps > _SEARCH_STEPS:
-                break
+                raise _SearchTooLong
             after = (
                 tuple(map(int.__sub__, state, cost))
                 for state in states
@@ -216,20 +225,28 @@ class Packer:
             part: _best_first(part, room, taken) for part in self._repeats
         }
         chosen: list[tuple[Bin, ...]] = []
+        steps = itertools.count()
 
         def extend(so_far: Allocation, start: int) -> Iterator[Allocation]:
+            if next(steps) > _SEARCH_STEPS:
+                raise _SearchTooLong
             if len(chosen) == len(self.parts):
                 if self._has_required_traits(chosen):
                     yield so_far
                 return
             part = self.parts[len(chosen)]
+            to_place = self.parts[len(chosen) :].count(part)
             # The order among equal parts makes no difference.
-            repeats = bool(chosen) and self.parts[len(chosen) - 1] == part
-            for index in range(start if repeats else 0, len(offers[part])):
-                offer = offers[part][index]
-                grown = _grown(so_far, part, offer, taken)
-                if grown and self._is_apart(part, offer, chosen):
-                    chosen.append(offer)
+            first = start if to_place < self._repeats[part] else 0
+            for index in range(first, len(offers[part])):
+                rest = offers[part][index:]
+                if to_place > 1 and to_place > sum(
+                    part.copies_in(offer, taken) for offer in rest
+                ):
+                    return
+                grown = _grown(so_far, part, rest[0], taken)
+                if grown and self._is_apart(part, rest[0], chosen):
+                    chosen.append(rest[0])
                     yield from extend(grown, index)
                     chosen.pop()
 

@@ -27,8 +27,15 @@ class _Draw:
 
 
 def cut(packer: Packer, places: Mapping[HostState, int]) -> Cut | None:
-    """Return the cut by the class whose pools run out first, if any do."""
-    cuts = (_cut(part, packer, places) for part in set(packer.parts))
+    """Return the cut by the class whose pools run out first, if any do.
+
+    Pools that share a host count as one, which can only overstate the fit.
+    """
+    cuts = (
+        _cut(part, index, packer.parts.count(part), places)
+        for part in set(packer.parts)
+        for index in range(len(part.resources))
+    )
     return max(
         (found for found in cuts if found.lost),
         key=lambda found: (found.lost, found.resource_class),
@@ -36,9 +43,11 @@ def cut(packer: Packer, places: Mapping[HostState, int]) -> Cut | None:
     )
 
 
-def _cut(part: Part, packer: Packer, places: Mapping[HostState, int]) -> Cut:
-    times = packer.parts.count(part)
-    name = part.resources[0][0]
+def _cut(
+    part: Part, index: int, times: int, places: Mapping[HostState, int]
+) -> Cut:
+    """Return the cut by one class of a part that a server needs ``times``."""
+    name, amount = part.resources[index]
     draws: dict[Account, _Draw] = {}
     for state, count in places.items():
         bins = state.room.of_class(name)
@@ -48,8 +57,8 @@ def _cut(part: Part, packer: Packer, places: Mapping[HostState, int]) -> Cut:
         for offer in part.offers(state.room):
             if not (copies := part.copies_in(offer)):
                 continue
-            if offer[0].pool:
-                pooled[offer[0]] = copies
+            if offer[index].pool:
+                pooled[offer[index]] = offer[index].free // amount
             else:
                 own += copies
         if pooled and count * times > own:
@@ -61,8 +70,8 @@ def _cut(part: Part, packer: Packer, places: Mapping[HostState, int]) -> Cut:
         if draw.wanted > sum(draw.copies.values())
     ]
     return Cut(
-        part.name,
-        tuple(sorted(name for draw, _ in short for name in draw.names)),
+        name,
+        tuple(sorted(pool for draw, _ in short for pool in draw.names)),
         sum(-(-lack // times) for _, lack in short),
     )
 

@@ -130,11 +130,15 @@ class _Draft:
     def finish(self, suffix: str) -> RequestGroup:
         # A zero only keeps the flavor's own figure out, as for bare metal.
         resources = sorted(item for item in self.resources.items() if item[1])
+        # Nova does not check a trait's name, and Placement reads any comma,
+        # space or exclamation mark in it as part of the query.
+        text = _signed(self.required, self.forbidden)
+        names = [name.strip() for name in text.split(',')] if text else []
         return RequestGroup(
             suffix,
             tuple(resources),
-            frozenset(self.required),
-            frozenset(self.forbidden),
+            frozenset(n for n in names if not n.startswith('!')),
+            frozenset(n.lstrip('!') for n in names if n.startswith('!')),
         )
 
 

@@ -1,0 +1,158 @@
+"""The packer, against trying every allocation in every order."""
+
+import collections
+import functools
+import itertools
+import random
+
+import pytest
+
+from osc_virtcheck.analysis.scheduling import packing, room
+from osc_virtcheck.analysis.scheduling.request import Request, RequestGroup
+from osc_virtcheck.analysis.supplies import HostSupplies
+from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.providers import Inventory, Provider, Usage
+
+FAST = frozenset({'FAST'})
+
+
+def provider(name, traits=frozenset(), max_unit=99, step=1, **totals):
+    return Provider(
+        name,
+        name,
+        'root',
+        traits=traits,
+        usages=tuple(Usage(key, total, 0) for key, total in totals.items()),
+        inventories=tuple(
+            Inventory(key, total, 0, 1.0, 1, max_unit, step)
+            for key, total in totals.items()
+        ),
+    )
+
+
+def room_of(*tree):
+    host = Host('root', 'host', 'host', 'up', 'enabled')
+    return room.of_host(tree, HostSupplies(host), ())
+
+
+def every_allocation(request, tree):
+    """Follow Placement: take the product, and discard what breaks a rule."""
+    limits = {
+        (p.name, i.resource_class): i for p in tree for i in p.inventories
+    }
+    slots = [
+        (group, resources)
+        for group in request.groups
+        for resources in (
+            [group.resources] if group.suffix else zip(group.resources)
+        )
+    ]
+    for choice in itertools.product(tree, repeat=len(slots)):
+        cost = collections.Counter()
+        traits = collections.defaultdict(set)
+        numbered, is_valid = [], True
+        for (group, resources), chosen in zip(slots, choice, strict=True):
+            traits[group] |= chosen.traits
+            numbered += [chosen.name] if group.suffix else []
+            for name, amount in resources:
+                found = limits.get((chosen.name, name))
+                is_valid &= bool(found) and amount % found.step_size == 0
+                cost[chosen.name, name] += amount
+        if (
+            is_valid
+            and all(n <= limits[key].max_unit for key, n in cost.items())
+            and all(g.required <= t for g, t in traits.items())
+            and not any(g.forbidden & t for g, t in traits.items())
+            and (
+                request.group_policy != 'isolate'
+                or len(set(numbered)) == len(numbered)
+            )
+        ):
+            yield cost
+
+
+def most(allocations, tree):
+    free = {
+        (p.name, i.resource_class): i.total
+        for p in tree
+        for i in p.inventories
+    }
+
+    @functools.cache
+    def best(state):
+        after = (
+            [n - cost[key] for key, n in zip(free, state, strict=True)]
+            for cost in allocations
+        )
+        return max(
+            (1 + best(tuple(s)) for s in after if min(s) >= 0), default=0
+        )
+
+    return best(tuple(free.values()))
+
+
+def generated(rng):
+    def amounts(most):
+        names = rng.choice(('A', 'A', 'B', 'AB'))
+        return {name: rng.randint(1, most) for name in names}
+
+    def traits(chance):
+        return FAST if rng.random() < chance else frozenset()
+
+    tree = [
+        provider(
+            name,
+            traits(0.5),
+            rng.choice((2, 9, 9)),
+            rng.choice((1, 1, 1, 2)),
+            **amounts(7),
+        )
+        for name in ('root', 'one', 'two', 'three')[: rng.randint(1, 4)]
+    ]
+    groups = tuple(
+        RequestGroup(
+            suffix, tuple(amounts(2).items()), traits(0.2), traits(0.1)
+        )
+        for suffix in rng.choice(
+            ([''], ['', '1'], '12', ['', '1', '2'], '123')
+        )
+    )
+    return Request(groups, rng.choice(('none', 'isolate'))), tree
+
+
+def test_the_count_is_the_best_packing_and_a_place_is_a_candidate():
+    rng, counts = random.Random(4), collections.Counter()
+    for _ in range(800):
+        request, tree = generated(rng)
+        allocations = list(every_allocation(request, tree))
+        expected = most(allocations, tree)
+        packer, space = packing.Packer(request), room_of(*tree)
+
+        assert packer.count(space) == expected, (request, tree)
+        place = packer.place(space)
+        assert bool(place) == bool(expected)
+        assert not place or packing.claim({}, place) in allocations
+        counts[expected] += 1
+    assert min(counts[n] for n in range(5)) >= 10
+
+
+@pytest.mark.parametrize('policy', ['none', 'isolate'])
+@pytest.mark.parametrize(('groups', 'fits'), [(8, 4), (32, 1), (33, 0)])
+def test_a_wide_tree_does_not_explode(policy, groups, fits):
+    space = room_of(*(provider(f'vf-{n}', VF=1) for n in range(32)))
+    request = Request(
+        tuple(RequestGroup(f'_{n}', (('VF', 1),)) for n in range(groups)),
+        policy,
+    )
+    assert packing.Packer(request).count(space) == fits
+
+
+def test_a_plan_carries_what_it_has_taken():
+    space = room_of(provider('root', VCPU=5))
+    packer = packing.Packer(Request((RequestGroup('', (('VCPU', 2),)),)))
+
+    once = packing.claim(packing.NOTHING, packer.place(space))
+    twice = packing.claim(once, packer.place(space, once))
+
+    assert [packer.count(space, t) for t in ({}, once, twice)] == [2, 1, 0]
+    assert packer.place(space, twice) is None
