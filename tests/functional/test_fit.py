@@ -160,6 +160,10 @@ def generated(rng, count):
         )
         if is_small := rng.random() < 0.5:
             specs |= device_specs(rng)
+        if f'resources:{SLICE}' in specs or 'resources:VGPU' in specs:
+            # With a class in numbered and unnumbered groups and any other
+            # policy, Placement returns candidates that exceed capacity.
+            specs['group_policy'] = 'none'
         sizes = 2 if is_small else None
         yield flavors.case(
             f'{prefix}-{index}',

@@ -288,6 +288,10 @@ class TestFilters:
             (PINNED, ['NUMA', 'PCPU fallback']),
             ({'hw:mem_page_size': '1GB'}, ['NUMA', 'huge pages']),
             ({'pci_passthrough:alias': 'a100:1'}, ['PCI alias']),
+            (
+                {'resources:VGPU': '1', 'resources1:VGPU': '1'},
+                ['class in mixed groups'],
+            ),
             ({'ssd': 'true'}, ['unscoped key ssd']),
         ],
     )

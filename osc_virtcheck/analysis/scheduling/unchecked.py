@@ -1,6 +1,6 @@
 """What else the scheduler may demand of a server, which no API shows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from osc_virtcheck.analysis.scheduling import filters
 from osc_virtcheck.analysis.scheduling.request import (
@@ -33,12 +33,31 @@ def of(settings: Settings, request: Request) -> Iterator[str]:
         yield 'address bits'
     if ENCRYPTION_CONTEXT in request.totals and not settings.has_image:
         yield 'UEFI image'
+    if _trips_placement(request):
+        yield 'class in mixed groups'
     for trait in request.undecided_traits:
         yield f'trait {trait}'
+    yield from _unscoped_keys(specs)
 
+
+def _unscoped_keys(specs: Mapping[str, str]) -> Iterator[str]:
     # AggregateInstanceExtraSpecsFilter, where it is on, takes any key with
     # no scope for one of its own. It does so even with group_policy.
     has_scoped = any(key.startswith(filters.AGGREGATE_SCOPE) for key in specs)
     for key in sorted(specs):
         if ':' not in key and (has_scoped or key != 'group_policy'):
             yield f'unscoped key {key}'
+
+
+def _trips_placement(request: Request) -> bool:
+    """Whether Placement may offer candidates with the wrong amounts.
+
+    Unless the policy is none, it adds a numbered group's amount to the
+    unnumbered group's in place, and the sum leaks into other candidates.
+    """
+    return request.group_policy != 'none' and any(
+        amount < request.totals[name]
+        for group in request.groups
+        if not group.suffix
+        for name, amount in group.resources
+    )
