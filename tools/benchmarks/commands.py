@@ -19,6 +19,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from tools import environment
+from tools.benchmarks import flavors
 from tools.proxy import Forward, Proxy, Request, Response
 
 HOST_LIST = 'hypervisor list --limit 1000'
@@ -33,6 +34,8 @@ class Case:
     command: str
     yardstick: str
     limit: float
+    # How many flavors to add to the cloud for it.
+    flavors: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +48,7 @@ CASES = (
     Case('hypervisor accel list', HOST_LIST, 1.2),
     Case('hypervisor capacity --by zone', HOST_LIST, 1.2),
     Case(CAPACITY, HOST_LIST, 1.8),
+    Case('flavor fit', CAPACITY, 1.3, flavors=200),
 )
 
 
@@ -123,7 +127,8 @@ def main() -> None:
         for case in CASES
         if not args.words or any(word in case.command for word in args.words)
     ]
-    with login(args.delay_ms) as env:
+    count = max((case.flavors for case in cases), default=0)
+    with flavors.added(count), login(args.delay_ms) as env:
         sys.exit(0 if compare(cases, args.rounds, env) else 1)
 
 
