@@ -310,19 +310,21 @@ def test_a_boot_with_a_trait_that_no_host_has(placement, last_step):
 def test_a_boot_in_a_zone_whose_hosts_are_disabled(
     admin, lab, last_step, undo
 ):
+    services = list(admin.compute.services(binary='nova-compute'))
+    off = next(service for service in services if service.status == 'disabled')
+    zone = off.availability_zone
+    ids = ','.join(
+        repr(service.id)
+        for service in services
+        if (service.availability_zone, service.status) == (zone, 'enabled')
+    )
     # Through the API, each made-up host would cost an RPC timeout.
-    hosts = set(admin.compute.find_aggregate('az-c').hosts)
-    rows = lab.sql(
-        'select id, host from nova_cell1.services where not disabled'
-    )
-    ids = ','.join(key for key, host in rows if host in hosts)
-    update = (
-        f'update nova_cell1.services set disabled = {{}} where id in ({ids})'
-    )
-    undo.callback(lab.sql, update.format(0))
-    lab.sql(update.format(1))
+    update = 'update nova_cell1.services set disabled = {} where uuid in ({})'
+    undo.callback(lab.sql, update.format(0, ids))
+    lab.sql(update.format(1, ids))
 
-    step, reason = last_step(availability_zone='az-c')
+    # Nova's API refuses such a zone, unless the boot also names a host.
+    step, reason = last_step(availability_zone=f'{zone}:{off.host}')
 
     assert step == 'disabled'
     assert 'hosts whose compute service is disabled' in reason
