@@ -14,6 +14,7 @@ POLICIES = pathlib.Path(__file__).parents[2] / 'doc' / 'source' / 'policy'
 READ_ONLY_LINES = (
     'hypervisor capacity compute-01 --by zone',
     'server domain-type --all-projects stale-guest',
+    'flavor fit tiny --availability-zone nova',
     'server domain-type --long --host compute-02 --project admin',
 )
 
