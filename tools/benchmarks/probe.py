@@ -6,8 +6,6 @@ For a moment it defines extra domains on compute-01. It starts none.
 """
 
 import argparse
-import os
-import pathlib
 import statistics
 import subprocess
 import time
@@ -17,10 +15,9 @@ from osc_virtcheck.facts.base import require
 from osc_virtcheck.facts.hosts import Host
 from osc_virtcheck.probe import ProbeSettings, probe_hosts
 from osc_virtcheck.workers import Workers
+from tools.environment import LAB_DIR
 
-_DEFAULT_LAB = '/var/tmp/virtcheck-lab'  # noqa: S108 - only read
-LAB = pathlib.Path(os.environ.get('LAB_DIR', _DEFAULT_LAB))
-SSH_CONFIG = str(LAB / 'ssh_config')
+SSH_CONFIG = str(LAB_DIR / 'ssh_config')
 SETTINGS = ProbeSettings('ssh', timeout_s=120, ssh_config=SSH_CONFIG)
 PARALLEL = 8
 MANY_DOMAINS = 200
@@ -54,7 +51,7 @@ def ssh(host: Host, command: str, stdin: str = '') -> str:
 
 
 def lab_host(name: str) -> Host:
-    path = LAB / 'hosts' / name / 'var/lib/nova/compute_id'
+    path = LAB_DIR / 'hosts' / name / 'var/lib/nova/compute_id'
     if not path.exists():
         raise SystemExit(f'Is the lab up? There is no {path}')
     return Host(path.read_text(), f'{name}.lab.test', name, 'up', 'enabled')
