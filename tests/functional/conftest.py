@@ -125,3 +125,14 @@ def boot(admin, compute_host, image, small_flavor):
     for server in servers:
         admin.compute.delete_server(server)
         admin.compute.wait_for_delete(server, interval=1, wait=300)
+
+
+@pytest.fixture
+def ordinary_user(lab):
+    """A login without root on the lab's hosts, which share their users."""
+    name = f'virtcheck-{uuid.uuid4().hex[:8]}'
+    # No password matches "*", yet sshd does not count the account as locked.
+    options = ['--no-create-home', '--home-dir=/', '--password=*']
+    lab.run('on', 'compute-01', 'useradd', *options, '--shell=/bin/sh', name)
+    yield name
+    lab.run('on', 'compute-01', 'userdel', '--force', name)

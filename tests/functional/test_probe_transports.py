@@ -4,7 +4,6 @@ import pathlib
 import socket
 import subprocess
 import sys
-import uuid
 from xml.etree import ElementTree
 
 import msgspec
@@ -50,16 +49,6 @@ def ssh_config(lab, tmp_path):
         return str(path)
 
     return write
-
-
-@pytest.fixture
-def ordinary_user(lab):
-    name = f'virtcheck-{uuid.uuid4().hex[:8]}'
-    # No password matches "*", yet sshd does not count the account as locked.
-    options = ['--no-create-home', '--home-dir=/', '--password=*']
-    lab.run('on', NAMES[0], 'useradd', *options, '--shell=/bin/sh', name)
-    yield name
-    lab.run('on', NAMES[0], 'userdel', '--force', name)
 
 
 def domains_of(probe):

@@ -3,6 +3,7 @@
 import pytest
 
 from osc_virtcheck.analysis import host_details
+from tests import samples
 from tests.unit.audit.hosts import (
     QEMU,
     findings,
@@ -12,12 +13,7 @@ from tests.unit.audit.hosts import (
     without_kvm,
 )
 from tests.unit.fake_cloud import KVM_TRAITS, TCG_TRAITS
-from tests.unit.probe.test_samples import SAMPLES
 from tests.unit.probe.tree import BASE_CONFIG
-
-needs_samples = pytest.mark.skipif(
-    not SAMPLES.is_dir(), reason='needs the sample files'
-)
 
 # Where the change is made, and how nova-compute is restarted.
 LAYOUTS = {
@@ -132,7 +128,6 @@ def result_of(tree, rule_id):
     return f'{found.severity.value}: {found.text} {found.remedy}'
 
 
-@needs_samples
 @pytest.mark.parametrize(
     ('name', 'architecture', 'severity', 'words'),
     [
@@ -152,7 +147,9 @@ def result_of(tree, rule_id):
 def test_sample_cpuinfo(fleet, name, architecture, severity, words):
     """Neither libvirt nor /dev/kvm is there to overrule the file."""
     tree = without_kvm(settle(fleet.add('cmp', architecture).deploy()))
-    tree.write('/proc/cpuinfo', (SAMPLES / f'cpuinfo/{name}.txt').read_text())
+    tree.write(
+        '/proc/cpuinfo', samples.path(f'cpuinfo/{name}.txt').read_text()
+    )
     tree.drop_root()
     tree.state['private'].append('/dev/kvm')
 
@@ -161,7 +158,6 @@ def test_sample_cpuinfo(fleet, name, architecture, severity, words):
     assert result.startswith(severity) and words in result
 
 
-@needs_samples
 @pytest.mark.parametrize(
     ('name', 'listed'),
     [
@@ -177,13 +173,12 @@ def test_sample_cpuinfo(fleet, name, architecture, severity, words):
 )
 def test_sample_capabilities(fleet, name, listed):
     tree = settle(fleet.add().deploy())
-    path = SAMPLES / f'capabilities/{name}.xml'
+    path = samples.path(f'capabilities/{name}.xml')
     tree.answers['capabilities'] = path.read_text()
 
     assert summary(tree.probe()) == listed
 
 
-@needs_samples
 def test_sample_configuration(fleet):
     charm, edpm = fleet.add('a'), fleet.add('b').deploy('rhoso')
     files = {
@@ -192,7 +187,7 @@ def test_sample_configuration(fleet):
         (edpm, '/container/etc/nova/nova.conf.d/01-nova.conf'): 'edpm-01-nova',
     }
     for (tree, path), name in files.items():
-        tree.write(path, (SAMPLES / f'nova-conf/{name}.conf').read_text())
+        tree.write(path, samples.path(f'nova-conf/{name}.conf').read_text())
 
     for probe, disks in zip(fleet.probe(), ('rbd', 'qcow2'), strict=True):
         texts = {finding.rule_id: finding.text for finding in findings(probe)}
