@@ -136,7 +136,7 @@ def _on_qemu(
             after_hard_reboot=QEMU,
             next_step=f'Move its host to KVM first: {_see(host)}',
         )
-    elif host.accelerator is None:
+    elif host.accelerator in (None, Accelerator.OTHER):
         evidence = [f'Of its host: {line}' for line in host.evidence]
         verdict = _unknown(server, *evidence)
     elif host.accelerator is Accelerator.BROKEN:

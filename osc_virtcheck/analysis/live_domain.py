@@ -64,10 +64,9 @@ def after_hard_reboot(domain: Domain, host: HostVerdict) -> str | None:
     if domain.type == QEMU and host.is_foreign(domain):
         offered = capabilities.domain_types.get(domain.architecture or '', ())
         return QEMU if QEMU in offered else FAILS
-    if host.accelerator is Accelerator.TCG:
-        return QEMU
-    if host.accelerator is Accelerator.KVM:
-        return KVM if host.certainty is Certainty.OBSERVED else None
+    if host.accelerator in (Accelerator.KVM, Accelerator.TCG):
+        is_sure = host.certainty is Certainty.OBSERVED
+        return host.virt_type if is_sure else None
     if host.accelerator is Accelerator.BROKEN:
         return FAILS
     return None if capabilities.native_domain_types else FAILS
@@ -158,7 +157,7 @@ def _stopped(
     return GuestVerdict(
         inferred.server,
         after,
-        host.certainty if host.accelerator else Certainty.OBSERVED,
+        Certainty.OBSERVED,
         (f'It is not running, and its next start gives it {after}.',),
         cause(coming, host),
         architecture.of_domain(domain),

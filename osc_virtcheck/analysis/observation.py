@@ -178,6 +178,9 @@ def _host_steps(
     again = f'{_AGAIN}, to see which guests need a hard reboot.'
     if (on_disk or verdict.virt_type) not in ('kvm', None):
         return _set_kvm(probe), restart, again
+    if verdict.virt_type == 'qemu' and service.files_are_current(probe):
+        wait = f'Wait a minute. {_AGAIN}, and go on only if it still says tcg.'
+        return wait, restart, again
     if verdict.virt_type is None and on_disk is None:
         return ('Probe it over ssh as root, to read its virt_type.',)
     # The service looks for KVM once, when it starts.

@@ -319,7 +319,7 @@ class Source:
             if host.is_up:
                 self.gaps.append(Gap(name, part.reason))
             else:
-                reason = f'down in Nova, and not probed: {part.reason}'
+                reason = f'Nova reports it down, and {part.reason}'
                 self.expected_gaps.append(Gap(name, reason))
 
 

@@ -53,8 +53,8 @@ def nesting(host: Subject) -> Iterator[Finding]:
         yield Finding(
             Severity.INFO,
             'The host is a virtual machine, so KVM runs nested.',
-            "Expect less speed than on bare metal, and none of KVM's if the "
-            'outer host emulates.',
+            'If guests are slow, check that the outer host uses KVM too, or '
+            'move to bare metal.',
         )
     if state is None or host.virt_types == {'qemu'}:
         if not is_nested:

@@ -25,7 +25,8 @@ def stale_guest(host: Subject) -> Iterator[Finding]:
     """No guest is still emulated on a host that is set to KVM.
 
     A domain keeps its type through a soft reboot, a live migration and a
-    restart of nova-compute, and no API shows it.
+    restart of nova-compute, and no API shows it. A suspended guest is not
+    active, so only ``server domain-type`` shows that it is stale.
 
     :fail: One of Nova's active guests, of the host's architecture, is of
         type ``qemu``. There is a finding for each.
@@ -37,9 +38,9 @@ def stale_guest(host: Subject) -> Iterator[Finding]:
             continue
         cause = live_domain.cause(domain, verdict)
         if cause is None:
-            is_clean = False
-            yield unknown("its host's virt_type is not known", domain.uuid)
-        elif cause is Cause.STALE and domain.made_by_nova:
+            yield unknown('it emulates guests, and its virt_type is not known')
+            return
+        if cause is Cause.STALE and domain.made_by_nova:
             is_clean = False
             yield Finding(
                 Severity.FAIL,

@@ -67,7 +67,8 @@ def image_format(host: Subject) -> Iterator[Finding]:
 
     Ceph clones a raw image at once. Any other is downloaded, converted and
     imported for each build. The guest then runs no slower. The rule looks
-    at the images of the host's present servers.
+    at the images of the host's present servers, bar those that are deleted
+    or hidden from the login.
 
     :fail: One is not raw, and ``never_download_image_if_on_rbd`` is on.
     :warn: One is not raw.
@@ -83,7 +84,6 @@ def image_format(host: Subject) -> Iterator[Finding]:
         for server in servers
         if server.image_id
     }
-    # An image that is deleted slows no further build.
     others = sorted(
         f'{image_id} ({found.name})'
         for image_id, found in formats.items()
@@ -101,5 +101,13 @@ def image_format(host: Subject) -> Iterator[Finding]:
     failures = [each for each in formats.values() if isinstance(each, Failure)]
     if failures:
         yield unknown(failures[0].reason)
-    elif not others:
+    elif others:
+        return
+    elif unseen := sum(isinstance(f, Unknown) for f in formats.values()):
+        # Most are deleted, and a deleted image slows no further build.
+        images = wording.count(unseen, 'image')
+        yield not_applicable(
+            f'Glance does not show {images}; the rest are raw.'
+        )
+    else:
         yield passed('None of its servers has an image to convert.')

@@ -191,7 +191,7 @@ def test_a_host_that_is_down_need_not_answer(site, line):
     result = site.run(line, *(['--rule=libvirt'] if 'audit' in line else []))
 
     assert result.code == 0
-    assert result.lines[0].startswith('cmp.test: down in Nova, and not probed')
+    assert result.lines[0].startswith('cmp.test: Nova reports it down, and')
 
 
 def test_a_libvirt_uri_leaves_the_files_unknown(site):
@@ -230,7 +230,9 @@ def test_images_on_ceph(site, openstack, tmp_path):
     strict = '[workarounds]\nnever_download_image_if_on_rbd = true\n'
     qcow2 = site.cloud.add_image(disk_format='qcow2')
     raw = site.cloud.add_image(disk_format='raw')
+    deleted = site.cloud.add_image()
     for name, config, image in (
+        ('gone', CEPH, deleted),
         ('local', '', qcow2),
         ('raw', CEPH, raw),
         ('slow', CEPH, qcow2),
@@ -238,6 +240,7 @@ def test_images_on_ceph(site, openstack, tmp_path):
     ):
         site.add(name, config=config)
         site.cloud.add_server('web', name, image=image)
+    del site.cloud.images[deleted]
     file = tmp_path / 'facts.json'
     line = 'hypervisor audit --rule image-format --show-passed'
 
@@ -247,10 +250,11 @@ def test_images_on_ceph(site, openstack, tmp_path):
         'fail image-format strict.test',
         'warn image-format slow.test',
         'pass image-format raw.test',
+        'not-applicable image-format gone.test',
         'not-applicable image-format local.test',
     ]
     assert f'{qcow2} (qcow2)' in result.json[0]['Finding']
-    assert len(site.cloud.requests('/v2/images/')) == 2
+    assert len(site.cloud.requests('/v2/images/')) == 3
     site.run('hypervisor facts save --file', file, output=None)
     assert openstack(line, '--facts', file).out == result.out
 

@@ -189,6 +189,22 @@ def test_a_hard_reboot_takes_the_probe_and_the_traits(healthy):
     ]
 
 
+def test_traits_that_lag_behind_a_restart_promise_nothing(healthy):
+    host = verdict(vary(healthy, domains=[STALE]), TCG_TRAITS)
+
+    assert host.certainty.value == 'inferred'
+    assert live_domain.after_hard_reboot(STALE, host) is None
+    assert host.next_steps[0].startswith('Wait a minute')
+
+
+def test_emulated_guests_of_an_unknown_virt_type_are_one_finding(healthy):
+    probe = vary(
+        healthy, domains=[STALE, domain(2, 'qemu')], process=BEFORE_THE_EDIT
+    )
+
+    assert summary(probe).count('unknown stale-guest') == 1
+
+
 def test_a_kvm_guest_on_a_host_set_to_qemu_is_warned(healthy):
     host = verdict(vary(healthy, virt_type='qemu'), TCG_TRAITS)
 
