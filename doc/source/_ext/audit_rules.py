@@ -1,0 +1,37 @@
+"""The ``audit-rules`` directive: a section for each rule, from its code."""
+
+from collections.abc import Iterator
+
+from docutils import nodes
+from docutils.statemachine import StringList
+from sphinx.application import Sphinx
+from sphinx.util.docutils import SphinxDirective
+from sphinx.util.nodes import nested_parse_with_titles
+
+from osc_virtcheck.analysis.audit.catalog import RULES
+from osc_virtcheck.analysis.audit.rule import Need, Rule
+
+
+class AuditRules(SphinxDirective):
+    def run(self) -> list[nodes.Node]:
+        # The rules can change while the page that lists them does not.
+        self.env.note_reread()
+        lines = [line for rule in RULES for line in _entry(rule)]
+        parent = nodes.section()
+        parent.document = self.state.document
+        nested_parse_with_titles(
+            self.state, StringList(lines, 'rules'), parent
+        )
+        return parent.children
+
+
+def _entry(rule: Rule) -> Iterator[str]:
+    needs = 'a probe' if Need.PROBES in rule.needs else 'the APIs'
+    yield from (f'.. _rule-{rule.id}:', '', rule.id, '=' * len(rule.id), '')
+    yield from rule.description.splitlines()
+    yield from (f':needs: {needs}', '')
+
+
+def setup(app: Sphinx) -> dict[str, bool]:
+    app.add_directive('audit-rules', AuditRules)
+    return {'parallel_read_safe': True}
