@@ -260,13 +260,16 @@ def device(probe: Probe) -> Prerequisite:
     node = machine if isinstance(machine, Unknown) else machine.dev_kvm
     if isinstance(node, Unknown):
         return _unknown(node)
-    remake = 'udevadm trigger --action=add --name-match=kvm'
-    reload = f"reload the KVM module, or run '{remake}'."
+    # udev makes no nodes, but it does give one its group and mode.
+    remake = 'mknod /dev/kvm c 10 232 && udevadm trigger --name-match=kvm'
     if node is None:
-        return _missing('/dev/kvm does not exist.', f'To make it, {reload}')
+        return _missing(
+            '/dev/kvm does not exist.', f'Once the module is loaded: {remake}'
+        )
     if not node.is_character_device:
         return _missing(
-            '/dev/kvm is not a character device.', f'Remove it and {reload}'
+            '/dev/kvm is not a character device.',
+            f'Remove it, and make it anew: {remake}',
         )
     seen = f'/dev/kvm is {describe_device(node)}'
     capabilities = probe.capabilities
