@@ -158,7 +158,10 @@ def _from_both_ends(
             with lock:
                 parts.append(part)
                 advance(len(page))
-                seen[order].update(server.id for server in part.items)
+                # Unscheduled servers head the list in either order.
+                seen[order].update(
+                    s.id for s in part.items if s.status != 'BUILD'
+                )
                 if not seen['asc'].isdisjoint(seen['desc']):
                     break
         complete.set()

@@ -70,6 +70,17 @@ def test_both_ends_lose_no_server(
     assert len(cloud.requests('/servers/detail')) <= count // 5 + 4
 
 
+def test_an_unscheduled_server_is_not_where_both_ends_meet(
+    cloud, openstack, monkeypatch
+):
+    monkeypatch.setattr(servers, 'PAGE_SIZE', 5)
+    cloud.add_host('cmp')
+    ids = [cloud.add_server(f'vm{number}', 'cmp') for number in range(200)]
+    ids.append(cloud.add_server('waiting', None, 'BUILD'))
+    result = openstack('server domain-type --all-projects')
+    assert result.column('ID') == ids
+
+
 def test_a_page_that_repeats(cloud, openstack):
     fleet(cloud, 2)
     cloud.fail(
