@@ -342,4 +342,8 @@ def _on_hosts(
     if any(server.host_is_hidden for server in servers):
         raise CannotAnswer(f'Cannot select by host: {HIDDEN_HOST.reason}')
     places = {_place(host) for host in hosts}
-    return [server for server in servers if _place(server) in places]
+    # A libvirt service has one node, whose old name its servers can keep.
+    machines = {host.service_host for host in hosts if host.is_qemu}
+    return [
+        s for s in servers if _place(s) in places or s.service_host in machines
+    ]

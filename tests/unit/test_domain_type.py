@@ -230,6 +230,13 @@ def test_a_server_on_a_host_that_nova_does_not_list(cloud, openstack):
     assert result.lines == ['lost: Nova lists no hypervisor for the host gone']
 
 
+def test_a_server_from_before_its_hypervisor_was_renamed(cloud, openstack):
+    cloud.add_host('cmp', hypervisor_hostname='cmp.example.org')
+    cloud.add_server('vm', 'cmp')
+    result = openstack('server domain-type --host cmp --check')
+    assert (result.column('Name'), result.code) == (['vm'], 4)
+
+
 @pytest.mark.parametrize(
     ('options', 'statuses'),
     [('', {'ACTIVE', 'UNKNOWN'}), ('--all-projects', {'ACTIVE'})],
