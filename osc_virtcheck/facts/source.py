@@ -209,6 +209,7 @@ class Source:
             project_id = self.cloud().project_id
 
         servers: list[Server] = []
+        earlier_gaps = len(self.gaps)
         if hosts is None or hosts:
             service_hosts = frozenset(h.service_host for h in hosts or ())
             query = ServerQuery(selector.names, project_id, service_hosts)
@@ -229,6 +230,9 @@ class Source:
                 if by_default
                 else 'check it and the options that select servers'
             )
+            if unread := self.gaps[earlier_gaps:]:
+                gap = unread[0]
+                advice += f'; some were not read ({gap.subject}: {gap.reason})'
             servers = [
                 selection.find(servers, name, 'server', advice)
                 for name in selector.names

@@ -237,6 +237,19 @@ def test_a_server_from_before_its_hypervisor_was_renamed(cloud, openstack):
     assert (result.column('Name'), result.code) == (['vm'], 4)
 
 
+@pytest.mark.parametrize('from_file', [False, True])
+def test_an_unread_server_is_not_said_to_be_absent(
+    cloud, openstack, saved, from_file
+):
+    cloud.add_host('cmp')
+    server_id = cloud.add_server('vm', 'cmp', flavor=None)
+    source = ['--facts', saved(code=4)] if from_file else []
+    for name in ('vm', server_id):
+        result = openstack('server domain-type', name, *source)
+        assert result.code == 1
+        assert "vm: Nova's record cannot be read" in result.lines[-1]
+
+
 @pytest.mark.parametrize(
     ('options', 'statuses'),
     [('', {'ACTIVE', 'UNKNOWN'}), ('--all-projects', {'ACTIVE'})],
