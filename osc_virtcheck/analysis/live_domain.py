@@ -19,6 +19,7 @@ from osc_virtcheck.facts.libvirt import Domain
 
 # The statuses in which Nova accepts a hard reboot.
 _REBOOTABLE = frozenset({'ACTIVE', 'ERROR', 'PAUSED', 'SHUTOFF', 'SUSPENDED'})
+_MOVING = frozenset({'MIGRATING', 'RESIZE', 'REVERT_RESIZE'})
 
 
 def observe(inferred: GuestVerdict, host: HostVerdict) -> GuestVerdict:
@@ -39,6 +40,9 @@ def observe(inferred: GuestVerdict, host: HostVerdict) -> GuestVerdict:
     # A suspended guest is not active, but resumes with the type that it had.
     if domain and (domain.is_active or server.status == 'SUSPENDED'):
         return _live(inferred, host, domain)
+    if server.status in _MOVING:
+        evidence = ('It is moving, and does not run on the host Nova names.',)
+        return GuestVerdict(server, None, Certainty.UNKNOWN, evidence)
     if domain or server.is_stopped:
         return _stopped(inferred, host, domain)
     evidence = ('libvirt on its host has no domain for it.',)

@@ -129,6 +129,17 @@ def test_guests_that_are_not_running(site):
     assert 'did not describe the domain' in result.err
 
 
+@pytest.mark.parametrize('status', ['MIGRATING', 'RESIZE', 'REVERT_RESIZE'])
+def test_the_host_that_a_guest_is_leaving_does_not_settle_it(site, status):
+    site.guest(site.add(), 'vm', 'qemu', 'SHUTOFF')
+    site.cloud.servers[0]['status'] = status
+
+    result = site.run('server domain-type --long --check')
+
+    assert pick(result.json[0], *GUEST) == (None, 'unknown', None, None)
+    assert result.code == 4
+
+
 @pytest.mark.parametrize(
     ('traits', 'changes', 'accelerator', 'after', 'first_step'),
     [
