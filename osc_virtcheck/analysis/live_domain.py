@@ -124,7 +124,11 @@ def _live(
         evidence.append('libvirt does not offer what its next start needs.')
 
     step = next_step(domain, host)
-    if why is Cause.STALE and server.status not in _REBOOTABLE:
+    if is_rescued := server.status == 'RESCUE':
+        evidence.append(
+            'That is its rescue domain; unrescue brings back its old type.'
+        )
+    if is_rescued or (why is Cause.STALE and server.status not in _REBOOTABLE):
         step = f'Look again when it is no longer in status {server.status}.'
     return GuestVerdict(
         server,

@@ -140,6 +140,15 @@ def test_the_host_that_a_guest_is_leaving_does_not_settle_it(site, status):
     assert result.code == 4
 
 
+def test_a_rescue_domain_does_not_speak_for_the_guest(site):
+    site.guest(site.add(), 'vm', 'kvm', 'RESCUE')
+
+    (row,) = site.run('server domain-type --long').json
+
+    assert 'rescue domain' in row['Evidence'][-1]
+    assert 'no longer in status RESCUE' in row['Next Step']
+
+
 @pytest.mark.parametrize(
     ('traits', 'changes', 'accelerator', 'after', 'first_step'),
     [
