@@ -103,6 +103,14 @@ def _not_observed(inferred: GuestVerdict, reason: str) -> GuestVerdict:
     return dataclasses.replace(inferred, evidence=(*inferred.evidence, line))
 
 
+def _turns_foreign(
+    inferred: GuestVerdict, host: HostVerdict, domain: Domain
+) -> bool:
+    """Before release 25, Nova gave any image a domain like its host."""
+    is_asked_for = inferred.cause is Cause.FOREIGN_ARCHITECTURE
+    return is_asked_for and not host.is_foreign(domain)
+
+
 def _live(
     inferred: GuestVerdict, host: HostVerdict, domain: Domain
 ) -> GuestVerdict:
@@ -124,6 +132,19 @@ def _live(
         evidence.append('libvirt does not offer what its next start needs.')
 
     step = next_step(domain, host)
+    if after != FAILS and _turns_foreign(inferred, host, domain):
+        evidence.append(
+            f'Its image asks for {inferred.architecture}, which Nova now '
+            'emulates when it defines a domain.'
+        )
+        coming = msgspec.structs.replace(
+            domain, type=QEMU, architecture=inferred.architecture
+        )
+        # Only Nova's own copy of the image cannot have been edited since.
+        image = known(server.boot_image)
+        is_sure = image is not None and image.origin == 'nova'
+        after = after_hard_reboot(coming, host) if is_sure else None
+        step = f'Do not stop or hard reboot it yet. {inferred.next_step}'
     if is_rescued := server.status == 'RESCUE':
         evidence.append(
             'That is its rescue domain; unrescue brings back its old type.'
@@ -149,6 +170,8 @@ def _stopped(
     if domain is None or not host.host.is_qemu:
         return inferred
     after = after_hard_reboot(domain, host)
+    if after != FAILS and _turns_foreign(inferred, host, domain):
+        return inferred
     if after not in (KVM, QEMU):
         fate = 'will fail' if after == FAILS else 'cannot be foreseen'
         return GuestVerdict(

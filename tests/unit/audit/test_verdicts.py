@@ -150,6 +150,34 @@ def test_a_rescue_domain_does_not_speak_for_the_guest(site):
 
 
 @pytest.mark.parametrize(
+    ('newest', 'after'), [('2.103', 'qemu'), ('2.95', None)]
+)
+def test_a_foreign_image_from_before_nova_emulated_it(site, newest, after):
+    site.cloud.versions = ('2.1', newest)
+    tree = site.add()
+    tree.answers['capabilities'] = tree.answers['capabilities'].replace(
+        '</capabilities>',
+        "<guest><arch name='i686'><domain type='qemu'/></arch></guest>"
+        '</capabilities>',
+    )
+    image = site.cloud.add_image(hw_architecture='i686')
+    site.guest(tree, 'a-stale', 'qemu')
+    site.guest(tree, 'b-on-kvm')
+    site.guest(tree, 'c-stopped', status='SHUTOFF')
+    for server in site.cloud.servers:
+        server['image'] = {'id': image, 'properties': site.cloud.images[image]}
+
+    rows = site.run('server domain-type --long').json
+
+    assert [pick(row, *GUEST) for row in rows] == [
+        ('qemu', 'observed', 'stale', after),
+        ('kvm', 'observed', None, after),
+        ('qemu', 'inferred', 'foreign-architecture', 'qemu'),
+    ]
+    assert all('an image for x86_64' in row['Next Step'] for row in rows)
+
+
+@pytest.mark.parametrize(
     ('traits', 'changes', 'accelerator', 'after', 'first_step'),
     [
         (TCG_TRAITS, {}, 'tcg', 'qemu', 'Restart nova-compute'),
