@@ -218,7 +218,15 @@ def _steps_without_kvm(verdict: HostVerdict, probe: Probe) -> tuple[str, ...]:
             mend,
             f'{_AGAIN}.',
         )
-    return mend, f'{_AGAIN}. Set virt_type to kvm only once KVM is usable.'
+    steps = mend, f'{_AGAIN}. Set virt_type to kvm only once KVM is usable.'
+    # The probe reads the container's copy, which a restart replaces.
+    if changed := service.uncopied_files(probe):
+        return (
+            f'Do not restart nova-compute yet: {wording.some(changed)} '
+            'changed, and with virt_type kvm there it could start no guest.',
+            *steps,
+        )
+    return steps
 
 
 def _set_kvm(probe: Probe) -> str:

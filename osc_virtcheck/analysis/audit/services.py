@@ -109,6 +109,8 @@ def restart_pending(host: Subject) -> Iterator[Finding]:
             'it may run with other options.'
         )
         restart = f'Mend any other finding on this host first. {restart}'
+        if verdict.kvm_usable is False and service.uncopied_files(probe):
+            restart = remedies.in_order(*verdict.host_steps) or restart
     else:
         yield passed('No file is newer than the service.')
         return

@@ -77,6 +77,19 @@ def test_only_a_differing_source_means_a_restart_for_a_copy(fleet):
     ]
 
 
+def test_no_restart_onto_an_unread_source_without_kvm(fleet):
+    tree = without_kvm(fleet.add().deploy('kolla-docker', QEMU))
+    tree.write('/etc/kolla/nova-compute/nova.conf', BASE_CONFIG)
+    probe = tree.probe()
+
+    steps = verdict(probe, TCG_TRAITS).next_steps
+    (pending,) = findings(probe, TCG_TRAITS, 'restart-pending')
+
+    assert steps[0].startswith('Do not restart nova-compute yet')
+    assert steps[0] in pending.remedy
+    assert 'docker restart' not in pending.remedy
+
+
 def test_the_environment_is_where_to_change_it(fleet):
     tree = fleet.add().deploy(environment={'OS_LIBVIRT__VIRT_TYPE': 'qemu'})
 
