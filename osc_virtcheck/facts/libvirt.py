@@ -68,6 +68,9 @@ class Domain(Record, frozen=True):
     # interface for an SR-IOV port.
     host_devices: tuple[str, ...] = ()
     huge_page_sizes_kib: frozenset[int] = frozenset()
+    # Whether libvirt holds its memory in a managed save, to resume it from.
+    # None if it is active, or libvirt did not say.
+    is_suspended: bool | None = None
 
 
 class CpuModel(Record, frozen=True):

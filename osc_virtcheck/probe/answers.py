@@ -42,6 +42,8 @@ class Answers(msgspec.Struct, tag='answers'):
     capabilities: str | Failure
     domains: _Domains | Failure
     cpus: _Cpus | None = None
+    # By the UUID of each domain that is not active.
+    suspended: dict[str, bool] = {}
 
 
 def parse(answers: Answers) -> Libvirt:
@@ -55,7 +57,7 @@ def parse(answers: Answers) -> Libvirt:
         version=_version(answers.version, 'Running against daemon:'),
         qemu_version=_version(answers.version, 'Running hypervisor: QEMU'),
         capabilities=capabilities,
-        domains=_domains(answers.domains),
+        domains=_domains(answers.domains, answers.suspended),
         cpu_support=_cpu_support(answers.cpus, capabilities),
     )
 
@@ -65,11 +67,17 @@ def _version(text: str, label: str) -> Version | None:
     return (int(match[1]), int(match[2]), int(match[3])) if match else None
 
 
-def _domains(answer: _Domains | Failure) -> Fact[Listing[Domain]]:
+def _domains(
+    answer: _Domains | Failure, suspended: dict[str, bool]
+) -> Fact[Listing[Domain]]:
     if isinstance(answer, Failure):
         return answer
     parsed = map(libvirt_xml.parse_domain, answer.documents)
     found = {each.uuid: each for each in parsed if isinstance(each, Domain)}
+    for uuid in found.keys() & suspended.keys():
+        found[uuid] = msgspec.structs.replace(
+            found[uuid], is_suspended=suspended[uuid]
+        )
     cause = answer.complaint or 'its XML does not parse'
     reason = f'libvirt did not describe the domain ({cause}); probe again'
     return Listing(

@@ -25,30 +25,37 @@ def stale_guest(host: Subject) -> Iterator[Finding]:
     """No guest is still emulated on a host that is set to KVM.
 
     A domain keeps its type through a soft reboot, a live migration and a
-    restart of nova-compute, and no API shows it. A suspended guest is not
-    active, so only ``server domain-type`` shows that it is stale.
+    restart of nova-compute, and no API shows it. A suspended guest, for which
+    libvirt has a managed save, resumes with its old type too.
 
-    :fail: One of Nova's active guests, of the host's architecture, is of
-        type ``qemu``. There is a finding for each.
+    :fail: One of Nova's active or suspended guests, of the host's
+        architecture, is of type ``qemu``. There is a finding for each.
     :info: Such domains that Nova did not make.
     """
     verdict, is_clean, strangers = host.verdict, True, []
     for domain in host.domains():
-        if domain.type != 'qemu' or not domain.is_active:
+        is_stopped = not domain.is_active and domain.is_suspended is False
+        if domain.type != 'qemu' or is_stopped:
             continue
         cause = live_domain.cause(domain, verdict)
         if cause is None:
             yield unknown('it emulates guests, and its virt_type is not known')
             return
-        if cause is Cause.STALE and domain.made_by_nova:
+        if cause is not Cause.STALE:
+            continue
+        if not (domain.is_active or domain.is_suspended):
             is_clean = False
+            yield unknown('libvirt did not say which guests are suspended')
+        elif domain.made_by_nova:
+            is_clean = False
+            how = 'is' if domain.is_active else 'is suspended and will resume'
             yield Finding(
                 Severity.FAIL,
-                f'{domain.name} is emulated, although virt_type is kvm.',
+                f'{domain.name} {how} emulated, although virt_type is kvm.',
                 live_domain.next_step(domain, verdict),
                 domain.uuid,
             )
-        elif cause is Cause.STALE:
+        else:
             strangers.append(domain.name)
     if strangers:
         yield Finding(

@@ -40,6 +40,9 @@ def greet(virsh: Virsh, uri: str) -> Result:
         'hostname',
         'version --daemon',
         'capabilities',
+        # Both halves, so that a list that fails is not taken for an answer.
+        'list --inactive --uuid --with-managed-save',
+        'list --inactive --uuid --without-managed-save',
         'list --all --uuid',
     )
     batch = f'; echo {_SEPARATOR}; '.join(commands)
@@ -55,7 +58,8 @@ def report(virsh: Virsh, uri: str, greeting: Result, read_write: bool) -> Json:
     """Ask the rest, and return libvirt's answers unparsed."""
     if not answered(greeting):
         return _no_answer(greeting)
-    hostname, version, capabilities, listed = [*_parts(greeting), '', ''][:4]
+    parts = _parts(greeting) + [''] * 4
+    hostname, version, capabilities, saved, unsaved, listed = parts[:6]
     failed = failure(f'virsh failed ({greeting.complaint})')
     answers: Json = {
         'type': 'answers',
@@ -64,6 +68,10 @@ def report(virsh: Virsh, uri: str, greeting: Result, read_write: bool) -> Json:
         'version': version,
         'capabilities': capabilities or failed,
         'domains': failed,
+        'suspended': {
+            **dict.fromkeys(re.findall(_UUID, unsaved), False),
+            **dict.fromkeys(re.findall(_UUID, saved), True),
+        },
     }
     if greeting.status == 0:
         answers['domains'] = _domains(virsh, uri, re.findall(_UUID, listed))

@@ -58,6 +58,7 @@ class Site:
     def guest(self, tree, name, kind='kvm', status='ACTIVE', **domain):
         number = len(self.cloud.servers) + 1
         is_active = status not in ('SHUTOFF', 'SUSPENDED')
+        domain['suspended'] = status == 'SUSPENDED'
         uuid = tree.add_domain(number, kind, active=is_active, **domain)
         host = tree.name.removesuffix('.test')
         return self.cloud.add_server(name, host, status, id=uuid)

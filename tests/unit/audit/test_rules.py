@@ -82,7 +82,9 @@ HEALTHY = {
         'cpu_power_management': True,
     },
     'custom-model': {'cpu_mode': 'custom', 'cpu_models': ('Nehalem',)},
-    'stopped-qemu-domain': {'domains': [domain(1, 'qemu', is_active=False)]},
+    'stopped-qemu-domain': {
+        'domains': [domain(1, 'qemu', is_active=False, is_suspended=False)]
+    },
     'i686-on-kvm': {'domains': [domain(architecture='i686')]},
     'ceph': {'images_type': 'rbd'},
     'log-on-stdout': {'log_matches': NotCollected('no file')},

@@ -129,6 +129,20 @@ def test_guests_that_are_not_running(site):
     assert 'did not describe the domain' in result.err
 
 
+def test_the_audit_tells_a_suspended_guest_from_a_stopped_one(site):
+    tree = site.add()
+    site.guest(tree, 'stopped', 'qemu', 'SHUTOFF')
+    suspended = site.guest(tree, 'suspended', 'qemu', 'SUSPENDED')
+
+    told = site.run('hypervisor audit --rule stale-guest')
+    del tree.answers['list --inactive --uuid --with-managed-save']
+    untold = site.run('hypervisor audit --rule stale-guest')
+
+    assert (told.column('Object'), told.code) == ([suspended], 3)
+    assert 'is suspended' in told.json[0]['Finding']
+    assert (untold.column('Severity'), untold.code) == (['unknown'], 4)
+
+
 @pytest.mark.parametrize('status', ['MIGRATING', 'RESIZE', 'REVERT_RESIZE'])
 def test_the_host_that_a_guest_is_leaving_does_not_settle_it(site, status):
     site.guest(site.add(), 'vm', 'qemu', 'SHUTOFF')

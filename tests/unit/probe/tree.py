@@ -132,6 +132,8 @@ class Tree(_Directory):
             ),
             'capabilities': documents.capabilities(architecture),
             'list --all --uuid': '',
+            'list --inactive --uuid --with-managed-save': '',
+            'list --inactive --uuid --without-managed-save': '',
         }
         self.libvirt = {'answers': self.answers, 'error': None, 'hangs': []}
         # Character devices: their mode and group.
@@ -175,10 +177,14 @@ class Tree(_Directory):
         blocks = (f'processor\t: {n}\n{block}\n\n' for n in range(4))
         self.write('/proc/cpuinfo', ''.join(blocks))
 
-    def add_domain(self, number, *args, **kwargs):
+    def add_domain(self, number, *args, suspended=False, **kwargs):
         """Add a ``documents.domain`` and return its UUID."""
         domain_id = documents.domain_uuid(number)
         self.answers['list --all --uuid'] += f'{domain_id}\n'
+        if not kwargs.get('active', True):
+            which = 'with' if suspended else 'without'
+            command = f'list --inactive --uuid --{which}-managed-save'
+            self.answers[command] += f'{domain_id}\n'
         document = documents.domain(number, *args, **kwargs)
         self.answers[f'dumpxml {domain_id}'] = document
         return domain_id
