@@ -65,7 +65,7 @@ class ListCapacity(base.Lister):
             dest='resource_classes',
             action='append',
             default=[],
-            type=str.upper,
+            type=lambda text: options.name(text).upper(),
             help=(
                 'Only this class, such as VCPU or MEMORY_MB (repeat option to '
                 'add classes)'

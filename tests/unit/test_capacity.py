@@ -50,6 +50,12 @@ def test_arithmetic(cloud, openstack, truncated, name, inventory, expected):
     assert ('over capacity' in rows[name]['Note']) == (expected[1] < 0)
 
 
+def test_an_empty_resource_class_is_bad_usage(openstack):
+    result = openstack('hypervisor capacity --facts demo --resource-class', '')
+    assert result.code == 2
+    assert 'the value is empty' in result.err
+
+
 def test_only_2_88_and_later(cloud, openstack):
     cloud.versions = ('2.88', '2.103')
     cloud.add_host('cmp', resources=machine(VCPU=stock(32, 10, ratio=4.0)))
