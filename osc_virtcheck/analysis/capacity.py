@@ -56,9 +56,10 @@ def class_order(resource_class: str) -> tuple[int, str]:
     return len(_FIRST_CLASSES), resource_class
 
 
-def is_over_capacity(host: Host, supply: Supply) -> bool:
+def is_over_capacity(host: Host | None, supply: Supply) -> bool:
+    """``host`` is None for a pool."""
     # Ironic reserves a node that is in use, so capacity 0 and use 1 is normal.
-    return not host.is_bare_metal and (supply.free or 0) < 0
+    return not (host and host.is_bare_metal) and (supply.free or 0) < 0
 
 
 def by_host(hosts: Iterable[Host], stock: Stock) -> Iterator[HostRow]:

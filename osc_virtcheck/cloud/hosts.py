@@ -45,6 +45,7 @@ class _Hypervisor(msgspec.Struct):
     memory_mb: int | None = None
     local_gb: int | None = None
     disk_available_least: int | None = None
+    running_vms: int | None = None
 
 
 class _Service(msgspec.Struct):
@@ -190,6 +191,7 @@ def _host(record: Json) -> Host:
         memory_mib=wire.memory_mb,
         disk_gib=wire.local_gb,
         disk_available_gib=wire.disk_available_least,
+        server_count=wire.running_vms,
     )
 
 

@@ -1,5 +1,6 @@
 """Talking to Nova: the choice of microversion, and paging."""
 
+import datetime
 import functools
 import http
 from collections.abc import Callable, Iterable, Iterator
@@ -109,6 +110,7 @@ class Nova:
         params: Params,
         wanted: Microversion = BASE_MICROVERSION,
         after: str | None = None,
+        id_key: str = 'id',
     ) -> Iterator[list[Json]]:
         """Yield pages until one is empty.
 
@@ -129,7 +131,7 @@ class Nova:
                 continue
             if not page:
                 return
-            ids = [record['id'] for record in page if _is_marker(record)]
+            ids = [r[id_key] for r in page if _is_marker(r, id_key)]
             if ids and seen.issuperset(ids):
                 raise ApiError(
                     'Nova sends the same page again and again; check any '
@@ -149,8 +151,13 @@ def is_stub(record: Json) -> bool:
     return record.get('status') == 'UNKNOWN' and 'name' not in record
 
 
-def _is_marker(record: Json) -> bool:
-    return isinstance(record.get('id'), str) and not is_stub(record)
+def _is_marker(record: Json, id_key: str) -> bool:
+    return isinstance(record.get(id_key), str) and not is_stub(record)
+
+
+def in_utc(time: datetime.datetime) -> datetime.datetime:
+    """Nova's times are in UTC, but only some of them say so."""
+    return time if time.tzinfo else time.replace(tzinfo=datetime.timezone.utc)
 
 
 def parse_each(

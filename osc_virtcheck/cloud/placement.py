@@ -23,6 +23,7 @@ from osc_virtcheck.facts.base import (
     NotCollected,
     Unknown,
 )
+from osc_virtcheck.facts.books import Holding
 from osc_virtcheck.facts.providers import (
     SHARING_TRAIT,
     Allocation,
@@ -40,6 +41,7 @@ _T = TypeVar('_T')
 
 # Ussuri's newest.
 MICROVERSION = (1, 36)
+_WITH_CONSUMER_TYPES = (1, 38)
 
 # Up to this many trees are asked for one by one, and more in bulk.
 _FEW = 10
@@ -92,7 +94,9 @@ class _Allocation(msgspec.Struct):
 
 
 class _Allocations(msgspec.Struct):
+    # By consumer for a provider, and by provider for a consumer.
     allocations: dict[str, _Allocation]
+    consumer_type: str = 'unknown'
 
 
 class _Traits(msgspec.Struct):
@@ -120,6 +124,7 @@ class Placement:
         self._summaries: dict[str, _Summary] = {}
         self._has_every_summary = False
         self._read: dict[str, Provider] = {}
+        self._trees: dict[str, tuple[Provider, ...]] = {}
 
     def get(
         self, path: str, shape: type[_T], params: Params | None = None
@@ -183,6 +188,37 @@ class Placement:
             for consumer, held in sorted(body.allocations.items())
         )
 
+    def holdings(
+        self, consumer: str
+    ) -> tuple[tuple[Holding, ...], str | None]:
+        """Return what a consumer holds now, and its type if it has one."""
+        microversion = min(self._newest, _WITH_CONSUMER_TYPES)
+        path = f'/allocations/{consumer}'
+        body = self._api.get(path, _Allocations, microversion)
+        holdings = []
+        for uuid, held in sorted(body.allocations.items()):
+            root = self._provider(self._provider(uuid).root_uuid)
+            holdings.append(
+                Holding(uuid, root.uuid, root.name, held.resources)
+            )
+        kind = body.consumer_type
+        return tuple(holdings), None if kind == 'unknown' else kind
+
+    def has_provider(self, uuid: str) -> bool:
+        """Whether the provider is there now, whatever was read before."""
+        return bool(self._list({'uuid': uuid}))
+
+    @functools.cached_property
+    def _newest(self) -> tuple[int, int]:
+        return self._api.microversions()[1]
+
+    def _provider(self, uuid: str) -> Provider:
+        if uuid not in self._read:
+            if not (found := self._list({'uuid': uuid})):
+                raise ApiError('a provider went while it was read; try again')
+            self._read[uuid] = found[0]
+        return self._read[uuid]
+
     def _list_sharing(self) -> tuple[SharingProvider, ...]:
         providers = self._in_detail(
             self._list({'required': SHARING_TRAIT}), Detail.ALL
@@ -208,10 +244,12 @@ class Placement:
         )
 
     def _list_tree(self, root_uuid: str) -> tuple[Provider, ...]:
-        tree = self._list({'in_tree': root_uuid})
-        if tree and root_uuid not in self._summaries:
-            self._summarise({'in_tree': root_uuid})
-        return tree
+        if root_uuid not in self._trees:
+            tree = self._list({'in_tree': root_uuid})
+            if tree and root_uuid not in self._summaries:
+                self._summarise({'in_tree': root_uuid})
+            self._trees[root_uuid] = tree
+        return self._trees[root_uuid]
 
     def _summarise_all(self) -> None:
         if not self._has_every_summary:

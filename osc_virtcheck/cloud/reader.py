@@ -11,7 +11,9 @@ from osc_virtcheck.cloud import (
     flavors,
     glance,
     hosts,
+    migrations,
     projects,
+    server_ids,
     servers,
 )
 from osc_virtcheck.cloud.failures import attempt
@@ -19,6 +21,7 @@ from osc_virtcheck.cloud.http import Api
 from osc_virtcheck.cloud.images import Images
 from osc_virtcheck.cloud.nova import Nova
 from osc_virtcheck.cloud.placement import Placement
+from osc_virtcheck.cloud.suspects import Suspects
 from osc_virtcheck.facts import selection
 from osc_virtcheck.facts.base import (
     NOT_ASKED,
@@ -28,6 +31,7 @@ from osc_virtcheck.facts.base import (
     known,
     require,
 )
+from osc_virtcheck.facts.books import Consumer, Migration, Pairing
 from osc_virtcheck.facts.flavors import Flavor, Image
 from osc_virtcheck.facts.hosts import Aggregate, Host, Service
 from osc_virtcheck.facts.probe import Probe
@@ -63,14 +67,17 @@ class CloudReader:
         workers: Workers,
         timeout_s: float,
         prober: Prober | None = None,
+        service_types: Collection[str] = (),
     ) -> None:
         def api(name: str, service: str) -> Api:
             return Api(name, lambda: getattr(connection, service), timeout_s)
 
         self._own_project = own_project
+        self._has_zun = 'container' in service_types
         self._workers = workers
         self._nova = Nova(api('Nova', 'compute'))
         self._placement = Placement(api('Placement', 'placement'), workers)
+        self._suspects = Suspects(self._nova, self._placement, workers)
         self._keystone = api('Keystone', 'identity')
         self._glance = api('Glance', 'image')
         self._images = Images(
@@ -89,7 +96,9 @@ class CloudReader:
     def cloud(self) -> Cloud:
         newest = attempt(lambda: self._nova.newest)
         project_id = self._own_project.id if self._own_project else None
-        return Cloud(require(newest, 'the compute API'), project_id)
+        return Cloud(
+            require(newest, 'the compute API'), project_id, self._has_zun
+        )
 
     def hosts(self, names: Collection[str]) -> Fact[Listing[Host]]:
         if self._all_hosts is None and 0 < len(names) <= _FEW_NAMES:
@@ -181,6 +190,23 @@ class CloudReader:
         return attempt(
             servers.read, self._nova, self._workers, query, own_project_id
         )
+
+    def placed_server_ids(self) -> Fact[frozenset[str]]:
+        return attempt(server_ids.placed, self._nova, self._workers)
+
+    def server_ids(
+        self, hosts: Sequence[Host]
+    ) -> Mapping[str, Fact[frozenset[str]]]:
+        return server_ids.by_host(self._nova, self._workers, hosts)
+
+    def migrations(self) -> Fact[tuple[Migration, ...]]:
+        return attempt(migrations.read_open, self._nova)
+
+    def consumers(self, uuids: Sequence[str]) -> Mapping[str, Fact[Consumer]]:
+        return self._suspects.consumers(uuids)
+
+    def pairings(self, uuids: Sequence[str]) -> Mapping[str, Fact[Pairing]]:
+        return self._suspects.pairings(uuids)
 
     def boot_images(
         self, servers: Sequence[Server]

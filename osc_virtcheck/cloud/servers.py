@@ -121,9 +121,15 @@ def _named(nova: Nova, name: str, scope: Params) -> Iterable[Json]:
         path = f'/servers/{name.lower()}'
         if records := nova.record(path, 'server', _MICROVERSION):
             return records
-    # The filter is a regular expression in the database's own dialect.
-    pattern = re.sub(r'[^A-Za-z0-9_-]+', '.+', name)
-    return _listed(nova, {**scope, 'name': f'^{pattern}$'})
+    return _listed(nova, {**scope, 'name': pattern(name)})
+
+
+def pattern(name: str) -> str:
+    """Return a filter that matches at least this name.
+
+    It is a regular expression in the database's own dialect.
+    """
+    return '^{}$'.format(re.sub(r'[^A-Za-z0-9_-]+', '.+', name))
 
 
 def _listed(nova: Nova, params: Params) -> Iterator[Json]:
@@ -192,10 +198,10 @@ def _down_cells(nova: Nova) -> tuple[Gap, ...]:
 
 
 def _parse(records: Iterable[Json]) -> Listing[Server]:
-    return parse_each(records, _server, 'name')
+    return parse_each(records, parse, 'name')
 
 
-def _server(record: Json) -> Server:
+def parse(record: Json) -> Server:
     if is_stub(record):
         stub = msgspec.convert(record, _Stub)
         return Server(stub.id, stub.status, stub.tenant_id)

@@ -45,6 +45,12 @@ def connect(
     project = None
     if access and access.project_id:
         project = Project(access.project_id, access.project_name or '')
+    catalog = (access and access.service_catalog.catalog) or ()
     return CloudReader(
-        app.client_manager.sdk_connection, project, workers, timeout_s, prober
+        app.client_manager.sdk_connection,
+        project,
+        workers,
+        timeout_s,
+        prober,
+        {service['type'] for service in catalog},
     )

@@ -37,6 +37,8 @@ class Host(Record, frozen=True):
     memory_mib: int | None = None
     disk_gib: int | None = None
     disk_available_gib: int | None = None
+    # As nova-compute last counted them, stopped ones too.
+    server_count: int | None = None
 
     @property
     def is_local(self) -> bool:

@@ -3,7 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
-from osc_virtcheck.facts.base import Fact, Listing, NotCollected, Record
+from osc_virtcheck.facts.base import (
+    Fact,
+    Failure,
+    Listing,
+    NotCollected,
+    Record,
+)
+from osc_virtcheck.facts.books import Consumer, Migration, Pairing
 from osc_virtcheck.facts.flavors import Flavor, Image
 from osc_virtcheck.facts.hosts import Aggregate, Host, Service
 from osc_virtcheck.facts.probe import Probe
@@ -24,6 +31,10 @@ from osc_virtcheck.facts.servers import (
 Microversion = tuple[int, int]
 
 NO_PROVIDER = NotCollected('Placement has no resource provider for it')
+HIDDEN_HOST = Failure(
+    'Nova does not show this login which host a server is on (policy rule '
+    'os_compute_api:os-extended-server-attributes, admin role by default)'
+)
 
 
 class Cloud(Record, frozen=True):
@@ -31,6 +42,8 @@ class Cloud(Record, frozen=True):
 
     newest_compute_microversion: Microversion
     project_id: str | None = None
+    # Zun's containers hold the same classes as servers, on the same hosts.
+    has_zun: bool = False
 
 
 class ServerQuery(Record, frozen=True):
@@ -80,6 +93,23 @@ class Reader(Protocol):
         """Return every project that a name or ID could mean."""
 
     def servers(self, query: ServerQuery) -> Fact[Listing[Server]]: ...
+
+    def placed_server_ids(self) -> Fact[frozenset[str]]:
+        """Return the IDs of all servers that are on a host."""
+
+    def server_ids(
+        self, hosts: Sequence[Host]
+    ) -> Mapping[str, Fact[frozenset[str]]]:
+        """Return the IDs of the servers on each host, by its ID."""
+
+    def migrations(self) -> Fact[tuple[Migration, ...]]:
+        """Return the migrations that are open."""
+
+    def consumers(self, uuids: Sequence[str]) -> Mapping[str, Fact[Consumer]]:
+        """Return a look at each that is later than every read before it."""
+
+    def pairings(self, uuids: Sequence[str]) -> Mapping[str, Fact[Pairing]]:
+        """Return a look at each that is later than every read before it."""
 
     def boot_images(
         self, servers: Sequence[Server]

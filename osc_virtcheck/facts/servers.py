@@ -3,6 +3,7 @@
 from typing import Literal
 
 from osc_virtcheck.facts.base import NOT_ASKED, Fact, Record
+from osc_virtcheck.facts.hosts import Host
 
 # Values of OS-EXT-STS:power_state.
 _RUNNING = 1
@@ -77,6 +78,13 @@ class Server(Record, frozen=True):
     def label(self) -> str:
         """What to call the server in a message."""
         return self.name or self.id
+
+    def is_on(self, host: Host) -> bool:
+        # A libvirt service has one node, whatever that was once called.
+        return self.service_host == host.service_host and (
+            host.is_qemu
+            or self.hypervisor_hostname == host.hypervisor_hostname
+        )
 
     @property
     def cell_is_down(self) -> bool:

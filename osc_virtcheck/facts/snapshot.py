@@ -1,5 +1,6 @@
 """All the facts of a cloud at one time, and reading from them."""
 
+import collections
 import datetime
 from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated
@@ -14,6 +15,7 @@ from osc_virtcheck.facts.base import (
     Record,
     Unknown,
 )
+from osc_virtcheck.facts.books import Consumer, Migration, Pairing
 from osc_virtcheck.facts.flavors import Flavor, Image
 from osc_virtcheck.facts.hosts import Aggregate, Host, Service
 from osc_virtcheck.facts.probe import Probe
@@ -23,7 +25,12 @@ from osc_virtcheck.facts.providers import (
     SharingProvider,
     Vocabulary,
 )
-from osc_virtcheck.facts.reader import NO_PROVIDER, Cloud, ServerQuery
+from osc_virtcheck.facts.reader import (
+    HIDDEN_HOST,
+    NO_PROVIDER,
+    Cloud,
+    ServerQuery,
+)
 from osc_virtcheck.facts.servers import (
     BootImage,
     ConsoleHint,
@@ -58,6 +65,10 @@ class Snapshot(Record, frozen=True):
     vocabulary: Fact[Vocabulary] = NOT_ASKED
     flavors: Fact[Listing[Flavor]] = NOT_ASKED
     images: Fact[tuple[Image, ...]] = NOT_ASKED
+    migrations: Fact[tuple[Migration, ...]] = NOT_ASKED
+    # The second looks at what seemed wrong in the facts above, by UUID.
+    consumers: dict[str, Fact[Consumer]] = {}
+    pairings: dict[str, Fact[Pairing]] = {}
 
 
 _NO_CONSOLE = Failure(
@@ -120,6 +131,45 @@ class SnapshotReader:
 
     def servers(self, query: ServerQuery) -> Fact[Listing[Server]]:
         return self._snapshot.servers
+
+    def placed_server_ids(self) -> Fact[frozenset[str]]:
+        servers = self._placed_servers()
+        if isinstance(servers, Unknown):
+            return servers
+        return frozenset(server.id for server in servers)
+
+    def server_ids(
+        self, hosts: Sequence[Host]
+    ) -> Mapping[str, Fact[frozenset[str]]]:
+        servers = self._placed_servers()
+        if isinstance(servers, Unknown):
+            return {host.id: servers for host in hosts}
+        by_service = collections.defaultdict(list)
+        for server in servers:
+            by_service[server.service_host].append(server)
+        return {
+            host.id: frozenset(
+                s.id for s in by_service[host.service_host] if s.is_on(host)
+            )
+            for host in hosts
+        }
+
+    def _placed_servers(self) -> Fact[list[Server]]:
+        listing = self._snapshot.servers
+        if isinstance(listing, Unknown):
+            return listing
+        if any(server.host_is_hidden for server in listing.items):
+            return HIDDEN_HOST
+        return [s for s in listing.items if s.hypervisor_hostname]
+
+    def migrations(self) -> Fact[tuple[Migration, ...]]:
+        return self._snapshot.migrations
+
+    def consumers(self, uuids: Sequence[str]) -> Mapping[str, Fact[Consumer]]:
+        return {u: self._snapshot.consumers.get(u, NOT_ASKED) for u in uuids}
+
+    def pairings(self, uuids: Sequence[str]) -> Mapping[str, Fact[Pairing]]:
+        return {u: self._snapshot.pairings.get(u, NOT_ASKED) for u in uuids}
 
     def boot_images(
         self, servers: Sequence[Server]

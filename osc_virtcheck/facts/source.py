@@ -27,7 +27,13 @@ from osc_virtcheck.facts.providers import (
     Tree,
     Vocabulary,
 )
-from osc_virtcheck.facts.reader import NO_PROVIDER, Cloud, Reader, ServerQuery
+from osc_virtcheck.facts.reader import (
+    HIDDEN_HOST,
+    NO_PROVIDER,
+    Cloud,
+    Reader,
+    ServerQuery,
+)
 from osc_virtcheck.facts.selection import (
     ALL_HOSTS,
     HostSelector,
@@ -36,11 +42,6 @@ from osc_virtcheck.facts.selection import (
 from osc_virtcheck.facts.servers import DiskFormat, Server
 
 _T = TypeVar('_T')
-
-HIDDEN_HOST = Failure(
-    'Nova does not show this login which host a server is on (policy rule '
-    'os_compute_api:os-extended-server-attributes, admin role by default)'
-)
 
 
 class Source:
@@ -147,18 +148,25 @@ class Source:
         self, hosts: Sequence[Host], detail: Detail
     ) -> dict[str, Fact[Tree]]:
         """Return each host's providers by host ID: all of them, or none."""
-        providers = self.reader.providers([host.id for host in hosts], detail)
+        names = {host.id: host.hypervisor_hostname for host in hosts}
+        return self.trees_by_root(names, detail)
+
+    def trees_by_root(
+        self, names: Mapping[str, str], detail: Detail
+    ) -> dict[str, Fact[Tree]]:
+        """Like ``trees``, given what to call each root, by its UUID."""
+        providers = self.reader.providers(list(names), detail)
         by_root = collections.defaultdict(list)
         for provider in known(providers) or ():
             by_root[provider.root_uuid].append(provider)
         return {
-            host.id: self.noted(
+            uuid: self.noted(
                 providers
                 if isinstance(providers, Unknown)
-                else _tree(by_root[host.id], detail),
-                host.hypervisor_hostname,
+                else _tree(by_root[uuid], detail),
+                name,
             )
-            for host in hosts
+            for uuid, name in names.items()
         }
 
     def root_providers(self) -> Fact[tuple[Provider, ...]]:

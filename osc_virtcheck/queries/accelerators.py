@@ -16,8 +16,9 @@ from osc_virtcheck.facts import selection
 from osc_virtcheck.facts.base import NOT_ASKED, Fact, Failure, Gap, known
 from osc_virtcheck.facts.hosts import Host
 from osc_virtcheck.facts.probe import Probe
+from osc_virtcheck.facts.reader import HIDDEN_HOST
 from osc_virtcheck.facts.servers import Server
-from osc_virtcheck.facts.source import HIDDEN_HOST, Source
+from osc_virtcheck.facts.source import Source
 
 
 def of_hosts(source: Source, hosts: Sequence[Host]) -> list[HostVerdict]:

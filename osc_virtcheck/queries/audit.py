@@ -17,10 +17,10 @@ from osc_virtcheck.analysis.audit.rule import (
 from osc_virtcheck.facts import selection
 from osc_virtcheck.facts.base import Fact, Failure, Unknown, known
 from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.facts.reader import ServerQuery
+from osc_virtcheck.facts.reader import HIDDEN_HOST, ServerQuery
 from osc_virtcheck.facts.servers import DiskFormat, Server
-from osc_virtcheck.facts.source import HIDDEN_HOST, Source
-from osc_virtcheck.queries import accelerators
+from osc_virtcheck.facts.source import Source
+from osc_virtcheck.queries import accelerators, books
 
 # A rule's ID, and the name of a hypervisor or None for all of them.
 Ignore = tuple[str, str | None]
@@ -108,6 +108,8 @@ def _gather(source: Source, evidence: Evidence, needs: Need) -> Evidence:
             ceph_servers=by_host,
             disk_formats=disk_formats(source, servers),
         )
+    if needs & books.NEEDS:
+        evidence = books.gather(source, evidence, needs)
     return evidence
 
 

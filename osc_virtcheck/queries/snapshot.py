@@ -20,11 +20,11 @@ from osc_virtcheck.facts.flavors import Flavor
 from osc_virtcheck.facts.hosts import LOCAL_ID, Host
 from osc_virtcheck.facts.probe import Probe
 from osc_virtcheck.facts.providers import Detail, Provider
-from osc_virtcheck.facts.reader import Cloud, ServerQuery
+from osc_virtcheck.facts.reader import HIDDEN_HOST, Cloud, ServerQuery
 from osc_virtcheck.facts.servers import Server
 from osc_virtcheck.facts.snapshot import Snapshot
-from osc_virtcheck.facts.source import HIDDEN_HOST, Source
-from osc_virtcheck.queries import accelerators, audit
+from osc_virtcheck.facts.source import Source
+from osc_virtcheck.queries import accelerators, audit, books
 
 
 def take(
@@ -52,7 +52,9 @@ def take(
         vocabulary=source.vocabulary(),
         flavors=_flavors(source),
         images=source.noted(reader.images(None), 'Images'),
+        migrations=source.noted(reader.migrations(), 'Migrations'),
     )
+    snapshot = books.with_second_looks(source, snapshot)
     on_ceph = {
         host.service_host
         for host in hosts.items

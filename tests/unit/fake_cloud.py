@@ -33,6 +33,7 @@ _GONE_IN_2_88 = (
     'memory_mb',
     'local_gb',
     'disk_available_least',
+    'running_vms',
 )
 _POWER_STATES = {'ACTIVE': 1, 'PAUSED': 3, 'SHUTOFF': 4, 'SUSPENDED': 4}
 _ROUTES = []
@@ -81,12 +82,15 @@ class FakeCloud:
         self.providers = {}
         self.aggregates = []
         self.servers = []
+        self.migrations = []
+        self.consumer_types = {}
         self.flavors = []
         self.images = {}
         self.unused_traits = set()
         self.volumes = {}
         self.consoles = {}
         self.catalog = set(URLS)
+        self.other_services = []
         self.versions = ('2.1', '2.103')
         self.page_size = 1000
         self.max_candidates = None
@@ -301,8 +305,8 @@ class FakeCloud:
         if not self.is_admin:
             raise Refusal(403, f"Policy doesn't allow {rule} to be performed.")
 
-    def _page(self, request, records):
-        ids = [record['id'] for record in records]
+    def _page(self, request, records, key='id'):
+        ids = [record[key] for record in records]
         start = 0
         if marker := request.params.get('marker'):
             if marker not in ids:
@@ -336,7 +340,7 @@ class FakeCloud:
                 'endpoints': [{'interface': 'public', 'url': URLS[kind]}],
             }
             for kind in self.catalog
-        ]
+        ] + self.other_services
         return {
             'token': {
                 'methods': ['password'],
@@ -465,7 +469,7 @@ class FakeCloud:
             view['image'] = {'id': view['image']['id']}
         return view
 
-    @route('compute', '/servers/detail')
+    @route('compute', '/servers(?:/detail)?')
     def _server_list(self, request):
         params = request.params
         project = ADMIN_PROJECT
@@ -478,6 +482,13 @@ class FakeCloud:
             if project in (None, server['tenant_id'])
             and params.get('host') in (None, server['OS-EXT-SRV-ATTR:host'])
             and re.search(params.get('name', ''), server['name'])
+            and params.get('uuid') in (None, server['id'])
+            and re.search(
+                params.get('node', ''),
+                server['OS-EXT-SRV-ATTR:hypervisor_hostname'] or '',
+            )
+            and server['status'].endswith('DELETED')
+            == (params.get('deleted') == 'true')
         ]
         if params.get('sort_key') == 'uuid':
             descending = params['sort_dir'] == 'desc'
@@ -498,8 +509,15 @@ class FakeCloud:
 
     def _server_by_id(self, key):
         return self._found(
-            {server['id']: server for server in self.servers}, key
+            {s['id']: s for s in self.servers if s['status'] != 'DELETED'}, key
         )
+
+    @route('compute', '/os-migrations')
+    def _migration_list(self, request):
+        self._enforce('os_compute_api:os-migrations:index')
+        status = request.params.get('status')
+        records = [m for m in self.migrations if status in (None, m['status'])]
+        return {'migrations': self._page(request, records[::-1], 'uuid')}
 
     @route('compute', '/servers/([^/]+)')
     def _server(self, request, key):
@@ -562,6 +580,18 @@ class FakeCloud:
             'versions': [
                 self._version_document('placement', 'v1.0', **versions)
             ]
+        }
+
+    @route('placement', '/allocations/(.+)')
+    def _holdings(self, request, consumer):
+        self._enforce('placement:allocations:list')
+        return {
+            'allocations': {
+                key: provider['allocations'][consumer]
+                for key, provider in self.providers.items()
+                if consumer in provider['allocations']
+            },
+            'consumer_type': self.consumer_types.get(consumer, 'unknown'),
         }
 
     @route('placement', '/traits')

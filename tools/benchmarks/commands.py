@@ -49,6 +49,7 @@ CASES = (
     Case('hypervisor capacity --by zone', HOST_LIST, 1.2),
     Case(CAPACITY, HOST_LIST, 1.8),
     Case('flavor fit', CAPACITY, 1.3, flavors=200),
+    Case('hypervisor audit', CAPACITY, 4),
 )
 
 

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from osc_virtcheck.analysis import service
 from osc_virtcheck.analysis.accelerator import HostVerdict
+from osc_virtcheck.analysis.audit.books import Inquiry, Unpaired
 from osc_virtcheck.analysis.audit.finding import (
     Finding,
     not_applicable,
@@ -27,6 +28,7 @@ from osc_virtcheck.facts.hosts import Host
 from osc_virtcheck.facts.libvirt import Domain, LibvirtDown
 from osc_virtcheck.facts.machine import Machine
 from osc_virtcheck.facts.probe import Probe
+from osc_virtcheck.facts.providers import Provider, Tree
 from osc_virtcheck.facts.servers import DiskFormat, Server
 
 _T = TypeVar('_T')
@@ -42,6 +44,12 @@ class Need(enum.Flag):
     PROBES = enum.auto()
     # The servers of hosts with disks in Ceph, and their images' formats.
     CEPH_IMAGES = enum.auto()
+    # The capacity and use of the hosts' providers, and of pools.
+    USAGES = enum.auto()
+    # Which hypervisors and providers lack each other.
+    PAIRINGS = enum.auto()
+    # Allocations, the IDs of servers, migrations, and a look at each suspect.
+    CONSUMERS = enum.auto()
 
 
 # The needs that a local probe can meet.
@@ -65,6 +73,11 @@ class Evidence:
     disk_formats: Mapping[str, Fact[DiskFormat]] = dataclasses.field(
         default_factory=dict
     )
+    # By host ID.
+    trees: Mapping[str, Fact[Tree]] = dataclasses.field(default_factory=dict)
+    pools: Fact[Sequence[Provider]] = ()
+    unpaired: Unpaired = dataclasses.field(default_factory=Unpaired)
+    inquiry: Fact[Inquiry] = NOT_ASKED
 
     @functools.cached_property
     def cpu_models(self) -> Mapping[tuple[str | None, str | None], set[str]]:

@@ -1,0 +1,71 @@
+"""Reads open migrations from Nova."""
+
+import datetime
+import itertools
+from collections.abc import Iterator
+
+import msgspec
+
+from osc_virtcheck.cloud.failures import malformed
+from osc_virtcheck.cloud.http import Params
+from osc_virtcheck.cloud.nova import Json, Nova, in_utc
+from osc_virtcheck.facts.books import OPEN_STATUSES, Migration
+
+_PAGE_SIZE = 200
+
+
+class _Migration(msgspec.Struct):
+    id: int
+    uuid: str
+    instance_uuid: str
+    status: str
+    created_at: datetime.datetime
+    updated_at: datetime.datetime | None = None
+    migration_type: str | None = None
+    source_node: str | None = None
+    dest_node: str | None = None
+
+
+def read_open(nova: Nova) -> tuple[Migration, ...]:
+    """Return the open migrations, without reading years of ended ones.
+
+    Nova filters by one status at a time, so a long history takes a request
+    for each. In their order, a migration that moves on is still met.
+    """
+    pages = list(itertools.islice(_pages(nova, {}), 2))
+    if len(pages) > 1:
+        for status in OPEN_STATUSES:
+            pages += _pages(nova, {'status': status})
+    found = {
+        migration.uuid: migration
+        for page in pages
+        for migration in (
+            _migration(record)
+            for record in page
+            if record.get('status') in OPEN_STATUSES
+        )
+    }
+    return tuple(found[uuid] for uuid in sorted(found))
+
+
+def _pages(nova: Nova, filters: Params) -> Iterator[list[Json]]:
+    params = {**filters, 'limit': _PAGE_SIZE}
+    return nova.pages('/os-migrations', 'migrations', params, id_key='uuid')
+
+
+def _migration(record: Json) -> Migration:
+    try:
+        wire = msgspec.convert(record, _Migration)
+    except msgspec.ValidationError as error:
+        # To skip the record would turn its allocation into a leak.
+        raise malformed('Nova', error) from error
+    return Migration(
+        id=wire.id,
+        uuid=wire.uuid,
+        server_id=wire.instance_uuid,
+        kind=wire.migration_type,
+        status=wire.status,
+        updated_at=in_utc(wire.updated_at or wire.created_at),
+        source=wire.source_node,
+        target=wire.dest_node,
+    )
