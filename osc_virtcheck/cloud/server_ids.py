@@ -16,8 +16,9 @@ _EVERYONES: Params = {'all_tenants': 1, 'limit': PAGE_SIZE}
 def placed(nova: Nova, workers: Workers) -> frozenset[str]:
     """Return the ID of every server that is on some hypervisor."""
     check_filters(nova)
+    filters = {'node': '.', 'sort_key': 'uuid', 'sort_dir': 'asc'}
     with workers.progress('Listing servers') as advance:
-        return _listed(nova, {'node': '.', 'sort_key': 'uuid'}, advance)
+        return _listed(nova, filters, advance)
 
 
 def by_host(

@@ -42,3 +42,13 @@ class Lab:
             'sql', '--skip-column-names', '-e', query
         ).splitlines()
         return [line.split('\t') for line in lines]
+
+    def nova_manage(self, *words):
+        venv = os.environ.get('LAB_VENV') or self.dir / 'venv'
+        config = '--config-file', self.dir / 'etc' / 'nova.conf'
+        return subprocess.run(
+            [f'{venv}/bin/nova-manage', *config, *words],
+            stdout=subprocess.PIPE,
+            text=True,
+            timeout=900,
+        )

@@ -12,6 +12,7 @@ READER = {'OS_CLOUD': 'devstack-reader'}
 TENANT = {'OS_CLOUD': 'devstack'}
 POLICIES = pathlib.Path(__file__).parents[2] / 'doc' / 'source' / 'policy'
 READ_ONLY_LINES = (
+    'hypervisor audit compute-02 node-132',
     'hypervisor capacity compute-01 --by zone',
     'server domain-type --all-projects stale-guest',
     'flavor fit tiny --availability-zone nova',

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from osc_virtcheck.analysis import accelerator, observation
 from osc_virtcheck.analysis.audit import engine
 from osc_virtcheck.analysis.audit.catalog import RULES
-from osc_virtcheck.analysis.audit.rule import Evidence
+from osc_virtcheck.analysis.audit.rule import Evidence, Need
 from osc_virtcheck.facts.base import Listing
 from osc_virtcheck.facts.deployment import Origin
 from osc_virtcheck.facts.hosts import Host
@@ -61,6 +61,7 @@ class Site:
         domain['suspended'] = status == 'SUSPENDED'
         uuid = tree.add_domain(number, kind, active=is_active, **domain)
         host = tree.name.removesuffix('.test')
+        self.cloud.allocate(uuid, tree.host.id, VCPU=1)
         return self.cloud.add_server(name, host, status, id=uuid)
 
     def run(self, line, *words, probe='ssh', **more):
@@ -123,7 +124,11 @@ def verdict(probe, traits=(), host=HOST):
 
 
 def findings(probe, traits=(), rule_id=None):
-    rules = [rule for rule in RULES if rule_id in (None, rule.id)]
+    rules = [
+        rule
+        for rule in RULES
+        if Need.VERDICTS in rule.needs and rule_id in (None, rule.id)
+    ]
     verdicts = {HOST.id: verdict(probe, traits)}
     return engine.run(rules, Evidence([HOST], True, verdicts, {}))
 

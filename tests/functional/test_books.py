@@ -1,0 +1,254 @@
+"""The audit of the books, against planted faults and nova-manage."""
+
+import concurrent.futures
+import contextlib
+import re
+import shlex
+import subprocess
+import threading
+
+import pytest
+
+from tests.result import pick
+from tools.environment import OPENSTACK
+
+# The rule that reports each kind of fault that the fleet has.
+RULES = {
+    'tcg': 'emulated-host',
+    'down': 'host-down',
+    'over_capacity': 'over-capacity',
+    'leaked_allocation': 'leaked-allocation',
+    'orphan_provider': 'orphan-provider',
+    'node_without_service': 'orphan-provider',
+}
+REAL_HOSTS = {
+    ('emulated-host', 'compute-01.lab.test'),
+    ('kvm-broken', 'compute-02.lab.test'),
+}
+ON_CONSUMERS = (
+    '--rule leaked-allocation --rule misplaced-allocation '
+    '--rule missing-allocation --rule stuck-migration'
+)
+MIGRATION = 'f1ee7000-0000-4000-8000-000000000001'
+
+
+@contextlib.contextmanager
+def fleet(lab, seed):
+    """Replace the fleet, and put back the one that other tests expect."""
+    try:
+        lab.run('fleet', 1200, seed)
+        yield
+    finally:
+        lab.sql(f"delete from nova_cell1.migrations where uuid='{MIGRATION}'")
+        lab.run('fleet', 1200, 1)
+
+
+def found(lab, result):
+    """Return the rule and the host or provider of each finding, sorted."""
+    names = dict(
+        lab.sql('select uuid, name from placement.resource_providers')
+    )
+    return sorted(
+        (row['Rule'], row['Hypervisor Hostname'] or names[row['Object']])
+        for row in result.json
+        # The fleet does have several kinds of CPU.
+        if row['Rule'] != 'mixed-cpus'
+    )
+
+
+def planted(lab):
+    faults = lab.planted
+    pairs = [(rule, n) for key, rule in RULES.items() for n in faults[key]]
+    return sorted([*pairs, *REAL_HOSTS])
+
+
+def assert_finds_what_was_planted(lab, result):
+    assert found(lab, result) == planted(lab)
+    assert (result.code, len(result.lines)) == (3, 1)
+    oracle = lab.nova_manage('placement', 'audit', '--verbose')
+    assert {
+        row['Object']
+        for row in result.json
+        if row['Rule'] == 'leaked-allocation'
+    } == set(re.findall(r'consumer UUID (\S+) on', oracle.stdout))
+
+
+def run_remedy(lab, remedy):
+    for command in remedy.split(' && '):
+        program, *words = shlex.split(command)
+        if program == 'nova-manage':
+            lab.nova_manage(*words).check_returncode()
+        else:
+            assert program == 'openstack'
+            subprocess.run([OPENSTACK, *words], check=True, timeout=120)
+
+
+def muddle(lab):
+    """Plant the faults that the fleet lacks; return each server's rule."""
+    rows = lab.sql(
+        'select min(i.uuid), p.id, p.name from nova_cell1.instances i '
+        'join placement.resource_providers p on p.name = i.node '
+        "where i.host like 'node-%' and i.vcpus = 2 group by p.id, p.name "
+        'order by p.id limit 6'
+    )
+    astray, twice, bare, stuck, soft, _ = (row[0] for row in rows)
+    (_, source_id, source), (_, other_id, other) = rows[3], rows[5]
+    allocations = 'placement.allocations'
+    columns = 'resource_provider_id, consumer_id, resource_class_id, used'
+    lab.sql(f"""
+        insert into {allocations} ({columns})
+            select {other_id}, consumer_id, resource_class_id, used
+            from {allocations} where consumer_id = '{twice}';
+        insert into {allocations} ({columns})
+            select {source_id}, '{MIGRATION}', resource_class_id, used
+            from {allocations} where consumer_id = '{stuck}';
+        insert into placement.consumers (uuid, project_id, user_id)
+            select '{MIGRATION}', project_id, user_id
+            from placement.consumers where uuid = '{stuck}';
+        update {allocations} set resource_provider_id = {other_id}
+            where consumer_id in ('{astray}', '{stuck}');
+        delete from {allocations} where consumer_id = '{bare}';
+        delete from placement.consumers where uuid = '{bare}';
+        update nova_cell1.instances set vm_state = 'soft-delete'
+            where uuid = '{soft}';
+        update nova_cell1.instances set task_state = 'migrating'
+            where uuid = '{stuck}';
+        insert into nova_cell1.migrations set uuid = '{MIGRATION}',
+            instance_uuid = '{stuck}', status = 'running', deleted = 0,
+            migration_type = 'live-migration', hidden = 0,
+            source_node = '{source}', dest_node = '{other}',
+            created_at = utc_timestamp() - interval 1 day
+    """)
+    return {
+        astray: 'misplaced-allocation',
+        twice: 'misplaced-allocation',
+        bare: 'missing-allocation',
+        stuck: 'stuck-migration',
+    }
+
+
+@pytest.mark.lab
+def test_the_fleet(lab, openstack):
+    assert_finds_what_was_planted(lab, openstack('hypervisor audit'))
+
+
+@pytest.mark.lab
+def test_the_fleets_facts(lab, openstack, facts_file):
+    stored = openstack('hypervisor audit --facts', facts_file)
+
+    assert found(lab, stored) == planted(lab)
+
+
+@pytest.mark.lab
+@pytest.mark.parametrize('seed', [2, 3])
+def test_another_fleet(lab, openstack, seed):
+    with fleet(lab, seed):
+        assert_finds_what_was_planted(lab, openstack('hypervisor audit'))
+
+
+@pytest.mark.lab
+def test_each_remedy_clears_its_finding_and_makes_no_other(lab, openstack):
+    with fleet(lab, 1):
+        muddled = muddle(lab)
+        before = openstack('hypervisor audit').json
+        mendable = [
+            row
+            for row in before
+            if row['Rule'].endswith(('-allocation', '-provider'))
+        ]
+        for row in mendable:
+            run_remedy(lab, row['Remedy'])
+        after = openstack('hypervisor audit').json
+
+    assert {
+        row['Object']: row['Rule']
+        for row in before
+        if row['Rule'] not in (*RULES.values(), 'kvm-broken', 'mixed-cpus')
+    } == muddled
+    assert len(mendable) == 7 + 7 + 3
+    assert after == [row for row in before if row not in mendable]
+
+
+@pytest.mark.lab
+def test_hidden_servers_are_unknown(lab, openstack, proxy):
+    query = (
+        'select uuid from nova_cell1.instances '
+        "where host = 'node-2' and deleted = 0"
+    )
+    hidden = {uuid for (uuid,) in lab.sql(query)}
+
+    def as_a_down_cell(body):
+        if 'servers' in body:
+            body['servers'] = []
+        if 'services' in body:
+            body['services'].append({'host': 'node-2', 'status': 'UNKNOWN'})
+
+    def intercept(request, forward):
+        response = forward(request)
+        is_list = re.search(r'/(servers|os-services)\?', request.path)
+        return response.edited(as_a_down_cell) if is_list else response
+
+    proxy.intercept = intercept
+    result = openstack('hypervisor audit node-2', env=proxy.environment)
+
+    assert hidden
+    assert {pick(row, 'Severity', 'Object') for row in result.json} == {
+        ('unknown', uuid) for uuid in hidden
+    }
+    assert result.code == 4
+
+
+@pytest.mark.lab
+@pytest.mark.parametrize(('host', 'most'), [('node-1', 20), ('node-132', 30)])
+def test_one_host_takes_few_requests(openstack, proxy, host, most):
+    result = openstack('hypervisor audit', host, env=proxy.environment)
+
+    assert result.code in (0, 3)
+    assert 0 < len(proxy.log) <= most
+
+
+def test_no_alarm_while_servers_come_and_go(
+    admin, openstack, compute_host, image, small_flavor
+):
+    compute, done = admin.compute, threading.Event()
+
+    def churn(*, lets_it_boot):
+        rounds = 0
+        while not done.is_set():
+            server = compute.create_server(
+                name='virtcheck-churn',
+                image_id=image.id,
+                flavor_id=small_flavor.id,
+                networks='none',
+                availability_zone=f':{compute_host}',
+            )
+            try:
+                if lets_it_boot:
+                    compute.wait_for_server(server, interval=1, wait=300)
+                    compute.stop_server(server)
+                done.wait(2)
+            finally:
+                compute.delete_server(server)
+                compute.wait_for_delete(server, interval=1, wait=300)
+            rounds += 1
+        return rounds
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        loops = [pool.submit(churn, lets_it_boot=b) for b in (True, False)]
+        try:
+            results = [
+                openstack(f'hypervisor audit {ON_CONSUMERS}', compute_host)
+                for _ in range(10)
+            ]
+            whole = openstack(f'hypervisor audit {ON_CONSUMERS}')
+        finally:
+            done.set()
+
+    assert all(loop.result() for loop in loops)
+    assert [(result.json, result.code) for result in results] == [([], 0)] * 10
+    # The lab's made-up nodes have leaks of their own.
+    assert [
+        row
+        for row in whole.json
+        if not (row['Object'] or '').startswith('f1ee7000')
+    ] == []

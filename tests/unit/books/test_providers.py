@@ -1,0 +1,135 @@
+"""Hosts that are down or overfull, and providers without their host."""
+
+import pytest
+
+from tests.unit.books.conftest import RULES, found
+from tests.unit.fake_cloud import stock
+
+
+def node():
+    return {'VCPU': stock(8), 'MEMORY_MB': stock(1024)}
+
+
+def test_sound_books_pass_every_rule(books):
+    books.server('a', 'a')
+
+    result = books.audit('--show-passed')
+
+    assert found(result) == [('pass', rule, None, None) for rule in RULES]
+
+
+@pytest.mark.parametrize(
+    ('status', 'servers', 'severity'),
+    [
+        ('enabled', 0, 'fail'),
+        ('disabled', 2, 'warn'),
+        ('disabled', None, 'warn'),
+        ('disabled', 0, 'info'),
+    ],
+)
+def test_host_down(books, cloud, status, servers, severity):
+    cloud.add_host('x', state='down', status=status, running_vms=servers)
+
+    assert found(books.live()) == [(severity, 'host-down', 'x.test', None)]
+
+
+def test_a_service_with_many_nodes_is_down_once(books, cloud):
+    for _ in range(3):
+        cloud.add_bare_metal()
+        cloud.hypervisors[-1]['state'] = 'down'
+
+    (row,) = books.live().json
+
+    assert 'It serves 3 hypervisors.' in row['Finding']
+
+
+def test_over_capacity(books, cloud):
+    cloud.add_host('full', resources={'VCPU': stock(8, 16, ratio=2.0)})
+    cloud.add_bare_metal(used=1, reserved=1)
+    over = cloud.add_host('over', resources={'VCPU': stock(8, 7, reserved=2)})
+    card = cloud.add_provider('gpu0', {'VGPU': stock(1, 2)}, parent=over)
+    cloud.add_provider('gpu1', {'VGPU': stock(9)}, parent=over)
+    pool = cloud.add_provider(
+        'pool', {'DISK_GB': stock(5, 6)}, ['MISC_SHARES_VIA_AGGREGATE']
+    )
+
+    result = books.audit()
+
+    assert found(result) == [
+        ('warn', 'over-capacity', 'over.test', over),
+        ('warn', 'over-capacity', 'over.test', card),
+        ('warn', 'over-capacity', None, pool),
+    ]
+    assert result.json[0]['Finding'] == (
+        '7 VCPU are allocated, and the capacity is 6.'
+    )
+
+
+def test_an_orphan_is_deleted_from_its_leaves(books, cloud):
+    root = cloud.add_provider('retired', node())
+    card = cloud.add_provider('gpu', {'VGPU': stock(1)}, parent=root)
+    cloud.add_provider('segment', {'IPV4_ADDRESS': stock(250)})
+    cloud.add_provider('foreign', node(), ['OWNER_CYBORG'])
+
+    result = books.audit()
+
+    assert found(result) == [('warn', 'orphan-provider', None, root)]
+    assert result.json[0]['Remedy'] == (
+        f'openstack resource provider delete {card} && '
+        f'openstack resource provider delete {root}'
+    )
+    assert found(books.audit('a')) == []
+
+
+def test_a_host_that_is_not_mapped_keeps_its_provider(books, cloud):
+    cloud.add_host('new', service=None)
+    service = {'host': 'new', 'status': 'enabled', 'zone': 'nova'}
+    cloud.fail('/os-services', {'json': {'services': [service]}})
+
+    (row,) = books.live().json
+
+    assert 'discover_hosts' in row['Remedy']
+
+
+def test_a_host_that_the_list_missed_is_no_orphan(books, cloud):
+    empty = {'json': {'hypervisors': []}}
+    cloud.fail('/os-hypervisors/detail', empty)
+
+    assert found(books.live()) == []
+
+
+def test_a_down_cells_providers_are_no_orphans(books, cloud):
+    uuid = cloud.add_provider('in-that-cell', node())
+    cloud.down_cell_hosts.add('c')
+
+    result = books.live()
+
+    assert found(result) == [('unknown', 'orphan-provider', None, uuid)]
+    assert result.code == 4
+
+
+@pytest.mark.parametrize('hosts', [(), 'a'], ids=['cloud', 'named'])
+def test_missing_provider(books, cloud, hosts):
+    books.server('a', '')
+    del cloud.providers[books.ids['a']]
+
+    result = books.audit(*hosts)
+
+    assert found(result) == [
+        ('fail', 'missing-provider', 'a.test', books.ids['a'])
+    ]
+    assert result.code == 3
+
+
+def test_an_older_provider_has_the_name(books, cloud):
+    del cloud.providers[books.ids['a']]
+    books.ids['a'] = old = cloud.add_provider('a.test', node())
+    books.server('a', 'a')
+
+    rows = books.audit().by('Rule')
+
+    assert rows.keys() == {'missing-provider', 'orphan-provider'}
+    assert rows['missing-provider']['Remedy'].endswith(
+        f'set --name=a.test.old {old}'
+    )
+    assert 'delete' not in rows['orphan-provider']['Remedy']
