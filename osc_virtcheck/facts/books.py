@@ -80,6 +80,11 @@ class Consumer(Record, frozen=True, tag='consumer'):
     # Placement's consumer type, if one was set.
     kind: str | None = None
 
+    @property
+    def moves(self) -> list[Migration]:
+        """The migrations that have yet to bring their server to rest."""
+        return [move for move in self.migrations if not move.is_evacuated]
+
 
 class Pairing(Record, frozen=True, tag='pairing'):
     """A second look at a UUID that should name a hypervisor and a provider."""

@@ -48,7 +48,7 @@ class Lab:
         config = '--config-file', self.dir / 'etc' / 'nova.conf'
         return subprocess.run(
             [f'{venv}/bin/nova-manage', *config, *words],
-            stdout=subprocess.PIPE,
+            capture_output=True,
             text=True,
             timeout=900,
         )

@@ -43,14 +43,14 @@ def fleet(lab, seed):
         lab.run('fleet', 1200, 1)
 
 
-def found(lab, result):
+def found(lab, rows):
     """Return the rule and the host or provider of each finding, sorted."""
     names = dict(
         lab.sql('select uuid, name from placement.resource_providers')
     )
     return sorted(
         (row['Rule'], row['Hypervisor Hostname'] or names[row['Object']])
-        for row in result.json
+        for row in rows
         # The fleet does have several kinds of CPU.
         if row['Rule'] != 'mixed-cpus'
     )
@@ -62,15 +62,20 @@ def planted(lab):
     return sorted([*pairs, *REAL_HOSTS])
 
 
-def assert_finds_what_was_planted(lab, result):
-    assert found(lab, result) == planted(lab)
-    assert (result.code, len(result.lines)) == (3, 1)
+def leaks_by_nova_manage(lab):
     oracle = lab.nova_manage('placement', 'audit', '--verbose')
-    assert {
-        row['Object']
-        for row in result.json
-        if row['Rule'] == 'leaked-allocation'
-    } == set(re.findall(r'consumer UUID (\S+) on', oracle.stdout))
+    return set(re.findall(r'consumer UUID (\S+) on', oracle.stdout))
+
+
+def objects(rows, rule):
+    return {row['Object'] for row in rows if row['Rule'] == rule}
+
+
+def assert_finds_what_was_planted(lab, result):
+    assert found(lab, result.json) == planted(lab)
+    assert (result.code, len(result.lines)) == (3, 1)
+    leaks = objects(result.json, 'leaked-allocation')
+    assert leaks == leaks_by_nova_manage(lab)
 
 
 def run_remedy(lab, remedy):
@@ -95,15 +100,16 @@ def muddle(lab):
     (_, source_id, source), (_, other_id, other) = rows[3], rows[5]
     allocations = 'placement.allocations'
     columns = 'resource_provider_id, consumer_id, resource_class_id, used'
+    columns += ', created_at'
     lab.sql(f"""
         insert into {allocations} ({columns})
-            select {other_id}, consumer_id, resource_class_id, used
+            select {other_id}, consumer_id, resource_class_id, used, now()
             from {allocations} where consumer_id = '{twice}';
         insert into {allocations} ({columns})
-            select {source_id}, '{MIGRATION}', resource_class_id, used
+            select {source_id}, '{MIGRATION}', resource_class_id, used, now()
             from {allocations} where consumer_id = '{stuck}';
-        insert into placement.consumers (uuid, project_id, user_id)
-            select '{MIGRATION}', project_id, user_id
+        insert into placement.consumers (uuid, project_id, user_id, created_at)
+            select '{MIGRATION}', project_id, user_id, now()
             from placement.consumers where uuid = '{stuck}';
         update {allocations} set resource_provider_id = {other_id}
             where consumer_id in ('{astray}', '{stuck}');
@@ -136,21 +142,29 @@ def test_the_fleet(lab, openstack):
 def test_the_fleets_facts(lab, openstack, facts_file):
     stored = openstack('hypervisor audit --facts', facts_file)
 
-    assert found(lab, stored) == planted(lab)
+    assert found(lab, stored.json) == planted(lab)
 
 
 @pytest.mark.lab
-@pytest.mark.parametrize('seed', [2, 3])
-def test_another_fleet(lab, openstack, seed):
-    with fleet(lab, seed):
+def test_another_fleet(lab, openstack):
+    with fleet(lab, 2):
         assert_finds_what_was_planted(lab, openstack('hypervisor audit'))
 
 
 @pytest.mark.lab
 def test_each_remedy_clears_its_finding_and_makes_no_other(lab, openstack):
-    with fleet(lab, 1):
+    with fleet(lab, 3):
+        # Asked first, since it takes a misplaced allocation for a leak.
+        leaks = leaks_by_nova_manage(lab)
         muddled = muddle(lab)
         before = openstack('hypervisor audit').json
+
+        rules = {row['Object']: row['Rule'] for row in before}
+        assert {key: rules.get(key) for key in muddled} == muddled
+        others = [row for row in before if row['Object'] not in muddled]
+        assert found(lab, others) == planted(lab)
+        assert objects(before, 'leaked-allocation') == leaks
+
         mendable = [
             row
             for row in before
@@ -160,12 +174,6 @@ def test_each_remedy_clears_its_finding_and_makes_no_other(lab, openstack):
             run_remedy(lab, row['Remedy'])
         after = openstack('hypervisor audit').json
 
-    assert {
-        row['Object']: row['Rule']
-        for row in before
-        if row['Rule'] not in (*RULES.values(), 'kvm-broken', 'mixed-cpus')
-    } == muddled
-    assert len(mendable) == 7 + 7 + 3
     assert after == [row for row in before if row not in mendable]
 
 

@@ -83,7 +83,7 @@ def _leak(inquiry: Inquiry, consumer: Consumer) -> Finding | None:
         for holding in _unshared(inquiry, consumer)
         if holding.root_uuid in inquiry.ledger.trees
     ]
-    if not held or consumer.server_changed or consumer.migrations:
+    if not held or consumer.server_changed or consumer.moves:
         return None
     host = inquiry.first_host(holding.root_uuid for holding in held)
     severity = Severity.FAIL
@@ -179,7 +179,7 @@ def _at_rest(consumer: Consumer) -> Server | None:
         or consumer.server_changed
         or server.task_state
         or server.status in _UNSETTLED
-        or not all(move.is_evacuated for move in consumer.migrations)
+        or consumer.moves
     ):
         return None
     return server

@@ -48,11 +48,7 @@ def stuck_migration(evidence: Evidence) -> list[Finding]:
 
 def _stuck(inquiry: Inquiry, consumer: Consumer) -> Iterator[Finding]:
     server = consumer.server
-    moves = [
-        move
-        for move in consumer.migrations
-        if move.server_id == consumer.uuid and not move.is_evacuated
-    ]
+    moves = [m for m in consumer.moves if m.server_id == consumer.uuid]
     for move in moves:
         age = consumer.read_at - move.updated_at
         waits = move.awaits_confirmation

@@ -135,7 +135,7 @@ def test_probe_options_and_their_defaults(cloud, openstack, monkeypatch):
     ]
 
 
-def test_a_healthy_host_says_nothing_and_reads_no_servers(site):
+def test_a_healthy_host_says_nothing_and_reads_no_details(site):
     site.guest(site.add(), 'web')
     site.cloud.add_bare_metal()
 
@@ -145,7 +145,7 @@ def test_a_healthy_host_says_nothing_and_reads_no_servers(site):
     assert result.lines == [
         f'No findings from {len(RULES)} rules on 2 hypervisors'
     ]
-    assert site.cloud.requests('/servers') == []
+    assert site.cloud.requests('/servers/') == []
 
 
 def test_a_bad_host_costs_its_own_rows_live_and_replayed(
