@@ -40,7 +40,10 @@ def plant(cursor: database.Cursor, count: int, seed: int) -> str:
     database.create_baremetal_class(cursor)
     rng = random.Random(seed)  # noqa: S311 - must repeat for a given seed
     now = datetime.datetime.now(datetime.timezone.utc)
-    rows = Rows(created_at=now.replace(microsecond=0, tzinfo=None))
+    rows = Rows(
+        created_at=now.replace(microsecond=0, tzinfo=None),
+        taken_ids=lambda table: database.taken_ids(cursor, table),
+    )
     planted = Builder(rows, database.read_templates(cursor), rng).build(count)
     database.insert(cursor, rows)
     database.start_heartbeat(cursor)

@@ -125,6 +125,11 @@ def _traits(cursor: Cursor, provider_uuid: str) -> tuple[str, ...]:
     return tuple(row['name'] for row in cursor.fetchall())
 
 
+def taken_ids(cursor: Cursor, table: str) -> set[int]:
+    cursor.execute(f'select id from {table} where id >= {FIRST_ID}')
+    return {row['id'] for row in cursor.fetchall()}
+
+
 def remove_fleet(cursor: Cursor) -> None:
     for table, where in FLEET_ROWS.items():
         cursor.execute(f'delete from {table} where {where}')

@@ -2,6 +2,8 @@
 
 import dataclasses
 import datetime
+import functools
+from collections.abc import Callable, Collection
 from typing import Any
 
 Row = dict[str, Any]
@@ -33,15 +35,25 @@ class Templates:
 class Rows:
     """Rows to insert, numbered here so that they can refer to each other."""
 
-    def __init__(self, created_at: datetime.datetime) -> None:
+    def __init__(
+        self,
+        created_at: datetime.datetime,
+        taken_ids: Callable[[str], Collection[int]],
+    ) -> None:
         self.tables: dict[str, list[Row]] = {}
         self._created_at = created_at
+        self._taken_ids = functools.cache(taken_ids)
 
     def count(self, table: str) -> int:
         return len(self.tables.get(table, ()))
 
     def next_id(self, table: str) -> int:
-        return FIRST_ID + self.count(table)
+        rows = self.tables.get(table)
+        row_id: int = rows[-1]['id'] + 1 if rows else FIRST_ID
+        # A real row made while a smaller fleet stood is numbered right after.
+        while row_id in self._taken_ids(table):
+            row_id += 1
+        return row_id
 
     def add(
         self, table: str, template: Row | None = None, **values: object
