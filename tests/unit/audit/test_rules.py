@@ -403,7 +403,9 @@ def test_losing_evidence_never_turns_a_fault_into_a_pass(healthy, fault, lost):
     results = findings(blind)
     passed = {f.rule_id for f in results if not f.severity.needs_attention}
     assert not passed & faulty
-    assert {f.rule_id for f in results} == {rule.id for rule in RULES}
+    assert {f.rule_id for f in results} == {
+        rule.id for rule in RULES if Need.VERDICTS in rule.needs
+    }
 
 
 def test_rules_have_unique_ids_and_say_when_they_fire():
