@@ -23,8 +23,10 @@ from osc_virtcheck.facts.base import (
     NotCollected,
     Unknown,
 )
+from osc_virtcheck.facts.books import Holding
 from osc_virtcheck.facts.providers import (
     SHARING_TRAIT,
+    Allocation,
     Detail,
     Inventory,
     Provider,
@@ -39,6 +41,7 @@ _T = TypeVar('_T')
 
 # Ussuri's newest.
 MICROVERSION = (1, 36)
+_WITH_CONSUMER_TYPES = (1, 38)
 
 # Up to this many trees are asked for one by one, and more in bulk.
 _FEW = 10
@@ -86,6 +89,16 @@ class _Usages(msgspec.Struct):
     usages: dict[str, int]
 
 
+class _Allocation(msgspec.Struct):
+    resources: dict[str, int]
+
+
+class _Allocations(msgspec.Struct):
+    # By consumer for a provider, and by provider for a consumer.
+    allocations: dict[str, _Allocation]
+    consumer_type: str = 'unknown'
+
+
 class _Traits(msgspec.Struct):
     traits: frozenset[str]
 
@@ -111,6 +124,7 @@ class Placement:
         self._summaries: dict[str, _Summary] = {}
         self._has_every_summary = False
         self._read: dict[str, Provider] = {}
+        self._trees: dict[str, tuple[Provider, ...]] = {}
 
     def get(
         self, path: str, shape: type[_T], params: Params | None = None
@@ -164,6 +178,47 @@ class Placement:
         body = self.get('/resource_classes', _ResourceClasses)
         return frozenset(entry.name for entry in body.resource_classes)
 
+    def allocations(self, uuid: str) -> tuple[Allocation, ...]:
+        """Return what is held on a provider now, whatever was read before."""
+        body = self.get(
+            f'/resource_providers/{uuid}/allocations', _Allocations
+        )
+        return tuple(
+            Allocation(consumer, dict(sorted(held.resources.items())))
+            for consumer, held in sorted(body.allocations.items())
+        )
+
+    def holdings(
+        self, consumer: str
+    ) -> tuple[tuple[Holding, ...], str | None]:
+        """Return what a consumer holds now, and its type if it has one."""
+        microversion = min(self._newest, _WITH_CONSUMER_TYPES)
+        path = f'/allocations/{consumer}'
+        body = self._api.get(path, _Allocations, microversion)
+        holdings = []
+        for uuid, held in sorted(body.allocations.items()):
+            root = self._provider(self._provider(uuid).root_uuid)
+            holdings.append(
+                Holding(uuid, root.uuid, root.name, held.resources)
+            )
+        kind = body.consumer_type
+        return tuple(holdings), None if kind == 'unknown' else kind
+
+    def has_provider(self, uuid: str) -> bool:
+        """Whether the provider is there now, whatever was read before."""
+        return bool(self._list({'uuid': uuid}))
+
+    @functools.cached_property
+    def _newest(self) -> tuple[int, int]:
+        return self._api.microversions()[1]
+
+    def _provider(self, uuid: str) -> Provider:
+        if uuid not in self._read:
+            if not (found := self._list({'uuid': uuid})):
+                raise ApiError('a provider went while it was read; try again')
+            self._read[uuid] = found[0]
+        return self._read[uuid]
+
     def _list_sharing(self) -> tuple[SharingProvider, ...]:
         providers = self._in_detail(
             self._list({'required': SHARING_TRAIT}), Detail.ALL
@@ -189,10 +244,12 @@ class Placement:
         )
 
     def _list_tree(self, root_uuid: str) -> tuple[Provider, ...]:
-        tree = self._list({'in_tree': root_uuid})
-        if tree and root_uuid not in self._summaries:
-            self._summarise({'in_tree': root_uuid})
-        return tree
+        if root_uuid not in self._trees:
+            tree = self._list({'in_tree': root_uuid})
+            if tree and root_uuid not in self._summaries:
+                self._summarise({'in_tree': root_uuid})
+            self._trees[root_uuid] = tree
+        return self._trees[root_uuid]
 
     def _summarise_all(self) -> None:
         if not self._has_every_summary:
@@ -227,7 +284,7 @@ class Placement:
         provider = self._read.get(uuid, provider)
         summary = self._summaries.get(uuid)
         traits, inventories = provider.traits, provider.inventories
-        usages = provider.usages
+        usages, allocations = provider.usages, provider.allocations
 
         if traits is NOT_ASKED and (summary or Detail.TRAITS in detail):
             traits = attempt(self._traits, uuid)
@@ -239,9 +296,15 @@ class Placement:
             usages = NOT_ASKED
         if usages is NOT_ASKED and Detail.USAGES in detail:
             usages = self._usages(uuid, inventories)
+        if allocations is NOT_ASKED and Detail.ALLOCATIONS in detail:
+            allocations = attempt(self.allocations, uuid)
 
         self._read[uuid] = msgspec.structs.replace(
-            provider, traits=traits, inventories=inventories, usages=usages
+            provider,
+            traits=traits,
+            inventories=inventories,
+            usages=usages,
+            allocations=allocations,
         )
         return self._read[uuid]
 
