@@ -25,6 +25,7 @@ from osc_virtcheck.facts.base import (
 )
 from osc_virtcheck.facts.providers import (
     SHARING_TRAIT,
+    Allocation,
     Detail,
     Inventory,
     Provider,
@@ -84,6 +85,14 @@ class _Inventories(msgspec.Struct):
 
 class _Usages(msgspec.Struct):
     usages: dict[str, int]
+
+
+class _Allocation(msgspec.Struct):
+    resources: dict[str, int]
+
+
+class _Allocations(msgspec.Struct):
+    allocations: dict[str, _Allocation]
 
 
 class _Traits(msgspec.Struct):
@@ -164,6 +173,16 @@ class Placement:
         body = self.get('/resource_classes', _ResourceClasses)
         return frozenset(entry.name for entry in body.resource_classes)
 
+    def allocations(self, uuid: str) -> tuple[Allocation, ...]:
+        """Return what is held on a provider now, whatever was read before."""
+        body = self.get(
+            f'/resource_providers/{uuid}/allocations', _Allocations
+        )
+        return tuple(
+            Allocation(consumer, dict(sorted(held.resources.items())))
+            for consumer, held in sorted(body.allocations.items())
+        )
+
     def _list_sharing(self) -> tuple[SharingProvider, ...]:
         providers = self._in_detail(
             self._list({'required': SHARING_TRAIT}), Detail.ALL
@@ -227,7 +246,7 @@ class Placement:
         provider = self._read.get(uuid, provider)
         summary = self._summaries.get(uuid)
         traits, inventories = provider.traits, provider.inventories
-        usages = provider.usages
+        usages, allocations = provider.usages, provider.allocations
 
         if traits is NOT_ASKED and (summary or Detail.TRAITS in detail):
             traits = attempt(self._traits, uuid)
@@ -239,9 +258,15 @@ class Placement:
             usages = NOT_ASKED
         if usages is NOT_ASKED and Detail.USAGES in detail:
             usages = self._usages(uuid, inventories)
+        if allocations is NOT_ASKED and Detail.ALLOCATIONS in detail:
+            allocations = attempt(self.allocations, uuid)
 
         self._read[uuid] = msgspec.structs.replace(
-            provider, traits=traits, inventories=inventories, usages=usages
+            provider,
+            traits=traits,
+            inventories=inventories,
+            usages=usages,
+            allocations=allocations,
         )
         return self._read[uuid]
 

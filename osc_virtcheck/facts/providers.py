@@ -13,7 +13,10 @@ class Detail(enum.Flag):
     USAGES = enum.auto()
     INVENTORIES = enum.auto()
     TRAITS = enum.auto()
+    # All that the scheduler sees of a provider.
     ALL = USAGES | INVENTORIES | TRAITS
+    # Who holds what is used. There is no bulk read of this.
+    ALLOCATIONS = enum.auto()
 
 
 class Inventory(Record, frozen=True):
@@ -37,6 +40,14 @@ class Usage(Record, frozen=True):
     used: int
 
 
+class Allocation(Record, frozen=True):
+    """What one consumer, such as a server, holds on one provider."""
+
+    consumer_uuid: str
+    # By resource class.
+    amounts: dict[str, int]
+
+
 class Provider(Record, frozen=True):
     uuid: str
     name: str
@@ -45,6 +56,7 @@ class Provider(Record, frozen=True):
     traits: Fact[frozenset[str]] = NOT_ASKED
     usages: Fact[tuple[Usage, ...]] = NOT_ASKED
     inventories: Fact[tuple[Inventory, ...]] = NOT_ASKED
+    allocations: Fact[tuple[Allocation, ...]] = NOT_ASKED
 
     @property
     def is_root(self) -> bool:
@@ -56,6 +68,7 @@ class Provider(Record, frozen=True):
             Detail.USAGES: self.usages,
             Detail.INVENTORIES: self.inventories,
             Detail.TRAITS: self.traits,
+            Detail.ALLOCATIONS: self.allocations,
         }
         for part, fact in parts.items():
             if part in detail and isinstance(fact, Failure):

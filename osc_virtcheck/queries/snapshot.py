@@ -120,9 +120,10 @@ def _providers(source: Source) -> Fact[tuple[Provider, ...]]:
     roots = source.root_providers()
     if isinstance(roots, Unknown):
         return roots
-    providers = source.reader.providers([p.uuid for p in roots], Detail.ALL)
+    detail = Detail.ALL | Detail.ALLOCATIONS
+    providers = source.reader.providers([p.uuid for p in roots], detail)
     for provider in known(providers) or ():
-        source.noted(provider.failure(Detail.ALL), provider.name)
+        source.noted(provider.failure(detail), provider.name)
     return source.noted(providers, 'Resource providers')
 
 

@@ -112,9 +112,17 @@ class FakeCloud:
             'resources': resources,
             'traits': list(traits),
             'aggregates': [],
+            'allocations': {},
             **more,
         }
         return key
+
+    def allocate(self, consumer, provider, **amounts):
+        """Let a consumer hold resources, which then count as used."""
+        record = self.providers[provider]
+        record['allocations'][consumer] = {'resources': amounts}
+        for name, amount in amounts.items():
+            record['resources'][name]['used'] += amount
 
     def add_host(self, name, traits=KVM_TRAITS, resources=None, **fields):
         """Add a hypervisor ``NAME.test`` with its provider; return its ID."""
@@ -626,7 +634,8 @@ class FakeCloud:
 
     @route(
         'placement',
-        '/resource_providers/([^/]+)/(inventories|usages|traits|aggregates)',
+        '/resource_providers/([^/]+)/'
+        '(inventories|usages|traits|aggregates|allocations)',
     )
     def _provider_part(self, request, key, part):
         self._enforce(f'placement:resource_providers:{part}:list')

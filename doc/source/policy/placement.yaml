@@ -1,6 +1,7 @@
 "placement:allocation_candidates:list": "rule:admin_or_service_api or role:virtcheck"
 "placement:resource_classes:list": "rule:admin_or_service_api or role:virtcheck"
 "placement:resource_providers:aggregates:list": "rule:admin_or_service_api or role:virtcheck"
+"placement:resource_providers:allocations:list": "rule:admin_or_service_api or role:virtcheck"
 "placement:resource_providers:inventories:list": "rule:admin_or_service_api or role:virtcheck"
 "placement:resource_providers:list": "rule:admin_or_service_api or role:virtcheck"
 "placement:resource_providers:traits:list": "rule:admin_or_service_api or role:virtcheck"
