@@ -150,6 +150,13 @@ class Packer:
         except _SearchTooLong:
             return bound
 
+    def ways(self, room: Room, most: int) -> tuple[list[Allocation], bool]:
+        """Return some ways to fit, the best first, and whether that is all."""
+        if not self._bound(room, NOTHING):
+            return [], True
+        found = list(itertools.islice(self._allocations(room, NOTHING), most))
+        return found, len(found) < most
+
     def parts_are_independent(self, room: Room) -> bool:
         """Whether as many fit as of the part of which the fewest do."""
         if self._parts_compete:

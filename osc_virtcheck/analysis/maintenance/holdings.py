@@ -1,0 +1,25 @@
+"""What each consumer holds on a host, over all of the host's providers."""
+
+import collections
+from collections.abc import Mapping
+
+from osc_virtcheck.facts.base import Fact, Failure, Unknown
+from osc_virtcheck.facts.providers import Tree
+
+# A class and an amount, for each that is held on each provider.
+Shape = tuple[tuple[str, int], ...]
+# By the consumer's UUID.
+Holdings = Mapping[str, Shape]
+
+
+def of_tree(tree: Fact[Tree]) -> Fact[Holdings]:
+    if isinstance(tree, Unknown):
+        return tree
+    held: dict[str, list[tuple[str, int]]] = collections.defaultdict(list)
+    for provider in tree:
+        if isinstance(provider.allocations, Unknown):
+            reason = provider.allocations.reason
+            return Failure(f'the list of its allocations is missing: {reason}')
+        for allocation in provider.allocations:
+            held[allocation.consumer_uuid] += allocation.amounts.items()
+    return {uuid: tuple(sorted(shape)) for uuid, shape in held.items()}
