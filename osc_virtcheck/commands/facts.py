@@ -28,6 +28,7 @@ class SaveFacts(base.Command):
             ),
         )
         probing.add_options(parser)
+        probing.add_cpu_models(parser)
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from osc_virtcheck.commands import atomic

@@ -74,6 +74,18 @@ def add_options(
         )
 
 
+def add_cpu_models(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--cpu-models',
+        action='store_true',
+        help=(
+            "With --probe, also save the usable CPU models for 'hypervisor "
+            "cpu baseline'; this opens a read-write connection to libvirt, "
+            'for queries only'
+        ),
+    )
+
+
 def misuse(
     args: argparse.Namespace, *, names_hosts: bool = False
 ) -> str | None:
@@ -82,6 +94,8 @@ def misuse(
         return None
     if args.probe is None:
         given = [name for name in _OPTIONS if getattr(args, _dest(name))]
+        if getattr(args, 'cpu_models', False):
+            given.append('cpu-models')
         return f'--{given[0]} needs --probe' if given else None
     if args.facts is not None:
         return (
@@ -115,6 +129,9 @@ def settings(args: argparse.Namespace) -> ProbeSettings | None:
         if (value := _value(args, option))
     }
     timeout_s = args.timeout or options.PROBE_TIMEOUT_S
+    chosen['read_write'] = any(
+        getattr(args, name, False) for name in ('cpu_models', 'read_write')
+    )
     return ProbeSettings(args.probe, timeout_s, **chosen)
 
 

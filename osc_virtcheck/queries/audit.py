@@ -100,6 +100,8 @@ def _gather(source: Source, evidence: Evidence, needs: Need) -> Evidence:
         evidence = dataclasses.replace(
             evidence, verdicts={v.host.id: v for v in verdicts}
         )
+    if Need.ZONES in needs:
+        evidence = dataclasses.replace(evidence, zones=source.zones())
     if Need.CEPH_IMAGES in needs:
         by_host = _ceph_servers(source, evidence.verdicts.values())
         servers = [s for some in (known(by_host) or {}).values() for s in some]

@@ -6,6 +6,7 @@ from osc_virtcheck.analysis.audit import (
     devices,
     guests,
     kvm,
+    mobility,
     services,
     storage,
 )
@@ -14,6 +15,7 @@ RULES = (
     acceleration.emulated_host,
     acceleration.kvm_broken,
     acceleration.driver,
+    mobility.mixed_cpus,
     kvm.cpu_virtualization,
     kvm.kvm_module,
     kvm.dev_kvm,

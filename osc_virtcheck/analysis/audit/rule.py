@@ -42,6 +42,8 @@ class Need(enum.Flag):
     PROBES = enum.auto()
     # The servers of hosts with disks in Ceph, and their images' formats.
     CEPH_IMAGES = enum.auto()
+    # Each host's availability zone.
+    ZONES = enum.auto()
 
 
 # The needs that a local probe can meet.
@@ -65,6 +67,8 @@ class Evidence:
     disk_formats: Mapping[str, Fact[DiskFormat]] = dataclasses.field(
         default_factory=dict
     )
+    # By service host.
+    zones: Fact[Mapping[str, str]] = NOT_ASKED
 
     @functools.cached_property
     def cpu_models(self) -> Mapping[tuple[str | None, str | None], set[str]]:

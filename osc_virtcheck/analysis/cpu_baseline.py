@@ -1,0 +1,174 @@
+"""The best named CPU model that some hosts can all give their guests."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from osc_virtcheck import wording
+from osc_virtcheck.analysis import cpu_groups
+from osc_virtcheck.analysis.accelerator import HostVerdict
+from osc_virtcheck.facts.base import (
+    NOT_ASKED,
+    Fact,
+    Failure,
+    Unknown,
+    known,
+)
+from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.libvirt import CpuModel, CpuSupport
+
+# The name comes from a host, and goes into a configuration file.
+_MODEL_NAME = re.compile(r'[\w.+-]+', re.ASCII)
+
+# QEMU refuses to migrate a guest that has this, unless its TSC is fixed.
+_NOT_MIGRATABLE = frozenset({'invtsc'})
+
+_NOT_SAVED = Failure(
+    'the facts file holds no CPU models for it; save one with --probe and '
+    '--cpu-models'
+)
+
+# An architecture, a vendor and a virt_type.
+_Family = tuple[str | None, str | None, str | None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Baseline:
+    architecture: str | None
+    vendor: str | None
+    virt_type: str | None
+    # Those that answered. The model is not known to suit any other.
+    hosts: Sequence[Host]
+    model: str | None = None
+    # By CPU group: what host-model gives its guests, and the model lacks.
+    lost_flags: Mapping[str, Sequence[str]] | None = None
+    # Those of the lost flags that every host has.
+    spare_flags: Sequence[str] | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def config(self) -> tuple[str, ...] | None:
+        if self.model is None:
+            return None
+        return '[libvirt]', 'cpu_mode = custom', f'cpu_models = {self.model}'
+
+
+def support(verdict: HostVerdict) -> Fact[CpuSupport]:
+    """Return the CPUs that a host offers with the virt_type that it has."""
+    probe = verdict.probe
+    daemon = probe if isinstance(probe, Unknown) else probe.daemon
+    offers = daemon if isinstance(daemon, Unknown) else daemon.cpu_support
+    if isinstance(offers, Unknown):
+        return _NOT_SAVED if offers == NOT_ASKED else offers
+    if verdict.virt_type is None:
+        return Failure('its virt_type is not known; try --probe ssh')
+    for offer in offers:
+        if offer.domain_type == verdict.virt_type:
+            return offer
+    return Failure(
+        f'its virt_type is {verdict.virt_type}, which libvirt does not offer '
+        "there; see 'openstack hypervisor accel show'"
+    )
+
+
+def of_hosts(verdicts: Sequence[HostVerdict]) -> list[Baseline]:
+    """Return a baseline for each architecture, vendor and virt_type."""
+    group_names = {
+        host.id: group.name
+        for group in cpu_groups.of_hosts(v.host for v in verdicts)
+        for host in group.hosts
+    }
+    families = collections.defaultdict(list)
+    for verdict in verdicts:
+        families[_family(verdict)].append(verdict)
+    return [
+        _baseline(family, families[family], group_names)
+        for family in sorted(families, key=lambda f: [n or '~' for n in f])
+    ]
+
+
+def _family(verdict: HostVerdict) -> _Family:
+    probe = known(verdict.probe)
+    capabilities = known(probe.capabilities) if probe else None
+    cpu = capabilities.cpu if capabilities else verdict.host.cpu
+    return verdict.architecture, cpu.vendor if cpu else None, verdict.virt_type
+
+
+def _baseline(
+    family: _Family,
+    verdicts: Sequence[HostVerdict],
+    group_names: Mapping[str, str],
+) -> Baseline:
+    read = [(v.host, s) for v in verdicts if (s := known(support(v)))]
+    notes = []
+    if unread := len(verdicts) - len(read):
+        notes.append(f'{wording.count(unread, "host")} not read')
+    offers = [offer for _, offer in read]
+    model = None
+    if offers and isinstance(best := choose(offers, family[1]), CpuModel):
+        model = best
+    elif offers:
+        notes.append(str(best))
+    baseline = Baseline(
+        *family,
+        [host for host, _ in read],
+        model.name if model else None,
+        notes=tuple(notes),
+    )
+    flags = known(model.features) if model else None
+    lost = collections.defaultdict(list)
+    for host, offer in read:
+        if flags is None or isinstance(offer.host_features, Unknown):
+            return baseline
+        name = group_names.get(host.id, host.hypervisor_hostname)
+        lost[name].append(offer.host_features - flags)
+    if not lost:
+        return baseline
+    spare = frozenset.intersection(*(f for fs in lost.values() for f in fs))
+    return dataclasses.replace(
+        baseline,
+        lost_flags={
+            n: sorted(frozenset.union(*lost[n])) for n in sorted(lost)
+        },
+        spare_flags=sorted(spare - _NOT_MIGRATABLE),
+    )
+
+
+def choose(offers: Sequence[CpuSupport], vendor: str | None) -> CpuModel | str:
+    """Return the common model with the most features, or why there is none.
+
+    libvirt's list is in no order, and calls other vendors' models usable.
+    """
+    common = frozenset.intersection(
+        *(frozenset(_candidates(offer, vendor)) for offer in offers)
+    )
+    if not common:
+        return 'libvirt calls no current model usable on all of them'
+    models = [m for m in offers[0].models if m.name in common]
+    if not any(isinstance(m.features, Unknown) for m in models):
+        return max(models, key=_rank)
+    if len(models) == 1:
+        return models[0]
+    # No common model can be better than the whole of one host's CPU.
+    own = {offer.host_model.model for offer in offers if offer.host_model}
+    return next((m for m in models if m.name in own), None) or (
+        'libvirt gave no features by which to rank '
+        + wording.some(sorted(common), most=10)
+    )
+
+
+def _candidates(offer: CpuSupport, vendor: str | None) -> Iterable[str]:
+    # Before libvirt 8.9 no model has a vendor.
+    return (
+        model.name
+        for model in offer.models
+        if model.usable and not model.deprecated
+        if model.vendor in (None, vendor) and _MODEL_NAME.fullmatch(model.name)
+    )
+
+
+def _rank(model: CpuModel) -> tuple[int, bool, bool, str]:
+    """Of two names for one model, older libvirt knows only the alias."""
+    features = known(model.features) or ()
+    return len(features), bool(model.vendor), bool(model.canonical), model.name

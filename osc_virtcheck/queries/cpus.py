@@ -1,0 +1,25 @@
+"""Which CPU model could these hosts share?"""
+
+from collections.abc import Sequence
+
+from osc_virtcheck.analysis import cpu_baseline
+from osc_virtcheck.analysis.cpu_baseline import Baseline
+from osc_virtcheck.facts.base import CannotAnswer, Failure
+from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.source import Source
+from osc_virtcheck.queries import accelerators
+
+
+def baselines(source: Source, hosts: Sequence[Host]) -> list[Baseline]:
+    """Return the baselines of QEMU hosts, from read-write probes."""
+    if not source.reader.has_probes():
+        raise CannotAnswer(
+            'The facts file holds no CPU models; save one with --probe and '
+            '--cpu-models'
+        )
+    verdicts = accelerators.judge_hosts(source, hosts)
+    for verdict in verdicts:
+        # A probe that failed as a whole has been noted already.
+        if not isinstance(verdict.probe, Failure):
+            source.note_probed(verdict.host, cpu_baseline.support(verdict))
+    return cpu_baseline.of_hosts(verdicts)
