@@ -12,6 +12,7 @@ from osc_virtcheck.cloud import (
     glance,
     hosts,
     projects,
+    server_groups,
     servers,
 )
 from osc_virtcheck.cloud.failures import attempt
@@ -44,6 +45,7 @@ from osc_virtcheck.facts.servers import (
     DiskFormat,
     Project,
     Server,
+    ServerGroup,
 )
 from osc_virtcheck.workers import Workers
 
@@ -63,11 +65,13 @@ class CloudReader:
         workers: Workers,
         timeout_s: float,
         prober: Prober | None = None,
+        roles: Collection[str] = (),
     ) -> None:
         def api(name: str, service: str) -> Api:
             return Api(name, lambda: getattr(connection, service), timeout_s)
 
         self._own_project = own_project
+        self._roles = roles
         self._workers = workers
         self._nova = Nova(api('Nova', 'compute'))
         self._placement = Placement(api('Placement', 'placement'), workers)
@@ -180,6 +184,11 @@ class CloudReader:
         own_project_id = self.cloud().project_id
         return attempt(
             servers.read, self._nova, self._workers, query, own_project_id
+        )
+
+    def server_groups(self) -> Fact[tuple[ServerGroup, ...]]:
+        return attempt(
+            server_groups.read, self._nova, self._own_project, self._roles
         )
 
     def boot_images(

@@ -70,6 +70,7 @@ class _Server(
     power_state: int
     task_state: str | None = None
     zone: str | None = None
+    pinned_availability_zone: str | msgspec.UnsetType | None = msgspec.UNSET
     volumes: list[_Volume] = []
     host: str | msgspec.UnsetType | None = msgspec.UNSET
     hypervisor_hostname: str | None = None
@@ -210,6 +211,11 @@ def _server(record: Json) -> Server:
         power_state=wire.power_state,
         task_state=wire.task_state,
         zone=wire.zone or None,
+        pinned_zone=(
+            NOT_ASKED
+            if wire.pinned_availability_zone is msgspec.UNSET
+            else wire.pinned_availability_zone or None
+        ),
         flavor=_flavor(wire.flavor),
         image_id=image.id if image else None,
         volume_ids=tuple(volume.id for volume in wire.volumes),

@@ -46,5 +46,10 @@ def connect(
     if access and access.project_id:
         project = Project(access.project_id, access.project_name or '')
     return CloudReader(
-        app.client_manager.sdk_connection, project, workers, timeout_s, prober
+        app.client_manager.sdk_connection,
+        project,
+        workers,
+        timeout_s,
+        prober,
+        roles=(access and access.role_names) or (),
     )

@@ -111,6 +111,8 @@ class Libvirt(Record, frozen=True, tag='libvirt'):
     capabilities: Fact[Capabilities] = NOT_ASKED
     # The subject of a gap is the UUID of a domain that could not be read.
     domains: Fact[Listing[Domain]] = NOT_ASKED
+    # By the CPU models of active x86 guests on KVM, where libvirt told.
+    model_features: dict[str, frozenset[str]] = {}
     # One for each of kvm and qemu that is offered. It takes a read-write
     # connection, so it is collected only on request.
     cpu_support: Fact[tuple[CpuSupport, ...]] = NOT_ASKED

@@ -19,6 +19,7 @@ from osc_virtcheck.facts.servers import (
     DiskFormat,
     Project,
     Server,
+    ServerGroup,
 )
 
 Microversion = tuple[int, int]
@@ -80,6 +81,9 @@ class Reader(Protocol):
         """Return every project that a name or ID could mean."""
 
     def servers(self, query: ServerQuery) -> Fact[Listing[Server]]: ...
+
+    def server_groups(self) -> Fact[tuple[ServerGroup, ...]]:
+        """Return the server groups of all projects."""
 
     def boot_images(
         self, servers: Sequence[Server]

@@ -50,6 +50,15 @@ class ConsoleHint(Record, frozen=True, tag='console-hint'):
     platform: Literal['kvm', 'bare-hardware', 'not-stated']
 
 
+class ServerGroup(Record, frozen=True):
+    id: str
+    name: str
+    policy: str
+    member_ids: frozenset[str] = frozenset()
+    # For the policy anti-affinity.
+    max_per_host: int = 1
+
+
 class Server(Record, frozen=True):
     """A server. Of one in a down cell only the IDs are known."""
 
@@ -60,6 +69,8 @@ class Server(Record, frozen=True):
     power_state: int | None = None
     task_state: str | None = None
     zone: str | None = None
+    # The zone that it may not leave, if any. Shown from microversion 2.96.
+    pinned_zone: Fact[str | None] = NOT_ASKED
     flavor: ServerFlavor | None = None
     # None for a server that boots from a volume.
     image_id: str | None = None

@@ -30,6 +30,7 @@ from osc_virtcheck.facts.servers import (
     DiskFormat,
     Project,
     Server,
+    ServerGroup,
 )
 
 
@@ -55,6 +56,7 @@ class Snapshot(Record, frozen=True):
     probes: dict[str, Fact[Probe]] = {}
     # By image ID, for the servers of hosts that keep disks in Ceph.
     disk_formats: dict[str, Fact[DiskFormat]] = {}
+    server_groups: Fact[tuple[ServerGroup, ...]] = NOT_ASKED
     vocabulary: Fact[Vocabulary] = NOT_ASKED
     flavors: Fact[Listing[Flavor]] = NOT_ASKED
     images: Fact[tuple[Image, ...]] = NOT_ASKED
@@ -120,6 +122,9 @@ class SnapshotReader:
 
     def servers(self, query: ServerQuery) -> Fact[Listing[Server]]:
         return self._snapshot.servers
+
+    def server_groups(self) -> Fact[tuple[ServerGroup, ...]]:
+        return self._snapshot.server_groups
 
     def boot_images(
         self, servers: Sequence[Server]

@@ -9,6 +9,7 @@ import msgspec
 from osc_virtcheck import wording
 from osc_virtcheck.facts import selection
 from osc_virtcheck.facts.base import (
+    NOT_ASKED,
     CannotAnswer,
     Fact,
     Failure,
@@ -33,7 +34,7 @@ from osc_virtcheck.facts.selection import (
     HostSelector,
     ServerSelector,
 )
-from osc_virtcheck.facts.servers import DiskFormat, Server
+from osc_virtcheck.facts.servers import DiskFormat, Server, ServerGroup
 
 _T = TypeVar('_T')
 
@@ -55,6 +56,7 @@ class Source:
         self.gaps: list[Gap] = []
         # Failures that are told, but leave the answer complete.
         self.expected_gaps: list[Gap] = []
+        self._ids_to_probe: frozenset[str] | None = None
 
     def noted(self, fact: Fact[_T], subject: str) -> Fact[_T]:
         """Return a fact, after recording a gap if it is a failure."""
@@ -244,6 +246,9 @@ class Source:
         self.gaps += listing.gaps
         return list(listing.items)
 
+    def server_groups(self) -> Fact[tuple[ServerGroup, ...]]:
+        return self.noted(self.reader.server_groups(), 'Server groups')
+
     def _project_id(self, name: str) -> str:
         projects = require(self.reader.projects(name), 'the projects')
         advice = "'openstack project list' shows them all"
@@ -304,9 +309,19 @@ class Source:
             for image_id, found in zip(image_ids, formats, strict=True)
         }
 
+    def probe_only(self, hosts: Iterable[Host]) -> None:
+        """From now on, leave every other host alone."""
+        self._ids_to_probe = frozenset(host.id for host in hosts)
+
     def probes(self, hosts: Sequence[Host]) -> Mapping[str, Fact[Probe]]:
         """Return each host's probe by host ID; not collected without one."""
-        probes = self.reader.probes(hosts)
+        ids = self._ids_to_probe
+        probes: dict[str, Fact[Probe]] = {h.id: NOT_ASKED for h in hosts}
+        probes.update(
+            self.reader.probes(
+                [h for h in hosts if ids is None or h.id in ids]
+            )
+        )
         for host in hosts:
             self.note_probed(host, probes[host.id])
         return probes

@@ -11,6 +11,7 @@ from osc_virtcheck.facts.base import (
     Gap,
     Listing,
     Unknown,
+    known,
 )
 from osc_virtcheck.facts.libvirt import (
     Capabilities,
@@ -26,6 +27,8 @@ class _Domains(msgspec.Struct, tag='domains'):
     uuids: list[str]
     documents: list[str]
     complaint: str | None
+    # Full CPUs, by the models that the domains have.
+    expansions: dict[str, str | Failure]
 
 
 class _Cpus(msgspec.Struct):
@@ -58,6 +61,7 @@ def parse(answers: Answers) -> Libvirt:
         qemu_version=_version(answers.version, 'Running hypervisor: QEMU'),
         capabilities=capabilities,
         domains=_domains(answers.domains, answers.suspended),
+        model_features=_model_features(answers.domains),
         cpu_support=_cpu_support(answers.cpus, capabilities),
     )
 
@@ -84,6 +88,16 @@ def _domains(
         tuple(found[uuid] for uuid in sorted(found)),
         tuple(Gap(uuid, reason) for uuid in answer.uuids if uuid not in found),
     )
+
+
+def _model_features(answer: _Domains | Failure) -> dict[str, frozenset[str]]:
+    expansions = {} if isinstance(answer, Failure) else answer.expansions
+    return {
+        model: features
+        for model, text in expansions.items()
+        if isinstance(text, str)
+        and (features := known(libvirt_xml.parse_features(text)))
+    }
 
 
 def _cpu_support(

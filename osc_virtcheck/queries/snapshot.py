@@ -49,6 +49,7 @@ def take(
         projects=source.noted(reader.projects(None), 'Projects'),
         servers=_servers(source, console_log=console_log),
         probes=probes,
+        server_groups=source.server_groups(),
         vocabulary=source.vocabulary(),
         flavors=_flavors(source),
         images=source.noted(reader.images(None), 'Images'),
@@ -106,6 +107,8 @@ def _probes(source: Source, hosts: Sequence[Host]) -> dict[str, Fact[Probe]]:
         if probe := known(probes[host.id]):
             source.note_probed(host, probe.machine, probe.config)
             accelerators.note_libvirt(source, host, probe)
+            if daemon := known(probe.daemon):
+                source.note_probed(host, daemon.cpu_support)
     return probes
 
 

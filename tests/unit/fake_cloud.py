@@ -81,6 +81,7 @@ class FakeCloud:
         self.providers = {}
         self.aggregates = []
         self.servers = []
+        self.server_groups = []
         self.flavors = []
         self.images = {}
         self.unused_traits = set()
@@ -248,6 +249,18 @@ class FakeCloud:
         self.servers.append(record)
         return record['id']
 
+    def add_server_group(self, name, policy, members, **rules):
+        self.server_groups.append(
+            {
+                'id': self.new_id(),
+                'name': name,
+                'policy': policy,
+                'rules': rules,
+                'members': list(members),
+                'project_id': ADMIN_PROJECT,
+            }
+        )
+
     def fail(self, pattern, *responses):
         """Answer matching URLs with these responses, the last one for ever.
 
@@ -348,6 +361,7 @@ class FakeCloud:
                     'domain': domain,
                 },
                 'catalog': catalog,
+                'roles': [{'name': 'admin' if self.is_admin else 'reader'}],
             }
         }
 
@@ -440,6 +454,13 @@ class FakeCloud:
         self._enforce('os_compute_api:os-aggregates:index')
         return {'aggregates': self.aggregates}
 
+    @route('compute', '/os-server-groups')
+    def _server_groups(self, request):
+        self._version(request)
+        assert 'all_projects' in request.params
+        rest = self.server_groups[int(request.params['offset']) :]
+        return {'server_groups': rest[: self.page_size]}
+
     @route('compute', '/flavors/detail')
     def _flavor_list(self, request):
         self._version(request)
@@ -461,6 +482,10 @@ class FakeCloud:
             for key, value in server.items()
             if self.is_admin or not key.startswith('OS-EXT-SRV-ATTR')
         }
+        if self._version(request) >= (2, 96):
+            view.setdefault('pinned_availability_zone', None)
+        else:
+            view.pop('pinned_availability_zone', None)
         if self._version(request) < (2, 98) and view.get('image'):
             view['image'] = {'id': view['image']['id']}
         return view

@@ -125,7 +125,36 @@ def _domains(virsh: Virsh, uri: str, uuids: List[str]) -> Json:
         'uuids': [uuid for uuid in uuids if uuid not in vanished],
         'documents': documents,
         'complaint': complaint,
+        'expansions': {
+            model: _expand(virsh, uri, model)
+            for model in sorted(_models_in_use(documents))
+        },
     }
+
+
+def _models_in_use(documents: List[str]) -> Set[str]:
+    """Return the CPU models of the x86 guests that run on KVM."""
+    return {
+        model
+        for text in documents
+        if re.match(r"<domain type='kvm' id=", text)
+        and "arch='x86_64'" in text
+        for model in re.findall(r'<model fallback=[^<>]*>([\w.-]+)<', text)
+    }
+
+
+def _document(result: Result) -> object:
+    if result.status == 0:
+        return result.stdout[result.stdout.find('<') :]
+    return failure(f'virsh failed ({result.complaint})')
+
+
+def _expand(virsh: Virsh, uri: str, model: str) -> object:
+    # The baseline of one CPU is that CPU. It takes a run for each model,
+    # since virsh reads the CPU from a file and the probe writes none.
+    command = 'cpu-baseline --features /dev/stdin'
+    cpu = f'<cpu><arch>x86_64</arch><model>{model}</model></cpu>'
+    return _document(virsh(['--readonly', '--connect', uri, command], cpu))
 
 
 def _cpus(virsh: Virsh, uri: str) -> Json:
@@ -133,29 +162,18 @@ def _cpus(virsh: Virsh, uri: str) -> Json:
     # Slow to import, and only this question needs it.
     from concurrent.futures import ThreadPoolExecutor
 
-    def answer(result: Result) -> object:
-        if result.status == 0:
-            return result.stdout[result.stdout.find('<') :]
-        return failure(f'virsh failed ({result.complaint})')
-
-    def expand(model: str) -> object:
-        # The baseline of one CPU is that CPU. It takes a run for each model,
-        # since virsh reads the CPU from a file and the probe writes none.
-        command = 'cpu-baseline --features /dev/stdin'
-        cpu = f'<cpu><arch>x86_64</arch><model>{model}</model></cpu>'
-        return answer(virsh(['--readonly', '--connect', uri, command], cpu))
-
     documents: Dict[str, object] = {}
     models: Set[str] = set()
     for domain_type in ('kvm', 'qemu'):
         command = f'domcapabilities --virttype {domain_type}'
         result = virsh(['--connect', uri, command], '')
-        documents[domain_type] = answer(result)
+        documents[domain_type] = _document(result)
         if '<arch>x86_64</arch>' in result.stdout:
             models |= _models_to_expand(result.stdout)
     names = sorted(models)
     with ThreadPoolExecutor(_PARALLEL_RUNS) as pool:
-        expansions = dict(zip(names, pool.map(expand, names)))
+        found = pool.map(lambda name: _expand(virsh, uri, name), names)
+        expansions = dict(zip(names, found))
     return {'documents': documents, 'expansions': expansions}
 
 

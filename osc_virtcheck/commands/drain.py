@@ -1,0 +1,97 @@
+"""``hypervisor drain plan``."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from osc_virtcheck.commands import base, options, probing, wrapping
+from osc_virtcheck.commands.base import Column
+
+if TYPE_CHECKING:
+    from osc_virtcheck.analysis.maintenance.drain import Move
+    from osc_virtcheck.queries.drain import Plan
+
+COLUMNS: tuple[Column[Move], ...] = (
+    Column('ID', lambda r: r.server.id),
+    Column('Name', lambda r: r.server.name),
+    Column('Flavor', lambda r: r.server.flavor and r.server.flavor.name),
+    Column('Source', lambda r: r.source.service_host),
+    Column('Target', lambda r: r.target and r.target.service_host),
+    Column('CPU', lambda r: r.cpu and r.cpu.match),
+    Column('Blocker', lambda r: r.blocker),
+    Column('Not Checked', lambda r: r.not_checked),
+    Column('Status', lambda r: r.server.status, long=True),
+    Column('Method', lambda r: r.method, long=True),
+    Column('CPU Reason', lambda r: r.cpu and r.cpu.reason, long=True),
+    Column('Command', lambda r: r.command, long=True),
+)
+
+
+class PlanDrain(base.Lister):
+    """List where each guest of some hosts could go, and move none of them
+
+    --availability-zone and --aggregate narrow the targets. --probe looks at
+    the hosts to be emptied, and at no others.
+    """
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            'hypervisors',
+            metavar='<hypervisor>',
+            nargs='+',
+            type=options.name,
+            help=f'Hypervisors to empty ({options.HYPERVISOR_FORMS})',
+        )
+        options.add_check(parser, 'a guest has a blocker')
+        options.add_host_filters(parser)
+        options.add_pools(parser)
+        probing.add_options(parser)
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> tuple[list[str], list[list[Any]]]:
+        from osc_virtcheck.queries import drain
+
+        plan = drain.plan(
+            self.session.source,
+            [name.strip() for name in parsed_args.hypervisors],
+            options.host_selector(parsed_args),
+            options.pool_options(parsed_args),
+        )
+        for line in _remarks(plan):
+            self.session.remark(line)
+        if parsed_args.check:
+            self.session.conclude(move.outcome for move in plan.moves)
+        names, cells = self.table(parsed_args, COLUMNS, plan.moves)
+        if parsed_args.formatter == 'table':
+            wrapping.wrap(names, cells, 'Blocker', 'CPU Reason')
+        return names, cells
+
+
+def _remarks(plan: Plan) -> Iterator[str]:
+    from osc_virtcheck import wording
+
+    occupied = {move.source.id for move in plan.moves}
+    empty = [
+        h.hypervisor_hostname for h in plan.sources if h.id not in occupied
+    ]
+    if empty:
+        yield f'{wording.some(empty)}: no guests'
+    for host in plan.sources:
+        if strangers := plan.strangers[host.id]:
+            yield (
+                f'{host.hypervisor_hostname}: room is also held by '
+                f'{wording.some(strangers)}, which may be a migration under '
+                'way or a leak'
+            )
+    cold = [
+        move.server.label
+        for move in plan.moves
+        if move.method and move.server.status == 'SHUTOFF' and not move.blocker
+    ]
+    if cold:
+        yield f'{wording.some(cold)}: stopped, so to be migrated cold'
+    if plan.without_groups:
+        yield f'Server groups are not checked: {plan.without_groups}'
