@@ -49,6 +49,8 @@ CASES = (
     Case('hypervisor capacity --by zone', HOST_LIST, 1.2),
     Case(CAPACITY, HOST_LIST, 1.8),
     Case('flavor fit', CAPACITY, 1.3, flavors=200),
+    Case('hypervisor drain plan node-1', CAPACITY, 1.3),
+    Case('hypervisor headroom', CAPACITY, 2.5),
 )
 
 

@@ -1,0 +1,140 @@
+"""Headroom against a search that tries every assignment and shares no code."""
+
+import collections
+import random
+
+import pytest
+
+from osc_virtcheck.analysis import accelerator, supplies
+from osc_virtcheck.analysis.groups import Group
+from osc_virtcheck.analysis.maintenance import headroom, holdings
+from osc_virtcheck.analysis.scheduling import room
+from osc_virtcheck.analysis.scheduling.states import HostState
+from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.providers import (
+    Allocation,
+    Inventory,
+    Provider,
+    Usage,
+)
+from tests.unit.fake_cloud import KVM_TRAITS
+
+CLASSES = ('VCPU', 'MEMORY_MB', 'DISK_GB')
+CLUSTERS = 400
+
+Machine = collections.namedtuple('Machine', 'free max_unit guests is_up')
+
+
+def draw_cluster(rng):
+    """Leave about as much room as the fullest host needs: the hard case."""
+    guests = [
+        [
+            tuple(rng.randint(1, 8) for _ in CLASSES)
+            for _ in range(rng.randint(0, 7))
+        ]
+        for _ in range(rng.randint(2, 5))
+    ]
+    fullest = max(sum(map(sum, some)) for some in guests) / len(CLASSES)
+    share = fullest / (len(guests) - 1) * rng.uniform(1.1, 1.7)
+    return [
+        Machine(
+            [round(share * rng.uniform(0.8, 1.2)) for _ in CLASSES],
+            rng.choice([7, *[99] * 9]),
+            some,
+            rng.random() > 0.04,
+        )
+        for some in guests
+    ]
+
+
+def fewest_stranded(guests, rooms):
+    """Keep every state that some assignment of the guests so far reaches."""
+    states = {tuple(tuple(machine.free) for machine in rooms): 0}
+    for guest in guests:
+        after = {state: count + 1 for state, count in states.items()}
+        for state, count in states.items():
+            for n, machine in enumerate(rooms):
+                left = tuple(map(int.__sub__, state[n], guest))
+                if min(left) >= 0 and max(guest) <= machine.max_unit:
+                    new = (*state[:n], left, *state[n + 1 :])
+                    after[new] = min(count, after.get(new, count))
+        states = after
+    return min(states.values())
+
+
+def judge(cluster, **options):
+    states, held = {}, {}
+    for number, machine in enumerate(cluster):
+        name = str(number)
+        state = 'up' if machine.is_up else 'down'
+        host = Host(name, name, name, state, 'enabled', 'QEMU')
+        used = [sum(g[n] for g in machine.guests) for n in range(len(CLASSES))]
+        figures = list(zip(CLASSES, used, machine.free, strict=True))
+        provider = Provider(
+            name,
+            name,
+            name,
+            traits=frozenset(KVM_TRAITS),
+            usages=tuple(Usage(c, u + f, u) for c, u, f in figures),
+            inventories=tuple(
+                Inventory(c, u + f, 0, 1.0, 1, machine.max_unit, 1)
+                for c, u, f in figures
+            ),
+            allocations=tuple(
+                Allocation(str(n), dict(zip(CLASSES, guest, strict=True)))
+                for n, guest in enumerate(machine.guests)
+            ),
+        )
+        own = supplies.of_hosts([host], {name: (provider,)})[name]
+        verdict = accelerator.judge(host, provider.traits)
+        states[name] = HostState(
+            host, verdict, room.of_host((provider,), own, ()), ()
+        )
+        held[name] = holdings.of_tree((provider,))
+    group = Group(None, tuple(state.host for state in states.values()))
+    return headroom.of_group(group, states, held, **options)
+
+
+@pytest.fixture(scope='module')
+def cases():
+    rng = random.Random(1)
+    clusters = [draw_cluster(rng) for _ in range(CLUSTERS)]
+    return [
+        (
+            cluster,
+            [
+                fewest_stranded(
+                    lost.guests,
+                    [m for m in cluster if m is not lost and m.is_up],
+                )
+                for lost in cluster
+            ],
+        )
+        for cluster in clusters
+    ]
+
+
+def test_it_agrees_and_is_seldom_null(cases):
+    verdicts = collections.Counter()
+    for cluster, stranded in cases:
+        found = judge(cluster)
+        verdicts[found.survives] += 1
+        if found.survives is None:
+            continue
+        assert found.survives == (not any(stranded)), cluster
+        assert found.stranded == max(stranded), cluster
+        critical = [str(n) for n, count in enumerate(stranded) if count]
+        assert [host.id for host in found.critical_hosts] == critical
+    assert verdicts[None] < CLUSTERS / 100
+    assert min(verdicts[True], verdicts[False]) > CLUSTERS / 5, verdicts
+
+
+def test_a_search_that_is_cut_short_gives_null_not_a_guess(cases):
+    open_cases = 0
+    for cluster, stranded in cases[:200]:
+        found = judge(cluster, steps=0)
+        assert found.survives in (None, not any(stranded)), cluster
+        if found.survives is None:
+            assert found.stranded is None
+            open_cases += 1
+    assert open_cases

@@ -1,0 +1,105 @@
+from tests.result import pick
+from tests.unit.fake_cloud import BROKEN_TRAITS, stock
+from tests.unit.maintenance.racks import cpu
+
+VERDICT = ('Survives', 'Worst Host', 'Stranded', 'Limited By')
+
+
+def zone(rack, name, *hosts):
+    rack.cloud.add_aggregate(name, hosts, availability_zone=name)
+
+
+def test_each_kind_of_zone(rack, cloud, openstack, saved):
+    for name in ('a1', 'a2', 'a3', 'b1', 'b2', 'c1', 'd1', 'e1', 'f1', 'g1'):
+        rack.host(name)
+    # Eight are free in all, but no host has six.
+    zone(rack, 'split', 'a1', 'a2', 'a3')
+    for host, vcpus in (('a1', 6), ('a2', 4), ('a3', 4)):
+        rack.guest('vm', host, vcpus)
+    zone(rack, 'exact', 'b1', 'b2')
+    rack.guest('vm', 'b1', 4)
+    rack.guest('vm', 'b2', 4)
+    zone(rack, 'lone', 'c1')
+    rack.guest('vm', 'c1')
+    zone(rack, 'empty', 'd1')
+    zone(rack, 'unfit', 'e1', 'e2', 'e3', 'e4', 'e5')
+    rack.guest('vm', 'e1')
+    rack.host('e2', state='down')
+    rack.host('e3', status='disabled')
+    rack.host('e4', traits=BROKEN_TRAITS)
+    rack.host('e5', cpu_info=cpu(arch='aarch64'))
+    zone(rack, 'down', 'f1', 'f2')
+    rack.host('f2', 16, state='down')
+    rack.guest('vm', 'f2', 9)
+    zone(rack, 'metal', 'ironic')
+    cloud.add_bare_metal(used=1)
+
+    result = openstack('hypervisor headroom --check --long')
+
+    rows = result.by('Zone')
+    assert {name: pick(row, *VERDICT) for name, row in rows.items()} == {
+        'down': (False, 'f2', 1, 'VCPU'),
+        'empty': (True, None, 0, None),
+        'exact': (True, 'b1', 0, None),
+        'lone': (False, 'c1', 1, 'no other host'),
+        'metal': (None, None, None, None),
+        'nova': (True, None, 0, None),
+        'split': (False, 'a1', 1, 'VCPU'),
+        'unfit': (False, 'e1', 1, 'no other host'),
+    }
+    assert pick(rows['unfit'], 'Hosts', 'Excluded') == (3, 2)
+    assert result.code == 3
+    assert result.lines == ['metal: no verdict: 1 bare-metal node left out']
+    assert not cloud.requests('/servers')
+    replay = openstack('hypervisor headroom --check --long --facts', saved())
+    assert (replay.code, replay.json) == (3, result.json)
+
+
+def test_a_device_comes_whole_from_one_provider(rack, cloud, openstack):
+    first, second = rack.host('a'), rack.host('b')
+    rack.host('plain')
+    card = cloud.add_provider('a0', {'VGPU': stock(2)}, parent=first)
+    for name in ('b0', 'b1'):
+        cloud.add_provider(name, {'VGPU': stock(1)}, parent=second)
+    cloud.allocate(rack.guest('vm', 'a'), card, VGPU=2)
+
+    [row] = openstack('hypervisor headroom --by total').json
+
+    assert pick(row, *VERDICT) == (False, 'a', 1, 'VGPU')
+
+
+def test_a_disk_that_stays_in_its_pool_takes_no_more_of_it(
+    rack, cloud, openstack
+):
+    for name in 'abc':
+        rack.host(name)
+    cloud.add_aggregate('ceph', 'ab', virtcheck_shared_disk='true')
+    rack.guest('vm', 'a', disk=45)
+    rack.guest('vm', 'b', disk=45)
+    rack.guest('vm', 'c', disk=50)
+
+    [row] = openstack('hypervisor headroom --long').json
+    [apart] = openstack('hypervisor headroom --no-shared-disk').json
+
+    assert pick(row, 'Critical Hosts', 'Limited By') == (['c'], 'DISK_GB')
+    assert apart['Survives'] is True
+
+
+def test_unread_allocations_are_not_an_empty_host(rack, cloud, openstack):
+    cloud.fail(f'{rack.host("a")}/allocations', 500)
+    rack.host('b')
+
+    result = openstack('hypervisor headroom --check')
+
+    assert (result.column('Survives'), result.code) == ([None], 4)
+    assert 'a.test: Placement answered 500' in result.err
+
+
+def test_an_unread_host_may_have_the_room(rack, cloud, openstack):
+    rack.host('a')
+    rack.guest('vm', 'a')
+    cloud.fail(f'{rack.host("b")}/inventories', 500)
+
+    result = openstack('hypervisor headroom --check')
+
+    assert (result.column('Survives'), result.code) == ([None], 4)
