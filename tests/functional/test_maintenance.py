@@ -105,9 +105,9 @@ def move(admin):
 def over_capacity(lab):
     """Return the root providers of the trees that are over capacity."""
     rows = lab.sql(
-        'select root.uuid from placement.inventories i '
+        'select r.uuid from placement.inventories i '
         'join placement.resource_providers p on p.id = i.resource_provider_id '
-        'join placement.resource_providers root on root.id = p.root_provider_id '
+        'join placement.resource_providers r on r.id = p.root_provider_id '
         'where (i.total - i.reserved) * i.allocation_ratio < ('
         'select sum(used) from placement.allocations a '
         'where a.resource_provider_id = p.id '

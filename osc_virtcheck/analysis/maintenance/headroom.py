@@ -19,7 +19,7 @@ from osc_virtcheck.analysis.maintenance.ways import Mover, Ways
 from osc_virtcheck.analysis.scheduling import filters
 from osc_virtcheck.analysis.scheduling.packing import Packer
 from osc_virtcheck.analysis.scheduling.request import Request, RequestGroup
-from osc_virtcheck.analysis.scheduling.states import HostState
+from osc_virtcheck.analysis.scheduling.states import NO_ROOM, HostState
 from osc_virtcheck.analysis.verdict import Outcome
 from osc_virtcheck.facts.base import Fact, Failure, known
 from osc_virtcheck.facts.hosts import Host
@@ -213,6 +213,8 @@ def _not_checked(members: Sequence[HostState]) -> Iterator[str]:
     }
     if len(lenders) > 1:
         yield 'sharing providers'
+    if bare := sum(s.room is NO_ROOM and not s.failure for s in members):
+        yield f'{wording.count(bare, "host")} with no provider'
 
 
 def _notes(
