@@ -154,8 +154,15 @@ class Packer:
         """Return some ways to fit, the best first, and whether that is all."""
         if not self._bound(room, NOTHING):
             return [], True
-        found = list(itertools.islice(self._allocations(room, NOTHING), most))
-        return found, len(found) < most
+        found = []
+        try:
+            for way in self._allocations(room, NOTHING):
+                found.append(way)
+                if len(found) == most:
+                    return found, False
+        except _SearchTooLong:
+            return found, False
+        return found, True
 
     def parts_are_independent(self, room: Room) -> bool:
         """Whether as many fit as of the part of which the fewest do."""

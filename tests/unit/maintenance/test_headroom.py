@@ -68,6 +68,20 @@ def test_a_device_comes_whole_from_one_provider(rack, cloud, openstack):
     assert pick(row, *VERDICT) == (False, 'a', 1, 'VGPU')
 
 
+def test_many_devices_can_be_chosen_in_too_many_ways(rack, cloud, openstack):
+    first, second = rack.host('a'), rack.host('b')
+    guest = rack.guest('vm', 'a')
+    for number in range(24):
+        cloud.add_provider(f'b{number}', {'VGPU': stock(1)}, parent=second)
+    for number in range(8):
+        card = cloud.add_provider(
+            f'a{number}', {'VGPU': stock(1)}, parent=first
+        )
+        cloud.allocate(guest, card, VGPU=1)
+
+    assert openstack('hypervisor headroom').column('Survives') == [True]
+
+
 def test_a_disk_that_stays_in_its_pool_takes_no_more_of_it(
     rack, cloud, openstack
 ):
