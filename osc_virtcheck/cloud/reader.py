@@ -13,6 +13,7 @@ from osc_virtcheck.cloud import (
     hosts,
     migrations,
     projects,
+    server_groups,
     server_ids,
     servers,
 )
@@ -48,6 +49,7 @@ from osc_virtcheck.facts.servers import (
     DiskFormat,
     Project,
     Server,
+    ServerGroup,
 )
 from osc_virtcheck.workers import Workers
 
@@ -68,12 +70,14 @@ class CloudReader:
         timeout_s: float,
         prober: Prober | None = None,
         service_types: Collection[str] = (),
+        roles: Collection[str] = (),
     ) -> None:
         def api(name: str, service: str) -> Api:
             return Api(name, lambda: getattr(connection, service), timeout_s)
 
         self._own_project = own_project
         self._has_zun = 'container' in service_types
+        self._roles = roles
         self._workers = workers
         self._nova = Nova(api('Nova', 'compute'))
         self._placement = Placement(api('Placement', 'placement'), workers)
@@ -207,6 +211,11 @@ class CloudReader:
 
     def pairings(self, uuids: Sequence[str]) -> Mapping[str, Fact[Pairing]]:
         return self._suspects.pairings(uuids)
+
+    def server_groups(self) -> Fact[tuple[ServerGroup, ...]]:
+        return attempt(
+            server_groups.read, self._nova, self._own_project, self._roles
+        )
 
     def boot_images(
         self, servers: Sequence[Server]

@@ -52,5 +52,6 @@ def connect(
         workers,
         timeout_s,
         prober,
-        {service['type'] for service in catalog},
+        service_types={service['type'] for service in catalog},
+        roles=(access and access.role_names) or (),
     )

@@ -26,6 +26,7 @@ from osc_virtcheck.facts.servers import (
     DiskFormat,
     Project,
     Server,
+    ServerGroup,
 )
 
 Microversion = tuple[int, int]
@@ -110,6 +111,9 @@ class Reader(Protocol):
 
     def pairings(self, uuids: Sequence[str]) -> Mapping[str, Fact[Pairing]]:
         """Return a look at each that is later than every read before it."""
+
+    def server_groups(self) -> Fact[tuple[ServerGroup, ...]]:
+        """Return the server groups of all projects."""
 
     def boot_images(
         self, servers: Sequence[Server]

@@ -50,6 +50,8 @@ CASES = (
     Case(CAPACITY, HOST_LIST, 1.8),
     Case('flavor fit', CAPACITY, 1.3, flavors=200),
     Case('hypervisor audit', CAPACITY, 4),
+    Case('hypervisor drain plan node-1', CAPACITY, 1.3),
+    Case('hypervisor headroom', CAPACITY, 2.5),
 )
 
 

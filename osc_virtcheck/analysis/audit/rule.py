@@ -50,6 +50,8 @@ class Need(enum.Flag):
     PAIRINGS = enum.auto()
     # Allocations, the IDs of servers, migrations, and a look at each suspect.
     CONSUMERS = enum.auto()
+    # Each host's availability zone.
+    ZONES = enum.auto()
 
 
 # The needs that a local probe can meet.
@@ -78,6 +80,8 @@ class Evidence:
     pools: Fact[Sequence[Provider]] = ()
     unpaired: Unpaired = dataclasses.field(default_factory=Unpaired)
     inquiry: Fact[Inquiry] = NOT_ASKED
+    # By service host.
+    zones: Fact[Mapping[str, str]] = NOT_ASKED
 
     @functools.cached_property
     def cpu_models(self) -> Mapping[tuple[str | None, str | None], set[str]]:

@@ -150,6 +150,20 @@ class Packer:
         except _SearchTooLong:
             return bound
 
+    def ways(self, room: Room, most: int) -> tuple[list[Allocation], bool]:
+        """Return some ways to fit, the best first, and whether that is all."""
+        if not self._bound(room, NOTHING):
+            return [], True
+        found = []
+        try:
+            for way in self._allocations(room, NOTHING):
+                found.append(way)
+                if len(found) == most:
+                    return found, False
+        except _SearchTooLong:
+            return found, False
+        return found, True
+
     def parts_are_independent(self, room: Room) -> bool:
         """Whether as many fit as of the part of which the fewest do."""
         if self._parts_compete:
