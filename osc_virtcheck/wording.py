@@ -1,7 +1,19 @@
-"""Counts, lists and times as they stand in a sentence."""
+"""Names, counts, lists and times as they stand in a sentence."""
 
 import datetime
+import re
 from collections.abc import Iterable
+
+# Control characters, line separators, lone surrogates, and the marks that
+# reverse the direction of what follows.
+_UNPRINTABLE = re.compile(
+    r'[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]'
+)
+
+
+def printable(text: str) -> str:
+    """Return text as one line, with each control character spelled out."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def count(number: int, noun: str) -> str:

@@ -78,6 +78,11 @@ class HostVerdict:
     # A probe saw KVM usable, and the running service's traits say so too.
     ready_for_hard_reboots: bool = False
 
+    @property
+    def label(self) -> str:
+        """The accelerator as a word, where null cannot stand."""
+        return self.accelerator.value if self.accelerator else 'unknown'
+
     @functools.cached_property
     def architecture(self) -> str | None:
         probe = known(self.probe)

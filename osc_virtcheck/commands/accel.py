@@ -158,7 +158,7 @@ class ListAccel(base.Lister):
         hosts = session.hosts(options.host_selector(parsed_args))
         verdicts = accelerators.of_hosts(session.source, hosts)
         wanted = parsed_args.accelerators or ACCELERATORS
-        shown = [v for v in verdicts if _filter_value(v) in wanted]
+        shown = [v for v in verdicts if v.label in wanted]
 
         # A host with no verdict could be one that the filter asks for.
         unknown = [v for v in verdicts if v.accelerator is None]
@@ -173,7 +173,3 @@ class ListAccel(base.Lister):
         if self.uses(parsed_args, 'Zone'):
             zones = known(session.source.zones())
         return self.table(parsed_args, _columns(zones or {}), shown)
-
-
-def _filter_value(verdict: HostVerdict) -> str:
-    return verdict.accelerator.value if verdict.accelerator else 'unknown'

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from osc_virtcheck.facts.base import CannotAnswer
 
 
-def write(name: str, produce: Callable[[], bytes], mode: int) -> None:
-    """Replace a file with what ``produce`` returns.
+def write(name: str, produce: Callable[[], bytes], mode: int | None) -> None:
+    """Replace a file with what ``produce`` returns. No mode means the umask's.
 
     The place is tried first, since producing can take minutes. Whatever
     fails, an earlier file stays as it was.
@@ -22,7 +22,13 @@ def write(name: str, produce: Callable[[], bytes], mode: int) -> None:
         tempfile.TemporaryFile(dir=target.parent).close()
     data = produce()
     with _explained(name):
-        _replace(target, data, mode)
+        _replace(target, data, _usual_mode() if mode is None else mode)
+
+
+def _usual_mode() -> int:
+    umask = os.umask(0o077)
+    os.umask(umask)
+    return 0o666 & ~umask
 
 
 def _replace(target: pathlib.Path, data: bytes, mode: int) -> None:

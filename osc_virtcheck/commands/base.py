@@ -56,12 +56,12 @@ class Command(command.Command):
         return probing.misuse(args)
 
     def run(self, parsed_args: argparse.Namespace) -> int:
-        from osc_virtcheck.commands import text
+        from osc_virtcheck import wording
         from osc_virtcheck.commands.session import Session
         from osc_virtcheck.facts.base import CannotAnswer
 
         if problem := self.misuse(parsed_args):
-            self._parser.error(text.printable(problem))
+            self._parser.error(wording.printable(problem))
         self.session = Session(self, parsed_args)
         try:
             super().run(parsed_args)
@@ -71,7 +71,7 @@ class Command(command.Command):
             return _EXIT_BROKEN_PIPE
         except CannotAnswer as error:
             raise exceptions.CommandError(
-                text.printable(str(error))
+                wording.printable(str(error))
             ) from error
         return self.session.finish()
 

@@ -1,7 +1,6 @@
 """One run of a command: its source of facts, its messages, its exit code."""
 
 import argparse
-import collections
 import datetime
 import functools
 import logging
@@ -12,9 +11,9 @@ from osc_lib.command import command
 from osc_virtcheck import probe, wording
 from osc_virtcheck.analysis.verdict import Outcome
 from osc_virtcheck.cloud.reader import Prober
-from osc_virtcheck.commands import login, options, probing, text
+from osc_virtcheck.commands import login, options, probing
 from osc_virtcheck.facts import file, selection
-from osc_virtcheck.facts.base import Gap, require
+from osc_virtcheck.facts.base import describe, require
 from osc_virtcheck.facts.hosts import Host
 from osc_virtcheck.facts.selection import HostSelector
 from osc_virtcheck.facts.snapshot import Snapshot, SnapshotReader
@@ -114,17 +113,9 @@ class Session:
         expected = self._source.expected_gaps if self._source else []
         if gaps:
             self.conclude([Outcome.UNSETTLED])
-        for line in (*self._remarks, *_grouped(gaps + expected)):
-            LOG.warning('%s', text.printable(line))
+        for line in (*self._remarks, *describe(gaps + expected)):
+            LOG.warning('%s', wording.printable(line))
         return EXIT_CODES[self._outcome]
-
-
-def _grouped(gaps: Iterable[Gap]) -> list[str]:
-    """Return one line for each reason, however many hosts it has cost."""
-    subjects: dict[str, dict[str, None]] = collections.defaultdict(dict)
-    for gap in gaps:
-        subjects[gap.reason][gap.subject] = None
-    return [f'{wording.some(names)}: {why}' for why, names in subjects.items()]
 
 
 def _now() -> datetime.datetime:
@@ -140,4 +131,4 @@ def _origin(name: str, saved_at: datetime.datetime) -> str:
     )
     if name == file.DEMO:
         return f'Demo facts of a made-up fleet, saved {when}'
-    return f'Facts from {text.printable(name)}, saved {when}'
+    return f'Facts from {wording.printable(name)}, saved {when}'

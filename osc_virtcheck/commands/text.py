@@ -9,22 +9,14 @@ import enum
 import re
 from collections.abc import Sequence
 
-# Control characters, line separators, lone surrogates, and the marks that
-# reverse the direction of what follows.
-_UNPRINTABLE = re.compile(
-    r'[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]'
-)
+from osc_virtcheck.wording import printable
+
 _FORMULA = re.compile(r'\s*[=+\-@]')
 # cliff escapes the double quote itself.
 _ACTIVE_IN_SHELL = re.compile(r'[\\$`]')
 
 # These escape for themselves, and can hold a list.
 _STRUCTURED_FORMATS = ('json', 'yaml')
-
-
-def printable(text: str) -> str:
-    """Return text as one line, with each control character spelled out."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def cell(value: object, output_format: str) -> object:

@@ -1,8 +1,12 @@
 """What all facts share: each is a value, a failure or not collected."""
 
+import collections
+from collections.abc import Iterable
 from typing import Generic, TypeAlias, TypeVar
 
 import msgspec
+
+from osc_virtcheck import wording
 
 T = TypeVar('T')
 
@@ -51,6 +55,14 @@ class Listing(Record, Generic[T], frozen=True, tag='listing'):
 
     items: tuple[T, ...] = ()
     gaps: tuple[Gap, ...] = ()
+
+
+def describe(gaps: Iterable[Gap]) -> list[str]:
+    """Return one line for each reason, however many hosts it has cost."""
+    subjects: dict[str, dict[str, None]] = collections.defaultdict(dict)
+    for gap in gaps:
+        subjects[gap.reason][gap.subject] = None
+    return [f'{wording.some(names)}: {why}' for why, names in subjects.items()]
 
 
 def known(fact: Fact[T]) -> T | None:

@@ -1,0 +1,93 @@
+"""``hypervisor metrics`` and ``hypervisor report``."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+from osc_virtcheck.commands import audit, base, options, probing
+
+if TYPE_CHECKING:
+    from osc_virtcheck.analysis.overview import Overview
+
+
+class _OverviewCommand(base.Command):
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        options.add_host_filters(parser)
+        options.add_pools(parser)
+        audit.add_ignore(parser)
+        probing.add_options(parser)
+
+    def misuse(self, args: argparse.Namespace) -> str | None:
+        return audit.misuse_of_ignore(args) or probing.misuse(args)
+
+    def overview(self, args: argparse.Namespace) -> Overview:
+        from osc_virtcheck.analysis.verdict import Outcome
+        from osc_virtcheck.queries import overview
+
+        found = overview.gather(
+            self.session.source,
+            options.host_selector(args),
+            options.pool_options(args),
+            audit.ignores(args),
+            self.session.facts_time,
+        )
+        if not (found.is_complete or found.gaps):
+            self.session.remark(
+                "Some rules could not be checked; 'hypervisor audit' says why"
+            )
+            self.session.conclude([Outcome.UNSETTLED])
+        return found
+
+
+class WriteMetrics(_OverviewCommand):
+    """Write capacity, fit, headroom and findings as Prometheus metrics"""
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            '--file',
+            metavar='<file>',
+            type=options.name,
+            help=(
+                "File to replace atomically, such as one in node_exporter's "
+                'textfile directory (default: standard output)'
+            ),
+        )
+        super().add_options(parser)
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        from osc_virtcheck.commands import atomic
+        from osc_virtcheck.report import metrics
+
+        def content() -> bytes:
+            return metrics.render(self.overview(parsed_args))
+
+        if parsed_args.file is None:
+            self.app.stdout.write(content().decode())
+        else:
+            # node_exporter runs as a user of its own.
+            atomic.write(parsed_args.file, content, mode=0o644)
+
+
+class WriteReport(_OverviewCommand):
+    """Write findings, capacity and fit as one self-contained HTML page"""
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            '--file',
+            metavar='<file>',
+            required=True,
+            type=options.name,
+            help='File to write',
+        )
+        super().add_options(parser)
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        from osc_virtcheck.commands import atomic
+        from osc_virtcheck.report import html
+
+        atomic.write(
+            parsed_args.file,
+            lambda: html.render(self.overview(parsed_args)),
+            mode=None,
+        )

@@ -1,0 +1,61 @@
+"""How do these hosts stand, all questions taken together?"""
+
+import datetime
+from collections.abc import Collection, Sequence
+
+from osc_virtcheck.analysis import capacity, groups
+from osc_virtcheck.analysis.overview import Overview, Zone
+from osc_virtcheck.analysis.pools import PoolOptions
+from osc_virtcheck.analysis.scheduling.boots import Boot
+from osc_virtcheck.analysis.scheduling.fit import Fit
+from osc_virtcheck.facts.base import CannotAnswer, Gap, known
+from osc_virtcheck.facts.providers import Detail
+from osc_virtcheck.facts.selection import HostSelector
+from osc_virtcheck.facts.source import Source
+from osc_virtcheck.queries import audit, fit
+from osc_virtcheck.queries.capacity import stock as read_stock
+
+
+def gather(
+    source: Source,
+    selector: HostSelector,
+    pools: PoolOptions,
+    ignores: Collection[audit.Ignore],
+    facts_time: datetime.datetime,
+) -> Overview:
+    """Answer as much as can be. Only the list of hosts is indispensable."""
+    hosts = source.hosts(selector)
+    zones = groups.by_zone(hosts, known(source.zones()) or {})
+    states = fit.host_states(source, hosts, pools)
+    stock = read_stock(source, hosts, pools, Detail.ALL)
+    boots = _boots(source)
+
+    def fits(group: groups.Group) -> dict[str, Fit]:
+        found = fit.of_groups(source, boots, [group], states)
+        return {answer.boot.flavor.name: answer for _, answer in found}
+
+    result = audit.audit(
+        source, hosts, is_whole_cloud=selector.is_everything, ignores=ignores
+    )
+    return Overview(
+        facts_time,
+        verdicts={host.id: states[host.id].verdict for host in hosts},
+        capacity={h.id: list(capacity.by_host([h], stock)) for h in hosts},
+        zones=[
+            Zone(zone, list(capacity.by_group([zone], stock)), fits(zone))
+            for zone in zones
+        ],
+        fits=fits(*groups.total(hosts)),
+        findings=result.findings,
+        rule_ids=[rule.id for rule in result.ran],
+        skipped_rule_ids=[rule.id for rule in result.skipped],
+        gaps=tuple(source.gaps),
+    )
+
+
+def _boots(source: Source) -> Sequence[Boot]:
+    try:
+        return [Boot(flavor) for flavor in source.flavors(())]
+    except CannotAnswer as error:
+        source.gaps.append(Gap('Flavor fit', str(error)))
+        return ()

@@ -1,0 +1,1 @@
+"""Renders an overview for monitoring and for people."""

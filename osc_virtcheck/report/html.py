@@ -1,0 +1,158 @@
+"""An overview as one HTML page that loads nothing else."""
+
+import base64
+import collections
+import dataclasses
+import hashlib
+import importlib.resources
+from collections.abc import Iterable, Sequence
+
+import jinja2
+import markupsafe
+
+import osc_virtcheck
+from osc_virtcheck import wording
+from osc_virtcheck.analysis.accelerator import HostVerdict
+from osc_virtcheck.analysis.audit import engine
+from osc_virtcheck.analysis.audit.finding import Finding, Severity
+from osc_virtcheck.analysis.capacity import HostRow
+from osc_virtcheck.analysis.overview import Overview
+from osc_virtcheck.facts.base import describe
+
+_FILES = importlib.resources.files('osc_virtcheck.report') / 'page'
+
+_CLASS_NAMES = {
+    'VCPU': 'Shared CPUs',
+    'PCPU': 'Pinned CPUs',
+    'MEMORY_MB': 'Memory',
+    'DISK_GB': 'Disk',
+}
+_GIB_PER_UNIT = {'MEMORY_MB': 1 / 1024, 'DISK_GB': 1}
+# The percentage from which each shade of a host or a bar begins.
+_SHADES = {'low': 0, 'half': 50, 'high': 75, 'full': 90}
+
+
+@dataclasses.dataclass(frozen=True)
+class _HostView:
+    verdict: HostVerdict
+    zone: str | None
+    rows: Sequence[HostRow]
+
+    def percent(self, *classes: str) -> float | None:
+        """Return the use of the fullest of these classes, or of all."""
+        percents = [
+            # Something used of nothing has no percentage, but is full.
+            100 if row.capacity == 0 and row.used else row.used_percent
+            for row in self.rows
+            if not classes or row.resource_class in classes
+        ]
+        return max((p for p in percents if p is not None), default=None)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(n for row in self.rows for n in row.notes))
+
+    @property
+    def shade(self) -> str:
+        if not self.verdict.host.in_service:
+            return 'off'
+        if any(row.free is not None and row.free < 0 for row in self.rows):
+            return 'over'
+        return _shade(self.percent())
+
+
+def render(overview: Overview) -> bytes:
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        amount=_amount,
+        class_name=lambda name: _CLASS_NAMES.get(name, name or 'Resources'),
+        count=wording.count,
+        digest=_digest,
+        gist=_gist,
+        number=_number,
+        shade=_shade,
+    )
+    hosts = [
+        _HostView(
+            overview.verdicts[h.id], zone.group.name, overview.capacity[h.id]
+        )
+        for zone in overview.zones
+        for h in zone.group.hosts
+    ]
+    findings = engine.essential(overview.findings)
+    page = environment.from_string(_read('page.html')).render(
+        overview=overview,
+        gaps=describe(overview.gaps),
+        hosts=hosts,
+        accelerators=collections.Counter(h.verdict.label for h in hosts),
+        severities=collections.Counter(f.severity.value for f in findings),
+        finding_groups=_by_rule(findings),
+        version=osc_virtcheck.__version__,
+        # The package's own files, which must not be escaped.
+        style=markupsafe.Markup(_read('page.css')),  # noqa: S704
+        script=markupsafe.Markup(_read('page.js')),  # noqa: S704
+    )
+    return page.encode()
+
+
+def _read(name: str) -> str:
+    return (_FILES / name).read_text(encoding='utf-8')
+
+
+def _as_text(value: object) -> object:
+    """Escaping stops markup, but not characters that reverse a line."""
+    if isinstance(value, str) and not isinstance(value, markupsafe.Markup):
+        return wording.printable(value)
+    return value
+
+
+def _digest(text: str) -> str:
+    """Return the hash by which the page's security policy admits a text."""
+    digest = hashlib.sha256(text.encode()).digest()
+    return f'sha256-{base64.b64encode(digest).decode()}'
+
+
+def _by_rule(findings: Iterable[Finding]) -> list[list[Finding]]:
+    groups: dict[tuple[Severity, str], list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault((finding.severity, finding.rule_id), []).append(
+            finding
+        )
+    return list(groups.values())
+
+
+def _gist(findings: Sequence[Finding]) -> str:
+    """Return the line that stands for one rule's findings while folded."""
+    names = dict.fromkeys(
+        f.host.hypervisor_hostname for f in findings if f.host
+    )
+    where = wording.some(names, most=2)
+    if len(findings) == 1:
+        return f'{where}: {findings[0].text}' if where else findings[0].text
+    return wording.count(len(findings), 'finding') + (where and f' on {where}')
+
+
+def _shade(percent: float | None) -> str:
+    if percent is None:
+        return 'unknown'
+    return [name for name, start in _SHADES.items() if percent >= start][-1]
+
+
+def _number(number: float | None) -> str:
+    return 'unknown' if number is None else f'{number:,.0f}'
+
+
+def _amount(units: int | None, resource_class: str) -> str:
+    if units is None or resource_class not in _GIB_PER_UNIT:
+        return _number(units)
+    gib = units * _GIB_PER_UNIT[resource_class]
+    for name, size in (('PiB', 2**20), ('TiB', 2**10)):
+        if gib >= size:
+            return f'{gib / size:,.1f} {name}'
+    return f'{gib:,.0f} GiB'

@@ -1,0 +1,149 @@
+"""An overview as Prometheus text.
+
+A figure that is not known has no sample. No label names a server.
+"""
+
+import collections
+from collections.abc import Iterable, Mapping
+
+import prometheus_client
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from osc_virtcheck import wording
+from osc_virtcheck.analysis.audit.finding import Severity
+from osc_virtcheck.analysis.capacity import GroupRow, HostRow
+from osc_virtcheck.analysis.overview import Overview
+from osc_virtcheck.facts.hosts import Host
+
+PREFIX = 'virtcheck_'
+
+_FIGURES = {
+    'capacity': 'that Placement may allocate',
+    'used': 'that is allocated',
+    'free': 'that is left to allocate',
+}
+_SCOPES = {'host': 'a hypervisor', 'zone': "a zone's hosts in service"}
+# The classes that Prometheus wants in bytes, each with the size of its unit.
+_IN_BYTES = {'MEMORY_MB': ('memory', 2**20), 'DISK_GB': ('disk', 2**30)}
+
+# The help of each metric, by its name after the prefix. All are gauges.
+METRICS = {
+    'run_complete': '1 if all was read and every rule could be checked.',
+    'facts_timestamp_seconds': 'When the facts were read from the cloud.',
+    'host_info': "Always 1; the labels give a hypervisor's accelerator.",
+    'host_up': '1 if Nova reports the hypervisor up.',
+    'host_enabled': "1 if the hypervisor's compute service is enabled.",
+    'host_emulated_guests': 'Active guests that a probe saw emulated.',
+    **{
+        f'{scope}_{kind}_{figure}{unit}': f'{what} of {owner} {meaning}.'
+        for scope, owner in _SCOPES.items()
+        for kind, unit, what in (
+            ('memory', '_bytes', 'Memory'),
+            ('disk', '_bytes', 'Disk'),
+            ('resource', '', 'The amount of another resource class'),
+        )
+        for figure, meaning in _FIGURES.items()
+    },
+    'flavor_fits': 'How many more servers of a flavor fit, at most.',
+    'zone_flavor_fits': 'How many more of a flavor fit in a zone, at most.',
+    'findings': 'Findings of an audit rule, by severity.',
+    'host_findings': 'Findings of an audit rule on one hypervisor.',
+}
+
+_Labels = Mapping[str, str | None]
+
+
+class _Gauges(Collector):
+    def __init__(self) -> None:
+        self._families = {
+            name: GaugeMetricFamily(PREFIX + name, text)
+            for name, text in METRICS.items()
+        }
+
+    def add(self, name: str, value: float | None, labels: _Labels) -> None:
+        if value is not None:
+            texts = {k: wording.printable(v or '') for k, v in labels.items()}
+            self._families[name].add_sample(PREFIX + name, texts, value)
+
+    def collect(self) -> Iterable[GaugeMetricFamily]:
+        return [family for family in self._families.values() if family.samples]
+
+
+def render(overview: Overview) -> bytes:
+    gauges = _Gauges()
+    gauges.add('run_complete', overview.is_complete, {})
+    gauges.add('facts_timestamp_seconds', overview.facts_time.timestamp(), {})
+    for flavor, fit in overview.fits.items():
+        gauges.add('flavor_fits', fit.fits, {'flavor': flavor})
+    for zone in overview.zones:
+        labels = {'zone': zone.group.name}
+        _add_capacity(gauges, 'zone', zone.capacity, labels)
+        for flavor, fit in zone.fits.items():
+            gauges.add(
+                'zone_flavor_fits', fit.fits, {**labels, 'flavor': flavor}
+            )
+        for host in zone.group.hosts:
+            _add_host(gauges, overview, host, {**labels, **_labels_of(host)})
+    _add_findings(gauges, overview)
+
+    registry = prometheus_client.CollectorRegistry()
+    registry.register(gauges)
+    return prometheus_client.generate_latest(registry)
+
+
+def _labels_of(host: Host) -> _Labels:
+    return {'hypervisor': host.hypervisor_hostname, 'host': host.service_host}
+
+
+def _add_host(
+    gauges: _Gauges, overview: Overview, host: Host, labels: _Labels
+) -> None:
+    verdict = overview.verdicts[host.id]
+    info = {'accelerator': verdict.label, 'certainty': verdict.certainty.value}
+    gauges.add('host_info', 1, {**labels, **info})
+    gauges.add('host_up', host.is_up, labels)
+    gauges.add('host_enabled', host.is_enabled, labels)
+    gauges.add('host_emulated_guests', verdict.emulated_guests, labels)
+    _add_capacity(gauges, 'host', overview.capacity[host.id], labels)
+
+
+def _add_capacity(
+    gauges: _Gauges,
+    scope: str,
+    rows: Iterable[HostRow | GroupRow],
+    labels: _Labels,
+) -> None:
+    for row in rows:
+        amounts = {
+            'capacity': row.capacity,
+            'used': row.used,
+            'free': row.free,
+        }
+        for figure, amount in amounts.items():
+            if amount is not None and row.resource_class in _IN_BYTES:
+                kind, size = _IN_BYTES[row.resource_class]
+                gauges.add(
+                    f'{scope}_{kind}_{figure}_bytes', amount * size, labels
+                )
+            else:
+                with_class = {**labels, 'resource_class': row.resource_class}
+                gauges.add(f'{scope}_resource_{figure}', amount, with_class)
+
+
+def _add_findings(gauges: _Gauges, overview: Overview) -> None:
+    found = [f for f in overview.findings if f.severity.needs_attention]
+    totals = collections.Counter((f.rule_id, f.severity) for f in found)
+    # The zeros tell a rule that passed from one that did not run.
+    for rule_id in overview.rule_ids:
+        for severity in Severity:
+            if severity.needs_attention:
+                labels = {'rule': rule_id, 'severity': severity.value}
+                gauges.add('findings', totals[rule_id, severity], labels)
+
+    by_host = collections.Counter(
+        (f.host, f.rule_id, f.severity) for f in found if f.host
+    )
+    for (host, rule_id, severity), number in by_host.items():
+        labels = {'rule': rule_id, 'severity': severity.value}
+        gauges.add('host_findings', number, {**_labels_of(host), **labels})
