@@ -9,6 +9,7 @@ from osc_virtcheck.analysis.audit import engine
 from osc_virtcheck.analysis.audit.finding import Finding
 from osc_virtcheck.analysis.capacity import GroupRow, HostRow
 from osc_virtcheck.analysis.groups import Group
+from osc_virtcheck.analysis.maintenance.headroom import Headroom
 from osc_virtcheck.analysis.scheduling.fit import Fit
 from osc_virtcheck.analysis.verdict import Outcome
 from osc_virtcheck.facts.base import Gap
@@ -20,6 +21,7 @@ class Zone:
     capacity: Sequence[GroupRow]
     # By flavor name.
     fits: Mapping[str, Fit]
+    headroom: Headroom
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,7 +12,7 @@ from osc_virtcheck.facts.base import CannotAnswer, Gap, known
 from osc_virtcheck.facts.providers import Detail
 from osc_virtcheck.facts.selection import HostSelector
 from osc_virtcheck.facts.source import Source
-from osc_virtcheck.queries import audit, fit
+from osc_virtcheck.queries import audit, fit, headroom
 from osc_virtcheck.queries.capacity import stock as read_stock
 
 
@@ -29,6 +29,7 @@ def gather(
     states = fit.host_states(source, hosts, pools)
     stock = read_stock(source, hosts, pools, Detail.ALL)
     boots = _boots(source)
+    headrooms = headroom.of_groups(source, zones, pools)
 
     def fits(group: groups.Group) -> dict[str, Fit]:
         found = fit.of_groups(source, boots, [group], states)
@@ -42,8 +43,10 @@ def gather(
         verdicts={host.id: states[host.id].verdict for host in hosts},
         capacity={h.id: list(capacity.by_host([h], stock)) for h in hosts},
         zones=[
-            Zone(zone, list(capacity.by_group([zone], stock)), fits(zone))
-            for zone in zones
+            Zone(
+                zone, list(capacity.by_group([zone], stock)), fits(zone), room
+            )
+            for zone, room in zip(zones, headrooms, strict=True)
         ],
         fits=fits(*groups.total(hosts)),
         findings=result.findings,

@@ -54,11 +54,20 @@ class _HostView:
 
     @property
     def shade(self) -> str:
-        if not self.verdict.host.in_service:
+        # A bare-metal node in maintenance is enabled, but has no capacity.
+        is_held = self.rows and all(
+            r.capacity == r.used == 0 for r in self.rows
+        )
+        if is_held or not self.verdict.host.in_service:
             return 'off'
         if any(row.free is not None and row.free < 0 for row in self.rows):
             return 'over'
         return _shade(self.percent())
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        """A sort key for the map: the fullest first, those out of use last."""
+        return self.shade == 'off', -(self.percent() or 0)
 
 
 def render(overview: Overview) -> bytes:

@@ -47,6 +47,8 @@ METRICS = {
     },
     'flavor_fits': 'How many more servers of a flavor fit, at most.',
     'zone_flavor_fits': 'How many more of a flavor fit in a zone, at most.',
+    'zone_survives_host_loss': '1 if any one host of a zone can be lost.',
+    'zone_stranded_guests': "Guests with no room if a zone's worst host died.",
     'findings': 'Findings of an audit rule, by severity.',
     'host_findings': 'Findings of an audit rule on one hypervisor.',
 }
@@ -79,6 +81,8 @@ def render(overview: Overview) -> bytes:
     for zone in overview.zones:
         labels = {'zone': zone.group.name}
         _add_capacity(gauges, 'zone', zone.capacity, labels)
+        gauges.add('zone_survives_host_loss', zone.headroom.survives, labels)
+        gauges.add('zone_stranded_guests', zone.headroom.stranded, labels)
         for flavor, fit in zone.fits.items():
             gauges.add(
                 'zone_flavor_fits', fit.fits, {**labels, 'flavor': flavor}

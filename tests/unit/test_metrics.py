@@ -1,0 +1,202 @@
+import contextlib
+import pathlib
+import re
+import socket
+import stat
+import subprocess
+import time
+import urllib.error
+import urllib.request
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from osc_virtcheck.report.metrics import METRICS
+from tests import programs
+from tests.unit.fake_cloud import BROKEN_TRAITS, stock
+
+HERE = pathlib.Path(__file__).parent
+ALERTS = HERE.parents[1] / 'doc' / 'source' / 'monitoring' / 'alerts.yml'
+HOSTILE = 'a"} 1\nevil{x="\\ \x1b'
+GOOD = {'zone': 'az1', 'hypervisor': 'good.test', 'host': 'good'}
+
+
+class Samples(dict):
+    def __init__(self, text):
+        for family in text_string_to_metric_families(text):
+            for sample in family.samples:
+                key = sample.name, frozenset(sample.labels.items())
+                assert key not in self
+                self[key] = sample.value
+
+    def __call__(self, name, **labels):
+        return self.get((f'virtcheck_{name}', frozenset(labels.items())))
+
+
+@pytest.fixture
+def fleet(cloud):
+    good = cloud.add_host(
+        'good',
+        resources={
+            'VCPU': stock(8, ratio=2.0),
+            'MEMORY_MB': stock(4096),
+            'DISK_GB': stock(100),
+        },
+    )
+    cloud.allocate(
+        cloud.add_server('secret-name', 'good'),
+        good,
+        VCPU=1,
+        MEMORY_MB=512,
+        DISK_GB=1,
+    )
+    cloud.add_host('bad', BROKEN_TRAITS)
+    cloud.add_aggregate('first', ['good'], availability_zone='az1')
+    cloud.add_flavor('small', ram=1024)
+    cloud.add_flavor(HOSTILE)
+
+
+@pytest.fixture
+def metrics(openstack):
+    def run(*options, code=0):
+        result = openstack('hypervisor metrics', *options, output=None)
+        assert result.code == code, result.err
+        return result.out
+
+    return run
+
+
+def test_figures_are_in_base_units(fleet, metrics):
+    text = metrics()
+    value = Samples(text)
+    assert value('run_complete') == 1
+    assert value('host_memory_free_bytes', **GOOD) == 3584 * 2**20
+    assert value('zone_disk_capacity_bytes', zone='az1') == 100 * 2**30
+    assert value('host_resource_free', **GOOD, resource_class='VCPU') == 15
+    assert (
+        value('host_info', **GOOD, accelerator='kvm', certainty='inferred')
+        == 1
+    )
+    assert value('flavor_fits', flavor='small') == 3
+    assert value('zone_flavor_fits', flavor='small', zone='nova') == 0
+    assert value('findings', rule='kvm-broken', severity='fail') == 1
+    assert value('findings', rule='driver', severity='fail') == 0
+    assert 'secret-name' not in text
+
+
+def test_headroom(cloud, fleet, metrics):
+    value = Samples(metrics())
+    assert value('zone_survives_host_loss', zone='az1') == 0
+    assert value('zone_stranded_guests', zone='az1') == 1
+    cloud.add_host('spare')
+    cloud.aggregates[0]['hosts'].append('spare')
+    assert Samples(metrics())('zone_survives_host_loss', zone='az1') == 1
+
+
+def test_what_is_unknown_has_no_sample(cloud, fleet, metrics):
+    assert Samples(metrics())('host_emulated_guests', **GOOD) is None
+    cloud.fail('placement', 503)
+    text = metrics(code=4)
+    assert Samples(text)('run_complete') == 0
+    assert Samples(text)('host_up', **GOOD) == 1
+    assert not re.search('_bytes|_fits|_resource_|_survives', text)
+
+
+def test_one_list_that_fails_costs_only_its_own_metrics(cloud, fleet, metrics):
+    cloud.fail('/flavors', 500)
+    value = Samples(metrics(code=4))
+    assert value('flavor_fits', flavor='small') is None
+    assert value('zone_disk_used_bytes', zone='az1') == 2**30
+
+
+def test_an_ignored_rule_has_no_sample(fleet, metrics):
+    assert 'kvm-broken' not in metrics('--ignore', 'kvm-broken')
+
+
+def test_a_facts_file_gives_the_time_of_its_facts(fleet, metrics, saved):
+    path = saved()
+    path.write_text(
+        re.sub(
+            '"saved_at":"[^"]*"',
+            '"saved_at":"2001-09-09T01:46:40Z"',
+            path.read_text(),
+        )
+    )
+    live, stored = Samples(metrics()), Samples(metrics('--facts', path))
+    assert stored('facts_timestamp_seconds') == 1e9
+    assert [key[0] for key in live if live[key] != stored[key]] == [
+        'virtcheck_facts_timestamp_seconds'
+    ]
+
+
+def test_a_failed_run_leaves_the_old_file(cloud, fleet, metrics, tmp_path):
+    path = tmp_path / 'virtcheck.prom'
+    assert metrics('--file', path) == ''
+    assert stat.S_IMODE(path.stat().st_mode) == 0o644
+    before = path.read_bytes()
+    cloud.fail('os-hypervisors', 500)
+    metrics('--file', path, code=1)
+    assert path.read_bytes() == before
+
+
+def test_promtool_accepts_the_metrics(fleet, metrics):
+    command = [programs.find('promtool'), 'check', 'metrics']
+    for text in (metrics(), metrics('--facts', 'demo')):
+        done = subprocess.run(
+            command, input=text, capture_output=True, text=True
+        )
+        assert (done.returncode, done.stderr) == (0, '')
+
+
+def test_the_alert_rules_pass_their_tests():
+    cases = HERE / 'data' / 'alerts_test.yml'
+    command = [programs.find('promtool'), 'test', 'rules', cases]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_alert_rules_use_metrics_that_exist():
+    used = set(re.findall(r'virtcheck_(\w+)', ALERTS.read_text()))
+    assert used
+    assert used <= set(METRICS)
+
+
+@contextlib.contextmanager
+def node_exporter(directory):
+    with socket.socket() as free:
+        free.bind(('127.0.0.1', 0))
+        address = '{}:{}'.format(*free.getsockname())
+    command = [
+        programs.find('prometheus-node-exporter'),
+        '--collector.disable-defaults',
+        '--collector.textfile',
+        f'--collector.textfile.directory={directory}',
+        f'--web.listen-address={address}',
+    ]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield f'http://{address}/metrics'
+        finally:
+            process.terminate()
+
+
+def scrape(url):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for _ in range(300):
+        with (
+            contextlib.suppress(urllib.error.URLError),
+            direct.open(url) as answer,
+        ):
+            return answer.read().decode()
+        time.sleep(0.1)
+    pytest.fail('node_exporter did not start')
+
+
+def test_node_exporter_serves_the_file(fleet, metrics, tmp_path):
+    path = tmp_path / 'virtcheck.prom'
+    metrics('--file', path)
+    with node_exporter(tmp_path) as url:
+        served = Samples(scrape(url))
+    assert served['node_textfile_scrape_error', frozenset()] == 0
+    assert Samples(path.read_text()).items() <= served.items()
+    assert served('flavor_fits', flavor='a"} 1\\nevil{x="\\ \\x1b') == 7
