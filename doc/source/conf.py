@@ -11,7 +11,7 @@ project = 'osc-virtcheck'
 release = version = osc_virtcheck.__version__
 html_show_copyright = False
 
-extensions = ['audit_rules', 'cliff.sphinxext']
+extensions = ['cliff.sphinxext', 'reference']
 autoprogram_cliff_application = 'openstack'
 # Every command has these, and the client's own manual explains them.
 autoprogram_cliff_ignored = [

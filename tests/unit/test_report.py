@@ -156,8 +156,8 @@ def test_an_incomplete_report_says_so_first(cloud, fleet, page):
 def test_the_demo_fits_the_window(page, width):
     browser = page('--facts', 'demo', width=width)
     assert texts(browser, 'summary')[0].startswith('fail')
-    overflow = 'const e = document.documentElement; return e.scrollWidth - e.clientWidth'
-    assert browser.execute_script(overflow) == 0
+    root = browser.find_element(By.TAG_NAME, 'html')
+    assert root.get_property('scrollWidth') == root.get_property('clientWidth')
 
 
 def test_printing_unfolds_the_findings(page):

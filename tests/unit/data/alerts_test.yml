@@ -3,6 +3,7 @@ rule_files: [../../../doc/source/monitoring/alerts.yml]
 
 tests:
   - name: a file that is no longer renewed
+    interval: 1m
     input_series:
       - {series: virtcheck_facts_timestamp_seconds, values: 0x90}
     alert_rule_test:
@@ -15,9 +16,11 @@ tests:
             exp_annotations: {summary: The virtcheck metrics are old or missing}
 
   - name: no file at all
+    interval: 1m
     alert_rule_test: [*stale]
 
   - name: runs that stay incomplete
+    interval: 1m
     input_series:
       - {series: virtcheck_run_complete, values: 1x10 0x90}
     alert_rule_test:
@@ -29,6 +32,7 @@ tests:
             exp_annotations: {summary: virtcheck cannot read all of the cloud}
 
   - name: only the broken host
+    interval: 1m
     input_series:
       - series: virtcheck_host_info{hypervisor="a", accelerator="broken"}
         values: 1x5
@@ -42,6 +46,7 @@ tests:
             exp_annotations: {summary: Guests that stop on a will not start again}
 
   - name: only failures that have no alert of their own
+    interval: 1m
     input_series:
       - {series: 'virtcheck_findings{rule="dev-kvm", severity="fail"}', values: 2x60}
       - {series: 'virtcheck_findings{rule="driver", severity="fail"}', values: 0x60}
@@ -55,6 +60,7 @@ tests:
             exp_annotations: {summary: Run openstack hypervisor audit --rule dev-kvm}
 
   - name: zones
+    interval: 1m
     input_series:
       - {series: 'virtcheck_zone_memory_capacity_bytes{zone="tight"}', values: 100x90}
       - {series: 'virtcheck_zone_memory_free_bytes{zone="tight"}', values: 9x90}

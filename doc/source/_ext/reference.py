@@ -1,4 +1,4 @@
-"""The ``audit-rules`` directive: a section for each rule, from its code."""
+"""Directives that list the audit rules and the metrics, from their code."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ from sphinx.util.nodes import nested_parse_with_titles
 
 from osc_virtcheck.analysis.audit.catalog import RULES
 from osc_virtcheck.analysis.audit.rule import Need, Rule
+from osc_virtcheck.report import metrics
 
 
 class AuditRules(SphinxDirective):
@@ -25,6 +26,26 @@ class AuditRules(SphinxDirective):
         return parent.children
 
 
+class Metrics(SphinxDirective):
+    def run(self) -> list[nodes.Node]:
+        self.env.note_reread()
+        return [
+            nodes.definition_list(
+                '',
+                *(
+                    nodes.definition_list_item(
+                        '',
+                        nodes.term(
+                            '', '', nodes.literal(text=metrics.PREFIX + name)
+                        ),
+                        nodes.definition('', nodes.paragraph(text=text)),
+                    )
+                    for name, text in metrics.METRICS.items()
+                ),
+            )
+        ]
+
+
 def _entry(rule: Rule) -> Iterator[str]:
     needs = 'a probe' if Need.PROBES in rule.needs else 'the APIs'
     yield from (f'.. _rule-{rule.id}:', '', rule.id, '=' * len(rule.id), '')
@@ -34,4 +55,5 @@ def _entry(rule: Rule) -> Iterator[str]:
 
 def setup(app: Sphinx) -> dict[str, bool]:
     app.add_directive('audit-rules', AuditRules)
+    app.add_directive('virtcheck-metrics', Metrics)
     return {'parallel_read_safe': True}
