@@ -6,6 +6,7 @@ import functools
 import logging
 from collections.abc import Iterable
 
+import msgspec
 from osc_lib.command import command
 
 from osc_virtcheck import probe, wording
@@ -46,6 +47,9 @@ class Session:
             return None
         snapshot = file.load(self._args.facts)
         LOG.warning('%s', _origin(self._args.facts, snapshot.saved_at))
+        if 'probe' not in self._args:
+            # Live, this command would have no probes, nor their failures.
+            return msgspec.structs.replace(snapshot, probes={})
         return snapshot
 
     @functools.cached_property
