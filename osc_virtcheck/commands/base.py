@@ -120,6 +120,14 @@ class Lister(Command, command.Lister):
 
 
 class ShowOne(Command, command.ShowOne):
+    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
+        parser = super().get_parser(prog_name)
+        # Every field is shown anyway, but --long is common to all commands.
+        parser.add_argument(
+            '--long', action='store_true', help=argparse.SUPPRESS
+        )
+        return parser
+
     def fields(
         self,
         args: argparse.Namespace,
