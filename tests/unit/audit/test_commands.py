@@ -181,9 +181,9 @@ def test_a_bad_host_costs_its_own_rows_live_and_replayed(
     for line, result in zip(lines, live, strict=True):
         replayed = openstack(line, '--facts', file)
         assert (replayed.out, replayed.code) == (result.out, result.code)
+        assert replayed.lines[1:] == result.lines
     # A command that never probes is not told of a probe that failed.
     assert openstack('hypervisor capacity --facts', file).code == 0
-        assert replayed.lines[1:] == result.lines
 
 
 @pytest.mark.parametrize('line', ['hypervisor accel list', 'hypervisor audit'])
