@@ -58,9 +58,19 @@ def trimmed(snapshot: Snapshot, names: set[str]) -> Snapshot:
     roots = {provider.uuid for provider in providers if provider.name in names}
     servers = require(snapshot.servers, 'the servers').items
     services = require(snapshot.services, 'the services')
+    holders = {
+        allocation.consumer_uuid
+        for provider in providers
+        if provider.root_uuid in roots
+        for allocation in require(provider.allocations, 'the allocations')
+    }
     return msgspec.structs.replace(
         snapshot,
         hosts=Listing(tuple(hosts)),
+        consumers={
+            u: c for u, c in snapshot.consumers.items() if u in holders
+        },
+        pairings={u: p for u, p in snapshot.pairings.items() if u in roots},
         services=tuple(s for s in services if s.host in service_hosts),
         aggregates=tuple(
             msgspec.structs.replace(

@@ -1,0 +1,151 @@
+"""The names that scripts depend on. Add to these lists, and never remove."""
+
+import importlib.metadata
+
+import pytest
+
+from osc_virtcheck.analysis.audit.catalog import RULES
+from osc_virtcheck.report.metrics import METRICS
+
+COMMON = 'facts timeout parallel'
+HOSTS = f'{COMMON} availability-zone aggregate'
+POOLS = 'shared-disk shared-disk-all no-shared-disk'
+PROBE = (
+    'probe ssh-config ssh-user probe-address kube-context kube-namespace '
+    'libvirt-uri'
+)
+OPTIONS = {
+    'flavor fit': (
+        f'{HOSTS} {POOLS} long by image boot-from-volume need explain server'
+    ),
+    'hypervisor accel list': f'{HOSTS} {PROBE} long accelerator check',
+    'hypervisor accel show': f'{HOSTS} {PROBE} long check',
+    'hypervisor audit': (
+        f'{HOSTS} {PROBE} long rule ignore fail-on show-passed'
+    ),
+    'hypervisor capacity': f'{HOSTS} {POOLS} long by resource-class',
+    'hypervisor cpu baseline': f'{HOSTS} {PROBE} long',
+    'hypervisor cpu list': f'{HOSTS} long',
+    'hypervisor drain plan': f'{HOSTS} {POOLS} {PROBE} long check',
+    'hypervisor facts save': f'{COMMON} {PROBE} file console-log cpu-models',
+    'hypervisor headroom': f'{HOSTS} {POOLS} long by check',
+    'hypervisor metrics': f'{HOSTS} {POOLS} {PROBE} file ignore',
+    'hypervisor report': f'{HOSTS} {POOLS} {PROBE} file ignore',
+    'server domain-type': (
+        f'{HOSTS} {PROBE} long host project all-projects emulated console-log '
+        'check accept-inferred'
+    ),
+}
+
+# A column holds text unless its JSON type follows. Any value can be null.
+SUMS = (
+    'Resource Class, Hosts:int, Excluded:int, Capacity:int, '
+    'Used:int, Free:int, Used Percent:float, Note'
+)
+FITS = (
+    'Flavor, Fits:int, Hosts:int, Limited By, Not Checked:list, Emulated:int'
+)
+COLUMNS = {
+    'hypervisor accel show compute-02': (
+        'id, hypervisor_hostname, service_host, state, status, '
+        'hypervisor_type, hypervisor_version, architecture, host_cpu, '
+        'virt_type, kvm_usable:bool, accelerator, certainty, evidence:list, '
+        'next_steps:list, cpu_virtualization, kvm_module, dev_kvm, '
+        'kernel_version, cpu_mode, cpu_models:list, nesting_enabled:bool, '
+        'host_is_vm:bool, emulated_guests:int'
+    ),
+    'hypervisor accel list': (
+        'Hypervisor Hostname, State, Status, Accelerator, Certainty, '
+        'Emulated Guests:int'
+    ),
+    'hypervisor accel list --long': (
+        'ID, Host, Zone, Hypervisor Type, Hypervisor Version, Architecture, '
+        'Virt Type, KVM Usable:bool'
+    ),
+    'server domain-type': (
+        'ID, Name, Host, Status, Domain Type, Certainty, Cause'
+    ),
+    'server domain-type --long': (
+        'Domain Name, Architecture, After Hard Reboot, Evidence:list,'
+        ' Next Step'
+    ),
+    'hypervisor capacity': (
+        'Hypervisor Hostname, Resource Class, Total:int, Reserved:int, '
+        'Ratio:float, Capacity:int, Used:int, Free:int, Used Percent:float, '
+        'Note'
+    ),
+    'hypervisor capacity --long': 'ID, Host, State, Status',
+    'hypervisor capacity --by total': SUMS,
+    'hypervisor capacity --by zone': f'Zone, {SUMS}',
+    'hypervisor capacity --by aggregate': f'Aggregate, {SUMS}',
+    'flavor fit': FITS,
+    'flavor fit --by zone': f'Zone, {FITS}',
+    'flavor fit --by aggregate': f'Aggregate, {FITS}',
+    'flavor fit --by host': f'Hypervisor Hostname, {FITS}',
+    'flavor fit --explain': 'Flavor, Step, Hosts Left:int, Reason',
+    'hypervisor drain plan node-1': (
+        'ID, Name, Flavor, Source, Target, CPU, Blocker, Not Checked:list'
+    ),
+    'hypervisor drain plan node-1 --long': 'Command',
+    'hypervisor headroom': (
+        'Zone, Hosts:int, Survives:bool, Worst Host, Stranded:int, '
+        'Limited By, Not Checked:list'
+    ),
+    'hypervisor cpu list': (
+        'Group, Architecture, Vendor, Model, Hosts:int, Can Move To:list'
+    ),
+    'hypervisor cpu list --long': 'Missing Flags:dict',
+    'hypervisor audit --fail-on never': (
+        'Severity, Rule, Hypervisor Hostname, Object, Finding, Remedy'
+    ),
+}
+
+RULE_IDS = """
+    emulated-host kvm-broken driver host-down over-capacity leaked-allocation
+    misplaced-allocation missing-allocation stuck-migration orphan-provider
+    missing-provider mixed-cpus cpu-virtualization kvm-module dev-kvm
+    host-validate virt-type stale-guest nesting nested-migration iommu
+    vhost-net huge-pages cpu-sets cpu-mode foreign-architecture tb-cache
+    disk-backend image-format libvirt compute-log restart-pending
+"""
+
+METRIC_NAMES = """
+    run_complete facts_timestamp_seconds findings flavor_fits
+    host_info host_up host_enabled host_emulated_guests host_findings
+    host_memory_capacity_bytes host_memory_used_bytes host_memory_free_bytes
+    host_disk_capacity_bytes host_disk_used_bytes host_disk_free_bytes
+    host_resource_capacity host_resource_used host_resource_free
+    zone_memory_capacity_bytes zone_memory_used_bytes zone_memory_free_bytes
+    zone_disk_capacity_bytes zone_disk_used_bytes zone_disk_free_bytes
+    zone_resource_capacity zone_resource_used zone_resource_free
+    zone_flavor_fits zone_survives_host_loss zone_stranded_guests
+"""
+
+
+@pytest.mark.parametrize('command', OPTIONS)
+def test_options(command):
+    (entry_point,) = importlib.metadata.entry_points(
+        group='openstack.compute.v2', name=command.replace(' ', '_')
+    )
+    parser = entry_point.load()(None, None).get_parser(command)
+    offered = {name for a in parser._actions for name in a.option_strings}
+    assert {f'--{name}' for name in OPTIONS[command].split()} <= offered
+
+
+@pytest.mark.parametrize('line', COLUMNS)
+def test_columns_and_their_types(openstack, line):
+    result = openstack(line, '--facts', 'demo')
+    rows = result.json if isinstance(result.json, list) else [result.json]
+    assert (result.code, bool(rows)) == (0, True), result.err
+    for column in COLUMNS[line].split(', '):
+        name, _, kind = column.partition(':')
+        kinds = {type(row[name]).__name__ for row in rows}
+        assert kinds <= {kind or 'str', 'NoneType'}, name
+
+
+def test_rule_ids():
+    assert {rule.id for rule in RULES} == set(RULE_IDS.split())
+
+
+def test_metric_names():
+    assert set(METRICS) == set(METRIC_NAMES.split())
