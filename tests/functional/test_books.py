@@ -16,7 +16,6 @@ from tools.environment import OPENSTACK
 RULES = {
     'tcg': 'emulated-host',
     'down': 'host-down',
-    'over_capacity': 'over-capacity',
     'leaked_allocation': 'leaked-allocation',
     'orphan_provider': 'orphan-provider',
     'node_without_service': 'orphan-provider',
@@ -25,10 +24,21 @@ REAL_HOSTS = {
     ('emulated-host', 'compute-01.lab.test'),
     ('kvm-broken', 'compute-02.lab.test'),
 }
+KEY = ('Severity', 'Rule', 'Hypervisor Hostname', 'Object')
 ON_CONSUMERS = (
     '--rule leaked-allocation --rule misplaced-allocation '
     '--rule missing-allocation --rule stuck-migration'
 )
+# A planted leak can overfill its host too, so the database has to tell.
+OVERFULL = """
+    select p.name from placement.resource_providers p
+    join placement.inventories i on i.resource_provider_id = p.id
+    join placement.allocations a on a.resource_provider_id = p.id
+        and a.resource_class_id = i.resource_class_id
+    where p.name != p.uuid
+    group by p.name, i.id, i.total, i.reserved, i.allocation_ratio
+    having sum(a.used) > (i.total - i.reserved) * round(i.allocation_ratio, 3)
+"""
 MIGRATION = 'f1ee7000-0000-4000-8000-000000000001'
 
 
@@ -59,6 +69,9 @@ def found(lab, rows):
 def planted(lab):
     faults = lab.planted
     pairs = [(rule, n) for key, rule in RULES.items() for n in faults[key]]
+    overfull = [name for (name,) in lab.sql(OVERFULL)]
+    assert set(overfull) >= set(faults['over_capacity'])
+    pairs += [('over-capacity', name) for name in overfull]
     return sorted([*pairs, *REAL_HOSTS])
 
 
@@ -174,7 +187,10 @@ def test_each_remedy_clears_its_finding_and_makes_no_other(lab, openstack):
             run_remedy(lab, row['Remedy'])
         after = openstack('hypervisor audit').json
 
-    assert after == [row for row in before if row not in mendable]
+    # To free a host of what is not its own can end its lack of room too.
+    left = [row for row in before if row not in mendable]
+    assert {pick(row, *KEY) for row in after} <= {pick(r, *KEY) for r in left}
+    assert all(row in after for row in left if row['Rule'] != 'over-capacity')
 
 
 @pytest.mark.lab
