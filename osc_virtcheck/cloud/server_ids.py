@@ -1,11 +1,11 @@
 """Reads which servers there are, at a tenth of the cost of their details."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from osc_virtcheck.cloud import servers
+from osc_virtcheck.cloud import both_ends, servers
 from osc_virtcheck.cloud.failures import ApiError, attempt, malformed
 from osc_virtcheck.cloud.http import Params
-from osc_virtcheck.cloud.nova import PAGE_SIZE, Nova
+from osc_virtcheck.cloud.nova import PAGE_SIZE, Json, Nova
 from osc_virtcheck.facts.base import Fact, Unknown
 from osc_virtcheck.facts.hosts import Host
 from osc_virtcheck.workers import Workers
@@ -16,9 +16,17 @@ _EVERYONES: Params = {'all_tenants': 1, 'limit': PAGE_SIZE}
 def placed(nova: Nova, workers: Workers) -> frozenset[str]:
     """Return the ID of every server that is on some hypervisor."""
     check_filters(nova)
-    filters = {'node': '.', 'sort_key': 'uuid', 'sort_dir': 'asc'}
+    ids: set[str] = set()
     with workers.progress('Listing servers') as advance:
-        return _listed(nova, filters, advance)
+
+        def take(page: list[Json]) -> None:
+            ids.update(_ids(page))
+            advance(len(page))
+
+        both_ends.read(
+            workers, lambda order: _pages(nova, {'node': '.', **order}), take
+        )
+    return frozenset(ids)
 
 
 def by_host(
@@ -54,15 +62,17 @@ def _filters(host: Host) -> Params:
     return {'host': host.service_host, 'node': node}
 
 
-def _listed(
-    nova: Nova,
-    filters: Params,
-    advance: Callable[[int], object] = lambda steps: None,
-) -> frozenset[str]:
-    ids: set[str] = set()
-    for page in nova.pages('/servers', 'servers', {**_EVERYONES, **filters}):
-        if not all(isinstance(record.get('id'), str) for record in page):
-            raise malformed('Nova', 'a server has no ID')
-        ids.update(record['id'] for record in page)
-        advance(len(page))
-    return frozenset(ids)
+def _listed(nova: Nova, filters: Params) -> frozenset[str]:
+    return frozenset(
+        key for page in _pages(nova, filters) for key in _ids(page)
+    )
+
+
+def _pages(nova: Nova, filters: Params) -> both_ends.Pages:
+    return nova.pages('/servers', 'servers', {**_EVERYONES, **filters})
+
+
+def _ids(page: list[Json]) -> list[str]:
+    if not all(isinstance(record.get('id'), str) for record in page):
+        raise malformed('Nova', 'a server has no ID')
+    return [record['id'] for record in page]

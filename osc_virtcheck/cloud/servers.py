@@ -2,13 +2,12 @@
 
 import itertools
 import re
-import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from osc_virtcheck import wording
-from osc_virtcheck.cloud import hosts, images
+from osc_virtcheck.cloud import both_ends, hosts, images
 from osc_virtcheck.cloud.failures import attempt
 from osc_virtcheck.cloud.http import Params
 from osc_virtcheck.cloud.nova import PAGE_SIZE, Json, Nova, is_stub, parse_each
@@ -105,8 +104,7 @@ def read(
             'Reading hosts',
         )
     elif scope:
-        with workers.progress('Reading servers') as advance:
-            found = _from_both_ends(nova, workers, scope, advance)
+        found = _whole_list(nova, workers, scope)
         found.append(Listing(gaps=_down_cells(nova)))
     else:
         # Only a list with no filter has a stub for each server of a down cell.
@@ -141,46 +139,19 @@ def _pages(nova: Nova, params: Params) -> Iterator[list[Json]]:
     return nova.pages('/servers/detail', 'servers', params, _MICROVERSION)
 
 
-def _from_both_ends(
-    nova: Nova,
-    workers: Workers,
-    scope: Params,
-    advance: Callable[[int], object],
+def _whole_list(
+    nova: Nova, workers: Workers, scope: Params
 ) -> list[Listing[Server]]:
-    """Read a list in both orders at once, until the two readers meet.
+    parts = []
+    with workers.progress('Reading servers') as advance:
 
-    Nova spends milliseconds on each server, and a marker allows no jump.
-    """
-    parts: list[Listing[Server]] = []
-    seen: dict[str, set[str]] = {'asc': set(), 'desc': set()}
-    lock = threading.Lock()
-    complete = threading.Event()
+        def take(page: list[Json]) -> None:
+            parts.append(_parse(page))
+            advance(len(page))
 
-    def pages(order: str) -> Iterator[list[Json]]:
-        return _pages(nova, {**scope, 'sort_key': 'uuid', 'sort_dir': order})
-
-    def read_on(order: str, unread: Iterator[list[Json]]) -> None:
-        while not complete.is_set() and (page := next(unread, None)):
-            part = _parse(page)
-            with lock:
-                parts.append(part)
-                advance(len(page))
-                # Unscheduled servers head the list in either order.
-                seen[order].update(
-                    s.id for s in part.items if s.status != 'BUILD'
-                )
-                if not seen['asc'].isdisjoint(seen['desc']):
-                    break
-        complete.set()
-
-    ascending = pages('asc')
-    first = next(ascending, [])
-    readers: dict[str, Iterator[list[Json]]] = {
-        'asc': itertools.chain([first], ascending)
-    }
-    if len(first) >= PAGE_SIZE:
-        readers['desc'] = pages('desc')
-    workers.map(lambda order: read_on(order, readers[order]), list(readers))
+        both_ends.read(
+            workers, lambda order: _pages(nova, {**scope, **order}), take
+        )
     return parts
 
 

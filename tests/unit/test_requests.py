@@ -6,7 +6,7 @@ import re
 import pytest
 import requests
 
-from osc_virtcheck.cloud import failures, servers
+from osc_virtcheck.cloud import both_ends, failures
 
 LIST = 'hypervisor accel list -c ID'
 
@@ -60,7 +60,8 @@ def test_a_marker_that_vanishes(cloud, openstack):
 def test_both_ends_lose_no_server(
     cloud, openstack, monkeypatch, count, parallel
 ):
-    monkeypatch.setattr(servers, 'PAGE_SIZE', 5)
+    monkeypatch.setattr(both_ends, 'PAGE_SIZE', 5)
+    cloud.page_size = 5
     cloud.add_host('cmp')
     ids = [cloud.add_server(f'vm{number}', 'cmp') for number in range(count)]
     result = openstack(
@@ -73,7 +74,8 @@ def test_both_ends_lose_no_server(
 def test_an_unscheduled_server_is_not_where_both_ends_meet(
     cloud, openstack, monkeypatch
 ):
-    monkeypatch.setattr(servers, 'PAGE_SIZE', 5)
+    monkeypatch.setattr(both_ends, 'PAGE_SIZE', 5)
+    cloud.page_size = 5
     cloud.add_host('cmp')
     ids = [cloud.add_server(f'vm{number}', 'cmp') for number in range(200)]
     ids.append(cloud.add_server('waiting', None, 'BUILD'))
