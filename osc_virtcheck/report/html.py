@@ -138,13 +138,12 @@ def _by_rule(findings: Iterable[Finding]) -> list[list[Finding]]:
 
 def _gist(findings: Sequence[Finding]) -> str:
     """Return the line that stands for one rule's findings while folded."""
-    names = dict.fromkeys(
-        f.host.hypervisor_hostname for f in findings if f.host
-    )
-    where = wording.some(names, most=2)
-    if len(findings) == 1:
-        return f'{where}: {findings[0].text}' if where else findings[0].text
-    return wording.count(len(findings), 'finding') + (where and f' on {where}')
+    text, host = findings[0].text, findings[0].host
+    if host and host.service_host not in text:
+        text = f'{host.hypervisor_hostname}: {text}'
+    if len(findings) > 1:
+        text += f' And {len(findings) - 1:,} more.'
+    return text
 
 
 def _shade(percent: float | None) -> str:
