@@ -1,6 +1,6 @@
 """Time the probe on the lab's hosts, against the same checks made by hand.
 
-usage: python -m tools.benchmarks.probe [--probes COUNT]
+usage: python -m tools.benchmarks.probe [--probes COUNT] [--by-hand COUNT]
 
 For a moment it defines extra domains on compute-01. It starts none.
 """
@@ -77,12 +77,13 @@ def count_domains(host: Host) -> int:
     return len(require(require(probe, 'the host').domains, 'domains').items)
 
 
-def compare_with_hand(hosts: Sequence[Host]) -> None:
+def compare_with_hand(hosts: Sequence[Host], sample: int) -> None:
     probed = seconds(lambda: Workers(PARALLEL).map(count_domains, hosts))
-    typed = seconds(lambda: by_hand(hosts))
+    # One host after another takes the same time for each.
+    typed = seconds(lambda: by_hand(hosts[:sample])) * len(hosts) / sample
     print(
         f'{len(hosts)} hosts: probed in {probed:.1f} s, by hand in '
-        f'{typed:.1f} s: {typed / probed:.1f} times faster'
+        f'{typed:.1f} s (timed on {sample}): {typed / probed:.1f} times faster'
     )
 
 
@@ -113,11 +114,19 @@ def compare_domain_counts(host: Host) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--probes', type=int, default=200, metavar='COUNT')
-    count = parser.parse_args().probes
-    if count < 1:
-        parser.error('--probes must be at least 1')
+    parser.add_argument(
+        '--by-hand',
+        type=int,
+        metavar='COUNT',
+        help='time only so many hosts by hand, and scale (default: all)',
+    )
+    args = parser.parse_args()
+    count = args.probes
+    sample = count if args.by_hand is None else args.by_hand
+    if not 1 <= sample <= count:
+        parser.error('a count must be at least 1, and --by-hand the smaller')
     hosts = [lab_host('compute-01'), lab_host('compute-02')]
-    compare_with_hand([hosts[n % len(hosts)] for n in range(count)])
+    compare_with_hand([hosts[n % len(hosts)] for n in range(count)], sample)
     compare_domain_counts(hosts[0])
 
 
