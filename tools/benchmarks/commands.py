@@ -101,6 +101,7 @@ def compare(
     for _ in range(rounds):
         for command, taken in samples.items():
             taken.append(measure(command, env))
+            print(f'{taken[-1].seconds:7.1f} s  {command}', file=sys.stderr)
     seconds = {
         command: statistics.median(sample.seconds for sample in taken)
         for command, taken in samples.items()
