@@ -33,7 +33,6 @@ class Workers:
         """Apply a function to each item and return the results in order.
 
         The first exception is raised at once, and no further call starts.
-        The function must not call ``map``, or the bound would not hold.
         """
         waiting = enumerate(items)
         lock = threading.Lock()
@@ -66,6 +65,31 @@ class Workers:
         finally:
             stopped.set()
         return [results[index] for index in range(len(items))]
+
+    @contextlib.contextmanager
+    def alongside(self, function: Callable[[], object]) -> Iterator[None]:
+        """Call a function while a block runs, and then wait for it.
+
+        Only an interrupt leaves it running.
+        """
+        ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+
+        def work() -> None:
+            try:
+                function()
+            except BaseException as error:
+                ended.put(error)
+            else:
+                ended.put(None)
+
+        threading.Thread(target=work, daemon=True).start()
+        try:
+            yield
+        except Exception:
+            ended.get()
+            raise
+        if error := ended.get():
+            raise error
 
     @contextlib.contextmanager
     def progress(

@@ -1,8 +1,10 @@
 """How a request can fail, what to say of it, and whether to try again."""
 
+import contextlib
 import http.client
 import logging
 import re
+import threading
 import time
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
@@ -117,7 +119,13 @@ class Retrier:
     A timeout is final: a service that is that slow needs no more load.
     """
 
-    def __init__(self, service: str, timeout_s: float) -> None:
+    def __init__(
+        self,
+        service: str,
+        timeout_s: float,
+        slots: threading.Semaphore | None = None,
+    ) -> None:
+        self._slots = slots or contextlib.nullcontext()
         self._service = service
         self._timeout_s = timeout_s
 
@@ -133,14 +141,16 @@ class Retrier:
         return self.call_once(request)
 
     def call_once(self, request: Callable[[], _T]) -> _T:
-        started = time.monotonic()
-        try:
-            return request()
-        except (
-            keystoneauth.ClientException,
-            openstack.exceptions.SDKException,
-        ) as error:
-            raise self._describe(error, time.monotonic() - started) from error
+        with self._slots:
+            started = time.monotonic()
+            try:
+                return request()
+            except (
+                keystoneauth.ClientException,
+                openstack.exceptions.SDKException,
+            ) as error:
+                elapsed_s = time.monotonic() - started
+                raise self._describe(error, elapsed_s) from error
 
     def _describe(self, error: Exception, elapsed_s: float) -> ApiError:
         service = self._service

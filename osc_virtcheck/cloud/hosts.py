@@ -1,6 +1,7 @@
 """Reads hypervisors, compute services and aggregates from Nova."""
 
 import http
+import math
 from collections.abc import Iterable, Sequence
 
 import msgspec
@@ -89,7 +90,9 @@ def list_all(
 
     half = len(provider_uuids) // 2
     middle = provider_uuids[half]
-    page_size = min(PAGE_SIZE, half + 1)
+    # Pages that end just past the middle, even if it is a little off.
+    reach = half + half // 100 + 1
+    page_size = math.ceil(reach / math.ceil(reach / PAGE_SIZE))
 
     def second_half() -> list[Json] | None:
         try:

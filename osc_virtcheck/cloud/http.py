@@ -25,15 +25,22 @@ _GIVE_UP_AFTER = 8
 
 
 class Api:
-    """One service of the cloud. Safe to use from several threads."""
+    """One service of the cloud. Safe to use from several threads.
+
+    Each open request holds one of the ``slots``, which all services share.
+    """
 
     def __init__(
-        self, name: str, connect: Callable[[], Adapter], timeout_s: float
+        self,
+        name: str,
+        connect: Callable[[], Adapter],
+        timeout_s: float,
+        slots: threading.Semaphore,
     ) -> None:
         self.name = name
         self._connect = connect
         self._timeout_s = timeout_s
-        self._retrier = Retrier(name, timeout_s)
+        self._retrier = Retrier(name, timeout_s, slots)
         self._adapter: Adapter | ApiError | None = None
         self._lock = threading.Lock()
         self._outages: list[ApiError] = []

@@ -7,9 +7,11 @@ of every tree that has so much free. The few providers that it leaves out
 are then read one by one.
 """
 
+import contextlib
 import functools
 import http
-from collections.abc import Collection, Mapping, Sequence
+import threading
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -22,6 +24,7 @@ from osc_virtcheck.facts.base import (
     Failure,
     NotCollected,
     Unknown,
+    known,
 )
 from osc_virtcheck.facts.books import Holding
 from osc_virtcheck.facts.providers import (
@@ -121,6 +124,8 @@ class Placement:
     def __init__(self, api: Api, workers: Workers) -> None:
         self._api = api
         self._workers = workers
+        self._listed: Fact[tuple[Provider, ...]] | None = None
+        self._listing = threading.Lock()
         self._summaries: dict[str, _Summary] = {}
         self._has_every_summary = False
         self._read: dict[str, Provider] = {}
@@ -131,17 +136,43 @@ class Placement:
     ) -> _T:
         return self._api.get(path, shape, MICROVERSION, params)
 
-    @functools.cached_property
     def listed(self) -> Fact[tuple[Provider, ...]]:
-        """Every provider, in no detail."""
-        return attempt(self._list)
+        """Return every provider, in no detail."""
+        with self._listing:
+            if self._listed is None:
+                self._listed = attempt(self._list)
+            return self._listed
+
+    @contextlib.contextmanager
+    def reading_ahead(self, detail: Detail | None) -> Iterator[None]:
+        """Read the providers that surely are hosts', while a block runs."""
+        if detail is None:
+            yield
+            return
+        abandoned = threading.Event()
+
+        def complete(provider: Provider) -> None:
+            if provider.uuid in self._summaries and not abandoned.is_set():
+                self._complete(provider, detail)
+
+        def read() -> None:
+            self._summarise_all()
+            providers = known(self.listed()) or ()
+            self._workers.map(complete, providers, 'Reading providers')
+
+        with self._workers.alongside(read):
+            try:
+                yield
+            except ApiError:
+                abandoned.set()
+                raise
 
     def root_traits(
         self, uuids: Collection[str]
     ) -> Mapping[str, Fact[frozenset[str]]]:
         if len(uuids) > _FEW:
-            if isinstance(self.listed, Unknown):
-                return dict.fromkeys(uuids, self.listed)
+            if isinstance(listed := self.listed(), Unknown):
+                return dict.fromkeys(uuids, listed)
             self._summarise_all()
         traits = self._workers.map(
             self._root_traits, list(uuids), 'Reading traits'
@@ -152,11 +183,11 @@ class Placement:
         self, root_uuids: Collection[str], detail: Detail
     ) -> Fact[tuple[Provider, ...]]:
         if len(root_uuids) > _FEW:
-            if isinstance(self.listed, Unknown):
-                return self.listed
+            if isinstance(listed := self.listed(), Unknown):
+                return listed
             self._summarise_all()
             roots = set(root_uuids)
-            wanted = [p for p in self.listed if p.root_uuid in roots]
+            wanted = [p for p in listed if p.root_uuid in roots]
         else:
             trees = attempt(
                 self._workers.map, self._list_tree, list(root_uuids)

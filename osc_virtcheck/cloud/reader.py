@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from openstack.connection import Connection
@@ -19,6 +20,7 @@ from osc_virtcheck.cloud import (
 )
 from osc_virtcheck.cloud.failures import attempt
 from osc_virtcheck.cloud.http import Api
+from osc_virtcheck.cloud.identity import Identity
 from osc_virtcheck.cloud.images import Images
 from osc_virtcheck.cloud.nova import Nova
 from osc_virtcheck.cloud.placement import Placement
@@ -65,19 +67,19 @@ class CloudReader:
     def __init__(
         self,
         connection: Connection,
-        own_project: Project | None,
+        login: Identity,
         workers: Workers,
         timeout_s: float,
         prober: Prober | None = None,
-        service_types: Collection[str] = (),
-        roles: Collection[str] = (),
     ) -> None:
-        def api(name: str, service: str) -> Api:
-            return Api(name, lambda: getattr(connection, service), timeout_s)
+        slots = threading.Semaphore(workers.count)
 
-        self._own_project = own_project
-        self._has_zun = 'container' in service_types
-        self._roles = roles
+        def api(name: str, service: str) -> Api:
+            return Api(
+                name, lambda: getattr(connection, service), timeout_s, slots
+            )
+
+        self._login = login
         self._workers = workers
         self._nova = Nova(api('Nova', 'compute'))
         self._placement = Placement(api('Placement', 'placement'), workers)
@@ -99,18 +101,21 @@ class CloudReader:
 
     def cloud(self) -> Cloud:
         newest = attempt(lambda: self._nova.newest)
-        project_id = self._own_project.id if self._own_project else None
         return Cloud(
-            require(newest, 'the compute API'), project_id, self._has_zun
+            require(newest, 'the compute API'),
+            self._login.project.id if self._login.project else None,
+            has_zun='container' in self._login.service_types,
         )
 
-    def hosts(self, names: Collection[str]) -> Fact[Listing[Host]]:
+    def hosts(
+        self, names: Collection[str], ahead: Detail | None = None
+    ) -> Fact[Listing[Host]]:
         if self._all_hosts is None and 0 < len(names) <= _FEW_NAMES:
             found = attempt(self._named_hosts, sorted(names))
             if found is not None:
                 return found
         if self._all_hosts is None:
-            self._all_hosts = attempt(self._every_host)
+            self._all_hosts = attempt(self._every_host, ahead)
         return self._all_hosts
 
     def _named_hosts(self, names: Sequence[str]) -> Listing[Host] | None:
@@ -122,12 +127,13 @@ class CloudReader:
         gaps = itertools.chain.from_iterable(part.gaps for part in listings)
         return Listing(selection.sorted_hosts(items), tuple(gaps))
 
-    def _every_host(self) -> Listing[Host]:
+    def _every_host(self, ahead: Detail | None) -> Listing[Host]:
         # If Nova is of no use, that should not wait for Placement.
         self._nova.microversion()
-        roots = known(self.root_providers()) or ()
-        uuids = [provider.uuid for provider in roots]
-        return hosts.list_all(self._nova, self._workers, uuids)
+        with self._placement.reading_ahead(ahead):
+            providers = known(self._placement.listed()) or ()
+            uuids = [p.uuid for p in providers if p.is_root]
+            return hosts.list_all(self._nova, self._workers, uuids)
 
     def services(self) -> Fact[tuple[Service, ...]]:
         return self._services
@@ -143,11 +149,8 @@ class CloudReader:
     def _aggregates(self) -> Fact[tuple[Aggregate, ...]]:
         return attempt(hosts.aggregates, self._nova)
 
-    def root_providers(self) -> Fact[tuple[Provider, ...]]:
-        providers = self._placement.listed
-        if isinstance(providers, Unknown):
-            return providers
-        return tuple(provider for provider in providers if provider.is_root)
+    def listed_providers(self) -> Fact[tuple[Provider, ...]]:
+        return self._placement.listed()
 
     def root_traits(
         self, uuids: Collection[str]
@@ -180,7 +183,7 @@ class CloudReader:
         return attempt(glance.read, self._glance, name)
 
     def projects(self, name: str | None) -> Fact[tuple[Project, ...]]:
-        own = self._own_project
+        own = self._login.project
         if own and name == own.id:
             return (own,)
         found = attempt(projects.read, self._keystone, name)
@@ -213,9 +216,7 @@ class CloudReader:
         return self._suspects.pairings(uuids)
 
     def server_groups(self) -> Fact[tuple[ServerGroup, ...]]:
-        return attempt(
-            server_groups.read, self._nova, self._own_project, self._roles
-        )
+        return attempt(server_groups.read, self._nova, self._login)
 
     def boot_images(
         self, servers: Sequence[Server]

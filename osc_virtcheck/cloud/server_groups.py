@@ -1,13 +1,12 @@
 """Reads server groups from Nova."""
 
-from collections.abc import Collection
-
 import msgspec
 
 from osc_virtcheck.cloud.failures import malformed
+from osc_virtcheck.cloud.identity import Identity
 from osc_virtcheck.cloud.nova import PAGE_SIZE, Nova
 from osc_virtcheck.facts.base import NotCollected
-from osc_virtcheck.facts.servers import Project, ServerGroup
+from osc_virtcheck.facts.servers import ServerGroup
 
 _OWN_ONLY = NotCollected(
     "Nova shows other projects' server groups to the admin role alone"
@@ -33,7 +32,7 @@ class _Groups(msgspec.Struct):
 
 
 def read(
-    nova: Nova, own_project: Project | None, roles: Collection[str]
+    nova: Nova, login: Identity
 ) -> tuple[ServerGroup, ...] | NotCollected:
     found: dict[str, _Group] = {}
     while True:
@@ -45,8 +44,8 @@ def read(
 
     # Whatever the policy, Nova ignores all_projects from anyone but an admin.
     projects = {group.project_id for group in found.values()}
-    others = projects - {own_project.id if own_project else None}
-    if not (others or 'admin' in map(str.lower, roles)):
+    others = projects - {login.project.id if login.project else None}
+    if not (others or login.is_admin):
         return _OWN_ONLY
     return tuple(_group(found[key]) for key in sorted(found))
 

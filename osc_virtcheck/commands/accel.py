@@ -152,10 +152,12 @@ class ListAccel(base.Lister):
     ) -> tuple[list[str], list[list[Any]]]:
         from osc_virtcheck import wording
         from osc_virtcheck.facts.base import known
+        from osc_virtcheck.facts.providers import Detail
         from osc_virtcheck.queries import accelerators
 
         session = self.session
-        hosts = session.hosts(options.host_selector(parsed_args))
+        selector = options.host_selector(parsed_args)
+        hosts = session.hosts(selector, ahead=Detail.TRAITS)
         verdicts = accelerators.of_hosts(session.source, hosts)
         wanted = parsed_args.accelerators or ACCELERATORS
         shown = [v for v in verdicts if v.label in wanted]

@@ -84,11 +84,11 @@ class ListCapacity(base.Lister):
 
         source = self.session.source
         selector = options.host_selector(parsed_args, *parsed_args.hypervisors)
-        hosts = self.session.hosts(selector)
         by = parsed_args.by
         detail = Detail.USAGES
         if by == 'host':
             detail |= Detail.INVENTORIES
+        hosts = self.session.hosts(selector, ahead=detail)
         stock = read_stock(
             source, hosts, options.pool_options(parsed_args), detail
         )

@@ -140,13 +140,14 @@ class ListFit(base.Lister):
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
         from osc_virtcheck.analysis.scheduling import explanation
+        from osc_virtcheck.facts.providers import Detail
         from osc_virtcheck.queries import fit, grouping
 
         # A mistyped name should fail before the long read of the hosts.
         boots = self._boots(parsed_args)
         source = self.session.source
         selector = options.host_selector(parsed_args)
-        hosts = self.session.hosts(selector)
+        hosts = self.session.hosts(selector, ahead=Detail.ALL)
         by = parsed_args.by or 'total'
         groups = grouping.of_hosts(source, hosts, by, selector)
         states = fit.host_states(

@@ -52,11 +52,12 @@ class ListHeadroom(base.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
+        from osc_virtcheck.facts.providers import Detail
         from osc_virtcheck.queries import grouping, headroom
 
         source, by = self.session.source, parsed_args.by
         selector = options.host_selector(parsed_args)
-        hosts = self.session.hosts(selector)
+        hosts = self.session.hosts(selector, ahead=Detail.EVERYTHING)
         rows = headroom.of_groups(
             source,
             grouping.of_hosts(source, hosts, by, selector) if hosts else [],

@@ -4,10 +4,10 @@ import logging
 
 from osc_lib.command import command
 
+from osc_virtcheck.cloud import identity
 from osc_virtcheck.cloud.failures import ApiError, Retrier
 from osc_virtcheck.cloud.reader import CloudReader, Prober
 from osc_virtcheck.facts.base import CannotAnswer
-from osc_virtcheck.facts.servers import Project
 from osc_virtcheck.workers import Workers
 
 # These warn of each failure that is then reported anyway, and of
@@ -41,17 +41,10 @@ def connect(
     except ApiError as error:
         raise CannotAnswer(f'Cannot log in: {error}') from error
 
-    access = app.client_manager.auth_ref
-    project = None
-    if access and access.project_id:
-        project = Project(access.project_id, access.project_name or '')
-    catalog = (access and access.service_catalog.catalog) or ()
     return CloudReader(
         app.client_manager.sdk_connection,
-        project,
+        identity.of_token(app.client_manager.auth_ref),
         workers,
         timeout_s,
         prober,
-        service_types={service['type'] for service in catalog},
-        roles=(access and access.role_names) or (),
     )

@@ -16,6 +16,7 @@ from osc_virtcheck.commands import login, options, probing
 from osc_virtcheck.facts import file, selection
 from osc_virtcheck.facts.base import describe, require
 from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.providers import Detail
 from osc_virtcheck.facts.selection import HostSelector
 from osc_virtcheck.facts.snapshot import Snapshot, SnapshotReader
 from osc_virtcheck.facts.source import Source
@@ -88,9 +89,11 @@ class Session:
             app.stderr if show_progress else None,
         )
 
-    def hosts(self, selector: HostSelector) -> tuple[Host, ...]:
+    def hosts(
+        self, selector: HostSelector, ahead: Detail | None = None
+    ) -> tuple[Host, ...]:
         """Return the selected hosts, and remark on named ones left out."""
-        hosts = self.source.hosts(selector)
+        hosts = self.source.hosts(selector, ahead)
         left_out = [
             name
             for name in selector.names

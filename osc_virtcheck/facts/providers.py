@@ -17,6 +17,7 @@ class Detail(enum.Flag):
     ALL = USAGES | INVENTORIES | TRAITS
     # Who holds what is used. There is no bulk read of this.
     ALLOCATIONS = enum.auto()
+    EVERYTHING = ALL | ALLOCATIONS
 
 
 class Inventory(Record, frozen=True):

@@ -60,15 +60,20 @@ class Reader(Protocol):
 
     def cloud(self) -> Cloud: ...
 
-    def hosts(self, names: Collection[str]) -> Fact[Listing[Host]]:
-        """Return every host that the names could mean; with none, all."""
+    def hosts(
+        self, names: Collection[str], ahead: Detail | None = None
+    ) -> Fact[Listing[Host]]:
+        """Return every host that the names could mean; with none, all.
+
+        ``ahead`` says what will be asked of every host's providers next.
+        """
 
     def services(self) -> Fact[tuple[Service, ...]]: ...
 
     def aggregates(self) -> Fact[tuple[Aggregate, ...]]: ...
 
-    def root_providers(self) -> Fact[tuple[Provider, ...]]:
-        """Return every provider without a parent, in no detail."""
+    def listed_providers(self) -> Fact[tuple[Provider, ...]]:
+        """Return every provider, in no detail."""
 
     def root_traits(
         self, uuids: Collection[str]

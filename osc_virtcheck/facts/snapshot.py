@@ -87,7 +87,9 @@ class SnapshotReader:
     def cloud(self) -> Cloud:
         return self._snapshot.cloud
 
-    def hosts(self, names: Collection[str]) -> Fact[Listing[Host]]:
+    def hosts(
+        self, names: Collection[str], ahead: Detail | None = None
+    ) -> Fact[Listing[Host]]:
         return self._snapshot.hosts
 
     def services(self) -> Fact[tuple[Service, ...]]:
@@ -96,19 +98,16 @@ class SnapshotReader:
     def aggregates(self) -> Fact[tuple[Aggregate, ...]]:
         return self._snapshot.aggregates
 
-    def root_providers(self) -> Fact[tuple[Provider, ...]]:
-        providers = self._snapshot.providers
-        if isinstance(providers, Unknown):
-            return providers
-        return tuple(provider for provider in providers if provider.is_root)
+    def listed_providers(self) -> Fact[tuple[Provider, ...]]:
+        return self._snapshot.providers
 
     def root_traits(
         self, uuids: Collection[str]
     ) -> Mapping[str, Fact[frozenset[str]]]:
-        roots = self.root_providers()
-        if isinstance(roots, Unknown):
-            return dict.fromkeys(uuids, roots)
-        traits = {provider.uuid: provider.traits for provider in roots}
+        providers = self._snapshot.providers
+        if isinstance(providers, Unknown):
+            return dict.fromkeys(uuids, providers)
+        traits = {p.uuid: p.traits for p in providers if p.is_root}
         return {uuid: traits.get(uuid, NO_PROVIDER) for uuid in uuids}
 
     def providers(

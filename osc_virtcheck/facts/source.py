@@ -68,10 +68,20 @@ class Source:
     def cloud(self) -> Cloud:
         return self.reader.cloud()
 
-    def hosts(self, selector: HostSelector = ALL_HOSTS) -> tuple[Host, ...]:
+    def hosts(
+        self, selector: HostSelector = ALL_HOSTS, ahead: Detail | None = None
+    ) -> tuple[Host, ...]:
+        """Return the selected hosts.
+
+        ``ahead`` is what will be asked of their providers. It changes no
+        answer, but lets a cloud read those while it waits for the hosts.
+        """
         # A mistyped name should fail before the long read of the hosts.
         members = self._members(selector)
-        listing = require(self.reader.hosts(selector.names), 'the hypervisors')
+        found = self.reader.hosts(
+            selector.names, ahead if selector.is_everything else None
+        )
+        listing = require(found, 'the hypervisors')
         hosts: Iterable[Host] = listing.items
         if selector.names:
             hosts = [
@@ -172,7 +182,10 @@ class Source:
         }
 
     def root_providers(self) -> Fact[tuple[Provider, ...]]:
-        return self.noted(self.reader.root_providers(), 'Resource providers')
+        providers = self.reader.listed_providers()
+        if isinstance(providers, Unknown):
+            return self.noted(providers, 'Resource providers')
+        return tuple(provider for provider in providers if provider.is_root)
 
     def sharing_providers(self) -> Fact[tuple[SharingProvider, ...]]:
         return self.noted(self.reader.sharing_providers(), 'Sharing providers')

@@ -19,6 +19,7 @@ from osc_virtcheck.facts.base import (
     known,
 )
 from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.providers import Detail
 from osc_virtcheck.facts.reader import ServerQuery
 from osc_virtcheck.facts.selection import HostSelector, ServerSelector
 from osc_virtcheck.facts.servers import Server
@@ -62,7 +63,8 @@ def plan(
         return Plan(sources, (), strangers)
 
     gaps_before = len(source.gaps)
-    others = [host for host in source.hosts(within) if host.id not in held]
+    offered = source.hosts(within, ahead=Detail.ALL)
+    others = [host for host in offered if host.id not in held]
     hosts_are_missing = len(source.gaps) > gaps_before
     states = fit.host_states(
         source, selection.sorted_hosts([*sources, *others]), options

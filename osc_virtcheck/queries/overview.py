@@ -24,7 +24,7 @@ def gather(
     facts_time: datetime.datetime,
 ) -> Overview:
     """Answer as much as can be. Only the list of hosts is indispensable."""
-    hosts = source.hosts(selector)
+    hosts = source.hosts(selector, ahead=Detail.EVERYTHING)
     zones = groups.by_zone(hosts, known(source.zones()) or {})
     states = fit.host_states(source, hosts, pools)
     stock = read_stock(source, hosts, pools, Detail.ALL)

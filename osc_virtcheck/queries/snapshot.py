@@ -32,7 +32,7 @@ def take(
 ) -> Snapshot:
     """Read everything. A read that fails is stored as its failure."""
     reader = source.reader
-    hosts = require(reader.hosts(()), 'the hypervisors')
+    hosts = require(reader.hosts((), Detail.EVERYTHING), 'the hypervisors')
     source.gaps += hosts.gaps
     # Settings that can reach no host should fail before the long reads.
     probes = _probes(source, hosts.items)
@@ -125,7 +125,7 @@ def _providers(source: Source) -> Fact[tuple[Provider, ...]]:
     roots = source.root_providers()
     if isinstance(roots, Unknown):
         return roots
-    detail = Detail.ALL | Detail.ALLOCATIONS
+    detail = Detail.EVERYTHING
     providers = source.reader.providers([p.uuid for p in roots], detail)
     for provider in known(providers) or ():
         source.noted(provider.failure(detail), provider.name)
