@@ -15,9 +15,11 @@ from osc_lib.command import command
 from osc_virtcheck.commands import options, probing
 
 if TYPE_CHECKING:
+    from osc_virtcheck.commands import tables
     from osc_virtcheck.commands.session import Session
 
 _Row = TypeVar('_Row')
+_Formatter = TypeVar('_Formatter')
 
 # What a shell reports for a process that SIGPIPE ended.
 _EXIT_BROKEN_PIPE = 141
@@ -86,6 +88,15 @@ class Lister(Command, command.Lister):
         )
         return parser
 
+    def produce_output(
+        self,
+        parsed_args: argparse.Namespace,
+        column_names: Sequence[str],
+        data: Iterable[Sequence[Any]],
+    ) -> int:
+        self.formatter = _fitting(self.formatter, parsed_args)
+        return super().produce_output(parsed_args, column_names, data)
+
     def table(
         self,
         args: argparse.Namespace,
@@ -128,6 +139,15 @@ class ShowOne(Command, command.ShowOne):
         )
         return parser
 
+    def produce_output(
+        self,
+        parsed_args: argparse.Namespace,
+        column_names: Sequence[str],
+        data: Sequence[Any],
+    ) -> int:
+        self.formatter = _fitting(self.formatter, parsed_args)
+        return super().produce_output(parsed_args, column_names, data)
+
     def fields(
         self,
         args: argparse.Namespace,
@@ -140,6 +160,15 @@ class ShowOne(Command, command.ShowOne):
         return [column.name for column in columns], [
             text.cell(column.value(row), args.formatter) for column in columns
         ]
+
+
+def _fitting(
+    formatter: _Formatter, args: argparse.Namespace
+) -> _Formatter | tables.Formatter:
+    """Return the formatter to use in place of the one that cliff chose."""
+    from osc_virtcheck.commands import tables
+
+    return tables.Formatter() if args.formatter == 'table' else formatter
 
 
 def _discard_output() -> None:

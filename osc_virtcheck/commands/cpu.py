@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from osc_virtcheck.commands import base, options, probing, wrapping
+from osc_virtcheck.commands import base, options, probing
 from osc_virtcheck.commands.base import Column
 
 if TYPE_CHECKING:
@@ -85,12 +85,7 @@ class ListCpu(base.Lister):
                 long=True,
             ),
         ]
-        names, cells = self.table(parsed_args, columns, rows)
-        if parsed_args.formatter == 'table':
-            wrapping.wrap(
-                names, cells, 'Can Move To', 'Missing Flags', 'Members'
-            )
-        return names, cells
+        return self.table(parsed_args, columns, rows)
 
 
 class ListBaseline(base.Lister):
@@ -132,8 +127,6 @@ class ListBaseline(base.Lister):
         ]
         rows = self._baselines(parsed_args)
         names, cells = self.table(parsed_args, columns, rows)
-        if parsed_args.formatter == 'table':
-            wrapping.wrap(names, cells, 'Lost Flags', 'Spare Flags')
         if parsed_args.formatter in ('table', 'value') and 'Config' in names:
             # These lines are to be copied as they stand.
             for row, its_cells in zip(rows, cells, strict=True):

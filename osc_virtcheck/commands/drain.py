@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from osc_virtcheck.commands import base, options, probing, wrapping
+from osc_virtcheck.commands import base, options, probing
 from osc_virtcheck.commands.base import Column
 
 if TYPE_CHECKING:
@@ -64,10 +64,7 @@ class PlanDrain(base.Lister):
             self.session.remark(line)
         if parsed_args.check:
             self.session.conclude(move.outcome for move in plan.moves)
-        names, cells = self.table(parsed_args, COLUMNS, plan.moves)
-        if parsed_args.formatter == 'table':
-            wrapping.wrap(names, cells, 'Blocker', 'CPU Reason')
-        return names, cells
+        return self.table(parsed_args, COLUMNS, plan.moves)
 
 
 def _remarks(plan: Plan) -> Iterator[str]:

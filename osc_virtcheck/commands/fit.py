@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import shutil
-import textwrap
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,9 +21,6 @@ _GROUP_COLUMNS = {
     'aggregate': 'Aggregate',
     'host': 'Hypervisor Hostname',
 }
-
-# The columns of text that a reason gets, whatever the terminal's width.
-_REASON_WIDTHS = (30, 79)
 
 
 class _Row(NamedTuple):
@@ -78,7 +73,6 @@ class ListFit(base.Lister):
     """List how many more servers of each flavor fit, or explain why none do"""
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
-        self._usage_error = parser.error
         parser.add_argument(
             'flavors',
             metavar='<flavor>',
@@ -136,6 +130,16 @@ class ListFit(base.Lister):
         options.add_host_filters(parser)
         options.add_pools(parser)
 
+    def misuse(self, args: argparse.Namespace) -> str | None:
+        if args.server and (
+            args.flavors or args.image or args.boot_from_volume
+        ):
+            return (
+                'argument --server: not allowed with <flavor>, --image or '
+                '--boot-from-volume, which the server supplies'
+            )
+        return super().misuse(args)
+
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
@@ -172,24 +176,12 @@ class ListFit(base.Lister):
             for row in rows
             for line in explanation.of(row.fit)
         )
-        names, cells = self.table(
-            parsed_args, [*leading, *STEP_COLUMNS], steps
-        )
-        if parsed_args.formatter == 'table':
-            _wrap_reasons(names, cells, parsed_args.max_width)
-        return names, cells
+        return self.table(parsed_args, [*leading, *STEP_COLUMNS], steps)
 
     def _boots(self, args: argparse.Namespace) -> list[Boot]:
         from osc_virtcheck.analysis.scheduling.boots import Boot
         from osc_virtcheck.queries import fit
 
-        if args.server and (
-            args.flavors or args.image or args.boot_from_volume
-        ):
-            self._usage_error(
-                'argument --server: not allowed with <flavor>, --image or '
-                '--boot-from-volume, which the server supplies'
-            )
         source = self.session.source
         if args.server:
             return [fit.boot_of_server(source, args.server)]
@@ -223,24 +215,3 @@ class ListFit(base.Lister):
                 self.session.remark(
                     f'{wording.some(labels[outcome])}: {verdict}'
                 )
-
-
-def _wrap_reasons(
-    names: list[str], rows: list[list[Any]], max_width: int
-) -> None:
-    """Wrap the prose alone. cliff would also break names, or wrap nothing."""
-    if 'Reason' not in names:
-        return
-    reason = names.index('Reason')
-    others = sum(
-        max(len(str(row[index])) for row in [names, *rows]) + len(' | ')
-        for index in range(len(names))
-        if index != reason
-    )
-    columns = max_width or shutil.get_terminal_size().columns
-    least, most = _REASON_WIDTHS
-    width = min(max(columns - others - len('|  |'), least), most)
-    for row in rows:
-        row[reason] = textwrap.fill(
-            row[reason], width, break_long_words=False, break_on_hyphens=False
-        )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from osc_virtcheck.commands import base, options, wrapping
+from osc_virtcheck.commands import base, options
 from osc_virtcheck.commands.base import Column
 
 if TYPE_CHECKING:
@@ -75,7 +75,4 @@ class ListHeadroom(base.Lister):
         columns = COLUMNS
         if by != 'total':
             columns = (Column(by.title(), lambda r: r.group.name), *columns)
-        names, cells = self.table(parsed_args, columns, rows)
-        if parsed_args.formatter == 'table':
-            wrapping.wrap(names, cells, 'Critical Hosts', 'Note')
-        return names, cells
+        return self.table(parsed_args, columns, rows)

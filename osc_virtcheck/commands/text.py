@@ -15,12 +15,17 @@ _FORMULA = re.compile(r'\s*[=+\-@]')
 # cliff escapes the double quote itself.
 _ACTIVE_IN_SHELL = re.compile(r'[\\$`]')
 
+# Most cells of a large table are one of these.
+_HARMLESS = frozenset({int, float, bool, type(None)})
+
 # These escape for themselves, and can hold a list.
 _STRUCTURED_FORMATS = ('json', 'yaml')
 
 
 def cell(value: object, output_format: str) -> object:
     """Return a value in the form that is safe to give to a formatter."""
+    if type(value) in _HARMLESS:
+        return value
     if isinstance(value, enum.Enum):
         value = value.value
     if output_format in _STRUCTURED_FORMATS:

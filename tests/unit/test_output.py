@@ -46,8 +46,9 @@ def servers(cloud):
     ('output', 'frame'), [('table', 4), ('value', 0), ('csv', 1)]
 )
 def test_no_control_character_reaches_a_terminal(
-    servers, openstack, output, frame
+    servers, openstack, monkeypatch, output, frame
 ):
+    monkeypatch.delenv('COLUMNS', raising=False)
     result = openstack('server domain-type', output=output)
     assert not controls(result.out + result.err)
     assert len(result.out.splitlines()) == len(HOSTILE) + frame
