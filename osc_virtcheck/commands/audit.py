@@ -94,6 +94,7 @@ class Audit(base.Lister):
         parser.add_argument(
             '--fail-on',
             metavar='<severity>',
+            type=str.lower,
             choices=('fail', 'warn', 'never'),
             default='fail',
             help=(

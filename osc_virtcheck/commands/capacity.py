@@ -52,6 +52,7 @@ class ListCapacity(base.Lister):
         parser.add_argument(
             '--by',
             metavar='<grouping>',
+            type=str.lower,
             choices=('host', 'zone', 'aggregate', 'total'),
             default='host',
             help=(

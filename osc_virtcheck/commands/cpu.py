@@ -89,10 +89,10 @@ class ListCpu(base.Lister):
 
 
 class ListBaseline(base.Lister):
-    """List the best CPU model that hosts can all run, as nova.conf lines
+    """List the best CPU model that hosts can all run, as nova.conf lines.
 
-    This needs --probe, and opens a read-write connection to libvirt, which
-    names its usable models on no other. It only asks, and changes nothing.
+    This needs --probe, and opens a read-write connection to libvirt, since a
+    read-only one does not name the usable models. It changes nothing.
     """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:

@@ -53,7 +53,7 @@ class ListDomainType(base.Lister):
                 f'({options.HYPERVISOR_FORMS}) (repeat option to add hosts)'
             ),
         )
-        options.add_host_filters(parser)
+        options.add_host_filters(parser, 'servers on hosts')
         parser.add_argument(
             '--project',
             metavar='<project>',

@@ -30,11 +30,7 @@ COLUMNS: tuple[Column[Move], ...] = (
 
 
 class PlanDrain(base.Lister):
-    """List where each guest of some hosts could go, and move none of them
-
-    --availability-zone and --aggregate narrow the targets. --probe looks at
-    the hosts to be emptied, and at no others.
-    """
+    """List where each guest of some hosts could go, and move none of them"""
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
@@ -45,9 +41,9 @@ class PlanDrain(base.Lister):
             help=f'Hypervisors to empty ({options.HYPERVISOR_FORMS})',
         )
         options.add_check(parser, 'a guest has a blocker')
-        options.add_host_filters(parser)
+        options.add_host_filters(parser, 'targets')
         options.add_pools(parser)
-        probing.add_options(parser)
+        probing.add_options(parser, what='each host to be emptied')
 
     def take_action(
         self, parsed_args: argparse.Namespace

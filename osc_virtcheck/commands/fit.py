@@ -107,6 +107,7 @@ class ListFit(base.Lister):
         parser.add_argument(
             '--by',
             metavar='<grouping>',
+            type=str.lower,
             choices=tuple(_GROUP_COLUMNS),
             help=(
                 'Give rows for the total (default), or for each zone, '

@@ -38,6 +38,7 @@ class ListHeadroom(base.Lister):
         parser.add_argument(
             '--by',
             metavar='<grouping>',
+            type=str.lower,
             choices=('zone', 'aggregate', 'total'),
             default='zone',
             help=(

@@ -102,7 +102,9 @@ def add_hypervisors(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_host_filters(parser: argparse.ArgumentParser) -> None:
+def add_host_filters(
+    parser: argparse.ArgumentParser, what: str = 'hosts'
+) -> None:
     parser.add_argument(
         '--availability-zone',
         metavar='<zone>',
@@ -110,7 +112,7 @@ def add_host_filters(parser: argparse.ArgumentParser) -> None:
         action='append',
         default=[],
         type=name,
-        help='Only hosts in this zone (repeat option to add zones)',
+        help=f'Only {what} in this zone (repeat option to add zones)',
     )
     parser.add_argument(
         '--aggregate',
@@ -120,8 +122,8 @@ def add_host_filters(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=name,
         help=(
-            'Only hosts in this aggregate (name or ID) (repeat option to add '
-            'aggregates)'
+            f'Only {what} in this aggregate (name or ID) (repeat option to '
+            'add aggregates)'
         ),
     )
 

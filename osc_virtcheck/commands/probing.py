@@ -28,8 +28,8 @@ _OPTIONS = {
     'probe-address': (
         'address',
         '<address>',
-        'How to address a host: by its hypervisor hostname (hostname, the '
-        'default), its service-host or its ip',
+        'What to reach a host by: hostname (its hypervisor hostname, the '
+        'default), service-host or ip',
     ),
     'kube-context': (
         'kube_context',
@@ -51,7 +51,10 @@ _OPTIONS = {
 
 
 def add_options(
-    parser: argparse.ArgumentParser, *, local: bool = False
+    parser: argparse.ArgumentParser,
+    *,
+    local: bool = False,
+    what: str = 'each host',
 ) -> None:
     group = parser.add_argument_group('probe options')
     group.add_argument(
@@ -59,7 +62,7 @@ def add_options(
         metavar='<transport>',
         choices=(*_REMOTE, 'local') if local else _REMOTE,
         help=(
-            'Look at each host, changing nothing, through ssh, kubectl (the '
+            f'Look at {what}, changing nothing, through ssh, kubectl (the '
             'libvirt pod) or libvirt (a URI)'
             + ('; local looks at this machine, with no cloud' if local else '')
         ),

@@ -139,3 +139,18 @@ def test_no_secret_in_debug_output_or_a_facts_file(cloud, openstack, tmp_path):
         'console-secret',
     ):
         assert f'the-{secret}' not in written
+
+
+@pytest.mark.parametrize(
+    'line',
+    [
+        'hypervisor capacity --by Zone',
+        'hypervisor headroom --by Total',
+        'hypervisor audit --fail-on NEVER',
+        'flavor fit --by Zone',
+    ],
+)
+def test_a_choice_can_be_typed_in_any_case(openstack, line):
+    typed = openstack(line, '--facts=demo')
+    lower = openstack(line.lower(), '--facts=demo')
+    assert (typed.code, typed.out) == (0, lower.out)

@@ -167,3 +167,19 @@ def test_printing_unfolds_the_findings(page):
     assert (
         len(texts(browser, '.findings')) == len(texts(browser, 'summary')) > 0
     )
+
+
+def test_print_repeats_no_finding_and_breaks_no_id(page):
+    browser = page('--facts', 'demo', width=700)
+    browser.print_page()
+    browser.execute_cdp_cmd('Emulation.setEmulatedMedia', {'media': 'print'})
+    try:
+        assert not texts(browser, '.gist')
+        words = browser.execute_script(
+            "return [...document.querySelectorAll('.word')].map("
+            '(word) => [word.textContent, word.getClientRects().length])'
+        )
+    finally:
+        browser.execute_cdp_cmd('Emulation.setEmulatedMedia', {'media': ''})
+    assert ['--host=node-57', 1] in words
+    assert {lines for _, lines in words} == {1}
