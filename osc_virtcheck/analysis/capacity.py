@@ -1,10 +1,12 @@
 """How much of each resource class there is, is used and is free."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.analysis import supplies
+from osc_virtcheck.analysis.accelerator import Accelerator, HostVerdict
 from osc_virtcheck.analysis.groups import Group
 from osc_virtcheck.analysis.supplies import DISK, HostSupplies, Supply
 from osc_virtcheck.facts.hosts import Host
@@ -17,8 +19,17 @@ class Stock:
     """The supplies of some hosts, and what qualifies their figures."""
 
     by_host_id: Mapping[str, HostSupplies]
-    broken_host_ids: frozenset[str] = frozenset()
+    # Of the hosts whose providers were read, by ID.
+    verdicts: Mapping[str, HostVerdict]
     suspected_host_ids: frozenset[str] = frozenset()
+
+    @functools.cached_property
+    def broken_host_ids(self) -> frozenset[str]:
+        return frozenset(
+            key
+            for key, verdict in self.verdicts.items()
+            if verdict.accelerator is Accelerator.BROKEN
+        )
 
 
 @dataclasses.dataclass(frozen=True)

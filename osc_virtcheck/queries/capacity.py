@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from osc_virtcheck.analysis import pools, supplies
-from osc_virtcheck.analysis.accelerator import Accelerator
 from osc_virtcheck.analysis.capacity import Stock
 from osc_virtcheck.analysis.pools import PoolOptions
 from osc_virtcheck.analysis.supplies import DiskPool
@@ -30,11 +29,7 @@ def stock(
     ]
     return Stock(
         {host.id: found[host.id] for host in hosts},
-        broken_host_ids=frozenset(
-            verdict.host.id
-            for verdict in accelerators.of_hosts(source, counted)
-            if verdict.accelerator is Accelerator.BROKEN
-        ),
+        {v.host.id: v for v in accelerators.of_hosts(source, counted)},
         suspected_host_ids=pools.suspected(
             (found[host.id] for host in counted),
             known(source.aggregates()) or (),

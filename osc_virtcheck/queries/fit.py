@@ -1,8 +1,9 @@
 """How many more servers of these kinds fit, and where?"""
 
 import collections
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from osc_virtcheck.analysis.capacity import Stock
 from osc_virtcheck.analysis.groups import Group
 from osc_virtcheck.analysis.pools import PoolOptions
 from osc_virtcheck.analysis.scheduling import boots, room
@@ -30,7 +31,14 @@ def host_states(
     source: Source, hosts: Sequence[Host], options: PoolOptions
 ) -> dict[str, HostState]:
     """Return what the scheduler knows of each host, by ID."""
-    stock = capacity.stock(source, hosts, options, Detail.ALL)
+    return states_of(
+        source, capacity.stock(source, hosts, options, Detail.ALL)
+    )
+
+
+def states_of(source: Source, stock: Stock) -> dict[str, HostState]:
+    """Like ``host_states``, from a stock that was read in full detail."""
+    hosts = [entry.host for entry in stock.by_host_id.values()]
     trees = source.trees(hosts, Detail.ALL)
     sharing = known(source.sharing_providers()) or ()
     for lender in sharing:
@@ -41,13 +49,16 @@ def host_states(
         for service_host in aggregate.service_hosts:
             memberships[service_host].append(aggregate)
 
+    unjudged = [host for host in hosts if host.id not in stock.verdicts]
+    verdicts = {v.host.id: v for v in accelerators.of_hosts(source, unjudged)}
+    verdicts.update(stock.verdicts)
+
     states = {}
-    for verdict in accelerators.of_hosts(source, hosts):
-        host = verdict.host
+    for host in hosts:
         tree, supplies = trees[host.id], stock.by_host_id[host.id]
         states[host.id] = HostState(
             host,
-            verdict,
+            verdicts[host.id],
             NO_ROOM
             if isinstance(tree, Unknown)
             else room.of_host(tree, supplies, sharing),
@@ -77,7 +88,7 @@ def of_groups(
     source: Source,
     wanted: Iterable[Boot],
     groups: Sequence[Group],
-    states: dict[str, HostState],
+    states: Mapping[str, HostState],
 ) -> Iterator[tuple[Group, Fit]]:
     """Yield the fit of each boot, taken alone, in each group."""
     cloud, counter = scheduler(source), Counter()

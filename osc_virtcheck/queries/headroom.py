@@ -1,12 +1,13 @@
 """Would these groups survive the loss of any one host?"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from osc_virtcheck.analysis.groups import Group
 from osc_virtcheck.analysis.maintenance import headroom, holdings
 from osc_virtcheck.analysis.maintenance.headroom import Headroom
 from osc_virtcheck.analysis.maintenance.holdings import Holdings
 from osc_virtcheck.analysis.pools import PoolOptions
+from osc_virtcheck.analysis.scheduling.states import HostState
 from osc_virtcheck.facts import selection
 from osc_virtcheck.facts.base import Fact
 from osc_virtcheck.facts.hosts import Host
@@ -19,15 +20,25 @@ def of_groups(
     source: Source, groups: Sequence[Group], options: PoolOptions
 ) -> list[Headroom]:
     """Return each group's headroom. No server is read."""
-    hosts = selection.sorted_hosts(
+    hosts = _hypervisors(groups)
+    return of_states(source, groups, fit.host_states(source, hosts, options))
+
+
+def of_states(
+    source: Source, groups: Sequence[Group], states: Mapping[str, HostState]
+) -> list[Headroom]:
+    """Like ``of_groups``, for a caller that has the hosts' states."""
+    held = holdings_of(source, _hypervisors(groups))
+    return [headroom.of_group(group, states, held) for group in groups]
+
+
+def _hypervisors(groups: Sequence[Group]) -> Sequence[Host]:
+    return selection.sorted_hosts(
         host
         for group in groups
         for host in group.hosts
         if not host.is_bare_metal
     )
-    states = fit.host_states(source, hosts, options)
-    held = holdings_of(source, hosts)
-    return [headroom.of_group(group, states, held) for group in groups]
 
 
 def holdings_of(

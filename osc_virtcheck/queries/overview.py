@@ -1,13 +1,14 @@
 """How do these hosts stand, all questions taken together?"""
 
 import datetime
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from osc_virtcheck.analysis import capacity, groups
 from osc_virtcheck.analysis.overview import Overview, Zone
 from osc_virtcheck.analysis.pools import PoolOptions
 from osc_virtcheck.analysis.scheduling.boots import Boot
 from osc_virtcheck.analysis.scheduling.fit import Fit
+from osc_virtcheck.analysis.scheduling.states import HostState
 from osc_virtcheck.facts.base import CannotAnswer, Gap, known
 from osc_virtcheck.facts.providers import Detail
 from osc_virtcheck.facts.selection import HostSelector
@@ -26,15 +27,13 @@ def gather(
     """Answer as much as can be. Only the list of hosts is indispensable."""
     hosts = source.hosts(selector, ahead=Detail.EVERYTHING)
     zones = groups.by_zone(hosts, known(source.zones()) or {})
-    states = fit.host_states(source, hosts, pools)
     stock = read_stock(source, hosts, pools, Detail.ALL)
+    states = fit.states_of(source, stock)
     boots = _boots(source)
-    headrooms = headroom.of_groups(source, zones, pools)
-
-    def fits(group: groups.Group) -> dict[str, Fit]:
-        found = fit.of_groups(source, boots, [group], states)
-        return {answer.boot.flavor.name: answer for _, answer in found}
-
+    headrooms = headroom.of_states(source, zones, states)
+    total, *zone_fits = _fits(
+        source, boots, [*groups.total(hosts), *zones], states
+    )
     result = audit.audit(
         source, hosts, is_whole_cloud=selector.is_everything, ignores=ignores
     )
@@ -43,17 +42,31 @@ def gather(
         verdicts={host.id: states[host.id].verdict for host in hosts},
         capacity={h.id: list(capacity.by_host([h], stock)) for h in hosts},
         zones=[
-            Zone(
-                zone, list(capacity.by_group([zone], stock)), fits(zone), room
+            Zone(zone, list(capacity.by_group([zone], stock)), fits, room)
+            for zone, fits, room in zip(
+                zones, zone_fits, headrooms, strict=True
             )
-            for zone, room in zip(zones, headrooms, strict=True)
         ],
-        fits=fits(*groups.total(hosts)),
+        fits=total,
         findings=result.findings,
         rule_ids=[rule.id for rule in result.ran],
         skipped_rule_ids=[rule.id for rule in result.skipped],
         gaps=tuple(source.gaps),
     )
+
+
+def _fits(
+    source: Source,
+    boots: Sequence[Boot],
+    wanted: Sequence[groups.Group],
+    states: Mapping[str, HostState],
+) -> list[dict[str, Fit]]:
+    """Return the fits in each of the groups, by flavor name."""
+    found = [a for _, a in fit.of_groups(source, boots, wanted, states)]
+    return [
+        {a.boot.flavor.name: a for a in found[place :: len(wanted)]}
+        for place in range(len(wanted))
+    ]
 
 
 def _boots(source: Source) -> Sequence[Boot]:

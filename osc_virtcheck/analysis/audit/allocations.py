@@ -196,10 +196,11 @@ def _split(
     """Return the holdings on the server's host, and on other compute nodes."""
     host = inquiry.host_of(server)
     holdings = _unshared(inquiry, consumer)
-    compute_nodes = inquiry.ledger.trees.keys() | {
+    compute_nodes = {
         holding.root_uuid
         for holding in holdings
-        if not HOST_CLASSES.isdisjoint(holding.amounts)
+        if holding.root_uuid in inquiry.ledger.trees
+        or not HOST_CLASSES.isdisjoint(holding.amounts)
         # Nova names a bare-metal node's provider by its UUID.
         or holding.root_name == holding.root_uuid
     }

@@ -1,12 +1,13 @@
 """The evidence for the rules on Placement's books."""
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck.analysis.audit.finding import Finding, passed, unknown
 from osc_virtcheck.analysis.books import Ledger
-from osc_virtcheck.facts.base import NOT_ASKED, Fact, Unknown
+from osc_virtcheck.facts.base import NOT_ASKED, Fact, Unknown, known
 from osc_virtcheck.facts.books import Consumer, Pairing
 from osc_virtcheck.facts.hosts import Host, Service
 from osc_virtcheck.facts.providers import Provider, Tree
@@ -27,6 +28,22 @@ class Unpaired:
     roots: Sequence[Provider] = ()
     services: Fact[Sequence[Service]] = NOT_ASKED
 
+    @functools.cached_property
+    def roots_by_name(self) -> Mapping[str, Provider]:
+        """Placement lets no two providers have one name."""
+        return {root.name: root for root in self.roots}
+
+    @functools.cached_property
+    def _short_service_hosts(self) -> frozenset[str]:
+        return frozenset(_short(s.host) for s in known(self.services) or ())
+
+    def has_service(self, hostname: str) -> bool:
+        return _short(hostname) in self._short_service_hosts
+
+
+def _short(hostname: str) -> str:
+    return hostname.lower().partition('.')[0]
+
 
 @dataclasses.dataclass(frozen=True)
 class Inquiry:
@@ -44,13 +61,33 @@ class Inquiry:
     def hosts(self) -> Mapping[str, Host]:
         return {host.id: host for host in self.ledger.hosts}
 
+    @functools.cached_property
+    def _by_service_host(self) -> Mapping[str | None, Sequence[Host]]:
+        nodes: dict[str | None, list[Host]] = collections.defaultdict(list)
+        for host in self.ledger.hosts:
+            nodes[host.service_host].append(host)
+        return nodes
+
+    @functools.cached_property
+    def _places(self) -> Mapping[str | None, int]:
+        places: dict[str | None, int] = {}
+        for place, host in enumerate(self.ledger.hosts):
+            places.setdefault(host.hypervisor_hostname, place)
+        return places
+
     @property
     def consumers(self) -> list[Consumer]:
         return [c for c in self.suspects.values() if isinstance(c, Consumer)]
 
     def host_of(self, server: Server) -> Host | None:
         """Return a server's host, if that is under audit."""
-        return next((h for h in self.ledger.hosts if server.is_on(h)), None)
+        nodes = self._by_service_host.get(server.service_host, ())
+        return next(filter(server.is_on, nodes), None)
+
+    def first_named(self, names: Iterable[str | None]) -> Host | None:
+        """Return the first host under audit with one of these hostnames."""
+        places = [self._places[name] for name in names if name in self._places]
+        return self.ledger.hosts[min(places)] if places else None
 
     def first_host(self, root_uuids: Iterable[str]) -> Host | None:
         hosts = self.hosts

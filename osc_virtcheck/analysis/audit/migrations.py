@@ -79,15 +79,8 @@ def _host(inquiry: Inquiry, consumer: Consumer) -> Host | None:
     if consumer.server and (host := inquiry.host_of(consumer.server)):
         return host
     names = {n for m in consumer.migrations for n in (m.source, m.target)}
-    return inquiry.first_host(
-        [
-            *(
-                h.id
-                for h in inquiry.ledger.hosts
-                if h.hypervisor_hostname in names
-            ),
-            *(holding.root_uuid for holding in consumer.holdings),
-        ]
+    return inquiry.first_named(names) or inquiry.first_host(
+        holding.root_uuid for holding in consumer.holdings
     )
 
 

@@ -53,7 +53,7 @@ def _orphan(evidence: Evidence, uuid: str, tree: Fact[Tree]) -> Finding | None:
         services = evidence.unpaired.services
         if isinstance(services, Unknown):
             return unknown(services.reason, uuid)
-        if _short(name) in {_short(service.host) for service in services}:
+        if evidence.unpaired.has_service(name):
             return Finding(
                 Severity.WARN,
                 f'The provider {name} has a compute node and a service, but '
@@ -75,10 +75,6 @@ def _orphan(evidence: Evidence, uuid: str, tree: Fact[Tree]) -> Finding | None:
             f'{shlex.quote(uuid)}'
         )
     return Finding(Severity.WARN, text, remedy, uuid)
-
-
-def _short(hostname: str) -> str:
-    return hostname.lower().partition('.')[0]
 
 
 def _leaves_first(tree: Tree, top: Provider) -> Iterator[Provider]:
@@ -122,15 +118,14 @@ def _missing(evidence: Evidence, host: Host) -> Finding | None:
         f'Restart nova-compute on {host.service_host}, which creates it. If '
         "it does not, look for Placement's errors in its log."
     )
-    for rival in evidence.unpaired.roots:
-        if rival.name == host.hypervisor_hostname:
-            text += f' The provider {rival.uuid} has taken its name.'
-            # To delete it would take the allocations of the host's servers.
-            remedy = (
-                'Free the name, then restart nova-compute and audit again: '
-                'openstack resource provider set '
-                f'--name={shlex.quote(f"{rival.name}.old")} '
-                f'{shlex.quote(rival.uuid)}'
-            )
+    if rival := evidence.unpaired.roots_by_name.get(host.hypervisor_hostname):
+        text += f' The provider {rival.uuid} has taken its name.'
+        # To delete it would take the allocations of the host's servers.
+        remedy = (
+            'Free the name, then restart nova-compute and audit again: '
+            'openstack resource provider set '
+            f'--name={shlex.quote(f"{rival.name}.old")} '
+            f'{shlex.quote(rival.uuid)}'
+        )
     severity = Severity.FAIL if host.in_service else Severity.WARN
     return Finding(severity, text, remedy, host.id, host=host)

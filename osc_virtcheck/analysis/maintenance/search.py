@@ -86,11 +86,15 @@ def pack(
     if None not in best:
         return Packing(best, 0)
 
-    kinds = {
-        id(ways): [way for way in ways if way.target is not without]
-        for ways in {id(ways): ways for ways in guests}.values()
+    # The kinds that found room can have ways onto every host of a cloud.
+    unlucky = {
+        id(ways) for ways, way in zip(guests, best, strict=True) if not way
     }
-    listed = [kinds[id(ways)] for ways in guests]
+    few = _listed([ways for ways in guests if id(ways) in unlucky], without)
+    if _least_stranded(few) == best.count(None):
+        return Packing(best, best.count(None))
+
+    listed = _listed(guests, without)
     least = _least_stranded(listed)
     search = _Search(listed, steps if len(guests) <= _MOST_GUESTS else 0)
     try:
@@ -102,6 +106,16 @@ def pack(
     except _OutOfSteps:
         pass
     return Packing(best, least, search.steps)
+
+
+def _listed(
+    guests: Sequence[Iterable[Way]], without: HostState | None
+) -> list[list[Way]]:
+    kinds = {
+        id(ways): [way for way in ways if way.target is not without]
+        for ways in {id(ways): ways for ways in guests}.values()
+    }
+    return [kinds[id(ways)] for ways in guests]
 
 
 def _first_fit(

@@ -136,9 +136,7 @@ def _filters(
 def _has_been_read(classes: Iterable[str]) -> Filter:
     return Filter(
         'not read',
-        lambda state: (
-            not state.failure and state.room.unread_classes.isdisjoint(classes)
-        ),
+        lambda state: state.is_read(classes),
         'whose room could not be read',
         'Mend what the warning names, and plan again.',
         is_certain=False,

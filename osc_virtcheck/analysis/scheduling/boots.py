@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Collection
 
+from osc_virtcheck.analysis import architecture
 from osc_virtcheck.analysis.scheduling import (
     admission,
     filters,
@@ -39,6 +40,12 @@ class Boot:
         if isinstance(self.image, Image):
             return self.image.boot
         return known(self.image)
+
+    @property
+    def architecture(self) -> str | None:
+        """The one that the image asks for, if any."""
+        image = self.boot_image
+        return architecture.of_image(image) if image else None
 
 
 def of_server(server: Server) -> Boot | None:

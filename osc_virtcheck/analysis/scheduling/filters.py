@@ -1,6 +1,7 @@
 """What rules a host out for a server, whatever room it has."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 
 from osc_virtcheck.analysis.accelerator import Accelerator
@@ -19,6 +20,8 @@ _WITHOUT_ZONE_FILTER = (2, 90)
 
 @dataclasses.dataclass(frozen=True)
 class Filter:
+    """Flavors that share one object share its answers, hence the caches."""
+
     name: str
     # None where the facts cannot tell. Such a host stays in.
     passes: Callable[[HostState], bool | None]
@@ -80,6 +83,7 @@ def of_flavor(flavor: ServerFlavor) -> Iterator[Filter]:
             yield _capability(key.removeprefix(_CAPABILITY_SCOPE), wanted)
 
 
+@functools.cache
 def _aggregate_key(key: str, wanted: str) -> Filter:
     def passes(state: HostState) -> bool | None:
         if state.aggregates is None:
@@ -96,6 +100,7 @@ def _aggregate_key(key: str, wanted: str) -> Filter:
     )
 
 
+@functools.cache
 def _capability(path: str, wanted: str) -> Filter:
     def passes(state: HostState) -> bool | None:
         value = _capability_of(state.host, path)

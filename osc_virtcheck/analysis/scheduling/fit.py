@@ -3,7 +3,10 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from osc_virtcheck.analysis.scheduling import pooling, unchecked
 from osc_virtcheck.analysis.scheduling.boots import Boot, Demands, Refusal
@@ -14,7 +17,12 @@ from osc_virtcheck.analysis.scheduling.states import NO_ROOM, HostState
 from osc_virtcheck.analysis.supplies import DISK
 from osc_virtcheck.analysis.verdict import Outcome
 
+_T = TypeVar('_T')
+
 Places = Mapping[HostState, int]
+
+# An image's filters are made anew for each flavor, and would pile up.
+_FILTERS_KEPT = 64
 
 _HAS_PROVIDER = Filter(
     'no provider',
@@ -60,6 +68,8 @@ class Fit:
     not_checked: tuple[str, ...] = ()
     # Whether the scheduler could take hosts that are not counted.
     may_be_more: bool = False
+    # Whether a host would run such a server without KVM.
+    emulates: Callable[[HostState], bool | None] = lambda state: None
 
     @property
     def hosts(self) -> int | None:
@@ -71,14 +81,11 @@ class Fit:
         """How many of the servers the emulating hosts alone have room for."""
         if not self.fits or not isinstance(self.demands, Demands):
             return self.fits
-        image = self.boot.boot_image
-        places = {}
-        for state, count in self.places.items():
-            if (emulates := state.emulates(image)) is None:
-                return None
-            if emulates:
-                places[state] = count
-        return _total(self.demands.packer, places)[0]
+        emulates = list(map(self.emulates, self.places))
+        if None in emulates:
+            return None
+        places = dict(itertools.compress(self.places.items(), emulates))
+        return _total(self.demands.packer, places, places)[0]
 
     @property
     def doubtful_disks(self) -> int:
@@ -124,53 +131,51 @@ class _Funnel:
             return
         if None in results and isinstance(test, Filter):
             self.undecided.append(test.name)
-        pairs = list(zip(self.left, results, strict=True))
-        if out := [state for state, result in pairs if result == 0]:
-            self.left = [state for state, result in pairs if result != 0]
+        fails = [result == 0 for result in results]
+        if out := list(itertools.compress(self.left, fails)):
+            stays = map(operator.not_, fails)
+            self.left = list(itertools.compress(self.left, stays))
             self.steps.append(Step(test, out, len(self.left), room_before))
 
-    def apply(self, test: Filter, room_before: int | None = None) -> None:
-        self.narrow(test, list(map(test.passes, self.left)), room_before)
 
-    def set_aside_unread(self, packer: Packer) -> tuple[HostState, ...]:
-        classes = packer.request.totals
-        unread = {
-            state: None
-            for state in self.left
-            if state.failure
-            or (
-                state.room.unread_classes
-                and not state.room.unread_classes.isdisjoint(classes)
-            )
-        }
-        if unread:
-            self.apply(
-                Filter(
-                    'not read',
-                    lambda state: state not in unread,
-                    'whose room could not be read, and which may have some',
-                    'Mend what the warning names, and ask again.',
-                )
-            )
-        return tuple(unread)
+def _remembered(ask: Callable[[HostState], _T]) -> Callable[[HostState], _T]:
+    """Like ``functools.cache``, but with no key to build for each host."""
+
+    class Answers(dict[HostState, _T]):
+        def __missing__(self, state: HostState) -> _T:
+            self[state] = answer = ask(state)
+            return answer
+
+    return Answers().__getitem__
 
 
-class _Copies(dict[HostState, int]):
-    """How many times each host can give a part, worked out on first use."""
-
-    def __init__(self, part: Part) -> None:
-        self._part = part
-
-    def __missing__(self, state: HostState) -> int:
-        self[state] = self._part.copies(state.room)
-        return self[state]
+@functools.cache
+def _has_been_read(classes: frozenset[str]) -> Filter:
+    return Filter(
+        'not read',
+        lambda state: state.is_read(classes),
+        'whose room could not be read, and which may have some',
+        'Mend what the warning names, and ask again.',
+    )
 
 
 class Counter:
-    """Counts any number of boots. Flavors share the sums for equal parts."""
+    """Counts any number of boots, and asks no host the same thing twice.
+
+    Most flavors have their filters and some of their parts in common.
+    """
 
     def __init__(self) -> None:
-        self._copies = functools.cache(_Copies)
+        self._copies = functools.cache(
+            lambda part: _remembered(lambda state: part.copies(state.room))
+        )
+        self._passes = functools.lru_cache(_FILTERS_KEPT)(
+            lambda test: _remembered(test.passes)
+        )
+        self._emulates = functools.cache(
+            lambda guest: _remembered(lambda state: state.emulates(guest))
+        )
+        self._has_pool = _remembered(lambda state: state.room.has_pool)
 
     def count(
         self,
@@ -186,17 +191,20 @@ class Counter:
         packer = demands.packer
         funnel = _Funnel(states)
         for test in demands.host_filters:
-            funnel.apply(test)
-        unread = funnel.set_aside_unread(packer)
-        for test in (_HAS_PROVIDER, *demands.trait_filters):
-            funnel.apply(test)
+            self._apply(test, funnel)
+        is_read = _has_been_read(frozenset(packer.request.totals))
+        unread = tuple(
+            itertools.filterfalse(self._passes(is_read), funnel.left)
+        )
+        for test in (is_read, _HAS_PROVIDER, *demands.trait_filters):
+            self._apply(test, funnel)
         may_fall_back, has_pcpu = _fallback(demands, funnel.left)
         places, limits = self._pack(packer, funnel)
         for test in demands.late_filters:
-            funnel.apply(test, _total(packer, places)[0])
+            self._apply(test, funnel, self._total(packer, places)[0])
             places = {state: places[state] for state in funnel.left}
 
-        fits, cut = _total(packer, places)
+        fits, cut = self._total(packer, places)
         tally = collections.Counter(map(limits.__getitem__, places))
         ranked = tuple(sorted(tally.items(), key=lambda t: (-t[1], t[0])))
         not_checked = [*demands.not_checked, *funnel.undecided]
@@ -220,7 +228,17 @@ class Counter:
                 isinstance(step.test, Filter) and not step.test.is_certain
                 for step in funnel.steps
             ),
+            emulates=self._emulates(boot.architecture),
         )
+
+    def _apply(
+        self, test: Filter, funnel: _Funnel, room_before: int | None = None
+    ) -> None:
+        results = list(map(self._passes(test), funnel.left))
+        funnel.narrow(test, results, room_before)
+
+    def _total(self, packer: Packer, places: Places) -> tuple[int, Cut | None]:
+        return _total(packer, places, filter(self._has_pool, places))
 
     def _pack(
         self, packer: Packer, funnel: _Funnel
@@ -228,29 +246,35 @@ class Counter:
         """Return how many fit on each host, and what runs out there."""
         parts = list(dict.fromkeys(packer.parts))
         for part in parts:
-            copies = self._copies(part)
-            funnel.narrow(part, [copies[state] for state in funnel.left])
+            funnel.narrow(part, list(map(self._copies(part), funnel.left)))
 
-        names = [part.name for part in parts]
         columns = []
         for part in parts:
-            copies, times = self._copies(part), packer.parts.count(part)
-            columns.append([copies[state] // times for state in funnel.left])
-        places, limits = {}, {}
-        for state, *row in zip(funnel.left, *columns, strict=True):
-            least = min(row)
-            limits[state] = names[row.index(least)]
-            if not packer.parts_are_independent(state.room):
-                least = packer.count(state.room)
-                if least < min(row):
-                    limits[state] = names[0]
-            places[state] = least
-        funnel.narrow(packer, list(places.values()))
-        return {state: places[state] for state in funnel.left}, limits
+            copies = map(self._copies(part), funnel.left)
+            times = packer.parts.count(part)
+            columns.append([count // times for count in copies])
+        rows = list(zip(*columns, strict=True))
+        counts = list(map(min, rows))
+        names = [part.name for part in parts]
+        limits = [names[index] for index in map(tuple.index, rows, counts)]
+        if packer.parts_can_interfere:
+            for index, state in enumerate(funnel.left):
+                if packer.parts_are_independent(state.room):
+                    continue
+                if (count := packer.count(state.room)) < counts[index]:
+                    limits[index] = names[0]
+                counts[index] = count
+        by_host = dict(zip(funnel.left, limits, strict=True))
+        funnel.narrow(packer, counts)
+        places = zip(funnel.left, filter(None, counts), strict=True)
+        return dict(places), by_host
 
 
-def _total(packer: Packer, places: Places) -> tuple[int, Cut | None]:
-    cut = pooling.cut(packer, places)
+def _total(
+    packer: Packer, places: Places, pooled: Iterable[HostState]
+) -> tuple[int, Cut | None]:
+    """``pooled`` has at least those of the hosts that draw on a pool."""
+    cut = pooling.cut(packer, {state: places[state] for state in pooled})
     return sum(places.values()) - (cut.lost if cut else 0), cut
 
 

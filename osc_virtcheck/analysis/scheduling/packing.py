@@ -119,6 +119,8 @@ class Packer:
         classes = sum(len(part.resources) for part in parts)
         self._parts_compete = self._isolates or classes > len(request.totals)
         self._loose_classes = [p.name for p in parts if not p.is_numbered]
+        # If not, they are independent on every host.
+        self.parts_can_interfere = self._parts_compete or bool(self._required)
 
     def place(self, room: Room, taken: Taken = NOTHING) -> Allocation | None:
         """Return a way to fit, on the roomiest providers, if one is found."""

@@ -51,6 +51,10 @@ class Room:
     def of_class(self, resource_class: str) -> tuple[Bin, ...]:
         return self.bins.get(resource_class, ())
 
+    @property
+    def has_pool(self) -> bool:
+        return any(each.pool for bins in self.bins.values() for each in bins)
+
 
 def of_host(
     tree: Tree, supplies: HostSupplies, sharing: Iterable[SharingProvider]

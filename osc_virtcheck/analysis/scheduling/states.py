@@ -3,14 +3,12 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from osc_virtcheck.analysis import architecture
 from osc_virtcheck.analysis.accelerator import Accelerator, HostVerdict
 from osc_virtcheck.analysis.scheduling.room import Room
 from osc_virtcheck.facts.base import Failure
 from osc_virtcheck.facts.hosts import Aggregate, Host
-from osc_virtcheck.facts.servers import BootImage
 
 NO_ROOM = Room(frozenset(), {}, ())
 
@@ -39,13 +37,18 @@ class HostState:
                 values[key].update(part.strip() for part in text.split(','))
         return dict(values)
 
-    def emulates(self, image: BootImage | None) -> bool | None:
-        """Whether a new guest of this image would run without KVM."""
+    def is_read(self, classes: Iterable[str]) -> bool:
+        """Whether it is known how much the host has left of these."""
+        return not self.failure and self.room.unread_classes.isdisjoint(
+            classes
+        )
+
+    def emulates(self, architecture: str | None) -> bool | None:
+        """Whether a new guest would run without KVM. None is the host's own."""
         accelerator = self.verdict.accelerator
         if accelerator is not Accelerator.KVM:
             return accelerator and accelerator is Accelerator.TCG
-        wanted = architecture.of_image(image) if image else None
-        if wanted is None:
+        if architecture is None:
             return False
         native = self.verdict.architecture
-        return None if native is None else wanted != native
+        return None if native is None else architecture != native

@@ -3,35 +3,34 @@
 These never refuse a host that ``packing`` would take.
 """
 
+import functools
 from collections.abc import Iterator
 
 from osc_virtcheck.analysis.scheduling.filters import Filter
-from osc_virtcheck.analysis.scheduling.request import (
-    DISABLED_TRAIT,
-    Request,
-    RequestGroup,
-)
+from osc_virtcheck.analysis.scheduling.request import DISABLED_TRAIT, Request
 from osc_virtcheck.analysis.scheduling.states import HostState
+
+_NOT_DISABLED = Filter(
+    f'trait {DISABLED_TRAIT}',
+    lambda state: DISABLED_TRAIT not in state.room.root_traits,
+    f'enabled in Nova but still marked {DISABLED_TRAIT} in Placement',
+    'nova-compute removes the trait at its next update; see its log.',
+)
 
 
 def of_request(request: Request) -> Iterator[Filter]:
-    yield Filter(
-        f'trait {DISABLED_TRAIT}',
-        lambda state: request.root_forbidden.isdisjoint(
-            state.room.root_traits
-        ),
-        f'enabled in Nova but still marked {DISABLED_TRAIT} in Placement',
-        'nova-compute removes the trait at its next update; see its log.',
-    )
+    yield _NOT_DISABLED
     for trait in sorted(request.root_required):
         yield _on_root(trait)
     for group in request.groups:
+        classes = tuple(name for name, _ in group.resources)
         for trait in sorted(group.required):
-            yield _required(trait, group)
+            yield _required(trait, classes)
         for trait in sorted(group.forbidden):
-            yield _forbidden(trait, group)
+            yield _forbidden(trait, classes)
 
 
+@functools.cache
 def _on_root(trait: str) -> Filter:
     return Filter(
         f'trait {trait}',
@@ -41,9 +40,8 @@ def _on_root(trait: str) -> Filter:
     )
 
 
-def _required(trait: str, group: RequestGroup) -> Filter:
-    classes = [name for name, _ in group.resources]
-
+@functools.cache
+def _required(trait: str, classes: tuple[str, ...]) -> Filter:
     def passes(state: HostState) -> bool:
         return any(
             trait in each.traits
@@ -60,11 +58,12 @@ def _required(trait: str, group: RequestGroup) -> Filter:
     )
 
 
-def _forbidden(trait: str, group: RequestGroup) -> Filter:
+@functools.cache
+def _forbidden(trait: str, classes: tuple[str, ...]) -> Filter:
     def passes(state: HostState) -> bool:
         return not any(
             bins and all(trait in each.traits for each in bins)
-            for bins in (state.room.of_class(n) for n, _ in group.resources)
+            for bins in map(state.room.of_class, classes)
         )
 
     return Filter(
