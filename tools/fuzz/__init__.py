@@ -1,0 +1,1 @@
+"""A coverage-guided fuzzer for facts files and for what hosts report."""
