@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pathlib
+import secrets
 import tempfile
 from collections.abc import Callable, Iterator
 
@@ -32,10 +33,12 @@ def _usual_mode() -> int:
 
 
 def _replace(target: pathlib.Path, data: bytes, mode: int) -> None:
-    descriptor, draft = tempfile.mkstemp(
-        prefix='.virtcheck-', dir=target.parent
-    )
+    # mkstemp would make the draft before there is a name to clean up by.
+    draft = target.with_name(f'.virtcheck-{secrets.token_hex(8)}')
     try:
+        descriptor = os.open(
+            draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600
+        )
         with open(descriptor, 'wb') as file:
             os.fchmod(descriptor, mode)
             file.write(data)
@@ -43,7 +46,7 @@ def _replace(target: pathlib.Path, data: bytes, mode: int) -> None:
             os.fsync(descriptor)
         os.replace(draft, target)
     except BaseException:
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(OSError):
             os.unlink(draft)
         raise
 

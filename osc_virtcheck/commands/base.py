@@ -58,24 +58,29 @@ class Command(command.Command):
         return probing.misuse(args)
 
     def run(self, parsed_args: argparse.Namespace) -> int:
+        import atexit
+
         from osc_virtcheck import wording
+        from osc_virtcheck.commands import signals, stdout
         from osc_virtcheck.commands.session import Session
         from osc_virtcheck.facts.base import CannotAnswer
 
+        atexit.unregister(_discard_output)
+        atexit.register(_discard_output)
         if problem := self.misuse(parsed_args):
             self._parser.error(wording.printable(problem))
         self.session = Session(self, parsed_args)
-        try:
-            super().run(parsed_args)
-            self.app.stdout.flush()
-        except BrokenPipeError:
-            _discard_output()
-            return _EXIT_BROKEN_PIPE
-        except CannotAnswer as error:
-            raise exceptions.CommandError(
-                wording.printable(str(error))
-            ) from error
-        return self.session.finish()
+        with signals.unwinding(interactive=self.app.interactive_mode):
+            try:
+                with stdout.held_back(self.app):
+                    super().run(parsed_args)
+            except BrokenPipeError:
+                return _EXIT_BROKEN_PIPE
+            except CannotAnswer as error:
+                raise exceptions.CommandError(
+                    wording.printable(str(error))
+                ) from error
+            return self.session.finish()
 
 
 class Lister(Command, command.Lister):
@@ -172,9 +177,13 @@ def _fitting(
 
 
 def _discard_output() -> None:
-    """Keep Python from complaining at exit of what it cannot flush."""
-    with open(os.devnull, 'w') as nowhere:
-        os.dup2(nowhere.fileno(), sys.stdout.fileno())
+    """Drop what stderr cannot take, or Python would exit with 120."""
+    try:
+        if sys.stderr:
+            sys.stderr.flush()
+    except OSError:
+        with open(os.devnull, 'w') as nowhere:
+            os.dup2(nowhere.fileno(), sys.stderr.fileno())
 
 
 def _spelled_as(columns: Iterable[str], typed: Iterable[str]) -> list[str]:

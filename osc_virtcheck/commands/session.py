@@ -83,7 +83,9 @@ class Session:
 
     def _workers(self, default_count: int) -> Workers:
         app = self._owner.app
-        show_progress = app.stderr.isatty() and app.options.verbose_level == 1
+        # Python has no stderr if it was closed at the start.
+        on_terminal = app.stderr is not None and app.stderr.isatty()
+        show_progress = on_terminal and app.options.verbose_level == 1
         return Workers(
             self._args.parallel or default_count,
             app.stderr if show_progress else None,

@@ -22,6 +22,7 @@ DEMO = 'demo'
 # Unpacked. A cloud of 12,000 hosts and 133,000 servers needs a fifth.
 MAX_MIB = 512
 
+_CHUNK_BYTES = 1 << 20
 _GZIP_MAGIC = b'\x1f\x8b'
 _SAVE_AGAIN = "make one with 'openstack hypervisor facts save'"
 
@@ -38,7 +39,7 @@ def encode(snapshot: Snapshot, *, compress: bool) -> bytes:
             f'The facts take {len(data) >> 20} MiB, and a facts file holds '
             f'at most {MAX_MIB}; run the commands against the cloud instead'
         )
-    return gzip.compress(data, compresslevel=6, mtime=0) if compress else data
+    return _pack(data) if compress else data
 
 
 def load(name: str) -> Snapshot:
@@ -68,11 +69,20 @@ def decode(data: bytes) -> Snapshot:
 
 def _read_at_most(file: IO[bytes] | gzip.GzipFile) -> bytes:
     data = io.BytesIO()
-    while chunk := file.read(1 << 20):
+    while chunk := file.read(_CHUNK_BYTES):
         data.write(chunk)
         if data.tell() > MAX_MIB << 20:
             raise ValueError(f'it is larger than the limit of {MAX_MIB} MiB')
     return data.getvalue()
+
+
+def _pack(data: bytes) -> bytes:
+    packed = io.BytesIO()
+    with gzip.GzipFile('', 'wb', 6, packed, mtime=0) as file:
+        # Python handles Ctrl-C only between two calls.
+        for start in range(0, len(data), _CHUNK_BYTES):
+            file.write(data[start : start + _CHUNK_BYTES])
+    return packed.getvalue()
 
 
 def _unpack(data: bytes) -> bytes:

@@ -23,6 +23,8 @@ LOG = logging.getLogger(__name__)
 # The hypervisor types that Nova's libvirt driver reports, or once did.
 _LIBVIRT_TYPES = frozenset({'qemu', 'lxc', 'parallels', 'xen'})
 _NO_LIBVIRT = NotCollected('the hypervisor does not use libvirt')
+# For the script, if it runs on this machine, to end its own programs.
+_GRACE_S = 0.5
 
 
 def probe_hosts(
@@ -42,7 +44,7 @@ def probe_hosts(
     if not wanted:
         return probes
     # Ctrl-C does not reach programs in sessions of their own. Closing does.
-    with contextlib.closing(Programs()) as programs:
+    with contextlib.closing(Programs(grace_s=_GRACE_S)) as programs:
         try:
             reach = _transport(settings, programs)
         except Unreadable as error:
@@ -57,7 +59,7 @@ def probe_local(settings: ProbeSettings) -> Fact[Probe]:
     """Return the probe of this machine, whichever hypervisor it may be."""
     if sys.platform != 'linux':
         return Failure('this machine does not run Linux; use --probe ssh')
-    with contextlib.closing(Programs()) as programs:
+    with contextlib.closing(Programs(grace_s=_GRACE_S)) as programs:
         try:
             return Visit(None, settings, programs).through_shell(_local())
         except Unreadable as error:

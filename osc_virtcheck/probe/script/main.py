@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import select
+import signal
 import sys
 import threading
 import time
@@ -124,12 +125,15 @@ def main(request: Json) -> None:
     # No signal arrives when the client goes away, but the output breaks.
     hangup = select.poll()
     hangup.register(sys.stdout, 0)
+    # Dying at once would orphan the programs, which have sessions of their own.
+    ended: List[bool] = []
+    signal.signal(signal.SIGTERM, lambda *_: ended.append(True))
     try:
         survey.start()
         # The list grows as the loop runs, but only through a thread in it.
         for thread in survey.threads:
             while thread.is_alive() and time.monotonic() < limit:
-                if hangup.poll(0):
+                if ended or hangup.poll(0):
                     return
                 thread.join(_POLL_S)
         body = json.dumps(survey.report, ensure_ascii=False)

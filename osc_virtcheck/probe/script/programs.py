@@ -21,6 +21,7 @@ MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 NOT_FOUND = 127
 
 _POLL_S = 0.1
+_REAP_S = 0.5
 
 
 class Result(NamedTuple):
@@ -45,10 +46,16 @@ class Result(NamedTuple):
 
 
 class Programs:
-    """The programs that are running. Any thread may start one."""
+    """The programs that are running. Any thread may start one.
 
-    def __init__(self, environment: Optional[Dict[str, str]] = None) -> None:
+    ``grace_s`` is how long they have between SIGTERM and SIGKILL.
+    """
+
+    def __init__(
+        self, environment: Optional[Dict[str, str]] = None, grace_s: float = 0
+    ) -> None:
         self._environment = environment
+        self._grace_s = grace_s
         self._lock = threading.Lock()
         self._running: Set[subprocess.Popen[bytes]] = set()
         self._closed = False
@@ -79,12 +86,14 @@ class Programs:
         try:
             return _converse(process, stdin.encode(), deadline)
         finally:
-            # An ssh that succeeds may leave a shared connection on purpose.
-            if process.returncode != 0:
-                _kill(process)
+            # What sudo started cannot be signalled. The probe script ends by
+            # itself once nobody reads its output.
             for pipe in (process.stdin, process.stdout, process.stderr):
                 if pipe:
                     pipe.close()
+            # An ssh that succeeds may leave a shared connection on purpose.
+            if process.returncode != 0:
+                self._end([process])
             with self._lock:
                 self._running.discard(process)
 
@@ -100,8 +109,12 @@ class Programs:
         with self._lock:
             self._closed = True
             running = list(self._running)
-        for process in running:
-            _kill(process)
+        self._end(running)
+
+    def _end(self, processes: 'List[subprocess.Popen[bytes]]') -> None:
+        if self._grace_s:
+            _signal(processes, signal.SIGTERM, self._grace_s)
+        _signal(processes, signal.SIGKILL, _REAP_S)
 
 
 def afar(argv: Sequence[str], deadline: float) -> List[str]:
@@ -113,13 +126,17 @@ def afar(argv: Sequence[str], deadline: float) -> List[str]:
     return ['timeout', '-s', 'KILL', str(seconds), 'env', 'LC_ALL=C', *argv]
 
 
-def _kill(process: 'subprocess.Popen[bytes]') -> None:
-    # What sudo started cannot be signalled. The probe script ends by itself
-    # once nobody reads its output.
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        process.wait(1)
+def _signal(
+    processes: 'List[subprocess.Popen[bytes]]', number: int, wait_s: float
+) -> None:
+    """Signal each program and its children, and then wait for all at once."""
+    for process in processes:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, number)
+    deadline = time.monotonic() + wait_s
+    for process in processes:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(max(0, deadline - time.monotonic()))
 
 
 def _converse(

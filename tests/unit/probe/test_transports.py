@@ -1,5 +1,7 @@
 """A host that misbehaves costs its own probe, and leaves no process."""
 
+import concurrent.futures
+import contextlib
 import logging
 import os
 import pathlib
@@ -13,12 +15,15 @@ import pytest
 
 from osc_virtcheck.facts.base import CannotAnswer, Failure, NotCollected
 from osc_virtcheck.probe import ProbeSettings, probe_local
+from osc_virtcheck.probe.script.programs import Programs
+from osc_virtcheck.probe.shell import Shell
+from osc_virtcheck.probe.visit import Visit
 
 replace = msgspec.structs.replace
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 20
+def eventually(condition, wait_s=20):
+    deadline = time.monotonic() + wait_s
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -127,6 +132,22 @@ def test_ctrl_c_ends_the_programs_here_and_on_the_host(tree):
         finally:
             client.send_signal(signal.SIGINT)
         client.wait(20)
+
+    eventually(lambda: has_ended(virsh))
+
+
+def test_a_script_on_this_machine_takes_its_programs_with_it(tree):
+    tree.libvirt['hangs'].append('capabilities')
+    tree.fleet.save()
+    programs = Programs(grace_s=20)
+    # As in a local probe, the script is a child and can be signalled.
+    shell = Shell(lambda argv: [f'{tree.path}/bin/python3'])
+    visit = Visit(None, ProbeSettings('local', 600), programs)
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        pool.submit(visit.through_shell, shell)
+        with contextlib.closing(programs):
+            virsh = pid_in(tree.path / 'hung.pid')
 
     eventually(lambda: has_ended(virsh))
 

@@ -1,0 +1,51 @@
+"""Ends a command on a signal, with no draft file and no program left."""
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Iterator
+
+# Windows lacks the last two.
+_NAMES = ('SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT')
+_DEFAULT_HANDLERS = (signal.SIG_DFL, signal.default_int_handler)
+
+# A repeat within this time would only cut the cleaning up short. timeout(1)
+# sends its signal twice, and so do impatient people.
+_CLEAN_UP_S = 1.5
+
+
+@contextlib.contextmanager
+def unwinding(*, interactive: bool) -> Iterator[None]:
+    """Let a signal unwind the stack as Ctrl-C does, and then die of it.
+
+    A plain exit would wait to flush into a pipe that nobody reads, and would
+    let a shell's loop go on. In the client's own shell, Ctrl-C ends only the
+    command.
+    """
+    caught: list[tuple[int, float]] = []
+
+    def interrupt(number: int, frame: object) -> None:
+        now = time.monotonic()
+        if not caught or now - caught[-1][1] > _CLEAN_UP_S:
+            caught.append((number, now))
+            raise KeyboardInterrupt
+
+    earlier = {n: signal.signal(n, interrupt) for n in _unclaimed_signals()}
+    try:
+        yield
+    finally:
+        for number, _ in caught:
+            if number != signal.SIGINT or not interactive:
+                signal.signal(number, signal.SIG_DFL)
+                signal.raise_signal(number)
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def _unclaimed_signals() -> list[int]:
+    """Leave alone what nohup ignores, or an embedding program handles."""
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    numbers = (getattr(signal, n) for n in _NAMES if hasattr(signal, n))
+    return [n for n in numbers if signal.getsignal(n) in _DEFAULT_HANDLERS]
