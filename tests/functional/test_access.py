@@ -74,12 +74,18 @@ def auditor(admin, lab):
     identity.assign_project_role_to_user(
         identity.find_project('demo'), identity.find_user('demo'), role
     )
-    # The lab's services share one directory, and notice a new policy file.
+    # The lab's services share one directory.
     policy = lab.dir / 'etc' / 'policy.yaml'
     policy.write_text(''.join(p.read_text() for p in POLICIES.iterdir()))
+    restart_apis(lab)
     yield TENANT
     identity.delete_role(role)
     policy.unlink()
+    restart_apis(lab)
+
+
+def restart_apis(lab):
+    """A service can refuse requests while it reloads its policy."""
     for service in ('keystone', 'placement', 'nova-api'):
         lab.run('stop', service)
         lab.run('start', service)
@@ -88,7 +94,9 @@ def auditor(admin, lab):
 def test_the_manuals_overrides_are_enough(openstack, auditor):
     for line in READ_ONLY_LINES:
         result = openstack(line, env=auditor)
-        assert result == openstack(line), line
+        expected = openstack(line)
+        assert result.err == expected.err, line
+        assert result == expected, line
         assert result.json
 
 
