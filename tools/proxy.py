@@ -10,9 +10,13 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import email.message
+import enum
 import http.client
 import http.server
 import json
+import socket
+import ssl
+import struct
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -35,6 +39,15 @@ _HOP_HEADERS = frozenset(
 )
 
 
+class Ending(enum.Enum):
+    """How a response ends. All but ``WHOLE`` break off within its body."""
+
+    WHOLE = enum.auto()
+    CLOSE = enum.auto()
+    RESET = enum.auto()
+    STALL = enum.auto()
+
+
 @dataclasses.dataclass
 class Request:
     service: str
@@ -54,9 +67,11 @@ class Request:
 
 @dataclasses.dataclass
 class Response:
-    status: int
+    # None to send nothing at all before the ending.
+    status: int | None
     body: bytes = b''
     headers: dict[str, str] = dataclasses.field(default_factory=dict)
+    ending: Ending = Ending.WHOLE
 
     def edited(self, edit: Callable[[Any], object]) -> Response:
         """Return a copy whose JSON body a function has changed in place."""
@@ -97,8 +112,15 @@ class Proxy(http.server.ThreadingHTTPServer):
 
     request_queue_size = 64
 
-    def __init__(self, intercept: Interceptor | None = None) -> None:
+    def __init__(
+        self,
+        intercept: Interceptor | None = None,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
         super().__init__(('127.0.0.1', 0), _Handler)
+        self._scheme = 'https' if tls else 'http'
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.intercept: Interceptor = intercept or (lambda r, send: send(r))
         self.log: list[Request] = []
 
@@ -111,7 +133,7 @@ class Proxy(http.server.ThreadingHTTPServer):
         self.server_close()
 
     def url(self, service: str) -> str:
-        return f'http://127.0.0.1:{self.server_port}/{service}'
+        return f'{self._scheme}://127.0.0.1:{self.server_port}/{service}'
 
     @property
     def environment(self) -> dict[str, str]:
@@ -149,16 +171,37 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         )
         self.server.log.append(request)
         response = self.server.intercept(request, forward)
+        if response.status is not None:
+            self._send(response.status, response)
+        if response.ending is not Ending.WHOLE:
+            self._break_off(response.ending)
 
+    def _send(self, status: int, response: Response) -> None:
         body = self.server.redirected(response.body)
+        self.send_response_only(status)
+        for name, value in response.headers.items():
+            self.send_header(name, value)
+        self.send_header('Content-Length', str(len(body)))
+        self.end_headers()
+        is_whole = response.ending is Ending.WHOLE
+        self.wfile.write(body if is_whole else body[: len(body) // 2])
+
+    def _break_off(self, ending: Ending) -> None:
+        self.close_connection = True
+        if ending is Ending.STALL:
+            # Until the client hangs up.
+            self.rfile.read()
+        elif ending is Ending.RESET:
+            no_linger = struct.pack('ii', 1, 0)
+            self.connection.setsockopt(
+                socket.SOL_SOCKET, socket.SO_LINGER, no_linger
+            )
+            self.connection.close()
+
+    def handle(self) -> None:
         # The client is gone if it timed out or was interrupted.
-        with contextlib.suppress(ConnectionError):
-            self.send_response_only(response.status)
-            for name, value in response.headers.items():
-                self.send_header(name, value)
-            self.send_header('Content-Length', str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
+        with contextlib.suppress(ConnectionError, ssl.SSLError):
+            super().handle()
 
     do_DELETE = do_GET = do_HEAD = do_PATCH = do_POST = do_PUT = _exchange
 

@@ -1,0 +1,1 @@
+"""Every command against every fault, through a proxy."""
