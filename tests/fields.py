@@ -26,6 +26,7 @@ OPTIONAL = {
 # What a sound cloud can send as null.
 NULLABLE = {
     *OPTIONAL,
+    'OS-EXT-AZ:availability_zone',
     'OS-EXT-SRV-ATTR:root_device_name',
     'OS-EXT-STS:task_state',
     'cpu_info.model',

@@ -13,6 +13,8 @@ from osc_virtcheck.facts.hosts import Host
 
 _FIRST_CLASSES = ('VCPU', 'PCPU', 'MEMORY_MB', DISK)
 
+POOLS_NOT_READ = 'shared pools not read'
+
 
 @dataclasses.dataclass(frozen=True)
 class Stock:
@@ -22,6 +24,8 @@ class Stock:
     # Of the hosts whose providers were read, by ID.
     verdicts: Mapping[str, HostVerdict]
     suspected_host_ids: frozenset[str] = frozenset()
+    # Whether the aggregates or providers that can be pools were not read.
+    may_lack_pools: bool = False
 
     @functools.cached_property
     def broken_host_ids(self) -> frozenset[str]:
@@ -58,6 +62,8 @@ class GroupRow:
     free: int | None = None
     used_percent: float | None = None
     notes: tuple[str, ...] = ()
+    # Whether the sums leave out a host that could not be read.
+    is_partial: bool = False
 
 
 def class_order(resource_class: str) -> tuple[int, str]:
@@ -86,7 +92,7 @@ def by_host(hosts: Iterable[Host], stock: Stock) -> Iterator[HostRow]:
 def by_group(groups: Iterable[Group], stock: Stock) -> Iterator[GroupRow]:
     for group in groups:
         entries = [stock.by_host_id[host.id] for host in group.hosts]
-        notes = [group.remark] if group.remark else []
+        notes = list(group.notes)
         unread = [e for e in entries if e.failure and e.host.in_service]
         if unread:
             notes.append(f'{wording.count(len(unread), "host")} not read')
@@ -98,7 +104,11 @@ def by_group(groups: Iterable[Group], stock: Stock) -> Iterator[GroupRow]:
             )
         for resource_class in classes:
             row = _group_row(group.name, entries, resource_class, stock)
-            yield dataclasses.replace(row, notes=(*notes, *row.notes))
+            yield dataclasses.replace(
+                row,
+                notes=(*notes, *row.notes),
+                is_partial=bool(unread or group.unreadable),
+            )
 
 
 def _classes(entries: Iterable[HostSupplies]) -> list[str]:
@@ -127,6 +137,8 @@ def _host_row(
         notes.append('in use' if supply.used else 'unavailable')
     if resource_class == DISK and host.id in stock.suspected_host_ids:
         notes.append('suspected shared pool')
+    if resource_class == DISK and stock.may_lack_pools:
+        notes.append(POOLS_NOT_READ)
     return HostRow(
         host,
         resource_class,
@@ -222,6 +234,8 @@ def _group_notes(
         yield f'{over:,} over capacity'
     if broken := len(ids & stock.broken_host_ids):
         yield f'{broken:,} with KVM broken'
+    if resource_class == DISK and stock.may_lack_pools:
+        yield POOLS_NOT_READ
     if resource_class == DISK and (
         suspects := len(ids & stock.suspected_host_ids)
     ):

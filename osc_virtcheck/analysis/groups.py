@@ -2,8 +2,9 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from osc_virtcheck import wording
 from osc_virtcheck.facts import selection
 from osc_virtcheck.facts.hosts import Aggregate, Host
 
@@ -14,6 +15,15 @@ class Group:
     name: str | None
     hosts: tuple[Host, ...]
     remark: str | None = None
+    # How many of Nova's records could not be read. Any may belong here.
+    unreadable: int = 0
+
+    @property
+    def notes(self) -> Iterator[str]:
+        if self.remark:
+            yield self.remark
+        if self.unreadable:
+            yield f'{wording.count(self.unreadable, "host")} may be missing'
 
 
 def total(hosts: Sequence[Host]) -> list[Group]:

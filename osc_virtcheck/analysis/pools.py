@@ -58,15 +58,19 @@ def check_apart(aggregates: Iterable[Aggregate]) -> None:
                 )
 
 
-def of_aggregate(aggregate: Aggregate, hosts: Iterable[Host]) -> DiskPool:
-    members = (
-        h.id for h in hosts if h.service_host in aggregate.service_hosts
-    )
-    return DiskPool(aggregate.name, frozenset(members))
+def of_aggregate(
+    aggregate: Aggregate, hosts: Iterable[Host], unreadable: int
+) -> DiskPool:
+    """``unreadable`` is how many of Nova's records are not among the hosts."""
+    members = [h for h in hosts if h.service_host in aggregate.service_hosts]
+    absent = aggregate.service_hosts - {h.service_host for h in members}
+    ids = frozenset(host.id for host in members)
+    return DiskPool(aggregate.name, ids, bool(unreadable and absent))
 
 
-def of_all(hosts: Iterable[Host]) -> DiskPool:
-    return DiskPool('all hosts', frozenset(host.id for host in hosts))
+def of_all(hosts: Iterable[Host], unreadable: int) -> DiskPool:
+    ids = frozenset(host.id for host in hosts)
+    return DiskPool('all hosts', ids, bool(unreadable))
 
 
 @dataclasses.dataclass(frozen=True)

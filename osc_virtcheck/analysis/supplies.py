@@ -52,6 +52,7 @@ class DiskPool:
 
     name: str
     host_ids: frozenset[str]
+    may_lack_hosts: bool = False
 
 
 def add(supplies: Sequence[Supply]) -> Supply:
@@ -163,7 +164,7 @@ def _pooled(
     )
     used = total(member.of_class(DISK)[0].used for member in read)
     remark = None
-    if any(
+    if pool.may_lack_hosts or any(
         member.failure and not member.host.is_bare_metal for member in members
     ):
         used, remark = None, 'not all of its hosts were read'

@@ -72,6 +72,13 @@ def malformed(service: str, problem: object) -> ApiError:
     )
 
 
+def repeated_page(service: str) -> ApiError:
+    return ApiError(
+        f'{service} sends the same page again and again; check any proxy in '
+        'front of it'
+    )
+
+
 def unreachable(service: str) -> ApiError:
     return ApiError(
         f'{service} cannot be reached; check that it runs, and its endpoint '
@@ -151,6 +158,10 @@ class Retrier:
             ) as error:
                 elapsed_s = time.monotonic() - started
                 raise self._describe(error, elapsed_s) from error
+            except (AttributeError, KeyError, TypeError) as error:
+                # keystoneauth takes tokens and version documents on trust.
+                problem = f'{type(error).__name__}: {error}'
+                raise malformed(self._service, problem) from error
 
     def _describe(self, error: Exception, elapsed_s: float) -> ApiError:
         service = self._service

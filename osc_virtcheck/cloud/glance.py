@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from osc_virtcheck.cloud.failures import ApiError, malformed
+from osc_virtcheck.cloud.failures import ApiError, malformed, repeated_page
 from osc_virtcheck.cloud.http import Api, Params
 from osc_virtcheck.cloud.images import boot_image
 from osc_virtcheck.cloud.nova import Json
@@ -19,11 +19,11 @@ _PAGE_SIZE = 1000
 class _Image(msgspec.Struct):
     id: str
     status: str
-    name: str | None = None
-    min_ram: int | None = None
-    min_disk: int | None = None
-    size: int | None = None
-    os_hidden: bool = False
+    name: str | None
+    min_ram: int
+    min_disk: int
+    size: int | None
+    os_hidden: bool
 
 
 class _Page(msgspec.Struct):
@@ -55,7 +55,7 @@ def _listed(glance: Api, filters: Params) -> Iterator[Image]:
         if not (images and page.next):
             return
         if images[-1].id in markers:
-            raise malformed('Glance', 'it is the same page again')
+            raise repeated_page('Glance')
         markers.add(images[-1].id)
         params['marker'] = images[-1].id
 
@@ -70,8 +70,8 @@ def _image(record: Json) -> Image:
         status=wire.status,
         boot=boot_image('glance', record),
         name=wire.name,
-        min_ram_mib=wire.min_ram or 0,
-        min_disk_gib=wire.min_disk or 0,
+        min_ram_mib=wire.min_ram,
+        min_disk_gib=wire.min_disk,
         size_bytes=wire.size or 0,
         is_hidden=wire.os_hidden,
     )

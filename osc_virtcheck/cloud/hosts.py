@@ -7,7 +7,13 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from osc_virtcheck.cloud.failures import ApiError
-from osc_virtcheck.cloud.nova import PAGE_SIZE, Json, Nova, parse_each
+from osc_virtcheck.cloud.nova import (
+    BASE_MICROVERSION,
+    PAGE_SIZE,
+    Json,
+    Nova,
+    parse_each,
+)
 from osc_virtcheck.facts import selection
 from osc_virtcheck.facts.base import Listing
 from osc_virtcheck.facts.hosts import Aggregate, Cpu, Host, Service
@@ -21,15 +27,24 @@ _SPLIT_FROM = 200
 
 
 class _CpuInfo(msgspec.Struct):
+    """Each driver has its own form of this."""
+
     arch: str | None = None
     vendor: str | None = None
     model: str | None = None
     features: frozenset[str] | None = None
 
 
+class _LibvirtCpuInfo(msgspec.Struct):
+    arch: str
+    vendor: str | None
+    model: str | None
+    features: frozenset[str]
+
+
 class _HypervisorService(msgspec.Struct):
     host: str
-    disabled_reason: str | None = None
+    disabled_reason: str | None
 
 
 class _Hypervisor(msgspec.Struct):
@@ -39,14 +54,19 @@ class _Hypervisor(msgspec.Struct):
     state: str
     status: str
     hypervisor_type: str
-    hypervisor_version: int | None = None
-    host_ip: str | None = None
-    cpu_info: _CpuInfo | str | None = None
-    vcpus: int | None = None
-    memory_mb: int | None = None
-    local_gb: int | None = None
-    disk_available_least: int | None = None
-    running_vms: int | None = None
+    hypervisor_version: int
+    host_ip: str | None
+
+
+class _Figures(msgspec.Struct):
+    """What a hypervisor has up to microversion 2.87."""
+
+    cpu_info: Json | str
+    vcpus: int
+    memory_mb: int
+    local_gb: int
+    disk_available_least: int | None
+    running_vms: int | None
 
 
 class _Service(msgspec.Struct):
@@ -86,7 +106,7 @@ def list_all(
     guess: if it is wrong the read takes longer, and loses nothing.
     """
     if len(provider_uuids) < _SPLIT_FROM or workers.count < 2:
-        return _parse(_chain(nova, PAGE_SIZE))
+        return _parse(nova, _chain(nova, PAGE_SIZE))
 
     half = len(provider_uuids) // 2
     middle = provider_uuids[half]
@@ -109,8 +129,8 @@ def list_all(
     )
     if second is None and any(r.get('id') == middle for r in first or ()):
         # The marker was refused, although the first half stopped at it.
-        return _parse(_chain(nova, PAGE_SIZE))
-    return _parse([*(first or ()), *(second or ())])
+        return _parse(nova, _chain(nova, PAGE_SIZE))
+    return _parse(nova, [*(first or ()), *(second or ())])
 
 
 def _chain(
@@ -135,7 +155,7 @@ def look_up(nova: Nova, name: str) -> Listing[Host] | None:
     records = []
     if selection.is_uuid(name):
         records = nova.record(f'/os-hypervisors/{name.lower()}', 'hypervisor')
-    listing = _parse(records or _search(nova, name))
+    listing = _parse(nova, records or _search(nova, name))
     match, found = selection.match_hosts(listing.items, name)
     if match in (Match.ID, Match.HYPERVISOR_HOSTNAME):
         return listing
@@ -167,18 +187,15 @@ def _may_be_service_host(nova: Nova, name: str) -> bool:
         return True
 
 
-def _parse(records: Iterable[Json]) -> Listing[Host]:
-    listing = parse_each(records, _host, 'hypervisor_hostname')
+def _parse(nova: Nova, records: Iterable[Json]) -> Listing[Host]:
+    has_figures = nova.microversion() == BASE_MICROVERSION
+    parse = _host_with_figures if has_figures else _host
+    listing = parse_each(records, parse, 'hypervisor_hostname')
     return Listing(selection.sorted_hosts(listing.items), listing.gaps)
 
 
 def _host(record: Json) -> Host:
     wire = msgspec.convert(record, _Hypervisor)
-    info = wire.cpu_info
-    cpu = None
-    if isinstance(info, _CpuInfo) and info != _CpuInfo():
-        features = info.features or frozenset()
-        cpu = Cpu(info.arch, info.vendor, info.model, features)
     return Host(
         id=wire.id,
         hypervisor_hostname=wire.hypervisor_hostname,
@@ -189,12 +206,32 @@ def _host(record: Json) -> Host:
         hypervisor_version=wire.hypervisor_version,
         host_ip=wire.host_ip,
         disabled_reason=wire.service.disabled_reason,
-        cpu=cpu,
+    )
+
+
+def _host_with_figures(record: Json) -> Host:
+    host, wire = _host(record), msgspec.convert(record, _Figures)
+    return msgspec.structs.replace(
+        host,
+        cpu=_cpu(host, wire.cpu_info),
         vcpus=wire.vcpus,
         memory_mib=wire.memory_mb,
         disk_gib=wire.local_gb,
         disk_available_gib=wire.disk_available_least,
         server_count=wire.running_vms,
+    )
+
+
+def _cpu(host: Host, info: Json | str) -> Cpu | None:
+    if isinstance(info, str) or not info:
+        return None
+    if host.is_qemu:
+        msgspec.convert(info, _LibvirtCpuInfo)
+    wire = msgspec.convert(info, _CpuInfo)
+    if wire == _CpuInfo():
+        return None
+    return Cpu(
+        wire.arch, wire.vendor, wire.model, wire.features or frozenset()
     )
 
 

@@ -20,10 +20,10 @@ class _Migration(msgspec.Struct):
     instance_uuid: str
     status: str
     created_at: datetime.datetime
-    updated_at: datetime.datetime | None = None
-    migration_type: str | None = None
-    source_node: str | None = None
-    dest_node: str | None = None
+    updated_at: datetime.datetime | None
+    migration_type: str | None
+    source_node: str | None
+    dest_node: str | None
 
 
 def read_open(nova: Nova) -> tuple[Migration, ...]:
@@ -39,11 +39,7 @@ def read_open(nova: Nova) -> tuple[Migration, ...]:
     found = {
         migration.uuid: migration
         for page in pages
-        for migration in (
-            _migration(record)
-            for record in page
-            if record.get('status') in OPEN_STATUSES
-        )
+        for migration in map(_migration, filter(_may_be_open, page))
     }
     return tuple(found[uuid] for uuid in sorted(found))
 
@@ -51,6 +47,10 @@ def read_open(nova: Nova) -> tuple[Migration, ...]:
 def _pages(nova: Nova, filters: Params) -> Iterator[list[Json]]:
     params = {**filters, 'limit': _PAGE_SIZE}
     return nova.pages('/os-migrations', 'migrations', params, id_key='uuid')
+
+
+def _may_be_open(record: Json) -> bool:
+    return record.get('status') in (*OPEN_STATUSES, None)
 
 
 def _migration(record: Json) -> Migration:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from osc_virtcheck.cloud.failures import ApiError, malformed
+from osc_virtcheck.cloud.failures import ApiError, malformed, repeated_page
 from osc_virtcheck.cloud.http import Api, Params
 from osc_virtcheck.facts.base import Gap, Listing
 from osc_virtcheck.facts.reader import Microversion
@@ -117,10 +117,11 @@ class Nova:
         The ``next`` link cannot be trusted. Nova drops some records after
         it has cut a page, and then takes the short page for the last one.
         """
-        markers = [after] if after else []
+        markers = [after]
         seen: set[str] = set()
         while True:
-            query = {**params, 'marker': markers[-1]} if markers else params
+            marker = markers[-1]
+            query = {**params, 'marker': marker} if marker else params
             try:
                 page = self.records(path, key, query, wanted)
             except ApiError as error:
@@ -133,17 +134,14 @@ class Nova:
                 return
             ids = [r[id_key] for r in page if _is_marker(r, id_key)]
             if ids and seen.issuperset(ids):
-                raise ApiError(
-                    'Nova sends the same page again and again; check any '
-                    'proxy in front of it'
-                )
+                raise repeated_page('Nova')
             yield page
             if not ids:
                 if all(is_stub(record) for record in page):
                     return
                 raise malformed('Nova', 'a page has no IDs')
             seen.update(ids)
-            markers = ids[-_MARKER_FALLBACKS:]
+            markers = [marker, *ids][-_MARKER_FALLBACKS:]
 
 
 def is_stub(record: Json) -> bool:

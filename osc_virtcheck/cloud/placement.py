@@ -49,6 +49,8 @@ _WITH_CONSUMER_TYPES = (1, 38)
 # Up to this many trees are asked for one by one, and more in bulk.
 _FEW = 10
 
+_WENT = 'a provider went from Placement while it was read; try again'
+
 
 class _Provider(msgspec.Struct):
     uuid: str
@@ -246,7 +248,7 @@ class Placement:
     def _provider(self, uuid: str) -> Provider:
         if uuid not in self._read:
             if not (found := self._list({'uuid': uuid})):
-                raise ApiError('a provider went while it was read; try again')
+                raise ApiError(_WENT)
             self._read[uuid] = found[0]
         return self._read[uuid]
 
@@ -345,6 +347,8 @@ class Placement:
         except ApiError as error:
             if error.status != http.HTTPStatus.NOT_FOUND:
                 return Failure(str(error))
+            if any(p.uuid == uuid for p in known(self._listed) or ()):
+                return Failure(_WENT)
             # A wrong endpoint also answers 404, so ask in another way.
             found = attempt(self._list, {'uuid': uuid})
             if isinstance(found, Unknown):

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from osc_virtcheck.cloud.failures import malformed
+from osc_virtcheck.cloud.failures import malformed, repeated_page
 from osc_virtcheck.cloud.identity import Identity
 from osc_virtcheck.cloud.nova import PAGE_SIZE, Nova
 from osc_virtcheck.facts.base import NotCollected
@@ -34,20 +34,25 @@ class _Groups(msgspec.Struct):
 def read(
     nova: Nova, login: Identity
 ) -> tuple[ServerGroup, ...] | NotCollected:
-    found: dict[str, _Group] = {}
-    while True:
-        params = {'all_projects': 1, 'limit': PAGE_SIZE, 'offset': len(found)}
-        page = nova.get('/os-server-groups', _Groups, params).server_groups
-        if all(group.id in found for group in page):
-            break
-        found.update((group.id, group) for group in page)
-
+    found = {group.id: group for group in _listed(nova)}
     # Whatever the policy, Nova ignores all_projects from anyone but an admin.
     projects = {group.project_id for group in found.values()}
     others = projects - {login.project.id if login.project else None}
     if not (others or login.is_admin):
         return _OWN_ONLY
     return tuple(_group(found[key]) for key in sorted(found))
+
+
+def _listed(nova: Nova) -> list[_Group]:
+    groups: list[_Group] = []
+    while True:
+        params = {'all_projects': 1, 'limit': PAGE_SIZE, 'offset': len(groups)}
+        page = nova.get('/os-server-groups', _Groups, params).server_groups
+        if not page:
+            return groups
+        if groups and page[0].id == groups[0].id:
+            raise repeated_page('Nova')
+        groups += page
 
 
 def _group(wire: _Group) -> ServerGroup:

@@ -19,6 +19,11 @@ from osc_virtcheck.workers import Workers
 
 # The first with the image properties that a server booted with.
 _MICROVERSION = (2, 98)
+_WITH_PINNED_ZONE = (2, 96)
+
+_ON_A_HOST = frozenset(
+    {'ACTIVE', 'MIGRATING', 'PAUSED', 'SHUTOFF', 'SUSPENDED', 'VERIFY_RESIZE'}
+)
 
 # A list by host costs Nova twice as much for each server as the whole list.
 _FEW_HOSTS = 50
@@ -30,12 +35,12 @@ class _Image(msgspec.Struct):
 
 
 class _Flavor(msgspec.Struct):
-    original_name: str | None = None
-    vcpus: int = 0
-    ram: int = 0
-    disk: int = 0
-    ephemeral: int = 0
-    swap: int = 0
+    original_name: str
+    vcpus: int
+    ram: int
+    disk: int
+    ephemeral: int
+    swap: int
     extra_specs: dict[str, str] | None = None
 
 
@@ -56,29 +61,33 @@ class _Server(
         'task_state': 'OS-EXT-STS:task_state',
         'zone': 'OS-EXT-AZ:availability_zone',
         'volumes': 'os-extended-volumes:volumes_attached',
-        'host': 'OS-EXT-SRV-ATTR:host',
-        'hypervisor_hostname': 'OS-EXT-SRV-ATTR:hypervisor_hostname',
-        'instance_name': 'OS-EXT-SRV-ATTR:instance_name',
-        'root_device_name': 'OS-EXT-SRV-ATTR:root_device_name',
     },
 ):
     name: str
     # An empty string for a server that boots from a volume.
     image: _Image | str
-    flavor: _Flavor
+    # Empty if Nova has lost its copy.
+    flavor: Json
     power_state: int
-    task_state: str | None = None
-    zone: str | None = None
-    pinned_availability_zone: str | msgspec.UnsetType | None = msgspec.UNSET
-    volumes: list[_Volume] = []
-    host: str | msgspec.UnsetType | None = msgspec.UNSET
-    hypervisor_hostname: str | None = None
-    instance_name: str | None = None
-    root_device_name: str | None = None
+    task_state: str | None
+    zone: str | None
+    volumes: list[_Volume]
 
-    def __post_init__(self) -> None:
-        if self.host is None and self.status == 'ACTIVE':
-            raise ValueError('it is active, but on no host')
+
+class _Pin(msgspec.Struct):
+    pinned_availability_zone: str | None
+
+
+class _Place(msgspec.Struct, rename=lambda name: f'OS-EXT-SRV-ATTR:{name}'):
+    """Policy shows all of these, or none."""
+
+    host: str | None
+    hypervisor_hostname: str | None
+    instance_name: str
+    root_device_name: str | None
+
+
+_HIDDEN = _Place(None, None, '', None)
 
 
 def read(
@@ -95,11 +104,11 @@ def read(
 
     if query.names:
         found = workers.map(
-            lambda name: _parse(_named(nova, name, scope)), query.names
+            lambda name: _parse(nova, _named(nova, name, scope)), query.names
         )
     elif 0 < len(query.service_hosts) <= _FEW_HOSTS:
         found = workers.map(
-            lambda host: _parse(_listed(nova, {**scope, 'host': host})),
+            lambda host: _parse(nova, _listed(nova, {**scope, 'host': host})),
             sorted(query.service_hosts),
             'Reading hosts',
         )
@@ -108,7 +117,7 @@ def read(
         found.append(Listing(gaps=_down_cells(nova)))
     else:
         # Only a list with no filter has a stub for each server of a down cell.
-        found = [_parse(_listed(nova, {}))]
+        found = [_parse(nova, _listed(nova, {}))]
 
     items = itertools.chain.from_iterable(part.items for part in found)
     gaps = itertools.chain.from_iterable(part.gaps for part in found)
@@ -146,7 +155,7 @@ def _whole_list(
     with workers.progress('Reading servers') as advance:
 
         def take(page: list[Json]) -> None:
-            parts.append(_parse(page))
+            parts.append(_parse(nova, page))
             advance(len(page))
 
         both_ends.read(
@@ -169,16 +178,18 @@ def _down_cells(nova: Nova) -> tuple[Gap, ...]:
     return (Gap('Servers', reason),)
 
 
-def _parse(records: Iterable[Json]) -> Listing[Server]:
-    return parse_each(records, parse, 'name')
+def _parse(nova: Nova, records: Iterable[Json]) -> Listing[Server]:
+    has_pin = nova.microversion(_MICROVERSION) >= _WITH_PINNED_ZONE
+    return parse_each(records, lambda r: parse(r, has_pin=has_pin), 'name')
 
 
-def parse(record: Json) -> Server:
+def parse(record: Json, *, has_pin: bool = False) -> Server:
     if is_stub(record):
         stub = msgspec.convert(record, _Stub)
         return Server(stub.id, stub.status, stub.tenant_id)
 
     wire = msgspec.convert(record, _Server)
+    place = _place(record, wire.status)
     image = wire.image if isinstance(wire.image, _Image) else None
     return Server(
         id=wire.id,
@@ -189,18 +200,18 @@ def parse(record: Json) -> Server:
         task_state=wire.task_state,
         zone=wire.zone or None,
         pinned_zone=(
-            NOT_ASKED
-            if wire.pinned_availability_zone is msgspec.UNSET
-            else wire.pinned_availability_zone or None
+            msgspec.convert(record, _Pin).pinned_availability_zone or None
+            if has_pin
+            else NOT_ASKED
         ),
-        flavor=_flavor(wire.flavor),
+        flavor=_flavor(wire.flavor) if wire.flavor else None,
         image_id=image.id if image else None,
         volume_ids=tuple(volume.id for volume in wire.volumes),
-        host_is_hidden=wire.host is msgspec.UNSET,
-        service_host=wire.host if isinstance(wire.host, str) else None,
-        hypervisor_hostname=wire.hypervisor_hostname,
-        domain_name=wire.instance_name or None,
-        root_device=wire.root_device_name,
+        host_is_hidden=place is _HIDDEN,
+        service_host=place.host,
+        hypervisor_hostname=place.hypervisor_hostname,
+        domain_name=place.instance_name or None,
+        root_device=place.root_device_name,
         boot_image=(
             images.boot_image('nova', image.properties)
             if image and image.properties is not None
@@ -209,9 +220,17 @@ def parse(record: Json) -> Server:
     )
 
 
-def _flavor(wire: _Flavor) -> ServerFlavor | None:
-    if wire.original_name is None:
-        return None
+def _place(record: Json, status: str) -> _Place:
+    if record.keys().isdisjoint(_Place.__struct_encode_fields__):
+        return _HIDDEN
+    place = msgspec.convert(record, _Place)
+    if status in _ON_A_HOST and not (place.host and place.hypervisor_hostname):
+        raise msgspec.ValidationError(f'it is {status}, but on no host')
+    return place
+
+
+def _flavor(record: Json) -> ServerFlavor:
+    wire = msgspec.convert(record, _Flavor)
     return ServerFlavor(
         name=wire.original_name,
         vcpus=wire.vcpus,

@@ -30,7 +30,7 @@ SETTLE_S = 3.0
 
 
 class _Times(msgspec.Struct):
-    updated: datetime.datetime | None = None
+    updated: datetime.datetime
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Suspects:
             updated = msgspec.convert(records[0], _Times).updated
         except msgspec.ValidationError as error:
             raise malformed('Nova', error) from error
-        return _Sighting(server, in_utc(updated) if updated else None)
+        return _Sighting(server, in_utc(updated))
 
     def _search(self, uuid: str, deleted: str) -> list[Json]:
         params = {'all_tenants': '1', 'uuid': uuid, 'deleted': deleted}

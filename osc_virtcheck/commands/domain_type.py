@@ -93,7 +93,7 @@ class ListDomainType(base.Lister):
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
         from osc_virtcheck.facts.selection import ServerSelector
-        from osc_virtcheck.queries import accelerators
+        from osc_virtcheck.queries import accelerators, servers
 
         source = self.session.source
         selector = ServerSelector(
@@ -104,7 +104,7 @@ class ListDomainType(base.Lister):
         )
         verdicts = accelerators.of_servers(
             source,
-            source.servers(selector),
+            servers.select(source, selector),
             console_log=parsed_args.console_log,
         )
         self._explain_unknown(parsed_args, verdicts)

@@ -37,8 +37,7 @@ class _StepRow(NamedTuple):
 def _notes(row: _Row) -> Iterator[str]:
     from osc_virtcheck import wording
 
-    if row.group.remark:
-        yield row.group.remark
+    yield from row.group.notes
     if row.fit.unread:
         yield f'{wording.count(len(row.fit.unread), "host")} not read'
     if row.fit.cut:

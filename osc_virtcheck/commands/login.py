@@ -34,16 +34,19 @@ def connect(
     # there covers the login and version discovery.
     app.options.api_timeout = timeout_s
     owner.auth_required = True  # type: ignore[attr-defined]  # set by osc-lib
+
+    def log_in() -> identity.Identity:
+        app.prepare_to_run_command(owner)
+        return identity.of_token(app.client_manager.auth_ref)
+
     try:
-        Retrier('Keystone', timeout_s).call(
-            lambda: app.prepare_to_run_command(owner)
-        )
+        login = Retrier('Keystone', timeout_s).call(log_in)
     except ApiError as error:
         raise CannotAnswer(f'Cannot log in: {error}') from error
 
     return CloudReader(
         app.client_manager.sdk_connection,
-        identity.of_token(app.client_manager.auth_ref),
+        login,
         workers,
         timeout_s,
         prober,

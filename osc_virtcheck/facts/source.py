@@ -29,16 +29,13 @@ from osc_virtcheck.facts.providers import (
     Vocabulary,
 )
 from osc_virtcheck.facts.reader import (
-    HIDDEN_HOST,
     NO_PROVIDER,
     Cloud,
     Reader,
-    ServerQuery,
 )
 from osc_virtcheck.facts.selection import (
     ALL_HOSTS,
     HostSelector,
-    ServerSelector,
 )
 from osc_virtcheck.facts.servers import DiskFormat, Server, ServerGroup
 
@@ -57,6 +54,8 @@ class Source:
         self.gaps: list[Gap] = []
         # Failures that are told, but leave the answer complete.
         self.expected_gaps: list[Gap] = []
+        # How many records of hosts a list has lacked.
+        self.unreadable_hosts = 0
         self._ids_to_probe: frozenset[str] | None = None
 
     def noted(self, fact: Fact[_T], subject: str) -> Fact[_T]:
@@ -93,6 +92,7 @@ class Source:
             ]
         else:
             self.gaps += listing.gaps
+            self.unreadable_hosts = len(set(listing.gaps))
         return selection.sorted_hosts(
             host
             for host in hosts
@@ -218,94 +218,8 @@ class Source:
         advice = "'openstack image list' shows them all"
         return selection.find(meant, name, 'image', advice)
 
-    def servers(self, selector: ServerSelector) -> tuple[Server, ...]:
-        hosts = None
-        if not selector.hosts.is_everything:
-            hosts = self.hosts(selector.hosts)
-        project_id = None
-        if selector.project is not None:
-            project_id = self._project_id(selector.project)
-        by_default = (
-            not (project_id or selector.all_projects) and hosts is None
-        )
-        if by_default:
-            project_id = self.cloud().project_id
-
-        servers: list[Server] = []
-        earlier_gaps = len(self.gaps)
-        if hosts is None or hosts:
-            service_hosts = frozenset(h.service_host for h in hosts or ())
-            query = ServerQuery(selector.names, project_id, service_hosts)
-            servers = self._listed_servers(query)
-        if hosts is not None:
-            servers = _on_hosts(servers, hosts)
-
-        # An ID is enough to mean a server outside the login's own project.
-        ids = {name.lower() for name in selector.names} if by_default else ()
-        servers = [
-            server
-            for server in servers
-            if project_id in (None, server.project_id) or server.id in ids
-        ]
-        if selector.names:
-            advice = (
-                'add --all-projects to look beyond the current project'
-                if by_default
-                else 'check it and the options that select servers'
-            )
-            if unread := self.gaps[earlier_gaps:]:
-                gap = unread[0]
-                advice += f'; some were not read ({gap.subject}: {gap.reason})'
-            servers = [
-                selection.find(servers, name, 'server', advice)
-                for name in selector.names
-            ]
-        return selection.sorted_servers(servers)
-
-    def _listed_servers(self, query: ServerQuery) -> list[Server]:
-        listing = require(self.reader.servers(query), 'the servers')
-        self.gaps += listing.gaps
-        return list(listing.items)
-
     def server_groups(self) -> Fact[tuple[ServerGroup, ...]]:
         return self.noted(self.reader.server_groups(), 'Server groups')
-
-    def _project_id(self, name: str) -> str:
-        projects = require(self.reader.projects(name), 'the projects')
-        advice = "'openstack project list' shows them all"
-        return selection.find(projects, name, 'project', advice).id
-
-    def hosts_of(
-        self, servers: Sequence[Server]
-    ) -> dict[str, Fact[Host] | None]:
-        """Return each server's host by server ID; None where it has none."""
-        names = {
-            s.hypervisor_hostname for s in servers if s.hypervisor_hostname
-        }
-        listing = self.reader.hosts(names) if names else None
-        hosts: dict[tuple[str | None, str | None], Host] = {}
-        if listing is not None and not isinstance(listing, Unknown):
-            hosts = {_place(host): host for host in listing.items}
-
-        def host_of(server: Server) -> Fact[Host] | None:
-            if server.cell_is_down:
-                return Failure('its cell is down')
-            if server.host_is_hidden:
-                return HIDDEN_HOST
-            if server.service_host is None:
-                return None
-            if isinstance(listing, Unknown):
-                return listing
-            return hosts.get(_place(server)) or Failure(
-                f'Nova lists no hypervisor for the host {server.service_host}'
-            )
-
-        found = {server.id: host_of(server) for server in servers}
-        for server in servers:
-            # Whether a hidden host matters is for the command to say.
-            if (host := found[server.id]) is not HIDDEN_HOST:
-                self.noted(host, server.label)
-        return found
 
     def with_boot_images(self, servers: Sequence[Server]) -> list[Server]:
         images = self.reader.boot_images(servers)
@@ -370,20 +284,3 @@ def _tree(providers: Sequence[Provider], detail: Detail) -> Fact[Tree]:
         if failure := provider.failure(detail):
             return failure
     return tuple(sorted(providers, key=lambda p: (not p.is_root, p.name)))
-
-
-def _place(record: Host | Server) -> tuple[str | None, str | None]:
-    return record.service_host, record.hypervisor_hostname
-
-
-def _on_hosts(
-    servers: Sequence[Server], hosts: Sequence[Host]
-) -> list[Server]:
-    if any(server.host_is_hidden for server in servers):
-        raise CannotAnswer(f'Cannot select by host: {HIDDEN_HOST.reason}')
-    places = {_place(host) for host in hosts}
-    # A libvirt service has one node, whose old name its servers can keep.
-    machines = {host.service_host for host in hosts if host.is_qemu}
-    return [
-        s for s in servers if _place(s) in places or s.service_host in machines
-    ]

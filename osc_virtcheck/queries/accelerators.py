@@ -19,6 +19,7 @@ from osc_virtcheck.facts.probe import Probe
 from osc_virtcheck.facts.reader import HIDDEN_HOST
 from osc_virtcheck.facts.servers import Server
 from osc_virtcheck.facts.source import Source
+from osc_virtcheck.queries.servers import hosts_of
 
 
 def of_hosts(source: Source, hosts: Sequence[Host]) -> list[HostVerdict]:
@@ -53,7 +54,7 @@ def note_libvirt(source: Source, host: Host, probe: Probe) -> None:
 def of_servers(
     source: Source, servers: Sequence[Server], *, console_log: bool = False
 ) -> list[GuestVerdict]:
-    hosts = source.hosts_of(servers)
+    hosts = hosts_of(source, servers)
     present = [host for host in hosts.values() if isinstance(host, Host)]
     verdicts = {
         verdict.host.id: verdict

@@ -7,7 +7,7 @@ from osc_virtcheck.analysis.capacity import Stock
 from osc_virtcheck.analysis.pools import PoolOptions
 from osc_virtcheck.analysis.supplies import DiskPool
 from osc_virtcheck.facts import selection
-from osc_virtcheck.facts.base import Unknown, known
+from osc_virtcheck.facts.base import Failure, Unknown, known
 from osc_virtcheck.facts.hosts import Aggregate, Host
 from osc_virtcheck.facts.providers import Detail, Provider
 from osc_virtcheck.facts.source import Source
@@ -19,7 +19,8 @@ def stock(
 ) -> Stock:
     disk_pools, involved = declared_pools(source, hosts, options)
     trees = source.trees(involved, detail)
-    sharing = known(source.sharing_providers()) or ()
+    lenders, aggregates = source.sharing_providers(), source.aggregates()
+    sharing = known(lenders) or ()
     for lender in sharing:
         source.noted(lender.provider.usages, lender.provider.name)
     found = supplies.of_hosts(involved, trees, sharing, disk_pools)
@@ -32,8 +33,10 @@ def stock(
         {v.host.id: v for v in accelerators.of_hosts(source, counted)},
         suspected_host_ids=pools.suspected(
             (found[host.id] for host in counted),
-            known(source.aggregates()) or (),
+            known(aggregates) or (),
         ),
+        may_lack_pools=isinstance(aggregates, Failure)
+        or (isinstance(lenders, Failure) and bool(counted)),
     )
 
 
@@ -54,7 +57,7 @@ def declared_pools(
     """Return the pools of these hosts, and the hosts with their pool mates."""
     if options.all_hosts:
         everyone = selection.sorted_hosts([*source.hosts(), *hosts])
-        return [pools.of_all(everyone)], everyone
+        return [pools.of_all(everyone, source.unreadable_hosts)], everyone
 
     service_hosts = {host.service_host for host in hosts}
     touched = [
@@ -67,7 +70,11 @@ def declared_pools(
     involved = selection.sorted_hosts(
         [*(host for host in others if host.service_host in mates), *hosts]
     )
-    return [pools.of_aggregate(a, involved) for a in touched], involved
+    found = [
+        pools.of_aggregate(aggregate, involved, source.unreadable_hosts)
+        for aggregate in touched
+    ]
+    return found, involved
 
 
 def orphan_providers(

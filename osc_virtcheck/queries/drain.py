@@ -25,6 +25,7 @@ from osc_virtcheck.facts.selection import HostSelector, ServerSelector
 from osc_virtcheck.facts.servers import Server
 from osc_virtcheck.facts.source import Source
 from osc_virtcheck.queries import accelerators, fit, headroom
+from osc_virtcheck.queries.servers import select as select_servers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +49,7 @@ def plan(
     named = HostSelector(tuple(names))
     sources = source.hosts(named)
     source.probe_only(sources)
-    servers = source.servers(ServerSelector(hosts=named))
+    servers = select_servers(source, ServerSelector(hosts=named))
     held = headroom.holdings_of(source, sources)
     ids = {server.id for server in servers}
     strangers = {
@@ -62,10 +63,8 @@ def plan(
         )
         return Plan(sources, (), strangers)
 
-    gaps_before = len(source.gaps)
     offered = source.hosts(within, ahead=Detail.ALL)
     others = [host for host in offered if host.id not in held]
-    hosts_are_missing = len(source.gaps) > gaps_before
     states = fit.host_states(
         source, selection.sorted_hosts([*sources, *others]), options
     )
@@ -94,7 +93,7 @@ def plan(
         [states[host.id] for host in others],
         fit.scheduler(source),
         known(source.zones()) or {},
-        hosts_are_missing=hosts_are_missing,
+        hosts_are_missing=bool(source.unreadable_hosts),
     )
     return Plan(
         sources,

@@ -15,7 +15,7 @@ from osc_virtcheck.facts.hosts import Host
 from osc_virtcheck.facts.providers import Detail
 from osc_virtcheck.facts.selection import ServerSelector
 from osc_virtcheck.facts.source import Source
-from osc_virtcheck.queries import accelerators, capacity
+from osc_virtcheck.queries import accelerators, capacity, servers
 
 
 def scheduler(source: Source) -> Scheduler:
@@ -40,8 +40,8 @@ def states_of(source: Source, stock: Stock) -> dict[str, HostState]:
     """Like ``host_states``, from a stock that was read in full detail."""
     hosts = [entry.host for entry in stock.by_host_id.values()]
     trees = source.trees(hosts, Detail.ALL)
-    sharing = known(source.sharing_providers()) or ()
-    for lender in sharing:
+    sharing = source.sharing_providers()
+    for lender in known(sharing) or ():
         source.noted(lender.provider.failure(Detail.ALL), lender.provider.name)
     aggregates = known(source.aggregates())
     memberships = collections.defaultdict(list)
@@ -73,7 +73,7 @@ def states_of(source: Source, stock: Stock) -> dict[str, HostState]:
 
 def boot_of_server(source: Source, name: str) -> Boot:
     """Return a boot like that of a server of any project."""
-    found = source.servers(ServerSelector((name,), all_projects=True))
+    found = servers.select(source, ServerSelector((name,), all_projects=True))
     [server] = source.with_boot_images(found)
     if boot := boots.of_server(server):
         return boot

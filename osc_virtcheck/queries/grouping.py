@@ -1,6 +1,7 @@
 """Which groups do these hosts fall into?"""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterable, Sequence
 
 from osc_virtcheck.analysis import groups
 from osc_virtcheck.analysis.groups import Group
@@ -16,6 +17,20 @@ def of_hosts(
     """Group hosts by ``host``, ``zone`` or ``aggregate``, or in a total."""
     if by == 'host':
         return groups.by_host(hosts)
+    return with_doubts(source, _groups(source, hosts, by, selector))
+
+
+def with_doubts(source: Source, found: Iterable[Group]) -> list[Group]:
+    """Tell each group of the hosts whose records could not be read."""
+    return [
+        dataclasses.replace(group, unreadable=source.unreadable_hosts)
+        for group in found
+    ]
+
+
+def _groups(
+    source: Source, hosts: Sequence[Host], by: str, selector: HostSelector
+) -> list[Group]:
     if by == 'zone':
         zones = require(source.zones(), 'the availability zones')
         return groups.by_zone(hosts, zones)

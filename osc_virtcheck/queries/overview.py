@@ -13,7 +13,7 @@ from osc_virtcheck.facts.base import CannotAnswer, Gap, known
 from osc_virtcheck.facts.providers import Detail
 from osc_virtcheck.facts.selection import HostSelector
 from osc_virtcheck.facts.source import Source
-from osc_virtcheck.queries import audit, fit, headroom
+from osc_virtcheck.queries import audit, fit, grouping, headroom
 from osc_virtcheck.queries.capacity import stock as read_stock
 
 
@@ -26,7 +26,9 @@ def gather(
 ) -> Overview:
     """Answer as much as can be. Only the list of hosts is indispensable."""
     hosts = source.hosts(selector, ahead=Detail.EVERYTHING)
-    zones = groups.by_zone(hosts, known(source.zones()) or {})
+    zones = grouping.with_doubts(
+        source, groups.by_zone(hosts, known(source.zones()) or {})
+    )
     stock = read_stock(source, hosts, pools, Detail.ALL)
     states = fit.states_of(source, stock)
     boots = _boots(source)

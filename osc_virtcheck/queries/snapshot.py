@@ -25,6 +25,7 @@ from osc_virtcheck.facts.servers import Server
 from osc_virtcheck.facts.snapshot import Snapshot
 from osc_virtcheck.facts.source import Source
 from osc_virtcheck.queries import accelerators, audit, books
+from osc_virtcheck.queries.servers import hosts_of
 
 
 def take(
@@ -142,7 +143,7 @@ def _servers(source: Source, *, console_log: bool) -> Fact[Listing[Server]]:
     servers = accelerators.with_evidence(
         source,
         listing.items,
-        source.hosts_of(listing.items),
+        hosts_of(source, listing.items),
         console_log=console_log,
     )
     # The scheduler reads the image of any server, even one with no host.

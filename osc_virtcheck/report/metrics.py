@@ -1,6 +1,7 @@
 """An overview as Prometheus text.
 
-A figure that is not known has no sample. No label names a server.
+A figure that is not known has no sample, and neither has a sum that lacks a
+host: on a graph it would pass for a drop. No label names a server.
 """
 
 import collections
@@ -14,6 +15,7 @@ from osc_virtcheck import wording
 from osc_virtcheck.analysis.audit.finding import Severity
 from osc_virtcheck.analysis.capacity import GroupRow, HostRow
 from osc_virtcheck.analysis.overview import Overview
+from osc_virtcheck.analysis.scheduling.fit import Fit
 from osc_virtcheck.facts.hosts import Host
 
 PREFIX = 'virtcheck_'
@@ -76,17 +78,16 @@ def render(overview: Overview) -> bytes:
     gauges = _Gauges()
     gauges.add('run_complete', overview.is_complete, {})
     gauges.add('facts_timestamp_seconds', overview.facts_time.timestamp(), {})
-    for flavor, fit in overview.fits.items():
-        gauges.add('flavor_fits', fit.fits, {'flavor': flavor})
+    if not any(zone.group.unreadable for zone in overview.zones):
+        _add_fits(gauges, 'flavor_fits', overview.fits, {})
     for zone in overview.zones:
         labels = {'zone': zone.group.name}
-        _add_capacity(gauges, 'zone', zone.capacity, labels)
+        sums = [row for row in zone.capacity if not row.is_partial]
+        _add_capacity(gauges, 'zone', sums, labels)
         gauges.add('zone_survives_host_loss', zone.headroom.survives, labels)
         gauges.add('zone_stranded_guests', zone.headroom.stranded, labels)
-        for flavor, fit in zone.fits.items():
-            gauges.add(
-                'zone_flavor_fits', fit.fits, {**labels, 'flavor': flavor}
-            )
+        if not zone.group.unreadable:
+            _add_fits(gauges, 'zone_flavor_fits', zone.fits, labels)
         for host in zone.group.hosts:
             _add_host(gauges, overview, host, {**labels, **_labels_of(host)})
     _add_findings(gauges, overview)
@@ -94,6 +95,14 @@ def render(overview: Overview) -> bytes:
     registry = prometheus_client.CollectorRegistry()
     registry.register(gauges)
     return prometheus_client.generate_latest(registry)
+
+
+def _add_fits(
+    gauges: _Gauges, name: str, fits: Mapping[str, Fit], labels: _Labels
+) -> None:
+    for flavor, fit in fits.items():
+        if not fit.unread:
+            gauges.add(name, fit.fits, {**labels, 'flavor': flavor})
 
 
 def _labels_of(host: Host) -> _Labels:

@@ -157,6 +157,7 @@ class FakeCloud:
             'memory_mb': totals.get('MEMORY_MB', 0),
             'local_gb': totals.get('DISK_GB', 0),
             'disk_available_least': None,
+            'running_vms': None,
             **fields,
         }
         self.hypervisors.append(record)
@@ -226,6 +227,7 @@ class FakeCloud:
             'name': name,
             'status': status,
             'tenant_id': ADMIN_PROJECT,
+            'updated': '2020-01-01T00:00:00Z',
             'image': {'id': image, 'properties': dict(self.images[image])}
             if image
             else '',
@@ -573,7 +575,16 @@ class FakeCloud:
     @route('image', '/v2/images/(.+)')
     def _image(self, request, key):
         fields = self._found(self.images, key)
-        return {'id': key, 'status': 'active', 'min_ram': 0, **fields}
+        return {
+            'id': key,
+            'status': 'active',
+            'name': None,
+            'min_ram': 0,
+            'min_disk': 0,
+            'size': None,
+            'os_hidden': False,
+            **fields,
+        }
 
     @route('image', '/v2/images')
     def _image_list(self, request):

@@ -65,7 +65,7 @@ def apply(data: bytes) -> Snapshot:
 
 
 def vary(data: bytes, noise: random.Random) -> bytes:
-    """Keep some changes and add new ones. A run is too slow to try just one."""
+    """Keep some changes and add more. A run is too slow to try just one."""
     steps = [step for step in _steps(data) if noise.random() < 0.6]
     count = noise.randint(1, _MAX_STEPS)
     steps += [noise.randbytes(_STEP.size) for _ in range(count)]

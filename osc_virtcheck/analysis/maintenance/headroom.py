@@ -81,6 +81,8 @@ def of_group(
         not_checked=tuple(_not_checked(members)) if members else (),
         notes=tuple(_notes(group, guests, unread)),
     )
+    if group.unreadable:
+        return headroom
     # A host in service that was not read may have the room that is missing.
     if not members or any(
         state.host.in_service and (state.failure or state.room.unread_classes)
@@ -197,6 +199,8 @@ def _not_checked(members: Sequence[HostState]) -> Iterator[str]:
         next((a.zone for a in state.aggregates or () if a.zone), None)
         for state in members
     }
+    if any(state.aggregates is None for state in members):
+        yield 'aggregates'
     if len(zones) > 1:
         yield 'pinned zones'
     accelerators = {state.verdict.accelerator for state in members}
@@ -222,8 +226,7 @@ def _notes(
     guests: Mapping[HostState, Sequence[Shape]],
     unread: Sequence[HostState],
 ) -> Iterator[str]:
-    if group.remark:
-        yield group.remark
+    yield from group.notes
     if unread:
         yield f'{wording.count(len(unread), "host")} not read'
     if nodes := len(group.hosts) - len(guests):

@@ -2,10 +2,10 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 from osc_virtcheck.analysis.supplies import DISK, HostSupplies
-from osc_virtcheck.facts.base import known
+from osc_virtcheck.facts.base import Fact, Failure, known
 from osc_virtcheck.facts.providers import (
     Inventory,
     Provider,
@@ -57,13 +57,15 @@ class Room:
 
 
 def of_host(
-    tree: Tree, supplies: HostSupplies, sharing: Iterable[SharingProvider]
+    tree: Tree,
+    supplies: HostSupplies,
+    sharing: Fact[Sequence[SharingProvider]],
 ) -> Room:
     """Return a host's room, from its providers read in full detail."""
     root = tree[0]
     lenders = {
         lender.provider.uuid: lender.provider
-        for lender in sharing
+        for lender in known(sharing) or ()
         if root.uuid in lender.served_root_uuids
         or root.uuid == lender.provider.root_uuid
     }
@@ -73,6 +75,8 @@ def of_host(
 
     # The host's own disk comes first, or the declared pool in its place.
     disks = supplies.of_class(DISK)
+    if not disks and isinstance(sharing, Failure):
+        unread.add(DISK)
     if disks and (pool := disks[0].pool):
         free = disks[0].free
         for index, each in enumerate(bins):

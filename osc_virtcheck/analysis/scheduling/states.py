@@ -44,7 +44,7 @@ class HostState:
         )
 
     def emulates(self, architecture: str | None) -> bool | None:
-        """Whether a new guest would run without KVM. None is the host's own."""
+        """Whether a new guest would lack KVM. None means the host's kind."""
         accelerator = self.verdict.accelerator
         if accelerator is not Accelerator.KVM:
             return accelerator and accelerator is Accelerator.TCG

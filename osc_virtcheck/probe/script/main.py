@@ -125,7 +125,7 @@ def main(request: Json) -> None:
     # No signal arrives when the client goes away, but the output breaks.
     hangup = select.poll()
     hangup.register(sys.stdout, 0)
-    # Dying at once would orphan the programs, which have sessions of their own.
+    # Dying at once would orphan the programs, each in its own session.
     ended: List[bool] = []
     signal.signal(signal.SIGTERM, lambda *_: ended.append(True))
     try:

@@ -92,6 +92,12 @@ def refusal(status, message='', **headers):
 
 
 class Unauthorized(Fault):
+    @classmethod
+    def targets(cls, log, recording):
+        # The client itself, whatever the command, locks up if Keystone wants
+        # a token for the version document that precedes the login.
+        return [r for r in log if (r.service, r.path) != ('keystone', '/v3')]
+
     def strike(self, request, send):
         return refusal(401)
 
@@ -241,7 +247,18 @@ class VanishedMarker(Fault):
         marker = PAGING.search(self.target.path)[1]
         if marker in request.path:
             return refusal(400, f'marker [{marker}] not found')
-        return send(request)
+        if 'marker=' not in request.path:
+            return send(request)
+
+        def remove(body):
+            for records in body.values():
+                records[:] = [
+                    record
+                    for record in records
+                    if marker not in (record.get('id'), record.get('uuid'))
+                ]
+
+        return send(request).edited(remove)
 
 
 class RepeatedPage(Fault):
@@ -300,14 +317,19 @@ FAULTS = (
 )
 
 
-def plan(chance, log, recording, rounds):
-    """Yield each fault that can strike a run with this log, so many times."""
+def plan(chance, log, recording, count):
+    """Return so many faults for a run with this log: each that can strike."""
     log = sorted({key(request): request for request in log}.values(), key=key)
+    targets = {}
     for fault in FAULTS:
-        by_kind = collections.defaultdict(list)
+        # By kind, or nearly all would strike some provider's read.
         for request in fault.targets(log, recording):
+            by_kind = targets.setdefault(fault, collections.defaultdict(list))
             by_kind[kind(request)].append(request)
-        for _ in range(rounds if by_kind else 0):
-            # By kind first, or nearly all would strike some provider's read.
-            target = chance.choice(chance.choice(list(by_kind.values())))
-            yield fault(chance, target, recording)
+
+    def aimed(fault):
+        requests = chance.choice(list(targets[fault].values()))
+        return fault(chance, chance.choice(requests), recording)
+
+    more = chance.choices(list(targets), k=count - len(targets))
+    return [aimed(fault) for fault in (*targets, *more)]

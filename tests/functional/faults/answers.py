@@ -1,0 +1,148 @@
+"""What each command answers, and what it may answer after a failed read.
+
+Each judge takes the fault-free answer and one that came with exit code 4. It
+yields whatever the second states that is not so.
+"""
+
+import re
+
+import msgspec
+from prometheus_client.parser import text_string_to_metric_families
+
+from osc_virtcheck.facts import file
+
+# These explain a row, and do not answer the question.
+WORDS = {'Evidence', 'evidence', 'Note', 'Not Checked', 'next_steps'}
+NOT_KNOWN = (None, 'unknown')
+SAYS_PARTIAL = re.compile(r'hosts? (not read|may be missing)')
+TIME = re.compile(r'\d{4}-\d\d-\d\d[ T\d:.+Z]*|\d+ (second|minute|hour)s?')
+
+
+def json_rows(result, path):
+    rows = result.json if isinstance(result.json, list) else [result.json]
+    # The evidence can name another source for the same fact.
+    return [{**row, 'Evidence': None} for row in rows]
+
+
+def samples(result, path):
+    return {
+        (sample.name, *sorted(sample.labels.items())): sample.value
+        for family in text_string_to_metric_families(result.out)
+        for sample in family.samples
+        if 'timestamp' not in sample.name
+    }
+
+
+def page(result, path):
+    return TIME.sub('', path.read_text())
+
+
+def facts(result, path):
+    """Return the leaves of a facts file, by the way that leads to each."""
+
+    def leaves(value, way):
+        if isinstance(value, msgspec.Struct):
+            if hasattr(value, 'reason'):
+                yield way, None
+                return
+            value = msgspec.structs.asdict(value)
+        elif isinstance(value, tuple) and value:
+            value = {identity(item): item for item in value}
+        if isinstance(value, dict):
+            for name, part in value.items():
+                if name not in ('saved_at', 'read_at', 'origin', 'gaps'):
+                    yield from leaves(part, (*way, name))
+        else:
+            yield way, value
+
+    def identity(item):
+        names = ('uuid', 'id', 'host', 'resource_class', 'consumer_uuid')
+        known = (getattr(item, n) for n in names if hasattr(item, n))
+        return next(known, None) or str(item)
+
+    return dict(leaves(file.load(str(path)), ()))
+
+
+def by(*columns):
+    """Return a judge of rows that these columns identify."""
+
+    def judge(sound, rows):
+        true_rows = {tuple(row[c] for c in columns): row for row in sound}
+        for row in rows:
+            key = tuple(row[c] for c in columns)
+            if None in key or SAYS_PARTIAL.search(row.get('Note') or ''):
+                continue
+            if key not in true_rows:
+                yield f'a new row: {row}'
+                continue
+            for name, value in row.items():
+                true = true_rows[key][name]
+                if name not in WORDS and value not in (true, *NOT_KNOWN):
+                    yield f'{key}: {name} is {value!r} and not {true!r}'
+
+    return judge
+
+
+def findings(sound, rows):
+    judge = by('Rule', 'Severity', 'Hypervisor Hostname', 'Object')
+
+    def certain(found):
+        return [
+            {name: row[name] or '' for name in row.keys() - {'Finding'}}
+            for row in found
+            if row['Severity'] != 'unknown'
+        ]
+
+    return judge(certain(sound), certain(rows))
+
+
+def moves(sound, rows):
+    """Another target will do, but no new blocker that sounds certain."""
+    judge = by('ID')
+    placed = {row['ID'] for row in sound if row['Target']}
+    for row in rows:
+        doubts = re.search('read|hidden|known', row['Blocker'] or '')
+        if row['ID'] in placed and not (row['Target'] or doubts):
+            yield f'{row["ID"]} is blocked: {row["Blocker"]}'
+        if row['ID'] not in placed and row['Target']:
+            yield f'{row["ID"]} has a target'
+    free = dict.fromkeys(('Target', 'CPU', 'Blocker'))
+    yield from judge(sound, [row | free for row in rows])
+
+
+def cpu_groups(sound, rows):
+    """Groups are numbered by size, and can have lost hosts."""
+    kind = ('Architecture', 'Vendor', 'Model')
+    for row in rows:
+        if not any(
+            all(row[name] == true[name] for name in kind)
+            and set(row['Members']) <= set(true['Members'])
+            for true in sound
+        ):
+            yield f'a new group: {row}'
+
+
+def metrics(sound, found):
+    if found['virtcheck_run_complete',] != 0:
+        yield 'the run counts as complete'
+    for key, value in found.items():
+        name, labels = key[0], dict(key[1:])
+        if 'unknown' in labels.values() or labels.get('zone') == '':
+            continue
+        if name.endswith(('findings', 'run_complete')):
+            is_right = value <= sound.get(key, 0)
+        else:
+            is_right = value == sound.get(key)
+        if not is_right:
+            yield f'{key} is {value} and not {sound.get(key)}'
+
+
+def report(sound, text):
+    if 'This report is incomplete' not in text:
+        yield 'the page does not say that it is incomplete'
+
+
+def stored(sound, leaves):
+    for way, value in leaves.items():
+        if value is not None and way in sound and value != sound[way]:
+            yield f'{way} is {value!r} and not {sound[way]!r}'

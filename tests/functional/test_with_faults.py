@@ -1,0 +1,158 @@
+"""Every command through a proxy that watches it, and that injects faults."""
+
+import concurrent.futures
+import dataclasses
+import importlib.metadata
+import os
+import random
+import re
+import threading
+import time
+
+import pytest
+
+from tests.functional.faults import injection
+from tests.functional.faults.commands import COMMANDS
+from tests.result import Result
+from tools.proxy import Proxy
+
+pytestmark = pytest.mark.lab
+
+SEED = os.environ.get('LAB_FAULT_SEED', '1')
+RUNS_PER_COMMAND = 20
+PARALLEL = 3
+SERVICE = re.compile('Keystone|Nova|Placement|Glance')
+
+
+@pytest.fixture(scope='module', autouse=True)
+def _small_fleet(lab):
+    """Just large enough for Nova's lists to be read in halves and pages."""
+    nodes = lab.planted['nodes']
+    lab.run('fleet', 210)
+    yield
+    lab.run('fleet', nodes)
+
+
+@pytest.fixture(scope='module')
+def recording():
+    return injection.Recording()
+
+
+@dataclasses.dataclass
+class Run:
+    result: Result
+    answer: object
+    log: list
+
+
+@pytest.fixture(scope='module')
+def run(openstack, lab, tmp_path_factory):
+    directory = tmp_path_factory.mktemp('faults')
+
+    def through(intercept, command, *options):
+        path = directory / str(threading.get_ident())
+        path.unlink(missing_ok=True)
+        line = command.line.format(file=path, ssh=lab.ssh_config)
+        with Proxy(intercept) as proxy:
+            result = openstack(
+                line, *options, output=command.output, env=proxy.environment
+            )
+        if result.code in (0, 4):
+            return Run(result, command.read(result, path), proxy.log)
+        assert not path.exists()
+        return Run(result, None, proxy.log)
+
+    return through
+
+
+class Gauge:
+    """Holds each request a moment, and counts those that are open."""
+
+    def __init__(self, intercept):
+        self.most_open = self._open = 0
+        self._intercept = intercept
+        self._lock = threading.Lock()
+
+    def __call__(self, request, forward):
+        with self._lock:
+            self._open += 1
+            self.most_open = max(self.most_open, self._open)
+        time.sleep(0.01)
+        response = self._intercept(request, forward)
+        with self._lock:
+            self._open -= 1
+        return response
+
+
+@dataclasses.dataclass
+class Sound(Run):
+    command: object
+    most_open: int
+
+
+@pytest.fixture(scope='module', params=COMMANDS, ids=lambda c: c.line)
+def sound(request, run, recording):
+    """A command's run with no fault."""
+    gauge = Gauge(recording)
+    done = run(gauge, request.param, '--parallel', PARALLEL)
+    assert (done.result.code, bool(done.answer)) == (0, True), done.result.err
+    return Sound(*vars(done).values(), request.param, gauge.most_open)
+
+
+def test_no_command_is_left_out():
+    entry_points = importlib.metadata.distribution(
+        'osc-virtcheck'
+    ).entry_points
+    for name in entry_points.names:
+        words = name.replace('_', ' ')
+        assert any(command.line.startswith(words) for command in COMMANDS)
+    assert len(COMMANDS) * (RUNS_PER_COMMAND - 1) >= 300
+
+
+def test_it_only_reads(sound):
+    login, *others = [r for r in sound.log if r.method != 'GET']
+    assert (login.method, login.path) == ('POST', '/v3/auth/tokens')
+    assert bool(others) == ('--console-log' in sound.command.line)
+    for request in others:
+        assert request.method == 'POST'
+        assert request.body == b'{"os-getConsoleOutput": {}}'
+
+
+def test_it_keeps_to_parallel(sound):
+    assert 1 <= sound.most_open <= PARALLEL
+
+
+def flaws(sound, done):
+    """Yield whatever makes this no proper ending."""
+    result = done.result
+    if result.code == 0:
+        if done.answer != sound.answer:
+            yield 'exit code 0 with another answer'
+    elif result.code == 4:
+        if set(result.lines) <= set(sound.result.lines):
+            yield 'exit code 4 with no word of why'
+        yield from sound.command.judge(sound.answer, done.answer)
+    elif (result.code, result.out, len(result.lines)) != (1, '', 1):
+        yield f'exit code {result.code} with {len(result.lines)} lines'
+    elif not SERVICE.search(result.err):
+        yield 'the error names no service'
+
+
+def test_it_ends_properly_whatever_the_fault(sound, run, recording):
+    chance = random.Random(f'{SEED} {sound.command.line}')
+    faults = injection.plan(chance, sound.log, recording, RUNS_PER_COMMAND)
+
+    def attempt(fault):
+        options = ['--timeout', 5] * isinstance(fault, injection.Stall)
+        return run(fault, sound.command, '--parallel', PARALLEL, *options)
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        runs = list(pool.map(attempt, faults))
+    wrong = []
+    for fault, done in zip(faults, runs, strict=True):
+        print(done.result.code, fault)
+        if found := list(flaws(sound, done)):
+            wrong.append(f'{fault}\n{found[:3]}\n{done.result.err[:600]}')
+    assert not wrong, '\n'.join(wrong)
+    # On a busy machine, the short timeout can come before the stall.
+    assert sum(fault.has_struck for fault in faults) >= RUNS_PER_COMMAND - 1
