@@ -158,7 +158,7 @@ class Retrier:
             ) as error:
                 elapsed_s = time.monotonic() - started
                 raise self._describe(error, elapsed_s) from error
-            except (AttributeError, KeyError, TypeError) as error:
+            except (AttributeError, KeyError, TypeError, ValueError) as error:
                 # keystoneauth takes tokens and version documents on trust.
                 problem = f'{type(error).__name__}: {error}'
                 raise malformed(self._service, problem) from error
@@ -189,6 +189,8 @@ class Retrier:
                 f'{service} did not answer within {self._timeout_s:g} s; '
                 'check the service or raise --timeout'
             )
+        if isinstance(error, keystoneauth.InvalidResponse):
+            return malformed('Keystone', 'it is no token')
         if 'SSL exception' in str(error):
             return ApiError(
                 f'the TLS connection to {service} failed; check its '

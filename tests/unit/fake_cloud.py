@@ -284,6 +284,16 @@ class FakeCloud:
             ],
         )
 
+    def edit(self, pattern, change):
+        """Let a function change the body of each answer to matching URLs."""
+
+        def answer(request, context):
+            body = json.loads(self._answer(request, context))
+            change(body)
+            return json.dumps(body)
+
+        self.fail(pattern, {'text': answer})
+
     def requests(self, pattern=''):
         history = self.mocker.request_history
         return [

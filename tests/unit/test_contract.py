@@ -6,6 +6,10 @@ import pytest
 
 from osc_virtcheck.analysis.audit.catalog import RULES
 from osc_virtcheck.report.metrics import METRICS
+from tests.unit.audit.conftest import fleet, site
+from tests.unit.maintenance.test_cpus import FEATURES, offer
+
+__all__ = ['fleet', 'site']
 
 COMMON = 'facts timeout parallel'
 HOSTS = f'{COMMON} availability-zone aggregate'
@@ -79,6 +83,7 @@ COLUMNS = {
     'hypervisor capacity --by zone': f'Zone, {SUMS}',
     'hypervisor capacity --by aggregate': f'Aggregate, {SUMS}',
     'flavor fit': FITS,
+    'flavor fit --long': 'Note',
     'flavor fit --by zone': f'Zone, {FITS}',
     'flavor fit --by aggregate': f'Aggregate, {FITS}',
     'flavor fit --by host': f'Hypervisor Hostname, {FITS}',
@@ -86,19 +91,29 @@ COLUMNS = {
     'hypervisor drain plan node-1': (
         'ID, Name, Flavor, Source, Target, CPU, Blocker, Not Checked:list'
     ),
-    'hypervisor drain plan node-1 --long': 'Command',
+    'hypervisor drain plan node-1 --long': (
+        'Status, Method, CPU Reason, Command'
+    ),
     'hypervisor headroom': (
         'Zone, Hosts:int, Survives:bool, Worst Host, Stranded:int, '
         'Limited By, Not Checked:list'
     ),
+    'hypervisor headroom --long': 'Excluded:int, Critical Hosts:list, Note',
+    'hypervisor headroom --by aggregate': 'Aggregate',
     'hypervisor cpu list': (
         'Group, Architecture, Vendor, Model, Hosts:int, Can Move To:list'
     ),
-    'hypervisor cpu list --long': 'Missing Flags:dict',
+    'hypervisor cpu list --long': 'Missing Flags:dict, Members:list',
     'hypervisor audit --fail-on never': (
         'Severity, Rule, Hypervisor Hostname, Object, Finding, Remedy'
     ),
+    'hypervisor audit --fail-on never --long': 'Host',
 }
+# The demo facts cannot answer this one.
+BASELINE = (
+    'Architecture, Vendor, Virt Type, Hosts:int, Config:list, '
+    'Lost Flags:dict, Model, Spare Flags:list, Note'
+)
 
 RULE_IDS = """
     emulated-host kvm-broken driver host-down over-capacity leaked-allocation
@@ -135,9 +150,18 @@ def test_options(command):
 @pytest.mark.parametrize('line', COLUMNS)
 def test_columns_and_their_types(openstack, line):
     result = openstack(line, '--facts', 'demo')
+    assert_columns(result, COLUMNS[line])
+
+
+def test_the_columns_of_the_baseline(site):
+    offer(site.add('a'), 'Newest', FEATURES)
+    assert_columns(site.run('hypervisor cpu baseline --long'), BASELINE)
+
+
+def assert_columns(result, columns):
     rows = result.json if isinstance(result.json, list) else [result.json]
     assert (result.code, bool(rows)) == (0, True), result.err
-    for column in COLUMNS[line].split(', '):
+    for column in columns.split(', '):
         name, _, kind = column.partition(':')
         kinds = {type(row[name]).__name__ for row in rows}
         assert kinds <= {kind or 'str', 'NoneType'}, name

@@ -384,7 +384,9 @@ class TestExplanation:
         cloud.add_host('a', status='disabled', service=service)
         cloud.add_flavor('f')
         out = openstack('flavor fit --explain', output='table').out
-        assert max(map(len, out.splitlines())) <= 80
+        # Only a command, which has to stay in one piece, may run on.
+        lines = [line for line in out.splitlines() if 'openstack ' not in line]
+        assert max(map(len, lines)) <= 80
         assert r'\x1b[2Jnew' in out
 
 

@@ -91,6 +91,33 @@ def test_a_page_that_repeats(cloud, openstack):
     assert 'same page again' in openstack(LIST).error()
 
 
+def test_server_groups_that_repeat(cloud, saved):
+    cloud.add_server_group('apart', 'anti-affinity', [])
+    page = {'server_groups': cloud.server_groups}
+    cloud.fail('os-server-groups', {'json': page})
+    assert saved(code=4).read_text().count('same page again') == 1
+
+
+def test_the_only_marker_of_a_page_vanishes(cloud, openstack):
+    ids = fleet(cloud, 3)
+    cloud.page_size = 1
+
+    def delete(body):
+        if cloud.hypervisors[0]['id'] == ids[0]:
+            del cloud.hypervisors[0]
+
+    cloud.edit('os-hypervisors', delete)
+    assert openstack(LIST).column('ID') == ids
+
+
+def test_a_provider_that_goes_after_it_was_listed(cloud, openstack):
+    ids = fleet(cloud, 12)
+    cloud.max_candidates = 0
+    cloud.edit('providers$', lambda body: cloud.providers.pop(ids[3]))
+    result = openstack(LIST)
+    assert (result.code, result.err.split(':')[0]) == (4, 'cmp3.test')
+
+
 def test_a_bad_record_costs_only_itself(cloud, openstack):
     ids = fleet(cloud, 3)
     cloud.hypervisors[1]['state'] = None

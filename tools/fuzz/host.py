@@ -45,7 +45,7 @@ class _Login(Programs):
         )
 
     def _part(self, name: str) -> str:
-        return self._parts.get(name, '')
+        return str(self._parts.get(name, ''))
 
     def _fill(self, match: re.Match[str]) -> str:
         try:

@@ -265,7 +265,7 @@ def test_passthrough_among_unlike_cpus(site):
     site.add(config='[libvirt]\ncpu_mode = host-passthrough\n')
     for name, vendor in (('Skylake', 'Intel'), ('EPYC', 'AMD')):
         cpu = {'arch': 'x86_64', 'vendor': vendor, 'model': name}
-        site.add(name.lower(), cpu_info=cpu)
+        site.add(name.lower(), cpu_info={**cpu, 'features': []})
 
     (row,) = site.run('hypervisor audit --rule cpu-mode').json
 
