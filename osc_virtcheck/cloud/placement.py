@@ -20,6 +20,7 @@ from osc_virtcheck.cloud.failures import ApiError, attempt
 from osc_virtcheck.cloud.http import Api, Params
 from osc_virtcheck.facts.base import (
     NOT_ASKED,
+    Amount,
     Fact,
     Failure,
     NotCollected,
@@ -33,7 +34,9 @@ from osc_virtcheck.facts.providers import (
     Detail,
     Inventory,
     Provider,
+    Ratio,
     SharingProvider,
+    StepSize,
     Usage,
     Vocabulary,
 )
@@ -65,7 +68,7 @@ class _Providers(msgspec.Struct):
 
 class _Amounts(msgspec.Struct):
     capacity: int
-    used: int
+    used: Amount
 
 
 class _Summary(msgspec.Struct):
@@ -78,12 +81,12 @@ class _Candidates(msgspec.Struct):
 
 
 class _Inventory(msgspec.Struct):
-    total: int
-    reserved: int
-    allocation_ratio: float
-    min_unit: int
-    max_unit: int
-    step_size: int
+    total: Amount
+    reserved: Amount
+    allocation_ratio: Ratio
+    min_unit: Amount
+    max_unit: Amount
+    step_size: StepSize
 
 
 class _Inventories(msgspec.Struct):
@@ -91,11 +94,11 @@ class _Inventories(msgspec.Struct):
 
 
 class _Usages(msgspec.Struct):
-    usages: dict[str, int]
+    usages: dict[str, Amount]
 
 
 class _Allocation(msgspec.Struct):
-    resources: dict[str, int]
+    resources: dict[str, Amount]
 
 
 class _Allocations(msgspec.Struct):

@@ -2,13 +2,16 @@
 
 import collections
 from collections.abc import Iterable
-from typing import Generic, TypeAlias, TypeVar
+from typing import Annotated, Generic, TypeAlias, TypeVar
 
 import msgspec
 
 from osc_virtcheck import wording
 
 T = TypeVar('T')
+
+# No database of a cloud holds more, and sums of these still fit in a float.
+Amount = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
 
 class CannotAnswer(Exception):

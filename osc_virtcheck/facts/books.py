@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from osc_virtcheck.facts.base import Record
+from osc_virtcheck.facts.base import Amount, Record
 from osc_virtcheck.facts.servers import Server
 
 Time = Annotated[datetime.datetime, msgspec.Meta(tz=True)]
@@ -61,7 +61,7 @@ class Holding(Record, frozen=True):
     root_uuid: str
     root_name: str
     # By resource class.
-    amounts: dict[str, int]
+    amounts: dict[str, Amount]
 
 
 class Consumer(Record, frozen=True, tag='consumer'):

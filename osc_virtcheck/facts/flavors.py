@@ -1,6 +1,6 @@
 """The flavors and images from which a server can be booted."""
 
-from osc_virtcheck.facts.base import Record
+from osc_virtcheck.facts.base import Amount, Record
 from osc_virtcheck.facts.servers import BootImage, ServerFlavor
 
 
@@ -15,8 +15,8 @@ class Image(Record, frozen=True):
     status: str
     boot: BootImage
     name: str | None = None
-    min_ram_mib: int = 0
-    min_disk_gib: int = 0
-    size_bytes: int = 0
+    min_ram_mib: Amount = 0
+    min_disk_gib: Amount = 0
+    size_bytes: Amount = 0
     # Left out of Glance's lists, but still bootable by its ID.
     is_hidden: bool = False

@@ -1,6 +1,6 @@
 """What Nova says of hypervisors, compute services and aggregates."""
 
-from osc_virtcheck.facts.base import Record
+from osc_virtcheck.facts.base import Amount, Record
 
 # Of the machine that a local probe looks at, which no cloud has named.
 LOCAL_ID = 'local'
@@ -33,10 +33,10 @@ class Host(Record, frozen=True):
     disabled_reason: str | None = None
     # Microversion 2.88 dropped the rest.
     cpu: Cpu | None = None
-    vcpus: int | None = None
-    memory_mib: int | None = None
-    disk_gib: int | None = None
-    disk_available_gib: int | None = None
+    vcpus: Amount | None = None
+    memory_mib: Amount | None = None
+    disk_gib: Amount | None = None
+    disk_available_gib: Amount | None = None
     # As nova-compute last counted them, stopped ones too.
     server_count: int | None = None
 

@@ -1,10 +1,19 @@
 """What Placement says of resource providers."""
 
 import enum
+from typing import Annotated
 
-from osc_virtcheck.facts.base import NOT_ASKED, Fact, Failure, Record
+import msgspec
+
+from osc_virtcheck.facts.base import NOT_ASKED, Amount, Fact, Failure, Record
 
 SHARING_TRAIT = 'MISC_SHARES_VIA_AGGREGATE'
+
+# Placement's own limits.
+Ratio = Annotated[float, msgspec.Meta(ge=-3.5e38, le=3.5e38)]
+StepSize = Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)]
+# More than any amount at any ratio.
+_MAX_CAPACITY = 10**60
 
 
 class Detail(enum.Flag):
@@ -22,12 +31,12 @@ class Detail(enum.Flag):
 
 class Inventory(Record, frozen=True):
     resource_class: str
-    total: int
-    reserved: int
-    allocation_ratio: float
-    min_unit: int
-    max_unit: int
-    step_size: int
+    total: Amount
+    reserved: Amount
+    allocation_ratio: Ratio
+    min_unit: Amount
+    max_unit: Amount
+    step_size: StepSize
 
     @property
     def capacity(self) -> int:
@@ -38,7 +47,11 @@ class Inventory(Record, frozen=True):
 class Usage(Record, frozen=True):
     resource_class: str
     capacity: int
-    used: int
+    used: Amount
+
+    def __post_init__(self) -> None:
+        if abs(self.capacity) > _MAX_CAPACITY:
+            raise ValueError('a capacity is out of range')
 
 
 class Allocation(Record, frozen=True):
@@ -46,7 +59,7 @@ class Allocation(Record, frozen=True):
 
     consumer_uuid: str
     # By resource class.
-    amounts: dict[str, int]
+    amounts: dict[str, Amount]
 
 
 class Provider(Record, frozen=True):

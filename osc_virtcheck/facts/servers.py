@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from osc_virtcheck.facts.base import NOT_ASKED, Fact, Record
+from osc_virtcheck.facts.base import NOT_ASKED, Amount, Fact, Record
 from osc_virtcheck.facts.hosts import Host
 
 # Values of OS-EXT-STS:power_state.
@@ -19,11 +19,11 @@ class ServerFlavor(Record, frozen=True):
     """The copy of its flavor that a server keeps from its boot or resize."""
 
     name: str
-    vcpus: int
-    ram_mib: int
-    root_gib: int
-    ephemeral_gib: int = 0
-    swap_mib: int = 0
+    vcpus: Amount
+    ram_mib: Amount
+    root_gib: Amount
+    ephemeral_gib: Amount = 0
+    swap_mib: Amount = 0
     # None where policy hides them.
     extra_specs: dict[str, str] | None = None
 

@@ -3,6 +3,7 @@ import gzip
 import json
 import os
 import pathlib
+import re
 import stat
 
 import pytest
@@ -131,6 +132,26 @@ def test_a_bad_file_gets_one_line(
     line = openstack('hypervisor capacity --facts', path).error()
     assert line.startswith(f'Cannot read the facts file {path}: ')
     assert cause in line
+
+
+@pytest.mark.parametrize(
+    ('field', 'value'),
+    [
+        ('total', 10**400),
+        ('used', 10**400),
+        ('capacity', 10**400),
+        ('allocation_ratio', 1.7e308),
+        ('step_size', 0),
+    ],
+    ids=lambda value: str(value)[:16],
+)
+def test_a_figure_that_no_cloud_can_have(
+    varied, openstack, saved, field, value
+):
+    path = saved()
+    text = re.sub(f'"{field}":[0-9.]+', f'"{field}":{value}', path.read_text())
+    path.write_text(text)
+    assert 'damaged' in openstack('flavor fit --facts', path).error()
 
 
 @pytest.mark.parametrize(
