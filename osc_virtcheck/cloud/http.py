@@ -2,6 +2,7 @@
 
 import http
 import logging
+import re
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -19,9 +20,12 @@ _T = TypeVar('_T')
 
 Params = Mapping[str, str | int]
 
-# After so many reads in a row have failed for good, a service counts as
-# gone. Thousands of providers would otherwise each wait for the timeout.
+# After so many reads in a row have failed for good, a service counts as gone,
+# or that kind of read if others work. Thousands of providers would otherwise
+# each wait for the timeout.
 _GIVE_UP_AFTER = 8
+_ANY_KIND = ''
+_ID = re.compile(r'[0-9a-f-]{32,}')
 
 
 class Api:
@@ -43,7 +47,7 @@ class Api:
         self._retrier = Retrier(name, timeout_s, slots)
         self._adapter: Adapter | ApiError | None = None
         self._lock = threading.Lock()
-        self._outages: list[ApiError] = []
+        self._outages: dict[str, list[ApiError]] = {}
 
     def microversions(self) -> tuple[Microversion, Microversion]:
         """Return the oldest and newest microversion on offer."""
@@ -70,8 +74,10 @@ class Api:
     ) -> _T:
         """Return the body of a GET, checked against a type."""
         adapter = self._connected()
-        if len(outages := self._outages) >= _GIVE_UP_AFTER:
-            raise ApiError(str(outages[-1]))
+        kinds = (_ANY_KIND, _ID.sub('', path))
+        for kind in kinds:
+            if len(outages := self._outages.get(kind, [])) >= _GIVE_UP_AFTER:
+                raise ApiError(str(outages[-1]))
         try:
             body = self._retrier.call(
                 lambda: self._send(
@@ -79,10 +85,11 @@ class Api:
                 )
             )
         except ApiError as error:
-            if error.is_outage:
-                self._outages.append(error)
+            for kind in kinds if error.is_outage else ():
+                self._outages.setdefault(kind, []).append(error)
             raise
-        self._outages = []
+        for kind in kinds:
+            self._outages.pop(kind, None)
         return body
 
     def post_once(

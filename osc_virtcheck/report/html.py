@@ -149,7 +149,8 @@ def _gist(findings: Sequence[Finding]) -> str:
 def _shade(percent: float | None) -> str:
     if percent is None:
         return 'unknown'
-    return [name for name, start in _SHADES.items() if percent >= start][-1]
+    reached = [n for n, start in _SHADES.items() if max(percent, 0) >= start]
+    return reached[-1]
 
 
 def _number(number: float | None) -> str:

@@ -4,7 +4,6 @@ import concurrent.futures
 import dataclasses
 import importlib.metadata
 import os
-import random
 import re
 import threading
 import time
@@ -139,8 +138,8 @@ def flaws(sound, done):
 
 
 def test_it_ends_properly_whatever_the_fault(sound, run, recording):
-    chance = random.Random(f'{SEED} {sound.command.line}')
-    faults = injection.plan(chance, sound.log, recording, RUNS_PER_COMMAND)
+    seed = f'{SEED} {sound.command.line}'
+    faults = injection.plan(seed, sound.log, recording, RUNS_PER_COMMAND)
 
     def attempt(fault):
         options = ['--timeout', 5] * isinstance(fault, injection.Stall)

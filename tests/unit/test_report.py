@@ -144,6 +144,13 @@ def test_hostile_names_stay_text(cloud, page):
     assert len(browser.find_elements(By.TAG_NAME, 'script')) == 1
 
 
+def test_more_reserved_than_there_is(cloud, openstack, tmp_path):
+    cloud.add_host('cmp', resources={'MEMORY_MB': stock(8, 4, reserved=9)})
+    path = tmp_path / 'report.html'
+    openstack('hypervisor report --file', path, output=None)
+    assert 'over capacity' in path.read_text()
+
+
 def test_an_incomplete_report_says_so_first(cloud, fleet, page):
     cloud.fail('placement', 503)
     browser = page(code=4)

@@ -218,6 +218,13 @@ def test_the_timeout_covers_login_and_discovery(cloud, openstack, monkeypatch):
     assert {request.timeout for request in cloud.requests()} == {7}
 
 
+def test_a_kind_of_read_that_always_stalls_is_given_up(cloud, openstack):
+    fleet(cloud, 100)
+    cloud.fail('/inventories', {'exc': requests.ReadTimeout})
+    assert openstack('hypervisor headroom').code == 4
+    assert len(cloud.requests('/inventories')) <= 16
+
+
 def test_a_service_that_has_died_is_left_alone(cloud, openstack):
     fleet(cloud, 100)
     cloud.fail('/inventories', {'exc': requests.ReadTimeout})

@@ -56,7 +56,9 @@ def apply(data: bytes) -> Snapshot:
     for field, record, choice in map(_STEP.unpack, _steps(data)):
         paths, peers = fields[field % len(fields)]
         # An earlier change may have taken the path away.
-        with contextlib.suppress(LookupError, AttributeError, TypeError):
+        with contextlib.suppress(
+            LookupError, AttributeError, TypeError, ValueError
+        ):
             path = paths[record % len(paths)]
             changed = _changed(facts, path, peers, choice)
             with contextlib.suppress(msgspec.ValidationError):

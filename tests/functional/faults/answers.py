@@ -13,7 +13,8 @@ from osc_virtcheck.facts import file
 
 # These explain a row, and do not answer the question.
 WORDS = {'Evidence', 'evidence', 'Note', 'Not Checked', 'next_steps'}
-NOT_KNOWN = (None, 'unknown')
+# A hint from the console can outlast the evidence of the APIs.
+CLAIMS_LESS = (None, 'unknown', 'hinted')
 SAYS_PARTIAL = re.compile(r'hosts? (not read|may be missing)')
 TIME = re.compile(r'\d{4}-\d\d-\d\d[ T\d:.+Z]*|\d+ (second|minute|hour)s?')
 
@@ -77,7 +78,7 @@ def by(*columns):
                 continue
             for name, value in row.items():
                 true = true_rows[key][name]
-                if name not in WORDS and value not in (true, *NOT_KNOWN):
+                if name not in WORDS and value not in (true, *CLAIMS_LESS):
                     yield f'{key}: {name} is {value!r} and not {true!r}'
 
     return judge

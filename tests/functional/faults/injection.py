@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import itertools
 import json
+import random
 import re
 import threading
 
@@ -317,7 +318,7 @@ FAULTS = (
 )
 
 
-def plan(chance, log, recording, count):
+def plan(seed, log, recording, count):
     """Return so many faults for a run with this log: each that can strike."""
     log = sorted({key(request): request for request in log}.values(), key=key)
     targets = {}
@@ -327,9 +328,10 @@ def plan(chance, log, recording, count):
             by_kind = targets.setdefault(fault, collections.defaultdict(list))
             by_kind[kind(request)].append(request)
 
-    def aimed(fault):
+    def aimed(number, fault):
+        chance = random.Random(f'{seed} {number}')
         requests = chance.choice(list(targets[fault].values()))
         return fault(chance, chance.choice(requests), recording)
 
-    more = chance.choices(list(targets), k=count - len(targets))
-    return [aimed(fault) for fault in (*targets, *more)]
+    more = random.Random(seed).choices(list(targets), k=count - len(targets))
+    return list(itertools.starmap(aimed, enumerate([*targets, *more])))
