@@ -46,6 +46,7 @@ class Api:
         self._timeout_s = timeout_s
         self._retrier = Retrier(name, timeout_s, slots)
         self._adapter: Adapter | ApiError | None = None
+        self._endpoint: str | None = None
         self._lock = threading.Lock()
         self._outages: dict[str, list[ApiError]] = {}
 
@@ -112,12 +113,19 @@ class Api:
         with self._lock:
             if self._adapter is None:
                 try:
-                    self._adapter = self._retrier.call(self._connect)
+                    self._adapter = self._retrier.call(self._find)
                 except ApiError as error:
                     self._adapter = error
         if isinstance(self._adapter, ApiError):
             raise ApiError(str(self._adapter))
         return self._adapter
+
+    def _find(self) -> Adapter:
+        adapter = self._connect()
+        # keystoneauth would search the catalog anew for each request. The
+        # SDK's identity proxy has another method of this name.
+        self._endpoint = Adapter.get_endpoint(adapter)
+        return adapter
 
     def _send(
         self,
@@ -133,6 +141,7 @@ class Api:
         response = adapter.request(
             path,
             method,
+            endpoint_override=self._endpoint,
             timeout=self._timeout_s,
             raise_exc=False,
             connect_retries=0,

@@ -28,6 +28,8 @@ _T = TypeVar('_T')
 # the time that it gets for the second write.
 SETTLE_S = 3.0
 
+_NO_NODE = '00000000-0000-4000-8000-000000000000'
+
 
 class _Times(msgspec.Struct):
     updated: datetime.datetime
@@ -128,7 +130,14 @@ class Suspects:
     def _node(self, uuid: str) -> Literal['listed', 'hidden', 'absent']:
         if self._nova.record(f'/os-hypervisors/{uuid}', 'hypervisor'):
             return 'listed'
-        # Nova accepts any compute node as a marker, even one that it hides.
+        if not self._is_marker(uuid):
+            return 'absent'
+        if self._is_marker(_NO_NODE):
+            raise malformed('Nova', 'it takes any marker')
+        return 'hidden'
+
+    def _is_marker(self, uuid: str) -> bool:
+        """Nova accepts any compute node as a marker, even one it hides."""
         try:
             self._nova.records(
                 '/os-hypervisors/detail',
@@ -138,8 +147,8 @@ class Suspects:
         except ApiError as error:
             if error.status != http.HTTPStatus.BAD_REQUEST:
                 raise
-            return 'absent'
-        return 'hidden'
+            return False
+        return True
 
     def _check_cells(self) -> None:
         services = hosts.services(self._nova)

@@ -191,7 +191,10 @@ class Source:
         return self.noted(self.reader.sharing_providers(), 'Sharing providers')
 
     def vocabulary(self) -> Fact[Vocabulary]:
-        return self.noted(self.reader.vocabulary(), 'Trait and class names')
+        vocabulary = self.reader.vocabulary()
+        if not isinstance(vocabulary, Unknown):
+            self.noted(vocabulary.resource_classes, 'Class names')
+        return self.noted(vocabulary, 'Trait and class names')
 
     def flavors(self, names: Sequence[str] = ()) -> list[Flavor]:
         """Return the flavors with these names or IDs; with none, all."""

@@ -25,6 +25,7 @@ ANSWERS = (
     '/allocation_candidates',
     '/inventories',
     '/allocations',
+    '/resource_classes',
 )
 
 

@@ -171,7 +171,12 @@ class Planner:
                 traveller, demands, self._scheduler, self._states, self._zones
             )
             if self._hosts_are_missing:
-                choice = dataclasses.replace(choice, is_certain=False)
+                choice = dataclasses.replace(
+                    choice,
+                    blocker=choice.blocker
+                    and f'{choice.blocker}; some hosts could not be read',
+                    is_certain=False,
+                )
             member = traveller.membership
             found = [
                 Way(state, way.costs + member.costs(state)) if member else way

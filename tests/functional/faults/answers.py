@@ -71,12 +71,16 @@ def by(*columns):
         true_rows = {tuple(row[c] for c in columns): row for row in sound}
         for row in rows:
             key = tuple(row[c] for c in columns)
-            if None in key or SAYS_PARTIAL.search(row.get('Note') or ''):
+            if None in key:
                 continue
             if key not in true_rows:
                 yield f'a new row: {row}'
                 continue
+            is_partial = SAYS_PARTIAL.search(row.get('Note') or '')
             for name, value in row.items():
+                # A sum can own up to lacking a host. A verdict cannot.
+                if is_partial and not isinstance(value, bool):
+                    continue
                 true = true_rows[key][name]
                 if name not in WORDS and value not in (true, *CLAIMS_LESS):
                     yield f'{key}: {name} is {value!r} and not {true!r}'

@@ -32,7 +32,7 @@ COMMANDS = (
     Command('flavor fit --by zone --long --image linux', by('Flavor', 'Zone')),
     Command('flavor fit --server tcg-guest --by total --long', by('Flavor')),
     Command('hypervisor drain plan node-1', answers.moves),
-    Command('hypervisor headroom', by('Zone')),
+    Command('hypervisor headroom --long', by('Zone')),
     Command('hypervisor cpu list --long', answers.cpu_groups),
     Command(
         'hypervisor cpu baseline compute-01 --probe ssh --ssh-config {ssh}',

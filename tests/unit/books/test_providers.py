@@ -133,3 +133,10 @@ def test_an_older_provider_has_the_name(books, cloud):
         f'set --name=a.test.old {old}'
     )
     assert 'delete' not in rows['orphan-provider']['Remedy']
+
+
+def test_a_marker_that_is_ignored_proves_no_node(books, cloud):
+    cloud.add_provider('gone.test', {'VCPU': stock(8), 'MEMORY_MB': stock(8)})
+    cloud.fail(r'marker=.*limit=1$', {'json': {'hypervisors': []}})
+    result = books.live()
+    assert (set(result.column('Severity')), result.code) == ({'unknown'}, 4)
