@@ -1,4 +1,4 @@
-"""Reads flavors from Nova."""
+"""Reads flavors from Nova, and the copy of one that a server keeps."""
 
 import itertools
 
@@ -7,19 +7,26 @@ import msgspec
 from osc_virtcheck.cloud.nova import PAGE_SIZE, Json, Nova, parse_each
 from osc_virtcheck.facts.base import Listing
 from osc_virtcheck.facts.flavors import Flavor
+from osc_virtcheck.facts.servers import ServerFlavor
 
 
-class _Flavor(
-    msgspec.Struct, rename={'ephemeral': 'OS-FLV-EXT-DATA:ephemeral'}
-):
+class _Sizes(msgspec.Struct, kw_only=True):
+    vcpus: int
+    ram_mib: int = msgspec.field(name='ram')
+    root_gib: int = msgspec.field(name='disk')
+    swap_mib: int = msgspec.field(name='swap')
+    extra_specs: dict[str, str] | None = None
+
+
+class _Listed(_Sizes):
     id: str
     name: str
-    vcpus: int
-    ram: int
-    disk: int
-    ephemeral: int
-    swap: int
-    extra_specs: dict[str, str] | None = None
+    ephemeral_gib: int = msgspec.field(name='OS-FLV-EXT-DATA:ephemeral')
+
+
+class _Copy(_Sizes):
+    name: str = msgspec.field(name='original_name')
+    ephemeral_gib: int = msgspec.field(name='ephemeral')
 
 
 def read(nova: Nova) -> Listing[Flavor]:
@@ -31,14 +38,9 @@ def read(nova: Nova) -> Listing[Flavor]:
 
 
 def _flavor(record: Json) -> Flavor:
-    wire = msgspec.convert(record, _Flavor)
-    return Flavor(
-        id=wire.id,
-        name=wire.name,
-        vcpus=wire.vcpus,
-        ram_mib=wire.ram,
-        root_gib=wire.disk,
-        ephemeral_gib=wire.ephemeral,
-        swap_mib=wire.swap,
-        extra_specs=wire.extra_specs,
-    )
+    return Flavor(**msgspec.structs.asdict(msgspec.convert(record, _Listed)))
+
+
+def of_server(record: Json) -> ServerFlavor:
+    wire = msgspec.convert(record, _Copy)
+    return ServerFlavor(**msgspec.structs.asdict(wire))

@@ -16,11 +16,11 @@ from typing import TypeVar
 
 import msgspec
 
+from osc_virtcheck.cloud import placement_bodies as bodies
 from osc_virtcheck.cloud.failures import ApiError, attempt
 from osc_virtcheck.cloud.http import Api, Params
 from osc_virtcheck.facts.base import (
     NOT_ASKED,
-    Amount,
     Fact,
     Failure,
     NotCollected,
@@ -34,9 +34,7 @@ from osc_virtcheck.facts.providers import (
     Detail,
     Inventory,
     Provider,
-    Ratio,
     SharingProvider,
-    StepSize,
     Usage,
     Vocabulary,
 )
@@ -55,74 +53,6 @@ _FEW = 10
 _WENT = 'a provider went from Placement while it was read; try again'
 
 
-class _Provider(msgspec.Struct):
-    uuid: str
-    name: str
-    root_provider_uuid: str
-    parent_provider_uuid: str | None
-
-
-class _Providers(msgspec.Struct):
-    resource_providers: list[_Provider]
-
-
-class _Amounts(msgspec.Struct):
-    capacity: int
-    used: Amount
-
-
-class _Summary(msgspec.Struct):
-    resources: dict[str, _Amounts]
-    traits: frozenset[str]
-
-
-class _Candidates(msgspec.Struct):
-    provider_summaries: dict[str, _Summary]
-
-
-class _Inventory(msgspec.Struct):
-    total: Amount
-    reserved: Amount
-    allocation_ratio: Ratio
-    min_unit: Amount
-    max_unit: Amount
-    step_size: StepSize
-
-
-class _Inventories(msgspec.Struct):
-    inventories: dict[str, _Inventory]
-
-
-class _Usages(msgspec.Struct):
-    usages: dict[str, Amount]
-
-
-class _Allocation(msgspec.Struct):
-    resources: dict[str, Amount]
-
-
-class _Allocations(msgspec.Struct):
-    # By consumer for a provider, and by provider for a consumer.
-    allocations: dict[str, _Allocation]
-    consumer_type: str = 'unknown'
-
-
-class _Traits(msgspec.Struct):
-    traits: frozenset[str]
-
-
-class _ResourceClass(msgspec.Struct):
-    name: str
-
-
-class _ResourceClasses(msgspec.Struct):
-    resource_classes: list[_ResourceClass]
-
-
-class _Aggregates(msgspec.Struct):
-    aggregates: list[str]
-
-
 class Placement:
     """Reads providers, and remembers them for the length of one command."""
 
@@ -131,7 +61,7 @@ class Placement:
         self._workers = workers
         self._listed: Fact[tuple[Provider, ...]] | None = None
         self._listing = threading.Lock()
-        self._summaries: dict[str, _Summary] = {}
+        self._summaries: dict[str, bodies.Summary] = {}
         self._has_every_summary = False
         self._read: dict[str, Provider] = {}
         self._trees: dict[str, tuple[Provider, ...]] = {}
@@ -207,17 +137,17 @@ class Placement:
         return attempt(self._list_sharing)
 
     def vocabulary(self) -> Vocabulary:
-        traits = self.get('/traits', _Traits).traits
+        traits = self.get('/traits', bodies.Traits).traits
         return Vocabulary(traits, attempt(self._class_names))
 
     def _class_names(self) -> frozenset[str]:
-        body = self.get('/resource_classes', _ResourceClasses)
+        body = self.get('/resource_classes', bodies.ResourceClasses)
         return frozenset(entry.name for entry in body.resource_classes)
 
     def allocations(self, uuid: str) -> tuple[Allocation, ...]:
         """Return what is held on a provider now, whatever was read before."""
         body = self.get(
-            f'/resource_providers/{uuid}/allocations', _Allocations
+            f'/resource_providers/{uuid}/allocations', bodies.Allocations
         )
         return tuple(
             Allocation(consumer, dict(sorted(held.resources.items())))
@@ -230,7 +160,7 @@ class Placement:
         """Return what a consumer holds now, and its type if it has one."""
         microversion = min(self._newest, _WITH_CONSUMER_TYPES)
         path = f'/allocations/{consumer}'
-        body = self._api.get(path, _Allocations, microversion)
+        body = self._api.get(path, bodies.Allocations, microversion)
         holdings = []
         for uuid, held in sorted(body.allocations.items()):
             root = self._provider(self._provider(uuid).root_uuid)
@@ -264,14 +194,14 @@ class Placement:
 
     def _served_by(self, provider: Provider) -> frozenset[str]:
         path = f'/resource_providers/{provider.uuid}/aggregates'
-        aggregates = self.get(path, _Aggregates).aggregates
+        aggregates = self.get(path, bodies.Aggregates).aggregates
         if not aggregates:
             return frozenset()
         members = self._list({'member_of': 'in:' + ','.join(aggregates)})
         return frozenset(p.root_uuid for p in members) - {provider.root_uuid}
 
     def _list(self, params: Params | None = None) -> tuple[Provider, ...]:
-        body = self.get('/resource_providers', _Providers, params)
+        body = self.get('/resource_providers', bodies.Providers, params)
         return tuple(
             Provider(
                 p.uuid, p.name, p.root_provider_uuid, p.parent_provider_uuid
@@ -294,7 +224,9 @@ class Placement:
 
     def _summarise(self, params: Params) -> None:
         query = {'resources': 'MEMORY_MB:1', **params}
-        body = attempt(self.get, '/allocation_candidates', _Candidates, query)
+        body = attempt(
+            self.get, '/allocation_candidates', bodies.Candidates, query
+        )
         # This is only a short cut. Without it each provider is read alone.
         if isinstance(body, Unknown):
             return
@@ -361,11 +293,13 @@ class Placement:
     def _traits(self, uuid: str) -> frozenset[str]:
         if summary := self._summaries.get(uuid):
             return summary.traits
-        return self.get(f'/resource_providers/{uuid}/traits', _Traits).traits
+        return self.get(
+            f'/resource_providers/{uuid}/traits', bodies.Traits
+        ).traits
 
     def _inventories(self, uuid: str) -> tuple[Inventory, ...]:
         body = self.get(
-            f'/resource_providers/{uuid}/inventories', _Inventories
+            f'/resource_providers/{uuid}/inventories', bodies.Inventories
         )
         return tuple(
             Inventory(name, **msgspec.structs.asdict(wire))
@@ -396,7 +330,9 @@ class Placement:
         )
 
     def _used(self, uuid: str, classes: set[str]) -> Mapping[str, int]:
-        used = self.get(f'/resource_providers/{uuid}/usages', _Usages).usages
+        used = self.get(
+            f'/resource_providers/{uuid}/usages', bodies.Usages
+        ).usages
         if not classes.issubset(used):
             raise ApiError(
                 'its inventory changed while it was read; try again'

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from osc_virtcheck import wording
-from osc_virtcheck.cloud import both_ends, hosts, images
+from osc_virtcheck.cloud import both_ends, flavors, hosts, images
 from osc_virtcheck.cloud.failures import attempt
 from osc_virtcheck.cloud.http import Params
 from osc_virtcheck.cloud.nova import PAGE_SIZE, Json, Nova, is_stub, parse_each
 from osc_virtcheck.facts import selection
 from osc_virtcheck.facts.base import NOT_ASKED, Gap, Listing, Unknown
 from osc_virtcheck.facts.reader import ServerQuery
-from osc_virtcheck.facts.servers import Server, ServerFlavor
+from osc_virtcheck.facts.servers import Server
 from osc_virtcheck.workers import Workers
 
 # The first with the image properties that a server booted with.
@@ -32,16 +32,6 @@ _FEW_HOSTS = 50
 class _Image(msgspec.Struct):
     id: str
     properties: dict[str, object] | None = None
-
-
-class _Flavor(msgspec.Struct):
-    original_name: str
-    vcpus: int
-    ram: int
-    disk: int
-    ephemeral: int
-    swap: int
-    extra_specs: dict[str, str] | None = None
 
 
 class _Volume(msgspec.Struct):
@@ -204,7 +194,7 @@ def parse(record: Json, *, has_pin: bool = False) -> Server:
             if has_pin
             else NOT_ASKED
         ),
-        flavor=_flavor(wire.flavor) if wire.flavor else None,
+        flavor=flavors.of_server(wire.flavor) if wire.flavor else None,
         image_id=image.id if image else None,
         volume_ids=tuple(volume.id for volume in wire.volumes),
         host_is_hidden=place is _HIDDEN,
@@ -227,16 +217,3 @@ def _place(record: Json, status: str) -> _Place:
     if status in _ON_A_HOST and not (place.host and place.hypervisor_hostname):
         raise msgspec.ValidationError(f'it is {status}, but on no host')
     return place
-
-
-def _flavor(record: Json) -> ServerFlavor:
-    wire = msgspec.convert(record, _Flavor)
-    return ServerFlavor(
-        name=wire.original_name,
-        vcpus=wire.vcpus,
-        ram_mib=wire.ram,
-        root_gib=wire.disk,
-        ephemeral_gib=wire.ephemeral,
-        swap_mib=wire.swap,
-        extra_specs=wire.extra_specs,
-    )
