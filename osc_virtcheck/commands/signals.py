@@ -1,10 +1,11 @@
 """Ends a command on a signal, with no draft file and no program left."""
 
 import contextlib
+import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 # Windows lacks the last two.
 _NAMES = ('SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT')
@@ -13,6 +14,7 @@ _DEFAULT_HANDLERS = (signal.SIG_DFL, signal.default_int_handler)
 # A repeat within this time would only cut the cleaning up short. timeout(1)
 # sends its signal twice, and so do impatient people.
 _CLEAN_UP_S = 1.5
+_REPEAT_S = 0.1
 
 
 @contextlib.contextmanager
@@ -33,7 +35,8 @@ def unwinding(*, interactive: bool) -> Iterator[None]:
 
     earlier = {n: signal.signal(n, interrupt) for n in _unclaimed_signals()}
     try:
-        yield
+        with _repeating(earlier):
+            yield
     finally:
         for number, _ in caught:
             if number != signal.SIGINT or not interactive:
@@ -41,6 +44,38 @@ def unwinding(*, interactive: bool) -> Iterator[None]:
                 signal.raise_signal(number)
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def _repeating(numbers: Collection[int]) -> Iterator[None]:
+    """Once one of these signals has come, repeat it to the main thread.
+
+    Python overlooks one that comes just before a blocking call, or that
+    another thread receives, until the call returns.
+    """
+    if not (numbers and hasattr(signal, 'pthread_kill')):
+        yield
+        return
+    main, ended = threading.get_ident(), threading.Event()
+    arrivals, sink = os.pipe()
+    os.set_blocking(sink, False)
+
+    def repeat() -> None:
+        while byte := os.read(arrivals, 1):
+            while byte[0] in numbers and not ended.wait(_REPEAT_S):
+                signal.pthread_kill(main, byte[0])
+        os.close(arrivals)
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    earlier = signal.set_wakeup_fd(sink)
+    try:
+        yield
+    finally:
+        ended.set()
+        signal.set_wakeup_fd(earlier)
+        os.close(sink)
+        thread.join()
 
 
 def _unclaimed_signals() -> list[int]:

@@ -215,6 +215,17 @@ def test_a_signal_while_the_file_is_written(start, earlier, number):
     assert_ends_quietly(process, number)
 
 
+def test_a_signal_that_the_main_thread_sleeps_through(start, earlier):
+    process = start(
+        'hypervisor facts save --facts demo --file',
+        earlier,
+        before='from threading import Timer\n'
+        'timer = Timer(0.1, signal.raise_signal, [signal.SIGINT])\n'
+        'os.fsync = lambda _: (timer.start(), time.sleep(600))',
+    )
+    assert ending(process) == (-signal.SIGINT, [])
+
+
 def test_ctrl_c_while_a_pager_does_not_read(start):
     process = start(
         'server domain-type --all-projects --long -f yaml --facts demo',
