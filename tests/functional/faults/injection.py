@@ -237,7 +237,12 @@ class VanishedMarker(Fault):
 
     @classmethod
     def targets(cls, log, recording):
-        return [request for request in log if 'marker=' in request.path]
+        # A page of one asks if a node exists, and a 400 truly says no.
+        return [
+            request
+            for request in log
+            if 'marker=' in request.path and not request.path.endswith('=1')
+        ]
 
     def hits(self, request):
         if self.has_struck:
@@ -248,8 +253,9 @@ class VanishedMarker(Fault):
         marker = PAGING.search(self.target.path)[1]
         if marker in request.path:
             return refusal(400, f'marker [{marker}] not found')
-        if 'marker=' not in request.path:
-            return send(request)
+        response = send(request)
+        if 'marker=' not in request.path or response.status != 200:
+            return response
 
         def remove(body):
             for records in body.values():
@@ -259,7 +265,7 @@ class VanishedMarker(Fault):
                     if marker not in (record.get('id'), record.get('uuid'))
                 ]
 
-        return send(request).edited(remove)
+        return response.edited(remove)
 
 
 class RepeatedPage(Fault):
