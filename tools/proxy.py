@@ -182,6 +182,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         for name, value in response.headers.items():
             self.send_header(name, value)
         self.send_header('Content-Length', str(len(body)))
+        if self.close_connection:
+            self.send_header('Connection', 'close')
         self.end_headers()
         is_whole = response.ending is Ending.WHOLE
         self.wfile.write(body if is_whole else body[: len(body) // 2])

@@ -72,8 +72,11 @@ class Api:
         shape: type[_T],
         microversion: Microversion | None = None,
         params: Params | None = None,
+        *,
+        keep_alive: bool = True,
     ) -> _T:
         """Return the body of a GET, checked against a type."""
+        headers = {} if keep_alive else {'Connection': 'close'}
         adapter = self._connected()
         kinds = (_ANY_KIND, _ID.sub('', path))
         for kind in kinds:
@@ -82,7 +85,13 @@ class Api:
         try:
             body = self._retrier.call(
                 lambda: self._send(
-                    adapter, 'GET', path, shape, microversion, params=params
+                    adapter,
+                    'GET',
+                    path,
+                    shape,
+                    microversion,
+                    params=params,
+                    headers=dict(headers),
                 )
             )
         except ApiError as error:

@@ -24,6 +24,7 @@ _AFTER_BASE = (2, 88)
 
 # The default of [api] max_limit. A cloud that sets less sends shorter pages.
 PAGE_SIZE = 1000
+_SHORT_PAGE = 200
 
 # How many records to step back when the marker has just been deleted.
 _MARKER_FALLBACKS = 5
@@ -67,15 +68,18 @@ class Nova:
         wanted: Microversion = BASE_MICROVERSION,
     ) -> _T:
         microversion = self.microversion(wanted)
+        get = functools.partial(
+            self.api.get, params=params, keep_alive=not _is_long(params or {})
+        )
         try:
-            return self.api.get(path, shape, microversion, params)
+            return get(path, shape, microversion)
         except ApiError as error:
             # A gateway can refuse a version that discovery still offers.
             refused = error.status == http.HTTPStatus.NOT_ACCEPTABLE
             if not refused or microversion != BASE_MICROVERSION:
                 raise
         self._refuses_base = True
-        return self.api.get(path, shape, self.microversion(wanted), params)
+        return get(path, shape, self.microversion(wanted))
 
     def records(
         self,
@@ -142,6 +146,15 @@ class Nova:
                 raise malformed('Nova', 'a page has no IDs')
             seen.update(ids)
             markers = [marker, *ids][-_MARKER_FALLBACKS:]
+
+
+def _is_long(params: Params) -> bool:
+    """Whether a page can keep a process of Nova's busy for seconds.
+
+    Its connection is not used again. That would tie the next page to the same
+    process, even while another is idle, and two lists would take turns.
+    """
+    return int(params.get('limit', 0)) > _SHORT_PAGE and 'host' not in params
 
 
 def is_stub(record: Json) -> bool:
