@@ -2,6 +2,7 @@
 
 import http
 import math
+import time
 from collections.abc import Iterable, Sequence
 
 import msgspec
@@ -24,6 +25,10 @@ _DETAIL = '/os-hypervisors/detail'
 
 # A shorter list is not worth reading from two places at once.
 _SPLIT_FROM = 200
+
+# Requests that arrive together often go to one process of Nova's, and take
+# turns there. After this long that process is busy, and another one accepts.
+_HEAD_START_S = 0.1
 
 
 class _CpuInfo(msgspec.Struct):
@@ -115,6 +120,7 @@ def list_all(
     page_size = math.ceil(reach / math.ceil(reach / PAGE_SIZE))
 
     def second_half() -> list[Json] | None:
+        time.sleep(_HEAD_START_S)
         try:
             return _chain(nova, PAGE_SIZE, after=middle)
         except ApiError as error:
