@@ -4,6 +4,7 @@ import concurrent.futures
 import dataclasses
 import importlib.metadata
 import os
+import random
 import re
 import threading
 import time
@@ -19,6 +20,7 @@ pytestmark = pytest.mark.lab
 
 SEED = os.environ.get('LAB_FAULT_SEED', '1')
 RUNS_PER_COMMAND = 20
+SAMPLE = int(os.environ.get('LAB_FAULT_SAMPLE', RUNS_PER_COMMAND))
 PARALLEL = 3
 SERVICE = re.compile('Keystone|Nova|Placement|Glance')
 
@@ -139,7 +141,8 @@ def flaws(sound, done):
 
 def test_it_ends_properly_whatever_the_fault(sound, run, recording):
     seed = f'{SEED} {sound.command.line}'
-    faults = injection.plan(seed, sound.log, recording, RUNS_PER_COMMAND)
+    planned = injection.plan(seed, sound.log, recording, RUNS_PER_COMMAND)
+    faults = random.Random(seed).sample(planned, SAMPLE)
 
     def attempt(fault):
         options = ['--timeout', 5] * isinstance(fault, injection.Stall)
@@ -154,4 +157,4 @@ def test_it_ends_properly_whatever_the_fault(sound, run, recording):
             wrong.append(f'{fault}\n{found[:3]}\n{done.result.err[:600]}')
     assert not wrong, '\n'.join(wrong)
     # On a busy machine, the short timeout can come before the stall.
-    assert sum(fault.has_struck for fault in faults) >= RUNS_PER_COMMAND - 1
+    assert sum(fault.has_struck for fault in faults) >= SAMPLE - 1
