@@ -24,6 +24,10 @@ class Workers:
         self.count = count
         self._terminal = terminal
 
+    def less(self, count: int) -> 'Workers':
+        """Return so many workers fewer, but at least one."""
+        return Workers(max(1, self.count - count), self._terminal)
+
     def map(
         self,
         function: Callable[[_T], _R],

@@ -93,7 +93,8 @@ class Placement:
         def read() -> None:
             self._summarise_all()
             providers = known(self.listed()) or ()
-            self._workers.map(complete, providers, 'Reading providers')
+            # Short reads would retake each free slot before Nova's two chains.
+            self._workers.less(2).map(complete, providers, 'Reading providers')
 
         with self._workers.alongside(read):
             try:

@@ -41,3 +41,8 @@ def test_progress_is_drawn_on_the_terminal_given(monkeypatch):
     terminal = io.StringIO()
     Workers(2, terminal).map(str, range(5), 'Reading things')
     assert 'Reading things' in terminal.getvalue()
+
+
+@pytest.mark.parametrize(('count', 'left'), [(8, 6), (3, 1), (2, 1), (1, 1)])
+def test_fewer_workers_are_never_none(count, left):
+    assert Workers(count).less(2).count == left
