@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 
 from osc_virtcheck.cloud.http import Params
-from osc_virtcheck.cloud.nova import PAGE_SIZE, Json
+from osc_virtcheck.cloud.nova import Json
 from osc_virtcheck.workers import Workers
 
 Pages = Iterator[list[Json]]
@@ -18,10 +18,12 @@ def read(
     workers: Workers,
     pages: Callable[[Params], Pages],
     take: Callable[[list[Json]], object],
+    first_size: int,
 ) -> None:
     """Hand each page to ``take``, one at a time. Some servers come twice.
 
-    ``pages`` starts the list anew, with more parameters.
+    ``pages`` starts the list anew, with more parameters. If its first page has
+    fewer than ``first_size`` servers, one order is enough.
     """
     reached: dict[str, str] = {}
     lock = threading.Lock()
@@ -44,6 +46,6 @@ def read(
     ascending = pages({'sort_key': 'uuid', 'sort_dir': 'asc'})
     first = next(ascending, [])
     readers: dict[str, Pages] = {'asc': itertools.chain([first], ascending)}
-    if len(first) >= PAGE_SIZE:
+    if len(first) >= first_size:
         readers['desc'] = pages({'sort_key': 'uuid', 'sort_dir': 'desc'})
     workers.map(read_on, list(readers))

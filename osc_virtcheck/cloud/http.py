@@ -43,7 +43,7 @@ class Api:
     ) -> None:
         self.name = name
         self._connect = connect
-        self._timeout_s = timeout_s
+        self.timeout_s = timeout_s
         self._retrier = Retrier(name, timeout_s, slots)
         self._adapter: Adapter | ApiError | None = None
         self._endpoint: str | None = None
@@ -151,7 +151,7 @@ class Api:
             path,
             method,
             endpoint_override=self._endpoint,
-            timeout=self._timeout_s,
+            timeout=self.timeout_s,
             raise_exc=False,
             connect_retries=0,
             status_code_retries=0,

@@ -3,6 +3,7 @@
 import datetime
 import functools
 import http
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ import msgspec
 
 from osc_virtcheck.cloud.failures import ApiError, malformed, repeated_page
 from osc_virtcheck.cloud.http import Api, Params
+from osc_virtcheck.cloud.pace import Pace
 from osc_virtcheck.facts.base import Gap, Listing
 from osc_virtcheck.facts.reader import Microversion
 
@@ -24,7 +26,6 @@ _AFTER_BASE = (2, 88)
 
 # The default of [api] max_limit. A cloud that sets less sends shorter pages.
 PAGE_SIZE = 1000
-_SHORT_PAGE = 200
 
 # How many records to step back when the marker has just been deleted.
 _MARKER_FALLBACKS = 5
@@ -115,6 +116,7 @@ class Nova:
         wanted: Microversion = BASE_MICROVERSION,
         after: str | None = None,
         id_key: str = 'id',
+        pace: Pace | None = None,
     ) -> Iterator[list[Json]]:
         """Yield pages until one is empty.
 
@@ -126,6 +128,9 @@ class Nova:
         while True:
             marker = markers[-1]
             query = {**params, 'marker': marker} if marker else params
+            if pace:
+                query = {**query, 'limit': pace.size}
+            started = time.monotonic()
             try:
                 page = self.records(path, key, query, wanted)
             except ApiError as error:
@@ -136,6 +141,8 @@ class Nova:
                 continue
             if not page:
                 return
+            if pace:
+                pace.took(time.monotonic() - started)
             ids = [r[id_key] for r in page if _is_marker(r, id_key)]
             if ids and seen.issuperset(ids):
                 raise repeated_page('Nova')
@@ -154,7 +161,7 @@ def _is_long(params: Params) -> bool:
     Its connection is not used again. That would tie the next page to the same
     process, even while another is idle, and two lists would take turns.
     """
-    return int(params.get('limit', 0)) > _SHORT_PAGE and 'host' not in params
+    return int(params.get('limit', 0)) > 1 and 'host' not in params
 
 
 def is_stub(record: Json) -> bool:
@@ -166,9 +173,9 @@ def _is_marker(record: Json, id_key: str) -> bool:
     return isinstance(record.get(id_key), str) and not is_stub(record)
 
 
-def in_utc(time: datetime.datetime) -> datetime.datetime:
+def in_utc(when: datetime.datetime) -> datetime.datetime:
     """Nova's times are in UTC, but only some of them say so."""
-    return time if time.tzinfo else time.replace(tzinfo=datetime.timezone.utc)
+    return when if when.tzinfo else when.replace(tzinfo=datetime.timezone.utc)
 
 
 def parse_each(

@@ -24,7 +24,10 @@ def placed(nova: Nova, workers: Workers) -> frozenset[str]:
             advance(len(page))
 
         both_ends.read(
-            workers, lambda order: _pages(nova, {'node': '.', **order}), take
+            workers,
+            lambda order: _pages(nova, {'node': '.', **order}),
+            take,
+            PAGE_SIZE,
         )
     return frozenset(ids)
 

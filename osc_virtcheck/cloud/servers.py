@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from osc_virtcheck import wording
-from osc_virtcheck.cloud import both_ends, flavors, hosts, images
+from osc_virtcheck.cloud import both_ends, flavors, hosts, images, pace
 from osc_virtcheck.cloud.failures import attempt
 from osc_virtcheck.cloud.http import Params
 from osc_virtcheck.cloud.nova import PAGE_SIZE, Json, Nova, is_stub, parse_each
@@ -134,13 +134,21 @@ def _listed(nova: Nova, params: Params) -> Iterator[Json]:
     return itertools.chain.from_iterable(_pages(nova, params))
 
 
-def _pages(nova: Nova, params: Params) -> Iterator[list[Json]]:
-    return nova.pages('/servers/detail', 'servers', params, _MICROVERSION)
+def _pages(
+    nova: Nova, params: Params, sizes: pace.Pace | None = None
+) -> both_ends.Pages:
+    return nova.pages(
+        '/servers/detail', 'servers', params, _MICROVERSION, pace=sizes
+    )
 
 
 def _whole_list(
     nova: Nova, workers: Workers, scope: Params
 ) -> list[Listing[Server]]:
+    def pages(order: Params) -> both_ends.Pages:
+        sizes = pace.Pace(PAGE_SIZE, nova.api.timeout_s)
+        return _pages(nova, {**scope, **order}, sizes)
+
     parts = []
     with workers.progress('Reading servers') as advance:
 
@@ -148,9 +156,7 @@ def _whole_list(
             parts.append(_parse(nova, page))
             advance(len(page))
 
-        both_ends.read(
-            workers, lambda order: _pages(nova, {**scope, **order}), take
-        )
+        both_ends.read(workers, pages, take, pace.FIRST)
     return parts
 
 

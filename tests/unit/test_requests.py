@@ -2,11 +2,12 @@
 
 import random
 import re
+import types
 
 import pytest
 import requests
 
-from osc_virtcheck.cloud import both_ends, failures
+from osc_virtcheck.cloud import failures, nova, pace
 
 LIST = 'hypervisor accel list -c ID'
 
@@ -69,7 +70,7 @@ def test_a_marker_that_vanishes(cloud, openstack):
 def test_both_ends_lose_no_server(
     cloud, openstack, monkeypatch, count, parallel
 ):
-    monkeypatch.setattr(both_ends, 'PAGE_SIZE', 5)
+    monkeypatch.setattr(pace, 'FIRST', 5)
     cloud.page_size = 5
     cloud.add_host('cmp')
     ids = [cloud.add_server(f'vm{number}', 'cmp') for number in range(count)]
@@ -83,13 +84,38 @@ def test_both_ends_lose_no_server(
 def test_an_unscheduled_server_is_not_where_both_ends_meet(
     cloud, openstack, monkeypatch
 ):
-    monkeypatch.setattr(both_ends, 'PAGE_SIZE', 5)
+    monkeypatch.setattr(pace, 'FIRST', 5)
     cloud.page_size = 5
     cloud.add_host('cmp')
     ids = [cloud.add_server(f'vm{number}', 'cmp') for number in range(200)]
     ids.append(cloud.add_server('waiting', None, 'BUILD'))
     result = openstack('server domain-type --all-projects')
     assert result.column('ID') == ids
+
+
+@pytest.mark.parametrize(
+    ('each_s', 'sizes'),
+    [
+        (0.006, [100, 200, 400, 800, 1000]),
+        # What the lab's Nova takes for a host of a zone of 4,000.
+        (0.23, [100, 65, 65, 65, 65]),
+        (0.8, [100, 25, 25, 25, 25]),
+    ],
+)
+def test_pages_of_servers_stay_well_within_the_timeout(
+    cloud, openstack, monkeypatch, each_s, sizes
+):
+    def asked():
+        pages = cloud.requests('sort_dir=asc')
+        return [int(page.qs['limit'][0]) for page in pages]
+
+    clock = types.SimpleNamespace(monotonic=lambda: sum(asked()) * each_s)
+    monkeypatch.setattr(nova, 'time', clock)
+    cloud.add_host('cmp')
+    ids = [cloud.add_server(f'vm{number}', 'cmp') for number in range(1600)]
+    result = openstack('server domain-type --all-projects --parallel 1')
+    assert (result.column('ID'), result.code) == (ids, 0)
+    assert asked()[:5] == sizes
 
 
 def test_a_page_that_repeats(cloud, openstack):
