@@ -19,7 +19,7 @@ VERSION = 1
 # The name that stands for the file shipped in the package.
 DEMO = 'demo'
 
-# Unpacked. A cloud of 12,000 hosts and 133,000 servers needs a fifth.
+# Unpacked. By extrapolation, 12,000 hosts and 133,000 servers need a fifth.
 MAX_MIB = 512
 
 _CHUNK_BYTES = 1 << 20
