@@ -1,6 +1,7 @@
 """Rules on who holds what in Placement."""
 
 import collections
+import datetime
 import shlex
 from collections.abc import Callable, Iterable, Sequence
 
@@ -19,6 +20,9 @@ _NOVA_CLASSES = HOST_CLASSES | {'DISK_GB', 'VGPU'}
 _NOVA_KINDS = (None, 'INSTANCE', 'MIGRATION')
 # Statuses in which an allocation need not be where the server is.
 _UNSETTLED = ('BUILD', 'VERIFY_RESIZE', 'SOFT_DELETED', 'DELETED')
+# nova-compute marks a server as deleted and then waits for its resource
+# tracker's lock, which a busy host holds for long, to free the allocation.
+_FREED_WITHIN = datetime.timedelta(minutes=10)
 
 # From 1.28 on, Placement refuses a write that races with one of Nova's.
 _ALLOCATION = (
@@ -33,8 +37,8 @@ def leaked_allocation(evidence: Evidence) -> list[Finding]:
     Placement counts a leaked allocation as used, so the scheduler turns
     servers away from a host that has room.
 
-    :fail: The consumer is a deleted server, or neither a server nor an open
-        migration.
+    :fail: The consumer is a server that was deleted ten minutes ago or more,
+        or is neither a server nor an open migration.
     :warn: Nova has no record of the consumer, but it may be someone else's:
         the cloud runs Zun, or Nova does not list the hypervisor either.
     """
@@ -89,7 +93,7 @@ def _leak(inquiry: Inquiry, consumer: Consumer) -> Finding | None:
     severity = Severity.FAIL
     remedy = f'{_ALLOCATION} delete {shlex.quote(consumer.uuid)}'
     if server is not None:
-        if server.status != 'DELETED':
+        if server.status != 'DELETED' or _changed_lately(consumer):
             return None
         text = f'The deleted server {server.label} holds {_told(held)}.'
     elif consumer.kind in _NOVA_KINDS and any(
@@ -106,6 +110,11 @@ def _leak(inquiry: Inquiry, consumer: Consumer) -> Finding | None:
     else:
         return None
     return Finding(severity, text, remedy, consumer.uuid, host=host)
+
+
+def _changed_lately(consumer: Consumer) -> bool:
+    updated_at = consumer.server_updated_at
+    return updated_at is None or consumer.read_at - updated_at < _FREED_WITHIN
 
 
 def _is_novas(inquiry: Inquiry, holding: Holding) -> bool:

@@ -29,7 +29,7 @@ def meanwhile(monkeypatch):
 def test_each_fault_and_its_remedy(books, hosts):
     a, b = books.ids['a'], books.ids['b']
     leak = books.hold('a')
-    deleted = books.server('a', 'a', 'DELETED')
+    deleted = books.server('a', 'a', 'DELETED', updated=ago(minutes=11))
     failed = books.hold('a', books.move(books.server('a', 'a'), 'error'))
     twice, astray = books.server('a', 'ab'), books.server('a', 'b')
     shelved = books.server(None, 'a', 'SHELVED_OFFLOADED')
@@ -67,6 +67,7 @@ def test_what_is_no_fault(books, cloud, hosts):
     books.server(None, '', 'SHELVED_OFFLOADED')
     books.server(None, 'a', 'SHELVED_OFFLOADED', 'spawning')
     books.server('a', '', task='deleting')
+    books.server('a', 'a', 'DELETED', updated=ago(minutes=9))
     moving = books.server('a', 'b', 'MIGRATING', 'migrating')
     books.hold('a', books.move(moving, 'running'))
     resized = books.server('b', 'b', 'VERIFY_RESIZE')
