@@ -7,6 +7,7 @@ import uuid
 import openstack as sdk
 import pytest
 
+from tests.functional import servers
 from tests.functional.lab import Lab
 from tests.result import Result
 from tools import environment
@@ -108,7 +109,7 @@ def image(admin):
 @pytest.fixture
 def boot(admin, compute_host, image, small_flavor):
     """Boot servers on ``compute_host``, and delete them after the test."""
-    servers = []
+    booted = []
 
     def create(name):
         server = admin.compute.create_server(
@@ -118,13 +119,12 @@ def boot(admin, compute_host, image, small_flavor):
             networks='none',
             availability_zone=f':{compute_host}',
         )
-        servers.append(server)
+        booted.append(server)
         return admin.compute.wait_for_server(server, interval=1, wait=300)
 
     yield create
-    for server in servers:
-        admin.compute.delete_server(server)
-        admin.compute.wait_for_delete(server, interval=1, wait=300)
+    for server in booted:
+        servers.delete(admin, server)
 
 
 @pytest.fixture
