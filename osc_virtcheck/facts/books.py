@@ -81,6 +81,13 @@ class Consumer(Record, frozen=True, tag='consumer'):
     kind: str | None = None
 
     @property
+    def server_unchanged_for(self) -> datetime.timedelta | None:
+        """How old the server's record was when it was read, if known."""
+        if self.server_updated_at is None:
+            return None
+        return self.read_at - self.server_updated_at
+
+    @property
     def moves(self) -> list[Migration]:
         """The migrations that have yet to bring their server to rest."""
         return [move for move in self.migrations if not move.is_evacuated]

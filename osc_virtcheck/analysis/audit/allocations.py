@@ -93,7 +93,8 @@ def _leak(inquiry: Inquiry, consumer: Consumer) -> Finding | None:
     severity = Severity.FAIL
     remedy = f'{_ALLOCATION} delete {shlex.quote(consumer.uuid)}'
     if server is not None:
-        if server.status != 'DELETED' or _changed_lately(consumer):
+        age = consumer.server_unchanged_for
+        if server.status != 'DELETED' or age is None or age < _FREED_WITHIN:
             return None
         text = f'The deleted server {server.label} holds {_told(held)}.'
     elif consumer.kind in _NOVA_KINDS and any(
@@ -110,11 +111,6 @@ def _leak(inquiry: Inquiry, consumer: Consumer) -> Finding | None:
     else:
         return None
     return Finding(severity, text, remedy, consumer.uuid, host=host)
-
-
-def _changed_lately(consumer: Consumer) -> bool:
-    updated_at = consumer.server_updated_at
-    return updated_at is None or consumer.read_at - updated_at < _FREED_WITHIN
 
 
 def _is_novas(inquiry: Inquiry, holding: Holding) -> bool:

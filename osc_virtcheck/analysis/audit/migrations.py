@@ -60,14 +60,14 @@ def _stuck(inquiry: Inquiry, consumer: Consumer) -> Iterator[Finding]:
                 consumer.uuid,
                 host=_host(inquiry, consumer),
             )
-    if moves or server is None or consumer.server_updated_at is None:
+    unchanged_for = consumer.server_unchanged_for
+    if moves or server is None or unchanged_for is None:
         return
-    age = consumer.read_at - consumer.server_updated_at
-    if server.status in _MOVING and age >= _STUCK_AFTER:
+    if server.status in _MOVING and unchanged_for >= _STUCK_AFTER:
         yield Finding(
             Severity.WARN,
             f'The server {server.label} has been {server.status} for '
-            f'{wording.duration(age)}, with no open migration.',
+            f'{wording.duration(unchanged_for)}, with no open migration.',
             _look_into(server.id),
             server.id,
             host=_host(inquiry, consumer),
