@@ -7,8 +7,8 @@ import uuid
 import openstack as sdk
 import pytest
 
-from tests.functional import servers
 from tests.functional.lab import Lab
+from tests.functional.waiting import delete_server
 from tests.result import Result
 from tools import environment
 from tools.proxy import Proxy
@@ -124,7 +124,7 @@ def boot(admin, compute_host, image, small_flavor):
 
     yield create
     for server in booted:
-        servers.delete(admin, server)
+        delete_server(admin, server)
 
 
 @pytest.fixture

@@ -2,11 +2,11 @@
 
 import csv
 import io
-import time
 import uuid
 
 import pytest
 
+from tests.functional.waiting import wait_until
 from tests.result import pick
 
 HOSTILE_NAME = '=SUM(1)$(touch pwned)`id`"'
@@ -44,11 +44,13 @@ def test_the_console_log_agrees(admin, openstack, boot, shown):
     if shown['architecture'] != 'x86_64':
         pytest.skip('only x86 kernels say what they run on')
     server = boot('virtcheck-console')
-    for _ in range(120):
-        log = admin.compute.get_server_console_output(server)['output']
-        if 'Booting paravirtualized kernel' in log:
-            break
-        time.sleep(1)
+    wait_until(
+        lambda: (
+            'Booting paravirtualized kernel'
+            in admin.compute.get_server_console_output(server)['output']
+        ),
+        'the kernel to say what it runs on',
+    )
     (row,) = openstack(
         'server domain-type --console-log --long', server.id
     ).json

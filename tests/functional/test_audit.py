@@ -7,10 +7,10 @@ import contextlib
 import json
 import shutil
 import subprocess
-import time
 
 import pytest
 
+from tests.functional.waiting import wait_until
 from tests.result import pick
 from tools.environment import LAB_SCRIPT, OPENSTACK
 
@@ -154,10 +154,8 @@ def await_heartbeat(admin, host):
         (service,) = admin.compute.services(host=host, binary='nova-compute')
         return service.updated_at
 
-    before, deadline = last(), time.monotonic() + 180
-    while last() == before:
-        assert time.monotonic() < deadline, f'{host} did not come back'
-        time.sleep(1)
+    before = last()
+    wait_until(lambda: last() != before, f'{host} to come back', seconds=180)
 
 
 def test_a_restart_clears_restart_pending(probed, lab, admin):

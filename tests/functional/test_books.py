@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from tests.functional import servers
+from tests.functional.waiting import delete_server
 from tests.result import pick
 from tools.environment import OPENSTACK
 
@@ -248,14 +248,12 @@ def test_no_alarm_while_servers_come_and_go(
                 availability_zone=f':{compute_host}',
             )
             try:
-                # Nova can leak for real if it deletes while it schedules.
-                servers.wait_for_host(admin, server)
                 if lets_it_boot:
                     compute.wait_for_server(server, interval=1, wait=300)
                     compute.stop_server(server)
                 done.wait(2)
             finally:
-                servers.delete(admin, server)
+                delete_server(admin, server)
             rounds += 1
         return rounds
 

@@ -2,7 +2,6 @@
 
 import collections
 import subprocess
-import time
 import uuid
 
 import msgspec
@@ -11,6 +10,7 @@ import pytest
 from osc_virtcheck.analysis import cpu_baseline
 from osc_virtcheck.probe import libvirt_xml
 from tests import samples
+from tests.functional.waiting import wait_until
 from tools import environment
 
 SOURCE_COUNT = 10
@@ -22,13 +22,6 @@ def placement(admin, method, path, **options):
     )
     assert response.ok, response.text
     return response.json() if response.content else None
-
-
-def wait_until(condition, what):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline, f'timed out waiting for {what}'
-        time.sleep(1)
 
 
 @pytest.fixture(scope='module')
