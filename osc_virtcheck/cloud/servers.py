@@ -12,7 +12,8 @@ from osc_virtcheck.cloud.failures import attempt
 from osc_virtcheck.cloud.http import Params
 from osc_virtcheck.cloud.nova import PAGE_SIZE, Json, Nova, is_stub, parse_each
 from osc_virtcheck.facts import selection
-from osc_virtcheck.facts.base import NOT_ASKED, Gap, Listing, Unknown
+from osc_virtcheck.facts.base import NOT_ASKED, Gap, Listing, Unknown, known
+from osc_virtcheck.facts.hosts import Service
 from osc_virtcheck.facts.reader import ServerQuery
 from osc_virtcheck.facts.servers import Server
 from osc_virtcheck.workers import Workers
@@ -96,6 +97,10 @@ def read(
         found = workers.map(
             lambda name: _parse(nova, _named(nova, name, scope)), query.names
         )
+        if not all(map(_has, found, query.names)):
+            # A search skips a down cell. Only an admin can learn of one.
+            services = known(attempt(hosts.services, nova)) or ()
+            found.append(Listing(gaps=_in_down_cells(services)))
     elif 0 < len(query.service_hosts) <= _FEW_HOSTS:
         found = workers.map(
             lambda host: _parse(nova, _listed(nova, {**scope, 'host': host})),
@@ -120,6 +125,10 @@ def _named(nova: Nova, name: str, scope: Params) -> Iterable[Json]:
         if records := nova.record(path, 'server', _MICROVERSION):
             return records
     return _listed(nova, {**scope, 'name': pattern(name)})
+
+
+def _has(listing: Listing[Server], name: str) -> bool:
+    return any(s.name == name or s.id == name.lower() for s in listing.items)
 
 
 def pattern(name: str) -> str:
@@ -167,6 +176,10 @@ def _down_cells(nova: Nova) -> tuple[Gap, ...]:
             f'cannot tell whether a down cell hides some: {services.reason}'
         )
         return (Gap('Servers', reason),)
+    return _in_down_cells(services)
+
+
+def _in_down_cells(services: Iterable[Service]) -> tuple[Gap, ...]:
     down = sorted(service.host for service in services if service.cell_is_down)
     if not down:
         return ()

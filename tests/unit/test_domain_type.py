@@ -265,6 +265,31 @@ def test_a_down_cell_is_never_silent(cloud, openstack, options, statuses):
 
 
 @pytest.mark.parametrize(
+    'command', ['server domain-type', 'flavor fit --server']
+)
+def test_a_name_that_is_not_found_may_be_in_a_down_cell(
+    cloud, openstack, command
+):
+    # Nova's search for the first name also finds the second.
+    for name, host in (('vm 1', 'far'), ('vm-1', 'near')):
+        cloud.add_host(host)
+        cloud.add_server(name, host)
+    cloud.down_cell_hosts.add('far')
+    result = openstack(command, 'vm 1')
+    assert result.code == 1
+    assert 'a cell is down, so those on far are missing' in result.lines[-1]
+
+
+def test_a_down_cell_does_not_spoil_a_name_that_is_found(cloud, openstack):
+    for name in ('near', 'far'):
+        cloud.add_host(name)
+        cloud.add_server(name, name)
+    cloud.down_cell_hosts.add('far')
+    result = openstack('server domain-type near')
+    assert (result.column('Name'), result.code) == (['near'], 0)
+
+
+@pytest.mark.parametrize(
     ('log', 'platform'),
     [
         (KVM_BOOT, 'kvm'),
