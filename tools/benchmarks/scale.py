@@ -2,8 +2,9 @@
 
 usage: python -m tools.benchmarks.scale {hosts,facts}
 
-It replaces the lab's fleet and leaves the small one. Each group takes about an
-hour. It exits 1 if a command misses a limit.
+Start with a new lab, so that no earlier fleet weighs on the small one. Each
+group takes about an hour and leaves the large fleet. The exit code is 1 if a
+command misses a limit.
 """
 
 import argparse
@@ -40,6 +41,9 @@ FACTS = {
 }
 GROUPS = {'hosts': HOSTS, 'facts': FACTS}
 
+# It costs the same on any fleet, so its growth is the machine's own drift.
+CONTROL = 'token issue'
+
 
 def on_fleet(
     nodes: int, commands: list[str], rounds: int
@@ -49,12 +53,15 @@ def on_fleet(
         check=True,
         stdout=subprocess.DEVNULL,
     )
+    controls = []
     with tempfile.TemporaryDirectory() as directory:
-        return timing.medians(
-            commands,
-            lambda command: timing.openstack(command.format(dir=directory)),
-            rounds,
-        )
+
+        def measure(command: str) -> Sample:
+            controls.append(timing.openstack(CONTROL))
+            return timing.openstack(command.format(dir=directory))
+
+        medians = timing.medians(commands, measure, rounds)
+    return {**medians, CONTROL: timing.median(controls)}
 
 
 def main() -> None:
@@ -62,14 +69,16 @@ def main() -> None:
     parser.add_argument('group', choices=GROUPS)
     group = parser.parse_args().group
     commands = GROUPS[group]
-    large = on_fleet(LARGE, list(commands), rounds=1)
     small = on_fleet(SMALL, list(commands), rounds=3)
+    large = on_fleet(LARGE, list(commands), rounds=1)
     missed = False
     for command, most_mb in commands.items():
         growth = large[command].seconds / small[command].seconds
         missed |= group == 'hosts' and growth > MOST_GROWTH
         missed |= large[command].peak_mb > most_mb
         print(f'{growth:5.1f} times {large[command]}  {command}')
+    drift = large[CONTROL].seconds / small[CONTROL].seconds
+    print(f'{drift:5.2f} times for {CONTROL}; 1 on a steady machine')
     sys.exit(missed)
 
 

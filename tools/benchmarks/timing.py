@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from tools import environment
 
@@ -47,10 +47,18 @@ def openstack(command: str, env: Mapping[str, str] = os.environ) -> Sample:
     return run([environment.OPENSTACK, *shlex.split(command)], env)
 
 
+def median(samples: Sequence[Sample]) -> Sample:
+    """Return the median time and the highest peak."""
+    return Sample(
+        statistics.median(sample.seconds for sample in samples),
+        max(sample.peak_mb for sample in samples),
+    )
+
+
 def medians(
     commands: list[str], measure: Callable[[str], Sample], rounds: int
 ) -> dict[str, Sample]:
-    """Return the median time and the highest peak of each command.
+    """Return the ``median`` of each command.
 
     Every round runs each command once, so that a slow spell of the machine
     costs all of them alike.
@@ -60,10 +68,4 @@ def medians(
         for command, taken in samples.items():
             taken.append(measure(command))
             print(f'{taken[-1]}  {command}', file=sys.stderr)
-    return {
-        command: Sample(
-            statistics.median(sample.seconds for sample in taken),
-            max(sample.peak_mb for sample in taken),
-        )
-        for command, taken in samples.items()
-    }
+    return {command: median(taken) for command, taken in samples.items()}
