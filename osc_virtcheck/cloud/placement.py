@@ -28,6 +28,7 @@ from osc_virtcheck.facts.base import (
     known,
 )
 from osc_virtcheck.facts.books import Holding
+from osc_virtcheck.facts.interning import interned
 from osc_virtcheck.facts.providers import (
     SHARING_TRAIT,
     Allocation,
@@ -231,9 +232,8 @@ class Placement:
         # This is only a short cut. Without it each provider is read alone.
         if isinstance(body, Unknown):
             return
-        alike: dict[frozenset[str], frozenset[str]] = {}
         for summary in body.provider_summaries.values():
-            summary.traits = alike.setdefault(summary.traits, summary.traits)
+            summary.traits = interned(summary.traits)
         self._summaries.update(body.provider_summaries)
 
     def _in_detail(

@@ -19,7 +19,7 @@ VERSION = 1
 # The name that stands for the file shipped in the package.
 DEMO = 'demo'
 
-# Unpacked. By extrapolation, 12,000 hosts and 133,000 servers need a fifth.
+# Unpacked. 12,000 hosts and 133,000 servers take under a quarter of it.
 MAX_MIB = 512
 
 _CHUNK_BYTES = 1 << 20

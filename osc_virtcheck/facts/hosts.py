@@ -1,6 +1,7 @@
 """What Nova says of hypervisors, compute services and aggregates."""
 
 from osc_virtcheck.facts.base import Amount, Record
+from osc_virtcheck.facts.interning import intern_fields
 
 # Of the machine that a local probe looks at, which no cloud has named.
 LOCAL_ID = 'local'
@@ -13,6 +14,9 @@ class Cpu(Record, frozen=True):
     vendor: str | None = None
     model: str | None = None
     features: frozenset[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        intern_fields(self, 'features')
 
 
 class Host(Record, frozen=True):

@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 
 from osc_virtcheck.facts.base import NOT_ASKED, Amount, Fact, Failure, Record
+from osc_virtcheck.facts.interning import intern_fields
 
 SHARING_TRAIT = 'MISC_SHARES_VIA_AGGREGATE'
 
@@ -71,6 +72,9 @@ class Provider(Record, frozen=True):
     usages: Fact[tuple[Usage, ...]] = NOT_ASKED
     inventories: Fact[tuple[Inventory, ...]] = NOT_ASKED
     allocations: Fact[tuple[Allocation, ...]] = NOT_ASKED
+
+    def __post_init__(self) -> None:
+        intern_fields(self, 'traits')
 
     @property
     def is_root(self) -> bool:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from osc_virtcheck.facts.base import NOT_ASKED, Amount, Fact, Record
 from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.interning import intern_fields
 
 # Values of OS-EXT-STS:power_state.
 _RUNNING = 1
@@ -84,6 +85,11 @@ class Server(Record, frozen=True):
     root_device: str | None = None
     boot_image: Fact[BootImage] = NOT_ASKED
     console: Fact[ConsoleHint] = NOT_ASKED
+
+    def __post_init__(self) -> None:
+        intern_fields(self, 'status', 'project_id', 'image_id', 'root_device')
+        intern_fields(self, 'zone', 'pinned_zone')
+        intern_fields(self, 'service_host', 'hypervisor_hostname')
 
     @property
     def label(self) -> str:

@@ -196,6 +196,16 @@ def test_a_failed_save_leaves_the_earlier_file(
     assert (path.read_bytes(), set(path.parent.iterdir())) == before
 
 
+def test_what_records_repeat_is_in_memory_once():
+    facts = file.load(file.DEMO)
+    for values in (
+        [provider.traits for provider in facts.providers],
+        [host.cpu.features for host in facts.hosts.items if host.cpu],
+        [server.hypervisor_hostname for server in facts.servers.items],
+    ):
+        assert len(set(map(id, values))) == len(set(values)) < len(values)
+
+
 def test_there_is_a_file_of_each_format_version():
     versions = [
         json.loads(gzip.decompress(p.read_bytes()))['version']

@@ -37,6 +37,7 @@ HOSTS = {
 FACTS = {
     'hypervisor facts save --file {dir}/facts.json.gz': 2000,
     'hypervisor capacity --facts {dir}/facts.json.gz': 500,
+    'hypervisor accel list --facts {dir}/facts.json.gz': 500,
     'server domain-type --all-projects --facts {dir}/facts.json.gz': 2000,
 }
 GROUPS = {'hosts': HOSTS, 'facts': FACTS}
