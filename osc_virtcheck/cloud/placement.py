@@ -28,7 +28,6 @@ from osc_virtcheck.facts.base import (
     known,
 )
 from osc_virtcheck.facts.books import Holding
-from osc_virtcheck.facts.interning import interned
 from osc_virtcheck.facts.providers import (
     SHARING_TRAIT,
     Allocation,
@@ -230,11 +229,8 @@ class Placement:
             self.get, '/allocation_candidates', bodies.Candidates, query
         )
         # This is only a short cut. Without it each provider is read alone.
-        if isinstance(body, Unknown):
-            return
-        for summary in body.provider_summaries.values():
-            summary.traits = interned(summary.traits)
-        self._summaries.update(body.provider_summaries)
+        if not isinstance(body, Unknown):
+            self._summaries.update(body.provider_summaries)
 
     def _in_detail(
         self, providers: Sequence[Provider], detail: Detail

@@ -3,6 +3,7 @@
 import msgspec
 
 from osc_virtcheck.facts.base import Amount
+from osc_virtcheck.facts.interning import intern_fields
 from osc_virtcheck.facts.providers import Ratio, StepSize
 
 
@@ -25,6 +26,9 @@ class Amounts(msgspec.Struct):
 class Summary(msgspec.Struct):
     resources: dict[str, Amounts]
     traits: frozenset[str]
+
+    def __post_init__(self) -> None:
+        intern_fields(self, 'traits')
 
 
 class Candidates(msgspec.Struct):

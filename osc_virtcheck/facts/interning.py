@@ -1,28 +1,25 @@
 """Keeps one copy of the names and sets that thousands of records repeat."""
 
 import functools
-from typing import TypeVar
+from collections.abc import Hashable
 
 import msgspec
-
-_T = TypeVar('_T')
 
 # Enough for the host names of a large cloud.
 _KEPT = 1 << 16
 
 
-def interned(value: _T) -> _T:
-    """Like ``sys.intern``, for frozen sets too. Other values pass through."""
-    return _first(value) if isinstance(value, str | frozenset) else value
-
-
 def intern_fields(record: msgspec.Struct, *names: str) -> None:
-    """For ``__post_init__``, which also runs while a facts file is read."""
+    """Like ``sys.intern``, for frozen sets too. Other values are left alone.
+
+    Call it from ``__post_init__``. That runs as each record is decoded, so
+    the copies are never all in memory at once.
+    """
     for name in names:
-        value = interned(getattr(record, name))
-        msgspec.structs.force_setattr(record, name, value)
+        if isinstance(value := getattr(record, name), str | frozenset):
+            msgspec.structs.force_setattr(record, name, _first(value))
 
 
 @functools.lru_cache(_KEPT)
-def _first(value: _T) -> _T:
+def _first(value: Hashable) -> Hashable:
     return value
