@@ -3,7 +3,7 @@
 usage: python -m tools.benchmarks.scale {hosts,facts}
 
 Start with a new lab, so that no earlier fleet weighs on the small one. Each
-group takes about an hour and leaves the large fleet. The exit code is 1 if a
+group takes over an hour and leaves the large fleet. The exit code is 1 if a
 command misses a limit.
 """
 
@@ -18,6 +18,9 @@ from tools.benchmarks.timing import Sample
 
 SMALL, LARGE = 1200, 12000
 MOST_GROWTH = 12
+
+# One slow minute of the machine distorts a short run, and hardly a long one.
+ROUNDS, ENOUGH_SECONDS = 3, 300
 
 # Each command, with the most megabytes that it may take.
 HOSTS = {
@@ -46,9 +49,7 @@ GROUPS = {'hosts': HOSTS, 'facts': FACTS}
 CONTROL = 'token issue'
 
 
-def on_fleet(
-    nodes: int, commands: list[str], rounds: int
-) -> dict[str, Sample]:
+def on_fleet(nodes: int, commands: list[str]) -> dict[str, Sample]:
     subprocess.run(  # noqa: S603  # our own script
         [environment.LAB_SCRIPT, 'fleet', str(nodes)],
         check=True,
@@ -61,7 +62,7 @@ def on_fleet(
             controls.append(timing.openstack(CONTROL))
             return timing.openstack(command.format(dir=directory))
 
-        medians = timing.medians(commands, measure, rounds)
+        medians = timing.medians(commands, measure, ROUNDS, ENOUGH_SECONDS)
     return {**medians, CONTROL: timing.median(controls)}
 
 
@@ -70,8 +71,8 @@ def main() -> None:
     parser.add_argument('group', choices=GROUPS)
     group = parser.parse_args().group
     commands = GROUPS[group]
-    small = on_fleet(SMALL, list(commands), rounds=3)
-    large = on_fleet(LARGE, list(commands), rounds=1)
+    small = on_fleet(SMALL, list(commands))
+    large = on_fleet(LARGE, list(commands))
     missed = False
     for command, most_mb in commands.items():
         growth = large[command].seconds / small[command].seconds

@@ -1,6 +1,7 @@
 """Runs whole commands, and takes their time and their peak memory."""
 
 import dataclasses
+import math
 import os
 import shlex
 import statistics
@@ -56,16 +57,21 @@ def median(samples: Sequence[Sample]) -> Sample:
 
 
 def medians(
-    commands: list[str], measure: Callable[[str], Sample], rounds: int
+    commands: list[str],
+    measure: Callable[[str], Sample],
+    rounds: int,
+    enough_seconds: float = math.inf,
 ) -> dict[str, Sample]:
     """Return the ``median`` of each command.
 
     Every round runs each command once, so that a slow spell of the machine
-    costs all of them alike.
+    costs all of them alike. A command sits out once its runs have taken
+    ``enough_seconds``.
     """
     samples: dict[str, list[Sample]] = {command: [] for command in commands}
     for _ in range(rounds):
         for command, taken in samples.items():
-            taken.append(measure(command))
-            print(f'{taken[-1]}  {command}', file=sys.stderr)
+            if sum(sample.seconds for sample in taken) < enough_seconds:
+                taken.append(measure(command))
+                print(f'{taken[-1]}  {command}', file=sys.stderr)
     return {command: median(taken) for command, taken in samples.items()}
