@@ -21,5 +21,8 @@ def of_tree(tree: Fact[Tree]) -> Fact[Holdings]:
             reason = provider.allocations.reason
             return Failure(f'the list of its allocations is missing: {reason}')
         for allocation in provider.allocations:
+            # Placement stores no such thing, so the guest's size is lost.
+            if min(allocation.amounts.values(), default=0) < 1:
+                return Failure('an allocation on it has no usable amount')
             held[allocation.consumer_uuid] += allocation.amounts.items()
     return {uuid: tuple(sorted(shape)) for uuid, shape in held.items()}

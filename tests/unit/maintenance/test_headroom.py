@@ -1,3 +1,5 @@
+import pytest
+
 from tests.result import pick
 from tests.unit.fake_cloud import BROKEN_TRAITS, stock
 from tests.unit.maintenance.racks import cpu
@@ -107,6 +109,19 @@ def test_unread_allocations_are_not_an_empty_host(rack, cloud, openstack):
 
     assert (result.column('Survives'), result.code) == ([None], 4)
     assert 'a.test: Placement answered 500' in result.err
+
+
+@pytest.mark.parametrize('amounts', [{}, {'VCPU': 0}, {'VCPU': -1}])
+def test_an_impossible_allocation_gives_no_verdict(
+    rack, cloud, openstack, amounts
+):
+    cloud.allocate(cloud.new_id(), rack.host('a'), **amounts)
+    rack.host('b')
+
+    result = openstack('hypervisor headroom --check')
+
+    assert (result.column('Survives'), result.code) == ([None], 4)
+    assert 'a.test: an allocation on it has no usable amount' in result.err
 
 
 def test_an_unread_host_may_have_the_room(rack, cloud, openstack):
