@@ -83,6 +83,14 @@ def _columns(zones: Mapping[str, str]) -> tuple[Column[HostVerdict], ...]:
 class ShowAccel(base.ShowOne):
     """Show whether a hypervisor gives guests KVM or emulation, and why"""
 
+    examples = """
+        # Look at a host of the demo cloud
+        openstack hypervisor accel show compute-02 --facts demo
+
+        # Log in to the host, for a verdict that is observed
+        openstack hypervisor accel show compute-01 --probe ssh
+    """
+
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             'hypervisor',
@@ -129,6 +137,14 @@ class ShowAccel(base.ShowOne):
 
 class ListAccel(base.Lister):
     """List hypervisors with what they give guests: KVM or emulation"""
+
+    examples = """
+        # List the hosts of the demo cloud that emulate their guests
+        openstack hypervisor accel list --accelerator tcg --facts demo
+
+        # Exit with 3 if a host of one zone emulates, or its KVM is broken
+        openstack hypervisor accel list --availability-zone az-a --check
+    """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(

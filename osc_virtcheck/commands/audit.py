@@ -78,6 +78,14 @@ def _rule_id(text: str) -> str:
 class Audit(base.Lister):
     """Check hypervisors for faults, and list each with its remedy"""
 
+    examples = """
+        # List the findings in the demo cloud
+        openstack hypervisor audit --facts demo
+
+        # Log in to one host, and show every rule's result
+        openstack hypervisor audit compute-01 --probe ssh --show-passed
+    """
+
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         options.add_hypervisors(parser)
         options.add_host_filters(parser)

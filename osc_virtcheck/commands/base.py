@@ -6,6 +6,7 @@ import abc
 import argparse
 import os
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -36,14 +37,28 @@ class Column(Generic[_Row]):
         self.long = long
 
 
+class _HelpFormatter(argparse.RawDescriptionHelpFormatter):
+    """Keeps the lines of the examples, and drops the manual's markup."""
+
+    def format_help(self) -> str:
+        return super().format_help().replace('::\n\n', ':\n')
+
+
 class Command(command.Command):
     # The client would log in before it parses --facts. The session does it.
     auth_required = False
 
+    # Shell lines for the end of --help.
+    examples: str
     session: Session
+
+    def get_epilog(self) -> str:
+        lines = textwrap.indent(textwrap.dedent(self.examples), '  ')
+        return f'Examples::\n{lines}\n{super().get_epilog()}'
 
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
+        parser.formatter_class = _HelpFormatter
         self.add_options(parser)
         options.add_source(parser)
         self._parser = parser

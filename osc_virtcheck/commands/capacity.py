@@ -47,6 +47,15 @@ GROUP_COLUMNS: tuple[Column[GroupRow], ...] = (
 class ListCapacity(base.Lister):
     """List capacity, use and free room as Placement counts them"""
 
+    examples = r"""
+        # Show each zone of the demo cloud
+        openstack hypervisor capacity --by zone --facts demo
+
+        # List hosts by free memory, the fullest first
+        openstack hypervisor capacity --resource-class MEMORY_MB \
+            --sort-column Free
+    """
+
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         options.add_hypervisors(parser)
         parser.add_argument(

@@ -36,6 +36,14 @@ def _by_group(
 class ListCpu(base.Lister):
     """List hosts grouped by CPU flags, and where their guests can move"""
 
+    examples = """
+        # Group the hosts of the demo cloud
+        openstack hypervisor cpu list --facts demo
+
+        # Show the hosts of each group in one zone, and the flags that differ
+        openstack hypervisor cpu list --availability-zone az-a --long
+    """
+
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         options.add_host_filters(parser)
 
@@ -93,6 +101,15 @@ class ListBaseline(base.Lister):
 
     This needs --probe, and opens a read-write connection to libvirt, since a
     read-only one does not name the usable models. It changes nothing.
+    """
+
+    examples = r"""
+        # Find a CPU model for two hosts
+        openstack hypervisor cpu baseline compute-01 compute-02 --probe ssh
+
+        # Print only the lines for nova.conf, for one zone
+        openstack hypervisor cpu baseline --availability-zone az-a \
+            --probe ssh -f value -c Config
     """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:

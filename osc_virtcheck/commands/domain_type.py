@@ -30,6 +30,14 @@ COLUMNS: tuple[Column[GuestVerdict], ...] = (
 class ListDomainType(base.Lister):
     """List servers with their libvirt domain type: kvm, or qemu if emulated"""
 
+    examples = """
+        # List the servers on a host of the demo cloud
+        openstack server domain-type --host compute-02 --facts demo
+
+        # Log in to the hosts, and list the servers that are emulated
+        openstack server domain-type --all-projects --emulated --probe ssh
+    """
+
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             'servers',

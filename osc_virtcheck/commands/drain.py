@@ -32,6 +32,14 @@ COLUMNS: tuple[Column[Move], ...] = (
 class PlanDrain(base.Lister):
     """List where each guest of some hosts could go, and move none of them"""
 
+    examples = """
+        # Plan to empty a host of the demo cloud
+        openstack hypervisor drain plan node-1 --facts demo
+
+        # Print the commands that would empty a host
+        openstack hypervisor drain plan compute-01 -f value -c Command
+    """
+
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             'hypervisors',

@@ -8,6 +8,12 @@ from osc_virtcheck.commands import base, options, probing
 class SaveFacts(base.Command):
     """Save all that the other commands need, to answer later with --facts"""
 
+    examples = """
+        # Read the cloud once, then answer from the file
+        openstack hypervisor facts save --file cloud.json.gz
+        openstack hypervisor capacity --by zone --facts cloud.json.gz
+    """
+
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             '--file',

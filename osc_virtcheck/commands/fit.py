@@ -71,6 +71,17 @@ def _count(text: str) -> int:
 class ListFit(base.Lister):
     """List how many more servers of each flavor fit, or explain why none do"""
 
+    examples = """
+        # Count one flavor in each zone of the demo cloud
+        openstack flavor fit m1.large --by zone --facts demo
+
+        # Exit with 3 unless two more servers fit
+        openstack flavor fit m1.small --need 2
+
+        # Explain why a server failed with 'No valid host'
+        openstack flavor fit --server web-1
+    """
+
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             'flavors',

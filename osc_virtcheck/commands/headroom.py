@@ -34,6 +34,14 @@ COLUMNS: tuple[Column[Headroom], ...] = (
 class ListHeadroom(base.Lister):
     """List whether every guest would find room if any one host died"""
 
+    examples = """
+        # Show each zone of the demo cloud
+        openstack hypervisor headroom --facts demo
+
+        # Exit with 3 if the cloud as a whole cannot lose a host
+        openstack hypervisor headroom --by total --check
+    """
+
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             '--by',

@@ -43,6 +43,14 @@ class _OverviewCommand(base.Command):
 class WriteMetrics(_OverviewCommand):
     """Write capacity, fit, headroom and findings as Prometheus metrics"""
 
+    examples = """
+        # Print the metrics of the demo cloud
+        openstack hypervisor metrics --facts demo
+
+        # Replace a file for node_exporter, and print only errors
+        openstack -q hypervisor metrics --file virtcheck.prom
+    """
+
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             '--file',
@@ -71,6 +79,14 @@ class WriteMetrics(_OverviewCommand):
 
 class WriteReport(_OverviewCommand):
     """Write findings, capacity and fit as one self-contained HTML page"""
+
+    examples = """
+        # Write the report of the demo cloud
+        openstack hypervisor report --file report.html --facts demo
+
+        # Log in to the hosts too, so that every audit rule runs
+        openstack hypervisor report --file report.html --probe ssh
+    """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
