@@ -1,6 +1,7 @@
 """The words in which every verdict is given."""
 
 import enum
+from collections.abc import Iterable
 
 
 class Certainty(enum.Enum):
@@ -18,3 +19,15 @@ class Outcome(enum.IntEnum):
     CLEAR = enum.auto()
     UNSETTLED = enum.auto()
     FOUND = enum.auto()
+
+
+def of_check(
+    outcomes: Iterable[Outcome], *, is_empty: bool, has_unchecked: bool
+) -> Outcome:
+    """Return the outcome of a whole check, from that of each row.
+
+    A check passes only on what was checked. So it cannot pass on an empty
+    selection, or while something that a server asks for is not checked.
+    """
+    best = Outcome.UNSETTLED if is_empty or has_unchecked else Outcome.CLEAR
+    return max([best, *outcomes])

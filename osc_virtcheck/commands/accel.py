@@ -130,7 +130,7 @@ class ShowAccel(base.ShowOne):
         if probe and not service.is_absent(probe):
             source.note_probed(verdict.host, probe.machine, probe.config)
         if parsed_args.check:
-            self.session.conclude([verdict.outcome])
+            self.session.check(hosts, [verdict.outcome])
         fields = (*FIELDS, *_probe_fields(verdict))
         return self.fields(parsed_args, fields, verdict)
 
@@ -186,7 +186,7 @@ class ListAccel(base.Lister):
                 f"{names}: no verdict; 'hypervisor accel show' says why"
             )
         if parsed_args.check:
-            session.conclude(verdict.outcome for verdict in shown + unknown)
+            session.check(hosts, (v.outcome for v in shown + unknown))
         zones = None
         if self.uses(parsed_args, 'Zone'):
             zones = known(session.source.zones())

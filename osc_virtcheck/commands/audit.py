@@ -148,7 +148,7 @@ class Audit(base.Lister):
         )
         never = parsed_args.fail_on == 'never'
         fail_on = None if never else Severity(parsed_args.fail_on)
-        session.conclude([engine.outcome(result.findings, fail_on)])
+        session.check(hosts, [engine.outcome(result.findings, fail_on)])
 
         essential = engine.essential(result.findings)
         if not essential:

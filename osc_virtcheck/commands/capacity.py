@@ -119,6 +119,7 @@ class ListCapacity(base.Lister):
         self, rows: Iterable[_Row], classes: Sequence[str]
     ) -> list[_Row]:
         from osc_virtcheck import wording
+        from osc_virtcheck.queries.capacity import require_classes
 
         kept = [
             row
@@ -127,6 +128,8 @@ class ListCapacity(base.Lister):
         ]
         found = {row.resource_class for row in kept}
         absent = [name for name in classes if name not in found]
+        if absent:
+            require_classes(self.session.source, absent)
         if absent and not self.session.source.gaps:
             self.session.remark(f'{wording.some(absent)}: on no selected host')
         return kept

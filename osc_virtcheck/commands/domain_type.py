@@ -146,9 +146,9 @@ class ListDomainType(base.Lister):
     ) -> None:
         from osc_virtcheck import wording
 
-        self.session.conclude(
-            verdict.outcome(accept_inferred=accept_inferred)
-            for verdict in verdicts
+        self.session.check(
+            verdicts,
+            (v.outcome(accept_inferred=accept_inferred) for v in verdicts),
         )
         inferred = sum(verdict.is_inferred_kvm for verdict in verdicts)
         if inferred and not accept_inferred:

@@ -49,6 +49,7 @@ class PlanDrain(base.Lister):
             help=f'Hypervisors to empty ({options.HYPERVISOR_FORMS})',
         )
         options.add_check(parser, 'a guest has a blocker')
+        options.add_accept_unchecked(parser, '--check')
         options.add_host_filters(parser, 'targets')
         options.add_pools(parser)
         probing.add_options(parser, what='each host to be emptied')
@@ -67,7 +68,11 @@ class PlanDrain(base.Lister):
         for line in _remarks(plan):
             self.session.remark(line)
         if parsed_args.check:
-            self.session.conclude(move.outcome for move in plan.moves)
+            self.session.check(
+                plan.sources,
+                (move.outcome for move in plan.moves),
+                (name for move in plan.moves for name in move.unchecked),
+            )
         return self.table(parsed_args, COLUMNS, plan.moves)
 
 

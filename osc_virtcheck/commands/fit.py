@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from osc_virtcheck.commands import base, options
@@ -138,6 +138,7 @@ class ListFit(base.Lister):
                 'with 4 if that is not settled'
             ),
         )
+        options.add_accept_unchecked(parser, '--need')
         options.add_host_filters(parser)
         options.add_pools(parser)
 
@@ -171,7 +172,8 @@ class ListFit(base.Lister):
         rows = [_Row(*r) for r in fit.of_groups(source, boots, groups, states)]
         self._remark_on(rows)
         if parsed_args.need:
-            self._check(rows, parsed_args.need)
+            empty = grouping.empty(source, groups, by, selector)
+            self._check(rows, parsed_args.need, empty)
 
         leading: list[Column[Any]] = [
             Column('Flavor', lambda r: r.fit.boot.flavor.name)
@@ -207,8 +209,11 @@ class ListFit(base.Lister):
                 'declare it with --shared-disk'
             )
 
-    def _check(self, rows: Iterable[_Row], need: int) -> None:
+    def _check(
+        self, rows: Sequence[_Row], need: int, empty_groups: Sequence[str]
+    ) -> None:
         from osc_virtcheck import wording
+        from osc_virtcheck.analysis.scheduling import unchecked
         from osc_virtcheck.analysis.verdict import Outcome
 
         all_read = not self.session.source.gaps
@@ -217,7 +222,6 @@ class ListFit(base.Lister):
             where = f' in {group.name}' if group.name else ''
             outcome = fit.outcome(need, all_read=all_read)
             labels[outcome].append(fit.boot.flavor.name + where)
-            self.session.conclude([outcome])
         for outcome, verdict in (
             (Outcome.FOUND, f'no room for {need:,}'),
             (Outcome.UNSETTLED, f'room for {need:,} is not ruled out'),
@@ -226,3 +230,9 @@ class ListFit(base.Lister):
                 self.session.remark(
                     f'{wording.some(labels[outcome])}: {verdict}'
                 )
+        self.session.check(
+            rows,
+            (outcome for outcome in Outcome if labels[outcome]),
+            unchecked.asked_for(n for r in rows for n in r.fit.not_checked),
+            empty_groups,
+        )

@@ -18,13 +18,17 @@ def _critical_hosts(row: Headroom) -> list[str] | None:
     return [host.service_host for host in row.critical_hosts]
 
 
+def _not_checked(row: Headroom) -> list[str]:
+    return list(dict.fromkeys((*row.not_checked, *row.unchecked)))
+
+
 COLUMNS: tuple[Column[Headroom], ...] = (
     Column('Hosts', lambda r: r.hosts),
     Column('Survives', lambda r: r.survives),
     Column('Worst Host', lambda r: r.worst_host and r.worst_host.service_host),
     Column('Stranded', lambda r: r.stranded),
     Column('Limited By', lambda r: r.limited_by),
-    Column('Not Checked', lambda r: r.not_checked),
+    Column('Not Checked', _not_checked),
     Column('Excluded', lambda r: r.excluded, long=True),
     Column('Critical Hosts', _critical_hosts, long=True),
     Column('Note', lambda r: '; '.join(r.notes), long=True),
@@ -55,6 +59,7 @@ class ListHeadroom(base.Lister):
             ),
         )
         options.add_check(parser, 'a group would not survive')
+        options.add_accept_unchecked(parser, '--check')
         options.add_host_filters(parser)
         options.add_pools(parser)
 
@@ -67,19 +72,34 @@ class ListHeadroom(base.Lister):
         source, by = self.session.source, parsed_args.by
         selector = options.host_selector(parsed_args)
         hosts = self.session.hosts(selector, ahead=Detail.EVERYTHING)
+        groups = (
+            grouping.of_hosts(source, hosts, by, selector) if hosts else []
+        )
         rows = headroom.of_groups(
             source,
-            grouping.of_hosts(source, hosts, by, selector) if hosts else [],
+            groups,
             options.pool_options(parsed_args),
+            with_servers=parsed_args.check
+            and not parsed_args.accept_unchecked,
         )
-        if not rows:
+        if not (rows or parsed_args.check):
             self.session.remark('No host is selected')
         for row in rows:
             if row.survives is None:
                 lead = f'{row.group.name}: no' if row.group.name else 'No'
                 self.session.remark(f'{lead} verdict: {"; ".join(row.notes)}')
         if parsed_args.check:
-            self.session.conclude(row.outcome for row in rows)
+            judged = [
+                row
+                for row in rows
+                if not all(host.is_bare_metal for host in row.group.hosts)
+            ]
+            self.session.check(
+                judged,
+                (row.outcome for row in judged),
+                (name for row in judged for name in row.unchecked),
+                grouping.empty(source, groups, by, selector),
+            )
 
         columns = COLUMNS
         if by != 'total':

@@ -189,3 +189,14 @@ def add_check(parser: argparse.ArgumentParser, finding: str) -> None:
         action='store_true',
         help=f'Exit with 3 if {finding}, and with 4 if that is not settled',
     )
+
+
+def add_accept_unchecked(parser: argparse.ArgumentParser, check: str) -> None:
+    parser.add_argument(
+        '--accept-unchecked',
+        action='store_true',
+        help=(
+            f'Let {check} pass although a flavor or image asks for something '
+            'that is not checked, such as huge pages or a PCI alias'
+        ),
+    )

@@ -4,12 +4,13 @@ import argparse
 import datetime
 import functools
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence, Sized
 
 import msgspec
 from osc_lib.command import command
 
 from osc_virtcheck import probe, wording
+from osc_virtcheck.analysis import verdict
 from osc_virtcheck.analysis.verdict import Outcome
 from osc_virtcheck.cloud.reader import Prober
 from osc_virtcheck.commands import login, options, probing
@@ -112,8 +113,43 @@ class Session:
         """Say something on stderr, below the rows."""
         self._remarks.append(line)
 
+    def check(
+        self,
+        selected: Sized,
+        outcomes: Iterable[Outcome],
+        unchecked: Iterable[str] = (),
+        empty_groups: Sequence[str] = (),
+    ) -> None:
+        """Let a check of the selected hosts or servers decide the exit code.
+
+        ``unchecked`` is what their flavors and images are seen to ask for,
+        and the outcomes do not cover. ``empty_groups`` are the zones or
+        aggregates that were to be checked one by one, but have no host.
+        """
+        names = list(dict.fromkeys(unchecked))
+        if names and self._args.accept_unchecked:
+            names = []
+        outcome = verdict.of_check(
+            outcomes,
+            is_empty=not selected or bool(empty_groups),
+            has_unchecked=bool(names),
+        )
+        if empty_groups:
+            self.remark(
+                f'Nothing was checked in {wording.some(empty_groups)}: no '
+                'host is selected there'
+            )
+        elif not selected:
+            self.remark('Nothing was checked: the selection is empty')
+        if names and outcome is not Outcome.FOUND:
+            self.remark(
+                f'Not checked: {wording.some(names, most=10)}; add '
+                '--accept-unchecked to ignore that'
+            )
+        self.conclude([outcome])
+
     def conclude(self, outcomes: Iterable[Outcome]) -> None:
-        """Let the outcomes of a check decide the exit code."""
+        """Make the exit code no better than the worst of these outcomes."""
         self._outcome = max([self._outcome, *outcomes])
 
     def finish(self) -> int:

@@ -1,13 +1,14 @@
 """What do these hosts have to give?"""
 
-from collections.abc import Sequence
+import difflib
+from collections.abc import Iterable, Sequence
 
 from osc_virtcheck.analysis import pools, supplies
 from osc_virtcheck.analysis.capacity import Stock
 from osc_virtcheck.analysis.pools import PoolOptions
 from osc_virtcheck.analysis.supplies import DiskPool
 from osc_virtcheck.facts import selection
-from osc_virtcheck.facts.base import Failure, Unknown, known
+from osc_virtcheck.facts.base import CannotAnswer, Failure, Gap, Unknown, known
 from osc_virtcheck.facts.hosts import Aggregate, Host
 from osc_virtcheck.facts.providers import Detail, Provider
 from osc_virtcheck.facts.source import Source
@@ -38,6 +39,24 @@ def stock(
         may_lack_pools=isinstance(aggregates, Failure)
         or (isinstance(lenders, Failure) and bool(counted)),
     )
+
+
+def require_classes(source: Source, names: Iterable[str]) -> None:
+    """Raise ``CannotAnswer`` if Placement has no such resource class."""
+    vocabulary = source.reader.vocabulary()
+    classes = (
+        vocabulary
+        if isinstance(vocabulary, Unknown)
+        else vocabulary.resource_classes
+    )
+    if isinstance(classes, Unknown):
+        source.gaps.append(Gap('Class names', classes.reason))
+        return
+    for name in names:
+        if name not in classes:
+            close = difflib.get_close_matches(name, sorted(classes), n=1)
+            advice = f'; did you mean {close[0]}?' if close else ''
+            raise CannotAnswer(f"No resource class is named '{name}'{advice}")
 
 
 def pool_aggregates(source: Source, options: PoolOptions) -> list[Aggregate]:

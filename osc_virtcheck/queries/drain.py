@@ -111,12 +111,7 @@ def _memberships(
     if isinstance(groups, Unknown):
         return groups
     found = {server.id: server for server in servers}
-    binding = [
-        group
-        for group in groups
-        if group.policy in (targets.AFFINITY, targets.ANTI_AFFINITY)
-        and not group.member_ids.isdisjoint(found)
-    ]
+    binding = targets.binding_groups(groups, found)
     members = {key for group in binding for key in group.member_ids}
     if elsewhere := tuple(sorted(members - found.keys())):
         read = source.reader.servers(ServerQuery(names=elsewhere))

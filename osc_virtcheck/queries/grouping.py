@@ -20,6 +20,18 @@ def of_hosts(
     return with_doubts(source, _groups(source, hosts, by, selector))
 
 
+def empty(
+    source: Source, found: Iterable[Group], by: str, selector: HostSelector
+) -> list[str]:
+    """Return the named zones or aggregates that got no group of hosts."""
+    names: Iterable[str] = ()
+    if by == 'zone':
+        names = selector.zones
+    elif by == 'aggregate' and selector.aggregates:
+        names = (a.name for a in source.named_aggregates(selector.aggregates))
+    return sorted(set(names).difference(group.name for group in found))
+
+
 def with_doubts(source: Source, found: Iterable[Group]) -> list[Group]:
     """Tell each group of the hosts whose records could not be read."""
     return [

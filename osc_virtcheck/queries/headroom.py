@@ -1,27 +1,79 @@
 """Would these groups survive the loss of any one host?"""
 
+import collections
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 from osc_virtcheck.analysis.groups import Group
-from osc_virtcheck.analysis.maintenance import headroom, holdings
+from osc_virtcheck.analysis.maintenance import (
+    guest_demands,
+    headroom,
+    holdings,
+)
 from osc_virtcheck.analysis.maintenance.headroom import Headroom
 from osc_virtcheck.analysis.maintenance.holdings import Holdings
 from osc_virtcheck.analysis.pools import PoolOptions
 from osc_virtcheck.analysis.scheduling.states import HostState
 from osc_virtcheck.facts import selection
-from osc_virtcheck.facts.base import Fact
+from osc_virtcheck.facts.base import Fact, Listing, known
 from osc_virtcheck.facts.hosts import Host
 from osc_virtcheck.facts.providers import Detail
+from osc_virtcheck.facts.reader import HIDDEN_HOST, ServerQuery
 from osc_virtcheck.facts.source import Source
 from osc_virtcheck.queries import fit
 
 
 def of_groups(
-    source: Source, groups: Sequence[Group], options: PoolOptions
+    source: Source,
+    groups: Sequence[Group],
+    options: PoolOptions,
+    *,
+    with_servers: bool = False,
 ) -> list[Headroom]:
-    """Return each group's headroom. No server is read."""
+    """Return each group's headroom.
+
+    ``with_servers`` also finds what the guests ask for beyond their
+    allocations. That is slow, so it is skipped if a group does not survive.
+    """
     hosts = _hypervisors(groups)
-    return of_states(source, groups, fit.host_states(source, hosts, options))
+    states = fit.host_states(source, hosts, options)
+    rows = of_states(source, groups, states)
+    if hosts and with_servers and all(r.survives is not False for r in rows):
+        return _with_unchecked(source, rows, states)
+    return rows
+
+
+def _with_unchecked(
+    source: Source, rows: Sequence[Headroom], states: Mapping[str, HostState]
+) -> list[Headroom]:
+    hosts = [state.host for state in states.values()]
+    query = ServerQuery(service_hosts=frozenset(h.service_host for h in hosts))
+    read = source.noted(source.reader.servers(query), 'Servers')
+    listing = known(read) or Listing()
+    source.gaps += listing.gaps
+    by_host = collections.defaultdict(list)
+    for server in listing.items:
+        if server.host_is_hidden:
+            source.noted(HIDDEN_HOST, 'Servers')
+        by_host[server.service_host].append(server)
+    server_groups = source.server_groups()
+    scheduler = fit.scheduler(source)
+    held = holdings_of(source, hosts)
+
+    def unchecked(group: Group) -> tuple[str, ...]:
+        members = _hypervisors([group])
+        return guest_demands.unchecked_in_group(
+            [s for host in members for s in by_host[host.service_host]],
+            [states[host.id] for host in members],
+            {key for host in members for key in known(held[host.id]) or ()},
+            server_groups,
+            scheduler,
+        )
+
+    return [
+        dataclasses.replace(row, unchecked=unchecked(row.group))
+        for row in rows
+    ]
 
 
 def of_states(

@@ -161,8 +161,19 @@ def test_strays_are_named_and_are_no_failure(cloud, openstack):
 
 def test_a_class_that_no_host_has(cloud, openstack):
     cloud.add_host('cmp')
-    result = openstack('hypervisor capacity --resource-class VPCU')
-    assert (result.json, result.lines) == ([], ['VPCU: on no selected host'])
+    result = openstack('hypervisor capacity --resource-class VGPU')
+    assert (result.json, result.lines) == ([], ['VGPU: on no selected host'])
+    assert result.code == 0
+
+
+def test_a_mistyped_class(cloud, openstack):
+    cloud.add_host('cmp')
+    line = 'hypervisor capacity --resource-class VCPU --resource-class MEMORY'
+    assert openstack(line).error() == (
+        "No resource class is named 'MEMORY'; did you mean MEMORY_MB?"
+    )
+    cloud.fail('resource_classes', 403)
+    assert openstack(line).code == 4
 
 
 def test_without_placement_only_totals_remain(cloud, openstack):

@@ -20,7 +20,8 @@ PROBE = (
 )
 OPTIONS = {
     'flavor fit': (
-        f'{HOSTS} {POOLS} long by image boot-from-volume need explain server'
+        f'{HOSTS} {POOLS} long by image boot-from-volume need explain server '
+        'accept-unchecked'
     ),
     'hypervisor accel list': f'{HOSTS} {PROBE} long accelerator check',
     'hypervisor accel show': f'{HOSTS} {PROBE} long check',
@@ -30,9 +31,11 @@ OPTIONS = {
     'hypervisor capacity': f'{HOSTS} {POOLS} long by resource-class',
     'hypervisor cpu baseline': f'{HOSTS} {PROBE} long',
     'hypervisor cpu list': f'{HOSTS} long',
-    'hypervisor drain plan': f'{HOSTS} {POOLS} {PROBE} long check',
+    'hypervisor drain plan': (
+        f'{HOSTS} {POOLS} {PROBE} long check accept-unchecked'
+    ),
     'hypervisor facts save': f'{COMMON} {PROBE} file console-log cpu-models',
-    'hypervisor headroom': f'{HOSTS} {POOLS} long by check',
+    'hypervisor headroom': f'{HOSTS} {POOLS} long by check accept-unchecked',
     'hypervisor metrics': f'{HOSTS} {POOLS} {PROBE} file ignore',
     'hypervisor report': f'{HOSTS} {POOLS} {PROBE} file ignore',
     'server domain-type': (

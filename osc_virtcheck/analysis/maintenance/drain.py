@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
@@ -24,7 +25,7 @@ from osc_virtcheck.analysis.maintenance.targets import (
     Traveller,
 )
 from osc_virtcheck.analysis.maintenance.ways import Mover
-from osc_virtcheck.analysis.scheduling import boots
+from osc_virtcheck.analysis.scheduling import boots, unchecked
 from osc_virtcheck.analysis.scheduling.boots import (
     Boot,
     Demands,
@@ -39,7 +40,7 @@ from osc_virtcheck.facts.hosts import Host
 from osc_virtcheck.facts.libvirt import Domain
 from osc_virtcheck.facts.servers import Server
 
-_SERVER_GROUPS = 'server groups'
+_MOVE_TO_ZONE = 'move to zone'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +72,13 @@ class Move:
     not_checked: tuple[str, ...] = ()
 
     @property
+    def unchecked(self) -> list[str]:
+        """The entries of ``not_checked`` that keep a check from passing."""
+        return unchecked.asked_for(
+            n for n in self.not_checked if not n.startswith(_MOVE_TO_ZONE)
+        )
+
+    @property
     def method(self) -> Method | None:
         return self.mobility.method if self.target else None
 
@@ -94,7 +102,13 @@ class _Kind:
 
     @property
     def is_certain(self) -> bool:
-        return self.choice.is_certain and not self.mover.is_cut_short
+        return self.choice.is_certain and not (
+            self.mover.is_cut_short or self.may_fall_back
+        )
+
+    @functools.cached_property
+    def may_fall_back(self) -> bool:
+        return any(map(self.demands.may_fall_back, self.choice.ranks))
 
 
 class Planner:
@@ -189,16 +203,10 @@ class Planner:
     def _placed(self, move: Move, guest: Guest, kind: _Kind, way: Way) -> Move:
         cpu = kind.traveller.judge_cpu(way.target)
         not_checked = tuple(self._not_checked(move, guest, kind, way.target))
-        is_clear = (
-            cpu.match is Match.LIKELY
-            and not move.mobility.not_checked
-            and way.target not in kind.choice.undecided
-            and _SERVER_GROUPS not in not_checked
-        )
         return dataclasses.replace(
             move,
             outcome=move.outcome
-            if is_clear
+            if cpu.match is Match.LIKELY
             else max(move.outcome, Outcome.UNSETTLED),
             target=way.target.host,
             cpu=cpu,
@@ -213,13 +221,13 @@ class Planner:
         yield from kind.choice.undecided.get(target, ())
         member = guest.membership
         if isinstance(member, Unknown) or (member and not member.is_complete):
-            yield _SERVER_GROUPS
+            yield 'server groups'
         # Ports and PCI aliases add classes that the flavor does not name.
         held = {name for name, _ in guest.held}
         yield from sorted(held - kind.demands.request.totals.keys())
         zone = self._zones.get(target.host.service_host)
         if zone and guest.server.zone not in (None, zone):
-            yield f'move to zone {zone}'
+            yield f'{_MOVE_TO_ZONE} {zone}'
         if ways.declared_pool(target) != ways.declared_pool(guest.source):
             yield 'other disk pool'
 
@@ -284,6 +292,10 @@ def _stranded(
     move: Move, kind: _Kind, packing: Packing, is_proven: bool
 ) -> Move:
     member, hosts = kind.traveller.membership, kind.choice.ranks
+    if kind.may_fall_back:
+        move = dataclasses.replace(
+            move, not_checked=(unchecked.PCPU_FALLBACK,)
+        )
     if not kind.ways:
         why = (
             kind.choice.blocker or f'no room: {kind.mover.shortage(hosts, {})}'

@@ -1,7 +1,7 @@
 """Whether a group's guests would find room if any one of its hosts died.
 
 A guest is whatever holds an allocation in Placement. Nova's list of servers
-would add their flavors' traits, but takes ten times as long to read.
+takes ten times as long to read, so only a check reads it.
 """
 
 import collections
@@ -43,6 +43,8 @@ class Headroom:
     critical_hosts: tuple[Host, ...] | None = None
     not_checked: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    # What the guests ask for and the packing ignores, if servers were read.
+    unchecked: tuple[str, ...] = ()
 
     @property
     def excluded(self) -> int:
@@ -50,7 +52,7 @@ class Headroom:
 
     @property
     def outcome(self) -> Outcome:
-        if self.survives or all(h.is_bare_metal for h in self.group.hosts):
+        if self.survives:
             return Outcome.CLEAR
         return Outcome.UNSETTLED if self.survives is None else Outcome.FOUND
 

@@ -24,6 +24,19 @@ ANTI_AFFINITY = 'anti-affinity'
 _CPU_ORDER = (Match.LIKELY, None, Match.AT_RISK)
 
 
+def binding_groups(
+    groups: Iterable[ServerGroup], server_ids: Iterable[str]
+) -> list[ServerGroup]:
+    """Return the groups with a hard policy that hold one of the servers."""
+    ids = frozenset(server_ids)
+    return [
+        group
+        for group in groups
+        if group.policy in (AFFINITY, ANTI_AFFINITY)
+        and not group.member_ids.isdisjoint(ids)
+    ]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Membership:
     """A server group with a hard policy, and where its members are."""

@@ -15,6 +15,7 @@ from osc_virtcheck.analysis.scheduling.filters import Filter
 from osc_virtcheck.analysis.scheduling.packing import Packer
 from osc_virtcheck.analysis.scheduling.request import Request, translate
 from osc_virtcheck.analysis.scheduling.settings import Refused, Settings
+from osc_virtcheck.analysis.scheduling.states import HostState
 from osc_virtcheck.facts.base import Fact, Unknown, known
 from osc_virtcheck.facts.flavors import Image
 from osc_virtcheck.facts.providers import Vocabulary
@@ -93,6 +94,16 @@ class Demands:
     def request(self) -> Request:
         return self.packer.request
 
+    def may_fall_back(self, state: HostState) -> bool:
+        """Whether Nova might pin the server's CPUs on a host without PCPU.
+
+        It does if the host sets neither cpu_dedicated_set nor cpu_shared_set,
+        which no API shows.
+        """
+        if not self.request.has_fallback or state.room.of_class('PCPU'):
+            return False
+        return any(each.free > 0 for each in state.room.of_class('VCPU'))
+
 
 def demands(boot: Boot, scheduler: Scheduler) -> Demands | Refusal | None:
     """Return what a boot demands, or None if its extra specs are hidden."""
@@ -127,7 +138,7 @@ def demands(boot: Boot, scheduler: Scheduler) -> Demands | Refusal | None:
         host_filters = (zone, *host_filters)
     not_checked = list(unchecked.of(settings, request))
     if isinstance(boot.image, Unknown):
-        not_checked.append('image properties')
+        not_checked.append(unchecked.IMAGE_PROPERTIES)
     return Demands(
         Packer(request),
         host_filters,

@@ -97,6 +97,7 @@ def _aggregate_key(key: str, wanted: str) -> Filter:
         f"in no aggregate whose {key} matches '{wanted}'",
         'Add a host to such an aggregate, or take the key off the flavor. '
         'It counts only if AggregateInstanceExtraSpecsFilter is enabled.',
+        is_certain=False,
     )
 
 

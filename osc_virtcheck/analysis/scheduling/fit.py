@@ -66,8 +66,8 @@ class Fit:
     cut: Cut | None = None
     unread: tuple[HostState, ...] = ()
     not_checked: tuple[str, ...] = ()
-    # Whether the scheduler could take hosts that are not counted.
-    may_be_more: bool = False
+    # With the hosts that are not ruled out for certain. None if not known.
+    at_most: int | None = None
     # Whether a host would run such a server without KVM.
     emulates: Callable[[HostState], bool | None] = lambda state: None
 
@@ -102,12 +102,7 @@ class Fit:
             return Outcome.FOUND
         if self.fits is not None and self.fits >= need:
             return Outcome.CLEAR
-        if (
-            self.fits is None
-            or self.unread
-            or self.may_be_more
-            or not all_read
-        ):
+        if self.at_most is None or self.at_most >= need or not all_read:
             return Outcome.UNSETTLED
         return Outcome.FOUND
 
@@ -119,6 +114,14 @@ class _Funnel:
         self.left = states
         self.steps: list[Step] = []
         self.undecided: list[str] = []
+
+    @property
+    def has_doubt(self) -> bool:
+        """Whether the scheduler could take a host that was dropped."""
+        return any(
+            isinstance(step.test, Filter) and not step.test.is_certain
+            for step in self.steps
+        )
 
     def narrow(
         self,
@@ -198,13 +201,18 @@ class Counter:
         )
         for test in (is_read, _HAS_PROVIDER, *demands.trait_filters):
             self._apply(test, funnel)
-        may_fall_back, has_pcpu = _fallback(demands, funnel.left)
-        places, limits = self._pack(packer, funnel)
+        may_fall_back = any(map(demands.may_fall_back, funnel.left))
+        at_most_is_known = not (unread or may_fall_back or funnel.has_doubt)
+        candidates, limits = self._pack(packer, funnel)
+        places = candidates
         for test in demands.late_filters:
             self._apply(test, funnel, self._total(packer, places)[0])
             places = {state: places[state] for state in funnel.left}
 
         fits, cut = self._total(packer, places)
+        at_most = fits
+        if funnel.has_doubt:
+            at_most = self._at_most(demands, candidates)
         tally = collections.Counter(map(limits.__getitem__, places))
         ranked = tuple(sorted(tally.items(), key=lambda t: (-t[1], t[0])))
         not_checked = [*demands.not_checked, *funnel.undecided]
@@ -223,13 +231,18 @@ class Counter:
             cut,
             unread,
             tuple(not_checked),
-            may_be_more=(may_fall_back and not has_pcpu)
-            or any(
-                isinstance(step.test, Filter) and not step.test.is_certain
-                for step in funnel.steps
-            ),
+            at_most if at_most_is_known else None,
             emulates=self._emulates(boot.architecture),
         )
+
+    def _at_most(self, demands: Demands, candidates: Places) -> int:
+        """Return how many fit if only the certain filters apply."""
+        funnel = _Funnel(list(candidates))
+        for test in demands.late_filters:
+            if test.is_certain:
+                self._apply(test, funnel)
+        places = {state: candidates[state] for state in funnel.left}
+        return self._total(demands.packer, places)[0]
 
     def _apply(
         self, test: Filter, funnel: _Funnel, room_before: int | None = None
@@ -276,19 +289,6 @@ def _total(
     """``pooled`` has at least those of the hosts that draw on a pool."""
     cut = pooling.cut(packer, {state: places[state] for state in pooled})
     return sum(places.values()) - (cut.lost if cut else 0), cut
-
-
-def _fallback(
-    demands: Demands, states: Sequence[HostState]
-) -> tuple[bool, bool]:
-    """Return whether a host could pin without PCPU, and whether any has it."""
-    if not demands.request.has_fallback:
-        return False, False
-    classes = [state.room.bins for state in states]
-    return (
-        any('VCPU' in names and 'PCPU' not in names for names in classes),
-        any('PCPU' in names for names in classes),
-    )
 
 
 def _limit(

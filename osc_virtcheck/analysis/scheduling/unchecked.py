@@ -1,6 +1,6 @@
 """What else the scheduler may demand of a server, which no API shows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from osc_virtcheck.analysis.scheduling import filters
 from osc_virtcheck.analysis.scheduling.request import (
@@ -11,6 +11,12 @@ from osc_virtcheck.analysis.scheduling.settings import Settings
 
 # Nova also takes VCPU for a pinned guest, from a host that has no PCPU.
 PCPU_FALLBACK = 'PCPU fallback'
+IMAGE_PROPERTIES = 'image properties'
+
+
+def asked_for(not_checked: Iterable[str]) -> list[str]:
+    """Return the entries that a flavor or image is seen to ask for."""
+    return [name for name in not_checked if name != IMAGE_PROPERTIES]
 
 
 def of(settings: Settings, request: Request) -> Iterator[str]:

@@ -249,6 +249,21 @@ def test_a_host_with_no_guests(rack, cloud, plan):
     assert "named 'typo'" in plan('a --availability-zone typo').error()
 
 
+@pytest.mark.parametrize(('used', 'code'), [(0, 4), (8, 3)])
+def test_nova_may_pin_on_a_host_without_pcpu(rack, plan, used, code):
+    rack.host('a')
+    rack.host('b')
+    rack.guest('vm', 'a', specs={'hw:cpu_policy': 'dedicated'})
+    if used:
+        rack.guest('other', 'b', used)
+
+    result = plan()
+
+    assert blockers(result) == {'vm': 'no room: PCPU'}
+    assert result.column('Not Checked') == [[] if used else ['PCPU fallback']]
+    assert result.code == code
+
+
 def test_an_unread_target_leaves_the_check_open(rack, cloud, plan):
     rack.host('a')
     rack.guest('vm', 'a')

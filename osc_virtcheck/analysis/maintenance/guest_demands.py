@@ -1,0 +1,67 @@
+"""Find what guests ask for that their allocations in Placement do not show."""
+
+import dataclasses
+from collections.abc import Collection, Iterator, Sequence
+
+import msgspec
+
+from osc_virtcheck.analysis.maintenance import targets
+from osc_virtcheck.analysis.scheduling import boots, filters, unchecked
+from osc_virtcheck.analysis.scheduling.boots import Boot, Refusal, Scheduler
+from osc_virtcheck.analysis.scheduling.states import HostState
+from osc_virtcheck.facts.base import Fact, Unknown, known
+from osc_virtcheck.facts.servers import Server, ServerGroup
+
+
+def unchecked_in_group(
+    servers: Sequence[Server],
+    states: Sequence[HostState],
+    consumer_ids: Collection[str],
+    server_groups: Fact[Sequence[ServerGroup]],
+    scheduler: Scheduler,
+) -> tuple[str, ...]:
+    """Return what a packing of the servers' allocations leaves unchecked."""
+    in_service = [
+        state
+        for state in states
+        if all(test.passes(state) for test in filters.IN_SERVICE)
+    ]
+    distinct = {msgspec.json.encode(b): b for b in map(_boot, servers)}
+    names = {
+        name
+        for boot in distinct.values()
+        for name in _of_boot(boot, in_service, scheduler)
+    }
+    ids = {server.id for server in servers}
+    if ids.difference(consumer_ids):
+        names.add('servers with no allocation')
+    if isinstance(server_groups, Unknown) or targets.binding_groups(
+        server_groups, ids
+    ):
+        names.add('server groups')
+    return tuple(sorted(unchecked.asked_for(names)))
+
+
+def _boot(server: Server) -> Boot | None:
+    boot = boots.of_server(server)
+    return boot and dataclasses.replace(boot, zone=known(server.pinned_zone))
+
+
+def _of_boot(
+    boot: Boot | None, states: Sequence[HostState], scheduler: Scheduler
+) -> Iterator[str]:
+    demands = boots.demands(boot, scheduler) if boot else None
+    if demands is None:
+        yield 'extra specs'
+    elif isinstance(demands, Refusal):
+        yield f'a flavor that is {demands.name}'
+    else:
+        yield from demands.not_checked
+        # A filter that every host passes cannot change the packing.
+        for test in (
+            *demands.host_filters,
+            *demands.trait_filters,
+            *demands.late_filters,
+        ):
+            if not all(map(test.passes, states)):
+                yield test.name
