@@ -27,6 +27,7 @@ PORTS = {
     'placement': 18778,
     'glance': 19292,
     'neutron': 19696,
+    'cinder': 18776,
 }
 _HOP_HEADERS = frozenset(
     {

@@ -48,7 +48,9 @@ def plant(cursor: database.Cursor, count: int, seed: int) -> str:
     database.insert(cursor, rows)
     database.start_heartbeat(cursor)
     guests = rows.count('nova_cell1.instances')
-    return json.dumps({'nodes': count, 'guests': guests, **planted})
+    return json.dumps(
+        {'nodes': count, 'seed': seed, 'guests': guests, **planted}
+    )
 
 
 def main() -> None:
