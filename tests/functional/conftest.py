@@ -13,6 +13,9 @@ from tests.result import Result
 from tools import environment
 from tools.proxy import Proxy
 
+# Nodes and seed. It has every kind of fault, and lists of several pages.
+USUAL_FLEET = (210, 1)
+
 
 @pytest.fixture(autouse=True, scope='session')
 def _needs_a_cloud():
@@ -20,8 +23,31 @@ def _needs_a_cloud():
         pytest.exit('Set OS_CLOUD to the admin login of a test cloud', 1)
 
 
+def fleet_of(item):
+    marker = item.get_closest_marker('fleet')
+    return marker.args if marker else USUAL_FLEET
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Build the fleet once, before the workers would each do so."""
+    if Lab().is_the_cloud:
+        Lab().use_fleet(*USUAL_FLEET)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Order the tests so that each fleet and facts file is made once."""
+    items.sort(key=fleet_of)
+    for item in items:
+        if 'facts_file' in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group('facts_file'))
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker('lab') and not Lab().is_the_cloud:
+    if Lab().is_the_cloud:
+        Lab().use_fleet(*fleet_of(item))
+    elif item.get_closest_marker('lab'):
         pytest.skip('the cloud is not the lab')
 
 
@@ -47,6 +73,17 @@ def openstack():
         )
         assert 'Traceback' not in done.stderr, done.stderr
         return Result(done.returncode, done.stdout, done.stderr)
+
+    return run
+
+
+@pytest.fixture(scope='session')
+def probed(openstack, lab):
+    """Run the command with a probe. Name only real hosts of the lab."""
+
+    def run(line, *words):
+        options = '--probe', 'ssh', '--ssh-config', lab.ssh_config
+        return openstack(line, *words, *options)
 
     return run
 
@@ -108,17 +145,17 @@ def image(admin):
 
 @pytest.fixture
 def boot(admin, compute_host, image, small_flavor):
-    """Boot servers on ``compute_host``, and delete them after the test."""
+    """Boot servers, and delete them after the test."""
     booted = []
 
-    def create(name):
-        server = admin.compute.create_server(
-            name=name,
-            image_id=image.id,
-            flavor_id=small_flavor.id,
-            networks='none',
-            availability_zone=f':{compute_host}',
-        )
+    def create(name, host=compute_host, **options):
+        usual = {
+            'image_id': image.id,
+            'flavor_id': small_flavor.id,
+            'networks': 'none',
+            'availability_zone': f':{host}',
+        }
+        server = admin.compute.create_server(name=name, **usual | options)
         booted.append(server)
         return admin.compute.wait_for_server(server, interval=1, wait=300)
 

@@ -2,10 +2,11 @@
 
 import contextlib
 import json
-import os
 import pathlib
 import subprocess
 import uuid
+
+from tools.environment import LAB_SCRIPT
 
 # Bundles of extra specs that belong together.
 CPU_SPECS = (
@@ -123,12 +124,11 @@ def case(name, vcpus, memory_mb, root_gb, extra_specs, **more):
     return {'flavor': flavor | more, 'image': {}, 'from_volume': False}
 
 
-def nova_queries(lab, cases):
+def nova_queries(cases):
     """Return Nova's query for each case, or None where it refuses."""
-    venv = pathlib.Path(os.environ.get('LAB_VENV', lab.dir / 'venv'))
     script = pathlib.Path(__file__).with_name('nova_oracle.py')
     done = subprocess.run(
-        [venv / 'bin' / 'python', '-I', script],
+        [LAB_SCRIPT, 'python', '-I', script],
         input=json.dumps(cases),
         capture_output=True,
         text=True,

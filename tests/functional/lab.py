@@ -1,10 +1,9 @@
 """The lab's hosts and databases, which serve as the tests' oracle."""
 
+import contextlib
 import json
 import os
 import subprocess
-
-import pytest
 
 from tools import environment
 
@@ -13,6 +12,7 @@ class Lab:
     def __init__(self):
         self.dir = environment.LAB_DIR
         self.ssh_config = self.dir / 'ssh_config'
+        self.fleet_file = self.dir / 'fleet.json'
 
     @property
     def is_the_cloud(self):
@@ -24,12 +24,33 @@ class Lab:
     @property
     def planted(self):
         """What ``lab fleet`` printed: the hosts that have each fault."""
-        path = self.dir / 'fleet.json'
-        if not path.exists():
-            pytest.fail(
-                "These tests need 'tools/lab/lab fleet 1200'", pytrace=False
-            )
-        return json.loads(path.read_text())
+        return json.loads(self.fleet_file.read_text())
+
+    def use_fleet(self, nodes, seed):
+        """Build this fleet, unless it is there already."""
+        if self.fleet_file.exists():
+            present = self.planted
+            if (present['nodes'], present.get('seed')) == (nodes, seed):
+                return
+        self.run('fleet', nodes, seed)
+
+    @contextlib.contextmanager
+    def added_host(self, name, cell='cell1'):
+        """Have one more real host. Its servers have to be deleted first."""
+        self.run('add-host', name, cell)
+        try:
+            yield name
+        finally:
+            self.run('remove-host', name)
+
+    @contextlib.contextmanager
+    def stopped(self, name):
+        """Do without an API, or without cell2."""
+        self.run('stop', name)
+        try:
+            yield
+        finally:
+            self.run('start', name)
 
     def run(self, *words):
         command = [environment.LAB_SCRIPT, *map(str, words)]
@@ -44,10 +65,8 @@ class Lab:
         return [line.split('\t') for line in lines]
 
     def nova_manage(self, *words):
-        venv = os.environ.get('LAB_VENV') or self.dir / 'venv'
-        config = '--config-file', self.dir / 'etc' / 'nova.conf'
         return subprocess.run(
-            [f'{venv}/bin/nova-manage', *config, *words],
+            [environment.LAB_SCRIPT, 'nova-manage', *words],
             capture_output=True,
             text=True,
             timeout=900,

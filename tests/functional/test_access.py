@@ -32,6 +32,7 @@ READ_ONLY_LINES = (
         ),
     ],
 )
+@pytest.mark.read_only
 def test_a_403_names_the_rule_and_the_role(openstack, login, line, rule):
     error = openstack(line, env=login).error()
     assert f'os_compute_api:{rule} needs the admin role' in error
@@ -116,13 +117,11 @@ def assert_totals_alone(openstack, cause, env=None):
 
 
 def test_placement_is_stopped(lab, openstack):
-    lab.run('stop', 'placement')
-    try:
+    with lab.stopped('placement'):
         assert_totals_alone(openstack, 'Placement cannot be reached')
-    finally:
-        lab.run('start', 'placement')
 
 
+@pytest.mark.read_only
 def test_placement_is_not_in_the_catalog(openstack, proxy):
     def drop(body):
         catalog = body['token']['catalog']

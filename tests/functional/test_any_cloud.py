@@ -103,6 +103,7 @@ def test_a_hostile_name_stays_text(openstack, boot):
         'server domain-type --long --host {host}',
     ],
 )
+@pytest.mark.read_only
 def test_a_file_answers_as_the_cloud_does(
     openstack, facts_file, compute_host, line
 ):
@@ -120,6 +121,7 @@ def test_a_file_answers_as_the_cloud_does(
 @pytest.mark.parametrize(
     'line', ['hypervisor accel show', 'server domain-type']
 )
+@pytest.mark.read_only
 def test_an_unknown_name(openstack, line):
     assert (
         "'virtcheck-nothing'" in openstack(line, 'virtcheck-nothing').error()

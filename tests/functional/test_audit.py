@@ -39,15 +39,6 @@ FAULTS = {
 
 
 @pytest.fixture
-def probed(openstack, lab):
-    def run(line, *words):
-        options = '--probe', 'ssh', '--ssh-config', lab.ssh_config
-        return openstack(line, *words, *options)
-
-    return run
-
-
-@pytest.fixture
 def config(lab, tmp_path):
     """Add lines to compute-01's file for a while. Nova never reads them."""
     path = lab.dir / 'hosts/compute-01/etc/nova/nova-compute.conf'
@@ -68,6 +59,7 @@ def found(rows):
     return {pick(row, 'Severity', 'Rule') for row in rows}
 
 
+@pytest.mark.read_only
 def test_guests(probed, lab):
     result = probed(
         'server domain-type --host compute-01 --host compute-02 --long --check'
@@ -88,6 +80,7 @@ def test_guests(probed, lab):
     assert (result.code, result.err) == (3, '')
 
 
+@pytest.mark.read_only
 def test_broken_host(probed):
     result = probed('hypervisor accel show compute-02')
 
@@ -99,6 +92,7 @@ def test_broken_host(probed):
     assert (result.code, result.err) == (0, '')
 
 
+@pytest.mark.read_only
 def test_audit(probed):
     result = probed('hypervisor audit compute-02')
 
@@ -172,6 +166,7 @@ def test_a_restart_clears_restart_pending(probed, lab, admin):
     assert probed(line).json == []
 
 
+@pytest.mark.read_only
 def test_libvirt_uri(openstack, lab, tmp_path):
     ssh = tmp_path / 'ssh'
     ssh.write_text(f'#!/bin/sh\nexec ssh -F {lab.ssh_config} "$@"\n')
@@ -196,6 +191,7 @@ def test_user_without_root(probed, ordinary_user):
     assert result.code == 3
 
 
+@pytest.mark.read_only
 def test_local_needs_no_login():
     done = subprocess.run(
         [

@@ -1,7 +1,6 @@
 """The audit of the books, against planted faults and nova-manage."""
 
 import concurrent.futures
-import contextlib
 import re
 import shlex
 import subprocess
@@ -43,15 +42,12 @@ OVERFULL = """
 MIGRATION = 'f1ee7000-0000-4000-8000-000000000001'
 
 
-@contextlib.contextmanager
-def fleet(lab, seed):
-    """Replace the fleet, and put back the one that other tests expect."""
-    try:
-        lab.run('fleet', 1200, seed)
-        yield
-    finally:
-        lab.sql(f"delete from nova_cell1.migrations where uuid='{MIGRATION}'")
-        lab.run('fleet', 1200, 1)
+@pytest.fixture
+def _discard_the_fleet(lab):
+    """Remove a fleet that the test has changed, so that no other gets it."""
+    yield
+    lab.sql(f"delete from nova_cell1.migrations where uuid='{MIGRATION}'")
+    lab.run('fleet', 0)
 
 
 def found(lab, rows):
@@ -148,11 +144,13 @@ def muddle(lab):
 
 
 @pytest.mark.lab
+@pytest.mark.read_only
 def test_the_fleet(lab, openstack):
     assert_finds_what_was_planted(lab, openstack('hypervisor audit'))
 
 
 @pytest.mark.lab
+@pytest.mark.read_only
 def test_the_fleets_facts(lab, openstack, facts_file):
     stored = openstack('hypervisor audit --facts', facts_file)
 
@@ -160,33 +158,34 @@ def test_the_fleets_facts(lab, openstack, facts_file):
 
 
 @pytest.mark.lab
+@pytest.mark.fleet(210, 2)
 def test_another_fleet(lab, openstack):
-    with fleet(lab, 2):
-        assert_finds_what_was_planted(lab, openstack('hypervisor audit'))
+    assert_finds_what_was_planted(lab, openstack('hypervisor audit'))
 
 
 @pytest.mark.lab
+@pytest.mark.fleet(210, 3)
+@pytest.mark.usefixtures('_discard_the_fleet')
 def test_each_remedy_clears_its_finding_and_makes_no_other(lab, openstack):
-    with fleet(lab, 3):
-        # Asked first, since it takes a misplaced allocation for a leak.
-        leaks = leaks_by_nova_manage(lab)
-        muddled = muddle(lab)
-        before = openstack('hypervisor audit').json
+    # Asked first, since it takes a misplaced allocation for a leak.
+    leaks = leaks_by_nova_manage(lab)
+    muddled = muddle(lab)
+    before = openstack('hypervisor audit').json
 
-        rules = {row['Object']: row['Rule'] for row in before}
-        assert {key: rules.get(key) for key in muddled} == muddled
-        others = [row for row in before if row['Object'] not in muddled]
-        assert found(lab, others) == planted(lab)
-        assert objects(before, 'leaked-allocation') == leaks
+    rules = {row['Object']: row['Rule'] for row in before}
+    assert {key: rules.get(key) for key in muddled} == muddled
+    others = [row for row in before if row['Object'] not in muddled]
+    assert found(lab, others) == planted(lab)
+    assert objects(before, 'leaked-allocation') == leaks
 
-        mendable = [
-            row
-            for row in before
-            if row['Rule'].endswith(('-allocation', '-provider'))
-        ]
-        for row in mendable:
-            run_remedy(lab, row['Remedy'])
-        after = openstack('hypervisor audit').json
+    mendable = [
+        row
+        for row in before
+        if row['Rule'].endswith(('-allocation', '-provider'))
+    ]
+    for row in mendable:
+        run_remedy(lab, row['Remedy'])
+    after = openstack('hypervisor audit').json
 
     # To free a host of what is not its own can end its lack of room too.
     left = [row for row in before if row not in mendable]
@@ -195,6 +194,7 @@ def test_each_remedy_clears_its_finding_and_makes_no_other(lab, openstack):
 
 
 @pytest.mark.lab
+@pytest.mark.read_only
 def test_hidden_servers_are_unknown(lab, openstack, proxy):
     query = (
         'select uuid from nova_cell1.instances '
@@ -225,6 +225,7 @@ def test_hidden_servers_are_unknown(lab, openstack, proxy):
 
 @pytest.mark.lab
 @pytest.mark.parametrize(('host', 'most'), [('node-1', 20), ('node-132', 30)])
+@pytest.mark.read_only
 def test_one_host_takes_few_requests(openstack, proxy, host, most):
     result = openstack('hypervisor audit', host, env=proxy.environment)
 

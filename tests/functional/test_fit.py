@@ -178,7 +178,7 @@ def generated(rng, count):
 
 @pytest.mark.lab
 def test_the_hosts_are_placements_own_candidates(
-    openstack, admin, lab, placement, usable, undo
+    openstack, admin, placement, usable, undo
 ):
     rng = random.Random(4)
     add_odd_providers(placement, list(usable), rng)
@@ -204,7 +204,7 @@ def test_the_hosts_are_placements_own_candidates(
         return {usable[key][0] for key in found if key in usable}
 
     with concurrent.futures.ThreadPoolExecutor(2) as threads:
-        queries = flavors.nova_queries(lab, cases)
+        queries = flavors.nova_queries(cases)
         expected = list(threads.map(candidate_hosts, queries))
     wrong = [
         (case['flavor'], sorted(hosts ^ ours[case['flavor']['name']])[:3])
@@ -330,6 +330,7 @@ def test_a_boot_in_a_zone_whose_hosts_are_disabled(
     assert 'hosts whose compute service is disabled' in reason
 
 
+@pytest.mark.read_only
 def test_a_facts_file_gives_the_same_answer(openstack, facts_file, image):
     stored = openstack('flavor fit --facts', facts_file, '--image', image.name)
     names = stored.column('Flavor')

@@ -8,7 +8,7 @@ from osc_virtcheck.analysis.scheduling import admission, request, settings
 from osc_virtcheck.facts.servers import BootImage, ServerFlavor
 from tests.functional import flavors
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.read_only]
 
 
 def generated(count):
@@ -71,7 +71,7 @@ def test_the_request_is_the_one_that_nova_builds(lab, admin):
     ]
     newest = admin.compute.get_endpoint_data().max_microversion
 
-    expected = flavors.nova_queries(lab, cases)
+    expected = flavors.nova_queries(cases)
 
     wrong = [
         (case, ours, theirs)

@@ -5,6 +5,8 @@ import pytest
 from tests.result import pick
 
 pytestmark = pytest.mark.lab
+# More nodes than one page of Nova's holds.
+large_fleet = pytest.mark.fleet(1200, 1)
 
 LISTED = """
     select n.uuid, n.hypervisor_hostname from nova_cell1.compute_nodes n
@@ -36,6 +38,7 @@ def books(lab):
     return sums
 
 
+@large_fleet
 def test_every_host_has_its_verdict(lab, openstack, proxy):
     result = openstack(
         'hypervisor accel list --long --check', env=proxy.environment
@@ -58,6 +61,7 @@ def test_every_host_has_its_verdict(lab, openstack, proxy):
     assert len(proxy.log) <= 60
 
 
+@large_fleet
 def test_capacity_equals_the_database(openstack, books):
     rows = openstack('hypervisor capacity').by(
         'Hypervisor Hostname', 'Resource Class'
@@ -67,6 +71,7 @@ def test_capacity_equals_the_database(openstack, books):
     } == books
 
 
+@pytest.mark.read_only
 def test_totals_equal_the_database(lab, openstack, books):
     out_of_service = {*lab.planted['down'], *lab.planted['disabled']}
     expected = {}
@@ -82,6 +87,7 @@ def test_totals_equal_the_database(lab, openstack, books):
     } == expected
 
 
+@pytest.mark.read_only
 def test_the_ceph_pool_counts_once_when_declared(openstack, books):
     line = 'hypervisor capacity --by zone --resource-class DISK_GB'
     used = sum(
@@ -113,12 +119,14 @@ def test_the_ceph_pool_counts_once_when_declared(openstack, books):
         'server domain-type --host node-1',
     ],
 )
+@large_fleet
 def test_one_host_or_server_takes_few_requests(lab, openstack, proxy, line):
     line = line.format(full=lab.planted['memory_full'][0])
     assert openstack(line, env=proxy.environment).code == 0
     assert 0 < len(proxy.log) <= 20
 
 
+@pytest.mark.read_only
 def test_a_facts_file_holds_every_server(lab, openstack, facts_file):
     stored = openstack('server domain-type --all-projects --facts', facts_file)
     query = 'select uuid from nova_cell1.instances where deleted = 0'

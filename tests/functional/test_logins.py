@@ -22,6 +22,7 @@ def expected(openstack):
     return result
 
 
+@pytest.mark.read_only
 def test_tls_with_a_private_ca(openstack, expected, tmp_path):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert('127.0.0.1').configure_cert(context)

@@ -182,6 +182,7 @@ def test_a_server_group_holds_its_member(
     assert f'anti-affinity group {name}' in row['Blocker']
 
 
+@pytest.mark.read_only
 def test_a_facts_file_gives_the_same_answers(
     openstack, facts_file, compute_host
 ):
@@ -245,6 +246,7 @@ def test_a_guest_boots_on_the_baseline(openstack, admin, lab, configure, boot):
 
 
 @pytest.mark.lab
+@pytest.mark.read_only
 def test_two_generations_of_epyc_share_an_amd_model(lab):
     """The documents hold no features, so the lab's libvirt gives those."""
 

@@ -72,6 +72,7 @@ def guests_of_compute_02(lab):
     }
 
 
+@pytest.mark.read_only
 def test_ssh(lab, hosts, probe):
     first, second = probe(hosts)
 
@@ -88,6 +89,7 @@ def test_ssh(lab, hosts, probe):
     assert b'secret' not in msgspec.json.encode(second)
 
 
+@pytest.mark.read_only
 def test_libvirt_uri(lab, hosts, probe, tmp_path):
     ssh = tmp_path / 'ssh'
     ssh.write_text(f'#!/bin/sh\nexec ssh -F {lab.ssh_config} "$@"\n')
@@ -111,6 +113,7 @@ def test_user_without_root(lab, hosts, probe, ordinary_user):
     assert second.config.environment_is_hidden
 
 
+@pytest.mark.read_only
 def test_local(lab):
     code = (
         'import msgspec\n'
@@ -124,6 +127,7 @@ def test_local(lab):
     assert domains_of(found) == guests_of_compute_02(lab)
 
 
+@pytest.mark.read_only
 def test_cpu_models_match_libvirts_own_map(hosts, probe):
     (found,) = probe(hosts[:1], read_write=True)
 
@@ -136,6 +140,7 @@ def test_cpu_models_match_libvirts_own_map(hosts, probe):
     assert model.features < support.host_features
 
 
+@pytest.mark.read_only
 def test_alias_that_leads_to_another_host(hosts, probe, ssh_config):
     config = ssh_config('HostName 127.0.0.12')
 
@@ -145,6 +150,7 @@ def test_alias_that_leads_to_another_host(hosts, probe, ssh_config):
     assert second.proof == 'compute-id'
 
 
+@pytest.mark.read_only
 def test_unknown_host_key(hosts, probe, ssh_config):
     config = ssh_config('UserKnownHostsFile /dev/null')
 
@@ -157,6 +163,7 @@ def test_unknown_host_key(hosts, probe, ssh_config):
 @pytest.mark.parametrize(
     ('listens', 'reason'), [(False, 'refused'), (True, '--timeout')]
 )
+@pytest.mark.read_only
 def test_dead_port(hosts, probe, ssh_config, listens, reason):
     with socket.socket() as server:
         server.bind(('127.0.0.1', 0))

@@ -5,7 +5,7 @@ import pytest
 from tests.result import pick
 from tools.proxy import Response
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.read_only]
 
 GUESTS = 'server domain-type --long --host compute-01 --host compute-02'
 LINES = (

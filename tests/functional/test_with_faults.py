@@ -16,22 +16,13 @@ from tests.functional.faults.commands import COMMANDS
 from tests.result import Result
 from tools.proxy import Proxy
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.read_only]
 
 SEED = os.environ.get('LAB_FAULT_SEED', '1')
 RUNS_PER_COMMAND = 20
 SAMPLE = int(os.environ.get('LAB_FAULT_SAMPLE', RUNS_PER_COMMAND))
 PARALLEL = 3
 SERVICE = re.compile('Keystone|Nova|Placement|Glance')
-
-
-@pytest.fixture(scope='module', autouse=True)
-def _small_fleet(lab):
-    """Just large enough for Nova's lists to be read in halves and pages."""
-    nodes = lab.planted['nodes']
-    lab.run('fleet', 210)
-    yield
-    lab.run('fleet', nodes)
 
 
 @pytest.fixture(scope='module')
@@ -91,7 +82,14 @@ class Sound(Run):
     most_open: int
 
 
-@pytest.fixture(scope='module', params=COMMANDS, ids=lambda c: c.line)
+@pytest.fixture(
+    scope='module',
+    params=[
+        # A command's tests go to one worker, which makes this run once.
+        pytest.param(c, id=c.line, marks=pytest.mark.xdist_group(str(number)))
+        for number, c in enumerate(COMMANDS)
+    ],
+)
 def sound(request, run, recording):
     """A command's run with no fault."""
     gauge = Gauge(recording)
