@@ -64,6 +64,11 @@ class Lab:
         ).splitlines()
         return [line.split('\t') for line in lines]
 
+    def major_version(self, package):
+        """Return 26 for Zed's nova, for example."""
+        code = f'import importlib.metadata as m; print(m.version({package!r}))'
+        return int(self.run('python', '-c', code).split('.')[0])
+
     def nova_manage(self, *words):
         return subprocess.run(
             [environment.LAB_SCRIPT, 'nova-manage', *words],

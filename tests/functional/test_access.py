@@ -1,16 +1,14 @@
 """Logins that are not an admin's, and a cloud without Placement."""
 
-import pathlib
-
 import pytest
 
+from tests import policies
 from tests.result import pick
 
 pytestmark = pytest.mark.lab
 
 READER = {'OS_CLOUD': 'devstack-reader'}
 TENANT = {'OS_CLOUD': 'devstack'}
-POLICIES = pathlib.Path(__file__).parents[2] / 'doc' / 'source' / 'policy'
 READ_ONLY_LINES = (
     'hypervisor audit compute-02 node-132',
     'hypervisor capacity compute-01 --by zone',
@@ -77,7 +75,12 @@ def auditor(admin, lab):
     )
     # The lab's services share one directory.
     policy = lab.dir / 'etc' / 'policy.yaml'
-    policy.write_text(''.join(p.read_text() for p in POLICIES.iterdir()))
+    policy.write_text(
+        ''.join(
+            policies.file_for(service, lab.major_version(package)).read_text()
+            for service, package in policies.PACKAGES.items()
+        )
+    )
     restart_apis(lab)
     yield TENANT
     identity.delete_role(role)
@@ -92,13 +95,17 @@ def restart_apis(lab):
         lab.run('start', service)
 
 
-def test_the_manuals_overrides_are_enough(openstack, auditor):
+def test_the_manuals_overrides_are_enough(openstack, auditor, boot):
     for line in READ_ONLY_LINES:
         result = openstack(line, env=auditor)
         expected = openstack(line)
         assert result.err == expected.err, line
         assert result == expected, line
         assert result.json
+    # Nor do they take anything from the admin, or from Nova itself.
+    providers = openstack('resource provider list').column('name')
+    assert 'compute-01.lab.test' in providers
+    assert boot('virtcheck-policy').status == 'ACTIVE'
 
 
 def assert_totals_alone(openstack, cause, env=None):
