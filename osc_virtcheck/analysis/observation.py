@@ -176,8 +176,10 @@ def _host_steps(
     on_disk = service.virt_type_on_disk(probe)
     restart = remedies.restart_nova(probe)
     again = f'{_AGAIN}, to see which guests need a hard reboot.'
-    if (on_disk or verdict.virt_type) not in ('kvm', None):
-        return _set_kvm(probe), restart, again
+    config = known(probe.config)
+    is_malformed = config and isinstance(config.virt_type.value, Failure)
+    if is_malformed or (on_disk or verdict.virt_type) not in ('kvm', None):
+        return _set_kvm(probe), *remedies.restart_after_edit(probe), again
     if verdict.virt_type == 'qemu' and service.files_are_current(probe):
         wait = f'Wait a minute. {_AGAIN}, and go on only if it still says tcg.'
         return wait, restart, again

@@ -17,11 +17,26 @@ HOST_REBOOT = 'The host has to reboot, so its guests go down unless moved.'
 _WRITTEN_BY: dict[Layout | None, str] = {
     'devstack': 'local.conf',
     'openstack-ansible': "OpenStack-Ansible's variables",
-    'kolla-docker': "Kolla-Ansible's settings",
-    'kolla-podman': "Kolla-Ansible's settings",
+    'kolla-docker': "Kolla-Ansible's config/nova/<host>/nova.conf",
+    'kolla-podman': "Kolla-Ansible's config/nova/<host>/nova.conf",
     'tripleo': "TripleO's templates",
     'rhoso': "the data plane's Nova configuration",
     'snap': "the snap's settings",
+}
+# The nova-compute charm's option for each of Nova's. Its virt-type only
+# chooses packages, and may not be changed on a deployed application.
+_CHARM_OPTIONS = {
+    'cpu_dedicated_set': 'cpu-dedicated-set',
+    'cpu_mode': 'cpu-mode',
+    'cpu_model': 'cpu-model',
+    'cpu_model_extra_flags': 'cpu-model-extra-flags',
+    'cpu_models': 'cpu-models',
+    'cpu_shared_set': 'cpu-shared-set',
+    'force_raw_images': 'force-raw-images',
+    'images_type': 'libvirt-image-backend',
+    'reserved_host_cpus': 'config-flags',
+    'reserved_huge_pages': 'reserved-huge-pages',
+    'vcpu_pin_set': 'vcpu-pin-set',
 }
 
 
@@ -45,7 +60,9 @@ def set_option(probe: Probe, setting: Setting[Any], value: str) -> str:
 
 
 def unset_option(probe: Probe, setting: Setting[Any]) -> str:
-    return edit(probe, setting, f'Unset {option(setting)}')
+    # A node's values are merged into those of the whole cloud.
+    how = ' (with null)' if _deployment(probe).layout == 'kubernetes' else ''
+    return edit(probe, setting, f'Unset {option(setting)}{how}')
 
 
 def edit(probe: Probe, setting: Setting[Any], change: str) -> str:
@@ -57,19 +74,57 @@ def edit(probe: Probe, setting: Setting[Any], change: str) -> str:
             'environment, which overrides its files.'
         )
     if layout == 'kubernetes':
-        return f"{change} under conf.nova in the Nova chart's values."
+        return _in_chart(change, _deployment(probe))
+    if layout == 'charm' and setting.name in _CHARM_OPTIONS:
+        return (
+            f"{change} with 'juju config', in the nova-compute charm's "
+            f'option {_CHARM_OPTIONS[setting.name]}. That changes every unit '
+            'of the application.'
+        )
+    if layout == 'charm' and origin is None:
+        return (
+            f'{change} in a new .conf file in /etc/nova/nova.conf.d. The '
+            'charm has no option for it.'
+        )
     config = known(probe.config)
     place = (config and config.file_to_edit(origin)) or 'nova.conf'
     if origin and origin.line:
         place += f' (line {origin.line})'
     if tool := _WRITTEN_BY.get(layout):
         place += f', and in {tool} to make it last'
+    elif layout == 'charm':
+        place += '. Juju may write that file again'
     return f'{change} in {place}.'
+
+
+def _in_chart(change: str, deployment: Deployment) -> str:
+    pod = deployment.nova_runner or deployment.libvirt_runner
+    node = pod.node if pod and pod.node else 'this node'
+    helm = shlex.join(['helm', 'upgrade', *_cluster(pod, 'kube-context')])
+    # The chart names its DaemonSets by a hash of the nodes that they avoid.
+    return (
+        f"{change} in the Nova chart's values, in the entry for {node} in "
+        "conf.overrides.nova_compute.hosts, under that entry's conf.nova. "
+        f"Apply them with '{helm} <release> <chart> --version <installed> "
+        "--values <file>'. If the entry is new, that restarts nova-compute "
+        'on all nodes that have no entry. Guests keep running.'
+    )
+
+
+def restart_after_edit(probe: Probe) -> tuple[str, ...]:
+    """Return the restart, unless helm has replaced the pod already."""
+    is_pod = _deployment(probe).layout == 'kubernetes'
+    return () if is_pod else (restart_nova(probe),)
 
 
 def restart_nova(probe: Probe) -> str:
     lead = 'Restart nova-compute, which leaves its guests running'
     return _with_command(lead, 'restart', _deployment(probe).nova_runner)
+
+
+def nova_log(probe: Probe) -> str:
+    runner = _deployment(probe).nova_runner
+    return _with_command("Read nova-compute's log", 'logs', runner)
 
 
 def restart_libvirt(probe: Probe) -> str:
@@ -107,10 +162,18 @@ def show_host(host: Host, probe: Probe | None = None) -> str:
         return 'openstack hypervisor accel show --probe local'
     name = host.hypervisor_hostname
     name = host.id if name.startswith('-') else name
-    return (
-        f'openstack hypervisor accel show {shlex.quote(name)} '
-        f'--probe {probe.transport if probe else "ssh"}'
-    )
+    words = [name, '--probe', probe.transport if probe else 'ssh']
+    if probe and (pod := _deployment(probe).libvirt_runner):
+        words += _cluster(pod, 'kube-context', 'kube-namespace')
+    return f'openstack hypervisor accel show {shlex.join(words)}'
+
+
+def _cluster(
+    pod: Runner | None, context: str, namespace: str = 'namespace'
+) -> list[str]:
+    """Return the options, by these names, that lead to a pod's cluster."""
+    values = {context: pod.context, namespace: pod.namespace} if pod else {}
+    return [f'--{name}={value}' for name, value in values.items() if value]
 
 
 def _deployment(probe: Probe) -> Deployment:
@@ -128,7 +191,7 @@ def _with_command(lead: str, action: str, runner: Runner | None) -> str:
     elif runner.manager == 'kubernetes':
         # The DaemonSet replaces a deleted pod.
         verb = {'restart': ['delete', 'pod'], 'logs': ['logs']}[action]
-        words = ['kubectl', '-n', runner.namespace or 'openstack', *verb]
+        words = ['kubectl', *_cluster(runner, 'context'), *verb]
     else:
         words = [runner.manager, action]
     return f'{lead}: {shlex.join([*words, runner.name])}'

@@ -8,6 +8,7 @@ _T = TypeVar('_T')
 
 Layout: TypeAlias = Literal[
     'packages',
+    'charm',
     'devstack',
     'openstack-ansible',
     'kolla-docker',
@@ -29,6 +30,8 @@ class Runner(Record, frozen=True):
     name: str
     # Of a pod.
     namespace: str | None = None
+    node: str | None = None
+    context: str | None = None
 
 
 class ConfigFile(Record, frozen=True):
@@ -103,6 +106,8 @@ class NovaConfig(Record, frozen=True, tag='nova-config'):
     # A variable such as OS_LIBVIRT__VIRT_TYPE overrides the files, and only
     # root can see those of a running service.
     environment_is_hidden: bool = False
+    # Whether this host has a device that ``device_spec`` lists.
+    has_listed_device: Fact[bool] = NOT_ASKED
 
     def file_to_edit(self, origin: Origin | None) -> str | None:
         """Return the host's file in which to change an option.

@@ -107,9 +107,7 @@ def _transport(
             return lambda h: visit(h).through_shell(ssh.shell(h, settings))
         case 'kubectl':
             cluster = kubectl.Cluster(settings, programs)
-            return lambda h: cluster.with_pods(
-                visit(h).through_shell(cluster.shell(h)), h
-            )
+            return lambda h: cluster.probe(h, visit(h).through_shell)
         case 'libvirt':
             return by_uri
         case 'local':

@@ -3,12 +3,14 @@
 import dataclasses
 import re
 import time
+from collections.abc import Callable
 
 import msgspec
 
-from osc_virtcheck.facts.base import Unknown
-from osc_virtcheck.facts.deployment import Runner
+from osc_virtcheck.facts.base import Failure, Unknown
+from osc_virtcheck.facts.deployment import Deployment, Runner
 from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.libvirt import LibvirtDown
 from osc_virtcheck.facts.probe import Probe
 from osc_virtcheck.probe.script.outcome import Unreadable
 from osc_virtcheck.probe.script.programs import Programs, Result
@@ -18,9 +20,14 @@ from osc_virtcheck.probe.shell import Shell
 _SELECTOR = 'application in (libvirt,nova),component in (libvirt,compute)'
 _COLUMNS = (
     'NAME:.metadata.name,APPLICATION:.metadata.labels.application,'
-    'NODE:.spec.nodeName,IP:.status.hostIP,PHASE:.status.phase'
+    'NODE:.spec.nodeName,IP:.status.hostIP,'
+    # A pod whose container keeps crashing stays in the phase Running.
+    'STARTED:.status.containerStatuses[?(@.name=="libvirt")]'
+    '.state.running.startedAt'
 )
 _POD_NAME = re.compile(r'[a-z0-9][a-z0-9.-]*')
+_LIBVIRT_DOWN = 'libvirt is not running in its pod'
+_NOVA_DOWN = Failure('nova-compute is not running, and its pod has its files')
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +36,11 @@ class _Pod:
     application: str
     node: str
     node_ip: str
-    phase: str
+    libvirt_started_at: str
+
+    @property
+    def runs_libvirt(self) -> bool:
+        return self.libvirt_started_at != '<none>'
 
 
 class Cluster:
@@ -37,6 +48,7 @@ class Cluster:
 
     def __init__(self, settings: ProbeSettings, programs: Programs) -> None:
         self._namespace = settings.kube_namespace
+        self._context = settings.kube_context
         self._command = ['kubectl', f'--namespace={self._namespace}']
         if settings.kube_context:
             self._command.append(f'--context={settings.kube_context}')
@@ -61,7 +73,7 @@ class Cluster:
             and _POD_NAME.fullmatch(row[0])
         ]
 
-    def shell(self, host: Host) -> Shell:
+    def probe(self, host: Host, visit: Callable[[Shell], Probe]) -> Probe:
         pod = self._pod(host, 'libvirt')
         if pod is None:
             raise Unreadable(
@@ -69,13 +81,28 @@ class Cluster:
                 'node of that name or address; check --kube-context and '
                 '--kube-namespace'
             )
-        if pod.phase != 'Running':
-            raise Unreadable('the libvirt pod is not running; see its events')
+        if pod.runs_libvirt:
+            return self._with_pods(visit(self._shell(pod)), host)
+        unread = Failure(_LIBVIRT_DOWN)
+        probe = Probe(
+            'kubectl',
+            machine=unread,
+            deployment=Deployment(
+                process=unread, config=unread, log_matches=unread
+            ),
+            libvirt=LibvirtDown(_LIBVIRT_DOWN),
+        )
+        return self._with_pods(probe, host)
+
+    def _shell(self, pod: _Pod) -> Shell:
         command = [*self._command, 'exec', '-i', '-c', 'libvirt', pod.name]
 
         def diagnose(result: Result) -> str | None:
             if '(Forbidden)' in result.stderr:
-                return 'kubectl may not enter the pod; ask for pods/exec'
+                return (
+                    'kubectl may not enter the pod; it needs get on pods, '
+                    'and get and create on pods/exec'
+                )
             if re.search(
                 r'^Error from server|^Unable to', result.stderr, re.M
             ):
@@ -85,7 +112,7 @@ class Cluster:
 
         return Shell(lambda argv: [*command, '--', *argv], diagnose)
 
-    def with_pods(self, probe: Probe, host: Host) -> Probe:
+    def _with_pods(self, probe: Probe, host: Host) -> Probe:
         """Add the pods' names, which cannot be seen from inside them."""
         if isinstance(probe.deployment, Unknown):
             return probe
@@ -95,11 +122,22 @@ class Cluster:
             nova_runner=self._runner(host, 'nova'),
             libvirt_runner=self._runner(host, 'libvirt'),
         )
+        if deployment.process is None:
+            deployment = msgspec.structs.replace(
+                deployment,
+                config=_NOVA_DOWN,
+                compute_id=_NOVA_DOWN,
+                log_matches=_NOVA_DOWN,
+            )
         return msgspec.structs.replace(probe, deployment=deployment)
 
     def _runner(self, host: Host, application: str) -> Runner | None:
         pod = self._pod(host, application)
-        return Runner('kubernetes', pod.name, self._namespace) if pod else None
+        if pod is None:
+            return None
+        return Runner(
+            'kubernetes', pod.name, self._namespace, pod.node, self._context
+        )
 
     def _pod(self, host: Host, application: str) -> _Pod | None:
         """Match the node by full name, else by address, else by short name."""
@@ -114,4 +152,4 @@ class Cluster:
         if len({pod.node for pod in matches}) != 1:
             return None
         # During a rollout a node has the old pod and the new.
-        return min(matches, key=lambda pod: pod.phase != 'Running')
+        return min(matches, key=lambda pod: not pod.runs_libvirt)

@@ -100,6 +100,14 @@ def _gather(source: Source, evidence: Evidence, needs: Need) -> Evidence:
         evidence = dataclasses.replace(
             evidence, verdicts={v.host.id: v for v in verdicts}
         )
+    if Need.PROBES in needs and not any(h.is_local for h in evidence.hosts):
+        newest = source.cloud().newest_compute_microversion
+        evidence = dataclasses.replace(evidence, newest_microversion=newest)
+    if Need.AGGREGATES in needs and any(
+        len(models) > 1 for models in evidence.cpu_models.values()
+    ):
+        aggregates = source.aggregates()
+        evidence = dataclasses.replace(evidence, aggregates=aggregates)
     if Need.ZONES in needs:
         evidence = dataclasses.replace(evidence, zones=source.zones())
     if Need.CEPH_IMAGES in needs:

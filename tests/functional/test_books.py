@@ -89,7 +89,7 @@ def assert_finds_what_was_planted(lab, result):
 
 
 def run_remedy(lab, remedy):
-    for command in remedy.split(' && '):
+    for command in filter(None, re.split(r' && | ?\(\d\) ', remedy)):
         program, *words = shlex.split(command)
         if program == 'nova-manage':
             lab.nova_manage(*words).check_returncode()

@@ -61,6 +61,9 @@ _DRIVER_OF_TYPE = {
     'xenserver': 'xenapi',
 }
 _FIRST_WITH_TB_CACHE = (8, 0, 0)
+# The newest microversion of Nova 27, which lacks tb_cache_size, and also of
+# Nova 28, which has it.
+_NOVA_27_OR_28 = (2, 95)
 
 
 @host_rule('emulated-host')
@@ -140,7 +143,7 @@ def driver(host: Subject) -> Iterator[Finding]:
     kind = host.verdict.host.hypervisor_type
     if probe and (known(probe.config) or host.verdict.host.is_local):
         setting = host.config.compute_driver
-        if not (name := given(setting.value)):
+        if not (name := host.value(setting)):
             yield Finding(
                 Severity.FAIL,
                 'compute_driver is not set, so nova-compute cannot start.',
@@ -164,11 +167,12 @@ def driver(host: Subject) -> Iterator[Finding]:
 def virt_type(host: Subject) -> Iterator[Finding]:
     """``[libvirt] virt_type`` has a value that Nova supports.
 
-    :fail: Nova refuses the value, as it does ``xen`` and ``uml``.
+    :fail: Nova refuses the value, as it does ``xen``, ``uml`` and a value
+        with a comment after it.
     :warn: ``lxc`` or ``parallels``, which are deprecated.
     """
     setting = host.config.virt_type
-    value = given(setting.value)
+    value = host.value(setting)
     if value in ('kvm', 'qemu'):
         yield passed(f'virt_type is {value}.')
     elif value in ('lxc', 'parallels'):
@@ -191,13 +195,26 @@ def tb_cache(host: Subject) -> Iterator[Finding]:
     """An emulating host limits each guest's translation cache.
 
     QEMU lets that cache grow to 1 GiB a guest, which Placement does not
-    count. Nova applies ``tb_cache_size`` only if ``virt_type`` is ``qemu``.
+    count. Nova has ``tb_cache_size`` from release 28 (2023.2) on, and applies
+    it only if ``virt_type`` is ``qemu``.
 
     :warn: ``virt_type`` is ``qemu`` and the option is unset or 0.
-    :info: The option is set and has no effect.
+    :info: The option is set and has no effect; or the cloud runs Nova 27 or
+        28, which no API tells apart.
     """
     probe, setting = host.probe, host.config.tb_cache_size
-    size_mib = given(setting.value)
+    newest = host.evidence.newest_microversion
+    if newest and newest < _NOVA_27_OR_28:
+        if setting.origin:
+            yield Finding(
+                Severity.INFO,
+                'tb_cache_size has no effect before Nova 28.',
+                'Allow 1 GiB more for each emulated guest, or upgrade Nova.',
+            )
+        else:
+            yield not_applicable('Nova can limit the cache only from 28.')
+        return
+    size_mib = host.value(setting)
     if given(host.config.virt_type.value) != 'qemu':
         if size_mib:
             yield Finding(
@@ -207,18 +224,24 @@ def tb_cache(host: Subject) -> Iterator[Finding]:
             )
         else:
             yield not_applicable('virt_type is not qemu.')
+    elif size_mib and newest == _NOVA_27_OR_28:
+        yield Finding(
+            Severity.INFO,
+            'tb_cache_size is set. Nova 28 applies it, and Nova 27 does not.',
+            'On Nova 27, allow 1 GiB more for each emulated guest.',
+        )
     elif size_mib:
         yield passed(f'The cache is limited to {size_mib} MiB a guest.')
     elif (given(probe.daemon).version or (99,)) < _FIRST_WITH_TB_CACHE:
         yield not_applicable('libvirt can limit the cache only from 8.0.')
     else:
         yield Finding(
-            Severity.WARN,
+            Severity.INFO if newest == _NOVA_27_OR_28 else Severity.WARN,
             'Each emulated guest can take 1 GiB more than its flavor, for '
-            'its translation cache.',
+            'its translation cache. Nova 28 and later can limit that.',
             remedies.in_order(
                 remedies.set_option(probe, setting, '128'),
-                remedies.restart_nova(probe),
+                *remedies.restart_after_edit(probe),
                 'A guest gets the limit at its next hard reboot.',
             ),
             # Where KVM is usable, the cure is to stop emulating.

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Iterable, Sequence
 
 from osc_virtcheck import wording
-from osc_virtcheck.analysis import capacity
+from osc_virtcheck.analysis import capacity, remedies
 from osc_virtcheck.analysis.audit.books import Inquiry, or_passed
 from osc_virtcheck.analysis.audit.finding import Finding, Severity
 from osc_virtcheck.analysis.audit.rule import Evidence, Need, cloud_rule, given
@@ -237,11 +237,12 @@ def _heal(consumer: Consumer, server: Server) -> str:
             "this kind. Write its whole allocation with 'openstack resource "
             "provider allocation set'."
         )
-    force = ' --force' if consumer.holdings else ''
-    return (
-        'nova-manage placement heal_allocations --instance '
-        f'{shlex.quote(server.id)}{force}'
-    )
+    uuid = shlex.quote(server.id)
+    heal = f'nova-manage placement heal_allocations --instance {uuid}'
+    if not consumer.holdings:
+        return heal
+    # It skips a server that has an allocation, and Nova 21 has no --force.
+    return remedies.in_order(f'{_ALLOCATION} delete {uuid}', heal)
 
 
 def _told(holdings: Sequence[Holding]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck.analysis.audit.finding import Finding, passed, unknown
 from osc_virtcheck.analysis.books import Ledger
-from osc_virtcheck.facts.base import NOT_ASKED, Fact, Unknown, known
+from osc_virtcheck.facts.base import NOT_ASKED, Fact, Unknown
 from osc_virtcheck.facts.books import Consumer, Pairing
 from osc_virtcheck.facts.hosts import Host, Service
 from osc_virtcheck.facts.providers import Provider, Tree
@@ -32,17 +32,6 @@ class Unpaired:
     def roots_by_name(self) -> Mapping[str, Provider]:
         """Placement lets no two providers have one name."""
         return {root.name: root for root in self.roots}
-
-    @functools.cached_property
-    def _short_service_hosts(self) -> frozenset[str]:
-        return frozenset(_short(s.host) for s in known(self.services) or ())
-
-    def has_service(self, hostname: str) -> bool:
-        return _short(hostname) in self._short_service_hosts
-
-
-def _short(hostname: str) -> str:
-    return hostname.lower().partition('.')[0]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,6 +17,7 @@ from osc_virtcheck.analysis.audit.finding import (
     passed,
 )
 from osc_virtcheck.analysis.audit.rule import (
+    Need,
     Subject,
     given,
     probe_rule,
@@ -156,8 +157,7 @@ def cpu_sets(host: Subject) -> Iterator[Finding]:
     :fail: What nova-compute refuses: the dedicated and shared sets overlap;
         either is set beside ``reserved_host_cpus``; ``vcpu_pin_set`` is set
         beside the dedicated set; a set is empty or has offline CPUs.
-    :warn: ``vcpu_pin_set``, which is deprecated, is in use; or there is only
-        a dedicated set, so unpinned guests have no room.
+    :warn: ``vcpu_pin_set``, which is deprecated, is in use.
     """
     is_sound = True
     for text, remedy in _refused_cpu_sets(host):
@@ -180,24 +180,16 @@ def cpu_sets(host: Subject) -> Iterator[Finding]:
             ),
         )
     elif config.cpu_dedicated_set.value and not config.cpu_shared_set.value:
-        yield Finding(
-            Severity.WARN,
-            'Only cpu_dedicated_set is set, so unpinned guests have no room.',
-            remedies.edit(
-                probe,
-                config.cpu_dedicated_set,
-                'Unless that is meant, add [compute] cpu_shared_set',
-            ),
-        )
+        yield passed('Only cpu_dedicated_set is set: it takes pinned guests.')
     else:
         yield passed('The CPU sets are consistent.')
 
 
 def _refused_cpu_sets(host: Subject) -> Iterator[tuple[str, str]]:
     probe, config = host.probe, host.config
-    dedicated = given(config.cpu_dedicated_set.value) or frozenset()
-    shared = given(config.cpu_shared_set.value) or frozenset()
-    pinned = given(config.vcpu_pin_set.value)
+    dedicated = host.value(config.cpu_dedicated_set) or frozenset()
+    shared = host.value(config.cpu_shared_set) or frozenset()
+    pinned = host.value(config.vcpu_pin_set)
     if pinned and dedicated:
         yield (
             'vcpu_pin_set is set beside cpu_dedicated_set',
@@ -213,7 +205,7 @@ def _refused_cpu_sets(host: Subject) -> Iterator[tuple[str, str]]:
             ),
         )
     reserved = config.reserved_host_cpus
-    if not pinned and (dedicated or shared) and given(reserved.value):
+    if not pinned and (dedicated or shared) and host.value(reserved):
         yield (
             'reserved_host_cpus is set beside a CPU set',
             remedies.unset_option(probe, reserved),
@@ -230,7 +222,7 @@ def _refused_cpu_sets(host: Subject) -> Iterator[tuple[str, str]]:
                 remedies.unset_option(probe, setting),
             )
     must_be_online = [config.vcpu_pin_set if pinned else config.cpu_shared_set]
-    if dedicated and not given(config.cpu_power_management.value):
+    if dedicated and not host.value(config.cpu_power_management):
         must_be_online.append(config.cpu_dedicated_set)
     for setting in must_be_online:
         cpus = given(setting.value)
@@ -253,7 +245,7 @@ def _ranges(numbers: Iterable[int]) -> str:
     )
 
 
-@probe_rule('cpu-mode')
+@probe_rule('cpu-mode', Need.AGGREGATES)
 def cpu_mode(host: Subject) -> Iterator[Finding]:
     """``cpu_mode`` and ``cpu_models`` agree, and suit the other hosts.
 
@@ -263,14 +255,15 @@ def cpu_mode(host: Subject) -> Iterator[Finding]:
         models, models without ``custom``, or a mode for containers.
     :warn: The mode is ``none``, which hides most CPU features; or it is
         ``host-passthrough`` and the audited hosts have other CPU models of
-        the same vendor.
+        the same vendor, unless an aggregate has this host and none of those.
     """
     probe, config = host.probe, host.config
     setting = config.cpu_mode
-    given(setting.value)
+    host.value(setting)
+    host.value(config.cpu_model_extra_flags)
     mode, models = (
         host_details.cpu_mode(probe, config),
-        given(config.cpu_models.value),
+        host.value(config.cpu_models),
     )
     has_cpus = given(config.virt_type.value) not in ('lxc', 'parallels')
     refused = ', which nova-compute refuses.'
@@ -281,7 +274,9 @@ def cpu_mode(host: Subject) -> Iterator[Finding]:
         yield Finding(
             Severity.FAIL,
             f'cpu_mode is custom without cpu_models{refused}',
-            remedies.edit(probe, setting, 'Name a model in cpu_models'),
+            remedies.edit(
+                probe, config.cpu_models, 'Name a model in cpu_models'
+            ),
         )
     elif models and mode != 'custom':
         yield Finding(
@@ -300,7 +295,8 @@ def cpu_mode(host: Subject) -> Iterator[Finding]:
             Severity.WARN,
             'cpu_mode is host-passthrough, so guests cannot migrate live to '
             f'the hosts with {wording.some(others)}.',
-            'Keep each CPU model in an aggregate of its own, or give all '
+            'Put the hosts of each CPU model in an aggregate of their own, '
+            'and migrate only within it. On x86 you can instead give all '
             'hosts one custom model.',
         )
     else:
@@ -309,8 +305,19 @@ def cpu_mode(host: Subject) -> Iterator[Finding]:
 
 
 def _other_models(host: Subject) -> list[str]:
-    cpu = host.verdict.host.cpu
-    if not (cpu and cpu.model):
+    """Return the vendor's other models, unless an aggregate parts them."""
+    node, evidence = host.verdict.host, host.evidence
+    if not (node.cpu and node.cpu.model):
         return []
-    models = host.evidence.cpu_models[cpu.architecture, cpu.vendor]
-    return sorted(models - {cpu.model})
+    models = evidence.cpu_models[node.cpu.architecture, node.cpu.vendor]
+    others = {
+        model: hosts
+        for model, hosts in models.items()
+        if model != node.cpu.model
+    }
+    is_apart = others and any(
+        node.service_host in aggregate.service_hosts
+        and all(map(aggregate.service_hosts.isdisjoint, others.values()))
+        for aggregate in given(evidence.aggregates)
+    )
+    return [] if is_apart else sorted(others)

@@ -30,8 +30,8 @@ _LARGEST_BASE_KIB = 64
 def iommu(host: Subject) -> Iterator[Finding]:
     """A host that passes PCI devices through has its IOMMU on.
 
-    :fail: ``[pci] device_spec`` lists devices, and the kernel has no IOMMU
-        groups.
+    :fail: ``[pci] device_spec`` lists a device that this host has, and the
+        kernel has no IOMMU groups.
     """
     found = given(host.machine.iommu)
     if found.group_count:
@@ -39,7 +39,7 @@ def iommu(host: Subject) -> Iterator[Finding]:
         yield passed(f'The IOMMU is on, with {groups}.')
         return
     setting = host.config.device_spec
-    if not given(setting.value):
+    if not (given(setting.value) and given(host.config.has_listed_device)):
         yield not_applicable('The IOMMU is off, and no device needs it.')
         return
     tables = known(found.acpi_tables)
@@ -51,7 +51,8 @@ def iommu(host: Subject) -> Iterator[Finding]:
         remedy = 'Enable the IOMMU (VT-d, AMD-Vi or SMMU) in the firmware'
     yield Finding(
         Severity.FAIL,
-        f'{remedies.option(setting)} lists devices, but the IOMMU is off.',
+        f'{remedies.option(setting)} lists a device of this host, but the '
+        'IOMMU is off.',
         f'{remedy}. {remedies.HOST_REBOOT}',
     )
 
@@ -111,7 +112,7 @@ def huge_pages(host: Subject) -> Iterator[Finding]:
 
     is_sound = True
     setting = host.config.reserved_huge_pages
-    for reserved in given(setting.value):
+    for reserved in host.value(setting):
         total = on_node.get((reserved.node, reserved.size_kib), 0)
         # The option can also reserve ordinary pages, which have no pool.
         if reserved.count > total and reserved.size_kib > _LARGEST_BASE_KIB:

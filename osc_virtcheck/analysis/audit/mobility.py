@@ -74,7 +74,8 @@ def _of_zone(where: str, verdicts: Sequence[HostVerdict]) -> Iterator[Finding]:
                     '), so some live migrations fail unless they share a '
                     'custom model.',
                     "'openstack hypervisor cpu list' shows which moves work, "
-                    "and 'openstack hypervisor cpu baseline' a model for all.",
+                    "and 'openstack hypervisor cpu baseline --probe ssh' a "
+                    'model for all.',
                 )
             )
     if len(families) > 1:

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
+from osc_virtcheck import wording
 from osc_virtcheck.analysis.audit.books import on, or_passed
 from osc_virtcheck.analysis.audit.finding import (
     Finding,
@@ -53,11 +54,13 @@ def _orphan(evidence: Evidence, uuid: str, tree: Fact[Tree]) -> Finding | None:
         services = evidence.unpaired.services
         if isinstance(services, Unknown):
             return unknown(services.reason, uuid)
-        if evidence.unpaired.has_service(name):
+        # A node's name need not be its service's, and Ironic's never is.
+        if unlisted := evidence.services_without_nodes:
             return Finding(
                 Severity.WARN,
-                f'The provider {name} has a compute node and a service, but '
-                'Nova does not list it. Its host may not be mapped to a cell.',
+                f'The provider {name} has a compute node that Nova does not '
+                'list. Its service may be one that is not mapped to a cell: '
+                f'{wording.some(unlisted)}.',
                 'nova-manage cell_v2 discover_hosts --by-service',
                 uuid,
             )

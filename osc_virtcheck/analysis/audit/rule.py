@@ -8,30 +8,35 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from osc_virtcheck.analysis import service
+from osc_virtcheck.analysis import remedies, service
 from osc_virtcheck.analysis.accelerator import HostVerdict
 from osc_virtcheck.analysis.audit.books import Inquiry, Unpaired
 from osc_virtcheck.analysis.audit.finding import (
     Finding,
+    Severity,
     not_applicable,
     unknown,
 )
 from osc_virtcheck.facts.base import (
     NOT_ASKED,
     Fact,
+    Failure,
     NotCollected,
     Unknown,
     known,
 )
-from osc_virtcheck.facts.deployment import NovaConfig
-from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.facts.deployment import NovaConfig, Setting
+from osc_virtcheck.facts.hosts import Aggregate, Host
 from osc_virtcheck.facts.libvirt import Domain, LibvirtDown
 from osc_virtcheck.facts.machine import Machine
 from osc_virtcheck.facts.probe import Probe
 from osc_virtcheck.facts.providers import Provider, Tree
+from osc_virtcheck.facts.reader import Microversion
 from osc_virtcheck.facts.servers import DiskFormat, Server
 
 _T = TypeVar('_T')
+# An architecture and a vendor.
+_CpuKind = tuple[str | None, str | None]
 
 
 class Need(enum.Flag):
@@ -52,10 +57,12 @@ class Need(enum.Flag):
     CONSUMERS = enum.auto()
     # Each host's availability zone.
     ZONES = enum.auto()
+    # The host aggregates, if the hosts have several CPU models.
+    AGGREGATES = enum.auto()
 
 
 # The needs that a local probe can meet.
-WITHOUT_A_CLOUD = Need.VERDICTS | Need.PROBES
+WITHOUT_A_CLOUD = Need.VERDICTS | Need.PROBES | Need.AGGREGATES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,16 +89,26 @@ class Evidence:
     inquiry: Fact[Inquiry] = NOT_ASKED
     # By service host.
     zones: Fact[Mapping[str, str]] = NOT_ASKED
+    aggregates: Fact[Sequence[Aggregate]] = ()
+    # The compute API's. None with a local probe.
+    newest_microversion: Microversion | None = None
 
     @functools.cached_property
-    def cpu_models(self) -> Mapping[tuple[str | None, str | None], set[str]]:
-        """The hosts' CPU models, by architecture and vendor."""
-        models = collections.defaultdict(set)
+    def services_without_nodes(self) -> Sequence[str]:
+        """The service hosts of which Nova lists no hypervisor."""
+        services = {each.host for each in known(self.unpaired.services) or ()}
+        return sorted(services - {host.service_host for host in self.hosts})
+
+    @functools.cached_property
+    def cpu_models(self) -> Mapping[_CpuKind, Mapping[str, set[str]]]:
+        """The service hosts that have each CPU model."""
+        models: dict[_CpuKind, dict[str, set[str]]] = {}
         for host in self.hosts:
             if host.cpu and host.cpu.model:
                 key = host.cpu.architecture, host.cpu.vendor
-                models[key].add(host.cpu.model)
-        return dict(models)
+                alike = models.setdefault(key, collections.defaultdict(set))
+                alike[host.cpu.model].add(host.service_host)
+        return models
 
 
 class Inconclusive(Exception):
@@ -128,6 +145,21 @@ class Subject:
         if service.is_absent(self.probe):
             raise Inconclusive(not_applicable('Nova is not installed.'))
         return given(self.probe.config)
+
+    def value(self, setting: Setting[_T]) -> _T:
+        """Return an option's value. A malformed one fails the check."""
+        if not isinstance(setting.value, Failure):
+            return given(setting.value)
+        name = remedies.option(setting)
+        raise Inconclusive(
+            Finding(
+                Severity.FAIL,
+                f'{name} has a malformed value, which Nova refuses. A '
+                'comment on its line, or an indented line below it, is part '
+                'of the value.',
+                remedies.edit(self.probe, setting, f'Correct {name}'),
+            )
+        )
 
     @property
     def virt_types(self) -> set[str]:

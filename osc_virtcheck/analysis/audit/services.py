@@ -91,11 +91,13 @@ def restart_pending(host: Subject) -> Iterator[Finding]:
     :info: nova-compute is not running.
     """
     probe, verdict = host.probe, host.verdict
-    on_disk = given(host.config.virt_type.value)
     restart = remedies.restart_nova(probe)
-    if given(given(probe.deployment).process) is None:
-        yield Finding(Severity.INFO, 'nova-compute is not running.', restart)
+    if service.is_stopped(probe) and not service.is_absent(probe):
+        steps = remedies.in_order(remedies.nova_log(probe), restart)
+        yield Finding(Severity.INFO, 'nova-compute is not running.', steps)
         return
+    on_disk = given(host.config.virt_type.value)
+    given(given(probe.deployment).process)
     changed = service.newer_files(probe) + service.uncopied_files(probe)
     if verdict.virt_type not in (None, on_disk):
         seen = (

@@ -34,14 +34,19 @@ def disk_backend(host: Subject) -> Iterator[Finding]:
     :warn: ``lvm``, with which Nova refuses to resize or cold-migrate.
     """
     probe, config = host.probe, host.config
-    backend = given(config.images_type.value)
+    backend = host.value(config.images_type)
     if backend not in _BACKENDS:
         yield Finding(
             Severity.FAIL,
             f"images_type is '{backend}', which nova-compute refuses.",
-            remedies.unset_option(probe, config.images_type),
+            # With another type, Nova would not find the disks of its guests.
+            remedies.edit(
+                probe,
+                config.images_type,
+                "Set images_type to the type that this host's disks have",
+            ),
         )
-    elif backend == 'rbd' and not given(config.force_raw_images.value):
+    elif backend == 'rbd' and not host.value(config.force_raw_images):
         yield Finding(
             Severity.FAIL,
             'images_type is rbd with force_raw_images off, which '
@@ -57,7 +62,8 @@ def disk_backend(host: Subject) -> Iterator[Finding]:
         )
     else:
         if backend == 'default':
-            backend = 'qcow2' if given(config.use_cow_images.value) else 'flat'
+            is_cow = host.value(config.use_cow_images)
+            backend = 'qcow2' if is_cow else 'flat'
         yield passed(f'Local disks are {backend}.')
 
 
@@ -90,7 +96,7 @@ def image_format(host: Subject) -> Iterator[Finding]:
         if not isinstance(found, Unknown) and found.name != 'raw'
     )
     if others:
-        is_fatal = given(config.never_download_image_if_on_rbd.value)
+        is_fatal = host.value(config.never_download_image_if_on_rbd)
         yield Finding(
             Severity.FAIL if is_fatal else Severity.WARN,
             f'Its servers use images that are not raw, so new builds '

@@ -4,11 +4,11 @@ import os
 import re
 from typing import Iterator, List, Optional, Sequence, Tuple
 
-from . import ini
+from . import ini, pci
 from .files import HOST, refusal
 from .layouts import Layout
 from .options import DISCLOSED, Options
-from .outcome import Json, Unreadable
+from .outcome import Json, Unreadable, attempt
 from .processes import Process
 
 _UUID = re.compile(''.join(f'([0-9a-f]{{{n}}})' for n in (8, 4, 4, 4, 12)))
@@ -35,7 +35,8 @@ class Config:
 
         self._paths = [*self._default_paths(), *self._given_paths()]
         if not self._paths:
-            raise Unreadable('no nova.conf was found; is Nova installed?')
+            stopped = '' if process else 'nova-compute is not running, and '
+            raise Unreadable(f'{stopped}no nova.conf was found')
         self._texts = {path: self._read(path) for path in self._paths}
         self.options = Options(
             [(p, ini.parse(self._texts[p], p)) for p in self._paths],
@@ -50,6 +51,7 @@ class Config:
             'environment_is_hidden': bool(
                 process and process.environment is None
             ),
+            'has_listed_device': attempt(pci.has_listed_device, self.options),
             **{each.name: self.options.setting(each) for each in DISCLOSED},
         }
 

@@ -4,7 +4,7 @@ import re
 from typing import List, NamedTuple, Optional, Tuple
 
 from .files import HOST
-from .outcome import Json
+from .outcome import Json, attempt
 from .processes import Process
 
 _SNAP = 'openstack-hypervisor'
@@ -13,6 +13,7 @@ _KOLLA_CONFIG = '/etc/kolla/nova-compute'
 _TRIPLEO_CONFIG = '/var/lib/config-data/puppet-generated/nova_libvirt/etc/nova'
 _RHOSO_CONFIGS = ('/var/lib/openstack/nova', '/var/lib/openstack/config/nova')
 _DEVSTACK_CONFIG = '/etc/nova/nova-cpu.conf'
+_JUJU_HEADER = '# Configuration file maintained by Juju'
 _UNIT_DIRECTORIES = (
     '/etc/systemd/system',
     '/usr/lib/systemd/system',
@@ -94,6 +95,11 @@ def _containers(engine: str) -> Optional[Layout]:
     def inside(container: str, runner: Json) -> Place:
         return Place(runner, (engine, 'exec', '-i', container))
 
+    def kolla(container: str) -> Json:
+        # From 2023.1 on, a unit starts and stops each container.
+        unit = _installed_unit(f'kolla-{container}-container')
+        return unit or _runner(engine, container)
+
     # A host that RHOSO adopted from TripleO has the directories of both.
     # Both wrap each container in a unit, which would undo a plain restart.
     source = next(filter(HOST.has, _RHOSO_CONFIGS), None)
@@ -109,9 +115,9 @@ def _containers(engine: str) -> Optional[Layout]:
         ]
     elif HOST.has(_KOLLA_CONFIG):
         name, source = f'kolla-{engine}', _KOLLA_CONFIG
-        nova = _runner(engine, 'nova_compute')
+        nova = kolla('nova_compute')
         places = [
-            inside('nova_libvirt', _runner(engine, 'nova_libvirt')),
+            inside('nova_libvirt', kolla('nova_libvirt')),
             _host_libvirt(),
         ]
     else:
@@ -141,6 +147,9 @@ def _on_host(process: Optional[Process]) -> Layout:
     if is_devstack:
         usual = (f'--config-file={_DEVSTACK_CONFIG}',)
         return Layout('devstack', runner, places, usual)
+    config = attempt(HOST.text, '/etc/nova/nova.conf')
+    if isinstance(config, str) and _JUJU_HEADER in config:
+        return Layout('charm', runner, places)
     name = 'openstack-ansible' if HOST.has('/openstack/venvs') else 'packages'
     return Layout(name, runner, places)
 

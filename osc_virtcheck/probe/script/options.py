@@ -34,6 +34,16 @@ class Option(NamedTuple):
     combine: Optional[Callable[[List[Any]], Any]] = None
 
 
+DEVICE_SPEC = Option(
+    'pci',
+    'device_spec',
+    values.lists_devices,
+    old_names=(
+        ('pci', 'passthrough_whitelist'),
+        ('DEFAULT', 'pci_passthrough_whitelist'),
+    ),
+    combine=any,
+)
 # The allow-list: no other option's value leaves the host.
 DISCLOSED = (
     Option('DEFAULT', 'compute_driver', values.word),
@@ -56,16 +66,7 @@ DISCLOSED = (
     Option('libvirt', 'rx_queue_size', values.optional_count),
     Option('libvirt', 'tb_cache_size', values.optional_count),
     Option('libvirt', 'virt_type', values.word, 'kvm'),
-    Option(
-        'pci',
-        'device_spec',
-        values.lists_devices,
-        old_names=(
-            ('pci', 'passthrough_whitelist'),
-            ('DEFAULT', 'pci_passthrough_whitelist'),
-        ),
-        combine=any,
-    ),
+    DEVICE_SPEC,
     Option(
         'workarounds',
         'never_download_image_if_on_rbd',

@@ -85,7 +85,9 @@ def vary(probe, *, kvm=True, domains=(), gaps=(), **changes):
     capabilities, deployment = probe.capabilities, probe.deployment
     libvirt = replace(probe.libvirt, domains=Listing(tuple(domains), gaps))
     for name, value in changes.items():
-        if hasattr(config, name):
+        if name == 'has_listed_device':
+            config = replace(config, has_listed_device=value)
+        elif hasattr(config, name):
             origin = Origin('/etc/nova/nova.conf', 9)
             setting = replace(
                 getattr(config, name), value=value, origin=origin

@@ -223,7 +223,7 @@ def test_a_planted_password_appears_nowhere(site, tmp_path):
     ]
 
     assert 'cpu_mode has a malformed value' in results[0].out
-    assert [result.code for result in results] == [4, 4, 4]
+    assert [result.code for result in results] == [3, 4, 4]
     assert 'nova-config' in file.read_text()
     assert secret not in f'{results} {file.read_text()}'
 

@@ -34,6 +34,7 @@ AMD = {
     'nesting': Nesting('kvm_amd', True),
 }
 TCG = {'virt_type': 'qemu', 'tb_cache_size': 128}
+PCI = {'device_spec': True, 'has_listed_device': True}
 NESTING_OFF = Nesting('kvm_intel', False)
 PASSTHROUGH = domain(cpu=GuestCpu('host-passthrough'))
 POOL = (HugePages(0, 2048, 64, 64),)
@@ -66,7 +67,7 @@ HEALTHY = {
         'cpu_model_extra_flags': ('-vmx',),
         'nesting': NESTING_OFF,
     },
-    'pci-with-iommu': {'device_spec': True, 'iommu': Iommu(12)},
+    'pci-with-iommu': {**PCI, 'iommu': Iommu(12)},
     'all-pages-reserved': {
         'huge_pages': POOL,
         'reserved_huge_pages': (
@@ -253,11 +254,11 @@ FAULTS = {
         'QEMU 4.2',
     ),
     'iommu-off-in-kernel': (
-        {'device_spec': True, 'iommu': Iommu(0, frozenset({'DMAR'}))},
+        {**PCI, 'iommu': Iommu(0, frozenset({'DMAR'}))},
         ['fail iommu'],
         'intel_iommu=on',
     ),
-    'iommu-off-in-firmware': ({'device_spec': True}, ['fail iommu'], 'VT-d'),
+    'iommu-off-in-firmware': (PCI, ['fail iommu'], 'VT-d'),
     'no-vhost': ({'dev_vhost_net': None}, ['warn vhost-net'], 'modprobe'),
     'vhost-demanded': (
         {'dev_vhost_net': None, 'rx_queue_size': 512},
@@ -302,7 +303,6 @@ FAULTS = {
     ),
     'offline-cpu': ({'cpu_shared_set': {3, 4}}, ['fail cpu-sets'], 'CPU 4,'),
     'empty-set': ({'cpu_shared_set': set()}, ['fail cpu-sets'], 'no CPU'),
-    'dedicated-only': ({'cpu_dedicated_set': {1}}, ['warn cpu-sets'], 'room'),
     'custom-alone': ({'cpu_mode': 'custom'}, ['fail cpu-mode'], 'without'),
     'models-alone': ({'cpu_models': ('EPYC',)}, ['fail cpu-mode'], 'custom'),
     'mistyped-mode': ({'cpu_mode': 'host'}, ['fail cpu-mode'], "'host'"),

@@ -46,18 +46,16 @@ LAYOUTS = {
         'snap set openstack-hypervisor compute.virt-type=kvm',
         'snap restart openstack-hypervisor.nova-compute',
     ),
-    'kubernetes': ("chart's values", 'kubectl -n openstack delete pod nova-1'),
 }
 
 
 @pytest.mark.parametrize('layout', LAYOUTS)
 def test_layout(fleet, layout):
-    transport = 'kubectl' if layout == 'kubernetes' else 'ssh'
     trees = fleet.add('a').deploy(layout, QEMU), fleet.add('b').deploy(layout)
     for tree in trees:
         settle(tree).add_domain(1)
 
-    emulating, sound = fleet.probe(transport=transport)
+    emulating, sound = fleet.probe()
 
     change, restart, _ = verdict(emulating, TCG_TRAITS).next_steps
     assert LAYOUTS[layout][0] in change

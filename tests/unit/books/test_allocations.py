@@ -50,7 +50,9 @@ def test_each_fault_and_its_remedy(books, hosts):
         leak: f'allocation delete {leak}',
         twice: f'allocation unset --provider {b} {twice}',
         shelved: f'allocation unset --provider {a} {shelved}',
-        astray: f'heal_allocations --instance {astray} --force',
+        # Nova 21 has no --force.
+        astray: f'allocation delete {astray} (2) nova-manage placement '
+        f'heal_allocations --instance {astray}',
         bare: f'heal_allocations --instance {bare}',
     }
     for key, ending in endings.items():

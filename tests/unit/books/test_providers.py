@@ -91,6 +91,26 @@ def test_a_host_that_is_not_mapped_keeps_its_provider(books, cloud):
     assert 'discover_hosts' in row['Remedy']
 
 
+@pytest.mark.parametrize('is_deleted', [False, True])
+def test_an_unmapped_ironic_service_keeps_its_providers(
+    books, cloud, is_deleted
+):
+    uuid = cloud.add_bare_metal()
+    cloud.hypervisors[-1]['service'] = None
+    cloud.providers[uuid]['traits'].append('COMPUTE_NODE')
+    hosts = ['a', 'b', 'c', *([] if is_deleted else ['ironic'])]
+    services = [{'host': h, 'status': 'enabled', 'zone': 'z'} for h in hosts]
+    cloud.fail('/os-services', {'json': {'services': services}})
+
+    (row,) = books.audit().json
+
+    assert row['Remedy'] == (
+        f'openstack resource provider delete {uuid}'
+        if is_deleted
+        else 'nova-manage cell_v2 discover_hosts --by-service'
+    )
+
+
 def test_a_host_that_the_list_missed_is_no_orphan(books, cloud):
     empty = {'json': {'hypervisors': []}}
     cloud.fail('/os-hypervisors/detail', empty)

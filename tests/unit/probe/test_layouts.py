@@ -89,7 +89,7 @@ def test_kubernetes(tree):
     )
     assert probe.deployment.layout == 'kubernetes'
     assert probe.deployment.nova_runner == Runner(
-        'kubernetes', 'nova-1', 'openstack'
+        'kubernetes', 'nova-1', 'openstack', 'cmp-1'
     )
 
 

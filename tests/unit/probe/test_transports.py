@@ -264,16 +264,16 @@ def test_host_without_python(tree, transport):
 def test_pods_are_matched_to_hosts(fleet):
     short, rolling, pending, twin = map(fleet.add, ['a.test', 'b', 'c', 'd'])
     fleet.add_pod(short, 'libvirt', node='a')
-    fleet.add_pod(short, 'libvirt', node='b', phase='Failed')
+    fleet.add_pod(short, 'libvirt', node='b', runs_libvirt=False)
     fleet.add_pod(rolling, 'libvirt')
-    fleet.add_pod(pending, 'libvirt', phase='Pending')
+    fleet.add_pod(pending, 'libvirt', runs_libvirt=False)
     fleet.add_pod(twin, 'libvirt', node='d.east')
     fleet.add_pod(twin, 'libvirt', node='d.west')
 
     probes = fleet.probe(transport='kubectl')
 
     assert [probe.libvirt.hostname for probe in probes[:2]] == ['a.test', 'b']
-    assert 'not running' in probes[2].reason
+    assert 'not running' in probes[2].libvirt.reason
     assert 'no libvirt pod' in probes[3].reason
 
 

@@ -38,6 +38,10 @@ _SNAP_CONFIG = '/var/snap/openstack-hypervisor/common/etc/nova'
 _TRIPLEO_CONFIG = '/var/lib/config-data/puppet-generated/nova_libvirt/etc/nova'
 
 NOVA_PID = 700
+JUJU_HEADER = (
+    '# Configuration file maintained by Juju. Local changes may be '
+    'overwritten.\n'
+)
 BASE_CONFIG = """\
 [DEFAULT]
 compute_driver = libvirt.LibvirtDriver
@@ -97,9 +101,11 @@ class Fleet(_Directory):
         self.trees.append(Tree(self, name, architecture))
         return self.trees[-1]
 
-    def add_pod(self, tree, application, node=None, phase='Running'):
+    def add_pod(self, tree, application, node=None, runs_libvirt=True):
         name = f'{application}-{len(self.state["pods"])}'
-        row = [name, application, node or tree.name, '192.0.2.1', phase]
+        is_started = runs_libvirt and application == 'libvirt'
+        started = '2020-01-01T00:00:00Z' if is_started else '<none>'
+        row = [name, application, node or tree.name, '192.0.2.1', started]
         self.state['pods'].append({'row': row, 'tree': str(tree.path)})
 
     def save(self):
@@ -240,7 +246,9 @@ class Tree(_Directory):
         config = BASE_CONFIG + config
         process = {'environment': environment}
         arguments = []
-        if layout in ('packages', 'openstack-ansible'):
+        if layout == 'charm':
+            config = JUJU_HEADER + config
+        if layout in ('packages', 'charm', 'openstack-ansible'):
             self.write('/etc/nova/nova.conf', config)
             for unit in ('nova-compute', 'libvirtd'):
                 self.write(f'/lib/systemd/system/{unit}.service')
