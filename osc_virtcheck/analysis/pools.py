@@ -8,6 +8,8 @@ import collections
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
+from oslo_utils import strutils
+
 from osc_virtcheck.analysis.supplies import (
     DISK,
     SIZE_TOLERANCE,
@@ -37,11 +39,18 @@ class PoolOptions:
 
 def marked(aggregates: Iterable[Aggregate]) -> list[Aggregate]:
     """Return the aggregates whose property declares them a pool."""
-    return [
-        aggregate
-        for aggregate in aggregates
-        if aggregate.metadata.get(PROPERTY, '').strip().lower() == 'true'
-    ]
+    return [aggregate for aggregate in aggregates if _is_marked(aggregate)]
+
+
+def _is_marked(aggregate: Aggregate) -> bool:
+    text = aggregate.metadata.get(PROPERTY, '').strip()
+    try:
+        return bool(text and strutils.bool_from_string(text, strict=True))
+    except ValueError as error:
+        raise CannotAnswer(
+            f'The property {PROPERTY} of the aggregate {aggregate.name} is '
+            f"'{text}'; set it to true or false"
+        ) from error
 
 
 def check_apart(aggregates: Iterable[Aggregate]) -> None:

@@ -82,7 +82,8 @@ class Command(command.Command):
 
         atexit.unregister(_discard_output)
         atexit.register(_discard_output)
-        if problem := self.misuse(parsed_args):
+        problem = options.apply_environment(parsed_args)
+        if problem := problem or self.misuse(parsed_args):
             self._parser.error(wording.printable(problem))
         self.session = Session(self, parsed_args)
         with signals.unwinding(interactive=self.app.interactive_mode):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -23,8 +24,11 @@ HYPERVISOR_FORMS = 'ID, hypervisor hostname, service host or short name'
 
 def env(option: str) -> str | None:
     """Return the site's default for an option, from VIRTCHECK_<OPTION>."""
-    name = 'VIRTCHECK_' + option.upper().replace('-', '_')
-    return os.environ.get(name, '').strip() or None
+    return os.environ.get(_variable(option), '').strip() or None
+
+
+def _variable(option: str) -> str:
+    return 'VIRTCHECK_' + option.upper().replace('-', '_')
 
 
 def env_list(option: str) -> list[str]:
@@ -59,6 +63,32 @@ def _thread_count(text: str) -> int:
     )
 
 
+def _boolean(text: str) -> bool:
+    from oslo_utils import strutils
+
+    return bool(strutils.bool_from_string(text, strict=True))
+
+
+def apply_environment(args: argparse.Namespace) -> str | None:
+    """Fill in what the command line leaves open, or name a bad variable."""
+    parsers: dict[str, Callable[[str], object]] = {
+        'timeout': _seconds,
+        'parallel': _thread_count,
+    }
+    if 'shared_disk' in args and not (
+        args.shared_disk or args.shared_disk_all or args.no_shared_disk
+    ):
+        args.shared_disk = env_list('shared-disk')
+        parsers['shared_disk_all'] = _boolean
+    for option, parse in parsers.items():
+        if (text := env(option)) and not getattr(args, option):
+            try:
+                setattr(args, option, parse(text))
+            except (argparse.ArgumentTypeError, ValueError) as error:
+                return f'{_variable(option)}: {error}'
+    return None
+
+
 def add_source(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--facts',
@@ -73,7 +103,6 @@ def add_source(parser: argparse.ArgumentParser) -> None:
         '--timeout',
         metavar='<seconds>',
         type=_seconds,
-        default=env('timeout'),
         help=(
             f'How long to wait for each answer (default: {DEFAULT_TIMEOUT_S} '
             f'for an API, {PROBE_TIMEOUT_S} for a probe) '
@@ -84,7 +113,6 @@ def add_source(parser: argparse.ArgumentParser) -> None:
         '--parallel',
         metavar='<count>',
         type=_thread_count,
-        default=env('parallel'),
         help=(
             f'How many to run at once (default: {DEFAULT_PARALLEL} API '
             f'requests, {PROBE_PARALLEL} probes) (Env: VIRTCHECK_PARALLEL)'
@@ -173,14 +201,11 @@ def add_pools(parser: argparse.ArgumentParser) -> None:
 def pool_options(args: argparse.Namespace) -> PoolOptions:
     from osc_virtcheck.analysis.pools import PoolOptions
 
-    if args.shared_disk or args.shared_disk_all or args.no_shared_disk:
-        return PoolOptions(
-            tuple(args.shared_disk or ()),
-            args.shared_disk_all,
-            args.no_shared_disk,
-        )
-    all_hosts = (env('shared-disk-all') or '').lower() in ('1', 'true', 'yes')
-    return PoolOptions(tuple(env_list('shared-disk')), all_hosts)
+    return PoolOptions(
+        tuple(args.shared_disk or ()),
+        args.shared_disk_all,
+        args.no_shared_disk,
+    )
 
 
 def add_check(parser: argparse.ArgumentParser, finding: str) -> None:

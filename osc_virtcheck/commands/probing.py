@@ -116,7 +116,8 @@ def misuse(
         return f'VIRTCHECK_PROBE_ADDRESS must be {" or ".join(_ADDRESSES)}'
     uri = _value(args, 'libvirt-uri')
     if args.probe == 'libvirt' and uri and '{host}' not in uri:
-        return '--libvirt-uri needs {host}, as in qemu+ssh://{host}/system'
+        name = '--libvirt-uri' if args.libvirt_uri else 'VIRTCHECK_LIBVIRT_URI'
+        return name + ' needs {host}, as in qemu+ssh://{host}/system'
     return None
 
 
