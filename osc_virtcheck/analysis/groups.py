@@ -8,6 +8,8 @@ from osc_virtcheck import wording
 from osc_virtcheck.facts import selection
 from osc_virtcheck.facts.hosts import Aggregate, Host
 
+ZONE_NOT_KNOWN = 'zone not known'
+
 
 @dataclasses.dataclass(frozen=True)
 class Group:
@@ -38,7 +40,7 @@ def by_zone(hosts: Iterable[Host], zones: Mapping[str, str]) -> list[Group]:
     members = collections.defaultdict(list)
     for host in hosts:
         members[zones.get(host.service_host)].append(host)
-    return _ordered(members, 'zone not known')
+    return _ordered(members, ZONE_NOT_KNOWN)
 
 
 def by_aggregate(

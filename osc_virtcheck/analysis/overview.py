@@ -2,7 +2,7 @@
 
 import dataclasses
 import datetime
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from osc_virtcheck.analysis.accelerator import HostVerdict
 from osc_virtcheck.analysis.audit import engine
@@ -12,7 +12,8 @@ from osc_virtcheck.analysis.groups import Group
 from osc_virtcheck.analysis.maintenance.headroom import Headroom
 from osc_virtcheck.analysis.scheduling.fit import Fit
 from osc_virtcheck.analysis.verdict import Outcome
-from osc_virtcheck.facts.base import Gap
+from osc_virtcheck.facts.base import Gap, NotCollected
+from osc_virtcheck.facts.hosts import Host
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,9 +39,26 @@ class Overview:
     rule_ids: Sequence[str]
     skipped_rule_ids: Sequence[str]
     gaps: Sequence[Gap]
+    host_ids_without_provider: Collection[str]
+
+    @property
+    def unchecked(self) -> list[str]:
+        """The rules that could not be checked, by ID."""
+        rule_ids = (
+            finding.rule_id
+            for finding in self.findings
+            if engine.outcome([finding], fail_on=None) is Outcome.UNSETTLED
+            and not (finding.host and self._has_no_evidence(finding.host))
+        )
+        return list(dict.fromkeys(rule_ids))
+
+    def _has_no_evidence(self, host: Host) -> bool:
+        """A missing provider is a finding, and leaves no traits to read."""
+        return host.id in self.host_ids_without_provider and isinstance(
+            self.verdicts[host.id].probe, NotCollected
+        )
 
     @property
     def is_complete(self) -> bool:
         """Whether all was read, and every rule could be checked."""
-        checked = engine.outcome(self.findings, fail_on=None) is Outcome.CLEAR
-        return checked and not self.gaps
+        return not (self.gaps or self.unchecked)

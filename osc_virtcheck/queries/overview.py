@@ -8,8 +8,9 @@ from osc_virtcheck.analysis.overview import Overview, Zone
 from osc_virtcheck.analysis.pools import PoolOptions
 from osc_virtcheck.analysis.scheduling.boots import Boot
 from osc_virtcheck.analysis.scheduling.fit import Fit
-from osc_virtcheck.analysis.scheduling.states import HostState
+from osc_virtcheck.analysis.scheduling.states import NO_ROOM, HostState
 from osc_virtcheck.facts.base import CannotAnswer, Gap, known
+from osc_virtcheck.facts.hosts import Host
 from osc_virtcheck.facts.providers import Detail
 from osc_virtcheck.facts.selection import HostSelector
 from osc_virtcheck.facts.source import Source
@@ -26,9 +27,7 @@ def gather(
 ) -> Overview:
     """Answer as much as can be. Only the list of hosts is indispensable."""
     hosts = source.hosts(selector, ahead=Detail.EVERYTHING)
-    zones = grouping.with_doubts(
-        source, groups.by_zone(hosts, known(source.zones()) or {})
-    )
+    zones = _zones(source, hosts)
     stock = read_stock(source, hosts, pools, Detail.ALL)
     states = fit.states_of(source, stock)
     boots = _boots(source)
@@ -54,7 +53,23 @@ def gather(
         rule_ids=[rule.id for rule in result.ran],
         skipped_rule_ids=[rule.id for rule in result.skipped],
         gaps=tuple(source.gaps),
+        host_ids_without_provider={
+            host_id
+            for host_id, state in states.items()
+            if state.room is NO_ROOM and not state.failure
+        },
     )
+
+
+def _zones(source: Source, hosts: Sequence[Host]) -> list[groups.Group]:
+    zones = known(source.zones())
+    if zones is not None:
+        source.gaps += [
+            Gap(host.hypervisor_hostname, 'Nova lists no zone for its service')
+            for host in hosts
+            if host.service_host not in zones
+        ]
+    return grouping.with_doubts(source, groups.by_zone(hosts, zones or {}))
 
 
 def _fits(

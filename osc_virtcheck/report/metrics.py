@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 from osc_virtcheck import wording
 from osc_virtcheck.analysis.audit.finding import Severity
 from osc_virtcheck.analysis.capacity import GroupRow, HostRow
-from osc_virtcheck.analysis.overview import Overview
+from osc_virtcheck.analysis.overview import Overview, Zone
 from osc_virtcheck.analysis.scheduling.fit import Fit
 from osc_virtcheck.facts.hosts import Host
 
@@ -67,7 +67,7 @@ class _Gauges(Collector):
 
     def add(self, name: str, value: float | None, labels: _Labels) -> None:
         if value is not None:
-            texts = {k: wording.printable(v or '') for k, v in labels.items()}
+            texts = {k: wording.printable(v) for k, v in labels.items() if v}
             self._families[name].add_sample(PREFIX + name, texts, value)
 
     def collect(self) -> Iterable[GaugeMetricFamily]:
@@ -80,14 +80,12 @@ def render(overview: Overview) -> bytes:
     gauges.add('facts_timestamp_seconds', overview.facts_time.timestamp(), {})
     if not any(zone.group.unreadable for zone in overview.zones):
         _add_fits(gauges, 'flavor_fits', overview.fits, {})
+    # A host whose zone is not known could be missing from any zone.
+    zones_are_known = all(zone.group.name for zone in overview.zones)
     for zone in overview.zones:
         labels = {'zone': zone.group.name}
-        sums = [row for row in zone.capacity if not row.is_partial]
-        _add_capacity(gauges, 'zone', sums, labels)
-        gauges.add('zone_survives_host_loss', zone.headroom.survives, labels)
-        gauges.add('zone_stranded_guests', zone.headroom.stranded, labels)
-        if not zone.group.unreadable:
-            _add_fits(gauges, 'zone_flavor_fits', zone.fits, labels)
+        if zones_are_known:
+            _add_zone(gauges, zone, labels)
         for host in zone.group.hosts:
             _add_host(gauges, overview, host, {**labels, **_labels_of(host)})
     _add_findings(gauges, overview)
@@ -95,6 +93,15 @@ def render(overview: Overview) -> bytes:
     registry = prometheus_client.CollectorRegistry()
     registry.register(gauges)
     return prometheus_client.generate_latest(registry)
+
+
+def _add_zone(gauges: _Gauges, zone: Zone, labels: _Labels) -> None:
+    sums = [row for row in zone.capacity if not row.is_partial]
+    _add_capacity(gauges, 'zone', sums, labels)
+    gauges.add('zone_survives_host_loss', zone.headroom.survives, labels)
+    gauges.add('zone_stranded_guests', zone.headroom.stranded, labels)
+    if not zone.group.unreadable:
+        _add_fits(gauges, 'zone_flavor_fits', zone.fits, labels)
 
 
 def _add_fits(

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.analysis.accelerator import Accelerator
-from osc_virtcheck.analysis.groups import Group
+from osc_virtcheck.analysis.groups import ZONE_NOT_KNOWN, Group
 from osc_virtcheck.analysis.maintenance import search, ways
 from osc_virtcheck.analysis.maintenance.holdings import Holdings, Shape
 from osc_virtcheck.analysis.maintenance.search import Packing
@@ -83,7 +83,7 @@ def of_group(
         not_checked=tuple(_not_checked(members)) if members else (),
         notes=tuple(_notes(group, guests, unread)),
     )
-    if group.unreadable:
+    if group.unreadable or group.remark == ZONE_NOT_KNOWN:
         return headroom
     # A host in service that was not read may have the room that is missing.
     if not members or any(
