@@ -16,11 +16,9 @@ from osc_lib.command import command
 from osc_virtcheck.commands import options, probing
 
 if TYPE_CHECKING:
-    from osc_virtcheck.commands import tables
     from osc_virtcheck.commands.session import Session
 
 _Row = TypeVar('_Row')
-_Formatter = TypeVar('_Formatter')
 
 # What a shell reports for a process that SIGPIPE ended.
 _EXIT_BROKEN_PIPE = 141
@@ -76,7 +74,7 @@ class Command(command.Command):
         import atexit
 
         from osc_virtcheck import wording
-        from osc_virtcheck.commands import signals, stdout
+        from osc_virtcheck.commands import signals
         from osc_virtcheck.commands.session import Session
         from osc_virtcheck.facts.base import CannotAnswer
 
@@ -88,8 +86,7 @@ class Command(command.Command):
         self.session = Session(self, parsed_args)
         with signals.unwinding(interactive=self.app.interactive_mode):
             try:
-                with stdout.held_back(self.app):
-                    super().run(parsed_args)
+                super().run(parsed_args)
             except BrokenPipeError:
                 return _EXIT_BROKEN_PIPE
             except CannotAnswer as error:
@@ -97,6 +94,22 @@ class Command(command.Command):
                     wording.printable(str(error))
                 ) from error
             return self.session.finish()
+
+    def write_file(
+        self,
+        name: str,
+        produce: Callable[[], bytes],
+        *,
+        mode: int | None = None,
+        keep_access: bool = True,
+    ) -> None:
+        """Write UTF-8 text to stdout, or a file as ``atomic.write`` does."""
+        from osc_virtcheck.commands import atomic, stdout
+
+        if atomic.is_stdout(name):
+            stdout.write(self.app.stdout, produce().decode(), 'utf-8')
+        else:
+            atomic.write(name, produce, mode=mode, keep_access=keep_access)
 
 
 class Lister(Command, command.Lister):
@@ -115,8 +128,12 @@ class Lister(Command, command.Lister):
         column_names: Sequence[str],
         data: Iterable[Sequence[Any]],
     ) -> int:
-        self.formatter = _fitting(self.formatter, parsed_args)
-        return super().produce_output(parsed_args, column_names, data)
+        from osc_virtcheck.commands import stdout, tables
+
+        if parsed_args.formatter == 'table':
+            self.formatter = tables.Formatter(stdout.width(self.app.stdout))
+        with stdout.held_back(self.app):
+            return super().produce_output(parsed_args, column_names, data)
 
     def table(
         self,
@@ -166,8 +183,12 @@ class ShowOne(Command, command.ShowOne):
         column_names: Sequence[str],
         data: Sequence[Any],
     ) -> int:
-        self.formatter = _fitting(self.formatter, parsed_args)
-        return super().produce_output(parsed_args, column_names, data)
+        from osc_virtcheck.commands import stdout, tables
+
+        if parsed_args.formatter == 'table':
+            self.formatter = tables.Formatter(stdout.width(self.app.stdout))
+        with stdout.held_back(self.app):
+            return super().produce_output(parsed_args, column_names, data)
 
     def fields(
         self,
@@ -181,15 +202,6 @@ class ShowOne(Command, command.ShowOne):
         return [column.name for column in columns], [
             text.cell(column.value(row), args.formatter) for column in columns
         ]
-
-
-def _fitting(
-    formatter: _Formatter, args: argparse.Namespace
-) -> _Formatter | tables.Formatter:
-    """Return the formatter to use in place of the one that cliff chose."""
-    from osc_virtcheck.commands import tables
-
-    return tables.Formatter() if args.formatter == 'table' else formatter
 
 
 def _discard_output() -> None:

@@ -1,6 +1,7 @@
 """``hypervisor facts save``."""
 
 import argparse
+import os
 
 from osc_virtcheck.commands import base, options, probing
 
@@ -21,8 +22,8 @@ class SaveFacts(base.Command):
             required=True,
             type=options.name,
             help=(
-                'File to write, with mode 0600; it is compressed if its name '
-                'ends in .gz'
+                'File to write, with mode 0600, or - for standard output; a '
+                'file is compressed if its name ends in .gz'
             ),
         )
         parser.add_argument(
@@ -39,7 +40,11 @@ class SaveFacts(base.Command):
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from osc_virtcheck.commands import atomic
         from osc_virtcheck.facts import file
+        from osc_virtcheck.facts.base import CannotAnswer, describe
         from osc_virtcheck.queries import snapshot
+
+        name = parsed_args.file
+        is_file = not atomic.is_stdout(name)
 
         def content() -> bytes:
             facts = snapshot.take(
@@ -47,7 +52,15 @@ class SaveFacts(base.Command):
                 self.session.facts_time,
                 console_log=parsed_args.console_log,
             )
-            compress = parsed_args.file.lower().endswith('.gz')
+            replaces = (
+                is_file and os.path.exists(name) and os.path.getsize(name)
+            )
+            if replaces and snapshot.has_failed(facts):
+                raise CannotAnswer(
+                    f'{name} was not replaced, because almost nothing could '
+                    f'be read. {describe(self.session.source.gaps)[0]}'
+                )
+            compress = is_file and name.lower().endswith('.gz')
             return file.encode(facts, compress=compress)
 
-        atomic.write(parsed_args.file, content, mode=0o600)
+        self.write_file(name, content, mode=0o600, keep_access=False)

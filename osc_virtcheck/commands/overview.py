@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import os
 from typing import TYPE_CHECKING
 
 from osc_virtcheck.commands import audit, base, options, probing
@@ -19,6 +21,9 @@ class _OverviewCommand(base.Command):
         probing.add_options(parser)
 
     def misuse(self, args: argparse.Namespace) -> str | None:
+        with contextlib.suppress(OSError):
+            if args.facts and os.path.samefile(args.facts, args.file):
+                return '--file would replace the file of --facts'
         return audit.misuse_of_ignore(args) or probing.misuse(args)
 
     def overview(self, args: argparse.Namespace) -> Overview:
@@ -32,7 +37,7 @@ class _OverviewCommand(base.Command):
             audit.ignores(args),
             self.session.facts_time,
         )
-        if not (found.is_complete or found.gaps):
+        if found.unchecked and not found.gaps:
             self.session.remark(
                 "Some rules could not be checked; 'hypervisor audit' says why"
             )
@@ -56,25 +61,23 @@ class WriteMetrics(_OverviewCommand):
             '--file',
             metavar='<file>',
             type=options.name,
+            default='-',
             help=(
                 "File to replace atomically, such as one in node_exporter's "
-                'textfile directory (default: standard output)'
+                'textfile directory (default: -, for standard output)'
             ),
         )
         super().add_options(parser)
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        from osc_virtcheck.commands import atomic
         from osc_virtcheck.report import metrics
 
-        def content() -> bytes:
-            return metrics.render(self.overview(parsed_args))
-
-        if parsed_args.file is None:
-            self.app.stdout.write(content().decode())
-        else:
+        self.write_file(
+            parsed_args.file,
+            lambda: metrics.render(self.overview(parsed_args)),
             # node_exporter runs as a user of its own.
-            atomic.write(parsed_args.file, content, mode=0o644)
+            mode=0o644,
+        )
 
 
 class WriteReport(_OverviewCommand):
@@ -94,16 +97,13 @@ class WriteReport(_OverviewCommand):
             metavar='<file>',
             required=True,
             type=options.name,
-            help='File to write',
+            help='File to write, or - for standard output',
         )
         super().add_options(parser)
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        from osc_virtcheck.commands import atomic
         from osc_virtcheck.report import html
 
-        atomic.write(
-            parsed_args.file,
-            lambda: html.render(self.overview(parsed_args)),
-            mode=None,
+        self.write_file(
+            parsed_args.file, lambda: html.render(self.overview(parsed_args))
         )

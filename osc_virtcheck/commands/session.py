@@ -13,7 +13,7 @@ from osc_virtcheck import probe, wording
 from osc_virtcheck.analysis import verdict
 from osc_virtcheck.analysis.verdict import Outcome
 from osc_virtcheck.cloud.reader import Prober
-from osc_virtcheck.commands import login, options, probing
+from osc_virtcheck.commands import login, options, probing, stdout, wrapping
 from osc_virtcheck.facts import file, selection
 from osc_virtcheck.facts.base import describe, require
 from osc_virtcheck.facts.hosts import Host
@@ -48,7 +48,7 @@ class Session:
         if self._args.facts is None:
             return None
         snapshot = file.load(self._args.facts)
-        LOG.warning('%s', _origin(self._args.facts, snapshot.saved_at))
+        self._warn(_origin(self._args.facts, snapshot.saved_at))
         if 'probe' not in self._args:
             # Live, this command would have no probes, nor their failures.
             return msgspec.structs.replace(snapshot, probes={})
@@ -159,8 +159,17 @@ class Session:
         if gaps:
             self.conclude([Outcome.UNSETTLED])
         for line in (*self._remarks, *describe(gaps + expected)):
-            LOG.warning('%s', wording.printable(line))
+            self._warn(line)
         return EXIT_CODES[self._outcome]
+
+    def _warn(self, line: str) -> None:
+        """Log one line, which is wrapped only on a terminal."""
+        line = wording.printable(line)
+        stderr = self._owner.app.stderr
+        if stderr and stderr.isatty() and (width := stdout.width(stderr)):
+            if wrapping.width(line) > width:
+                line = '\n  '.join(wrapping.wrap(line, width - 2))
+        LOG.warning('%s', line)
 
 
 def _now() -> datetime.datetime:
@@ -176,4 +185,4 @@ def _origin(name: str, saved_at: datetime.datetime) -> str:
     )
     if name == file.DEMO:
         return f'Demo facts of a made-up fleet, saved {when}'
-    return f'Facts from {wording.printable(name)}, saved {when}'
+    return f'Facts from {name}, saved {when}'

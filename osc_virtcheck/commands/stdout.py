@@ -11,35 +11,47 @@ from cliff.app import App
 from osc_virtcheck.facts.base import CannotAnswer
 
 
+def width(stream: TextIO | None) -> int | None:
+    """Return an exported COLUMNS, or else the width of a terminal."""
+    columns = os.environ.get('COLUMNS', '')
+    if columns.isdecimal() and int(columns):
+        return int(columns)
+    if stream is not None and stream.isatty():
+        return os.get_terminal_size(stream.fileno()).columns or None
+    return None
+
+
 @contextlib.contextmanager
 def held_back(app: App) -> Iterator[None]:
-    """Write the output last, where its errors can be told from others.
-
-    A pipe that was closed raises ``BrokenPipeError``.
-    """
+    """Collect what a formatter prints, and write it in one piece."""
     stream, output = app.stdout, io.StringIO()
     app.stdout = output
     try:
         yield
     finally:
         app.stdout = stream
+    if text := output.getvalue():
+        write(stream, text)
+
+
+def write(
+    stream: TextIO | None, text: str, encoding: str | None = None
+) -> None:
+    """Write all of a text, by default in the encoding of the stream.
+
+    A pipe that was closed raises ``BrokenPipeError``.
+    """
     try:
-        if text := output.getvalue():
-            _write(stream, text)
+        _write(stream, text, encoding)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise CannotAnswer(
             f'Cannot write the output: {error.strerror or error}'
         ) from error
-    except UnicodeEncodeError as error:
-        raise CannotAnswer(
-            f'Cannot write the output as {stream.encoding}; use a UTF-8 '
-            'locale, or -f json'
-        ) from error
 
 
-def _write(stream: TextIO | None, text: str) -> None:
+def _write(stream: TextIO | None, text: str, encoding: str | None) -> None:
     if stream is None:
         raise OSError('standard output is closed')
     try:
@@ -47,9 +59,17 @@ def _write(stream: TextIO | None, text: str) -> None:
     except io.UnsupportedOperation:
         stream.write(text)
         return
+    try:
+        data = memoryview(
+            text.encode(encoding or stream.encoding, stream.errors or 'strict')
+        )
+    except UnicodeEncodeError as error:
+        raise CannotAnswer(
+            f'Cannot write the output as {stream.encoding}; use a UTF-8 '
+            'locale, or -f json'
+        ) from error
     # With PYTHONUNBUFFERED, the stream would silently drop the rest of a
     # write that a full disk cut short.
     stream.flush()
-    data = memoryview(text.encode(stream.encoding, stream.errors or 'strict'))
     while data:
         data = data[os.write(descriptor, data) :]

@@ -1,4 +1,4 @@
-"""Draws tables that fit the terminal as far as they can.
+"""Draws tables that fit the terminal.
 
 cliff fits a table by cutting IDs and commands wherever a column ends, and has
 no headers of two lines. This draws the same table where there is room.
@@ -7,9 +7,7 @@ no headers of two lines. This draws the same table where there is room.
 import argparse
 import functools
 import itertools
-import os
-import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
 from cliff.formatters import table
@@ -23,8 +21,8 @@ _PROSE_WIDTH = 30
 _LONGEST_LINE = 240
 # Rows with this many spaces on average hold sentences rather than figures.
 _SPACES_IN_PROSE = 8
-# More rows of figures than this are too many to read as a block each.
-_MOST_BLOCKS = 10
+# Cells with this share of a column's width leave the table together.
+_WIDE_SHARE = 0.75
 
 
 class _Column:
@@ -32,7 +30,8 @@ class _Column:
 
     def __init__(self, header: str, values: Sequence[object]) -> None:
         self.header = header
-        self.cells = list(map(str, values))
+        self.values = values
+        self.cells = ['' if value is None else str(value) for value in values]
         self.distinct = set(self.cells)
         self.is_numeric = not {int, float}.isdisjoint(map(type, values))
         lines = '\n'.join(self.distinct).split('\n')
@@ -42,21 +41,36 @@ class _Column:
     @functools.cached_property
     def least_width(self) -> int:
         """The least width at which the column still reads well."""
-        return self._least_for([self.header, *self.distinct])
+        return self._least_width(commands=True)
 
-    @property
+    @functools.cached_property
     def least_width_of_words(self) -> int:
-        """The same, if commands and quotations need not fit."""
-        return self._least_for(' '.join([self.header, *self.distinct]).split())
+        """The same, if commands need not fit."""
+        return self._least_width(commands=False)
 
-    def _least_for(self, texts: Iterable[str]) -> int:
+    def _least_width(self, *, commands: bool) -> int:
         return max(
             min(self.text_width // _PROSE_LINES, _PROSE_WIDTH),
-            *map(wrapping.least_width, texts),
+            *(
+                wrapping.least_width(text, commands=commands)
+                for text in (self.header, *self.distinct)
+            ),
+        )
+
+    def without_widest(self) -> '_Column':
+        """Return the column with its widest cells left empty."""
+        limit = self.text_width * _WIDE_SHARE
+        wide = {t for t in self.distinct if wrapping.width(t) > limit}
+        pairs = zip(self.values, self.cells, strict=True)
+        return _Column(
+            self.header, [None if t in wide else value for value, t in pairs]
         )
 
 
 class Formatter(table.TableFormatter):
+    def __init__(self, terminal_width: int | None) -> None:
+        self._terminal_width = terminal_width
+
     def emit_list(
         self,
         column_names: Sequence[str],
@@ -64,14 +78,11 @@ class Formatter(table.TableFormatter):
         stdout: TextIO,
         parsed_args: argparse.Namespace,
     ) -> None:
-        rows = list(data)
-        room = _room(stdout, parsed_args)
-        lines = _of_list(column_names, rows, room) if rows else []
-        is_too_wide = bool(lines and room and len(lines[0]) > room)
-        if not lines or (is_too_wide and parsed_args.fit_width):
-            super().emit_list(column_names, rows, stdout, parsed_args)
-        else:
+        if rows := list(data):
+            lines = _of_list(column_names, rows, self._room(parsed_args))
             stdout.write('\n'.join(lines) + '\n')
+        else:
+            super().emit_list(column_names, rows, stdout, parsed_args)
 
     def emit_one(
         self,
@@ -80,37 +91,60 @@ class Formatter(table.TableFormatter):
         stdout: TextIO,
         parsed_args: argparse.Namespace,
     ) -> None:
-        lines = _of_records(column_names, [data], _room(stdout, parsed_args))
+        lines = _of_records(column_names, [data], self._room(parsed_args))
         stdout.write('\n'.join(lines) + '\n')
 
-
-def _room(stdout: TextIO, args: argparse.Namespace) -> int | None:
-    """Return the width to fit, or None for a pipe or a file."""
-    if args.max_width > 0:
-        return int(args.max_width)
-    if stdout.isatty() or 'COLUMNS' in os.environ:
-        return shutil.get_terminal_size(fallback=(0, 0)).columns or None
-    return None
+    def _room(self, args: argparse.Namespace) -> int | None:
+        """Return the width to fit, or None for a pipe or a file."""
+        return max(int(args.max_width), 0) or self._terminal_width
 
 
 def _of_list(
     names: Sequence[str], rows: Sequence[Sequence[object]], room: int | None
 ) -> list[str]:
-    """Return the first layout that fits, or else the table at full width."""
+    """Return the first layout that fits."""
     columns = list(map(_Column, names, zip(*rows, strict=True)))
     if room is None:
         return _draw(columns, _unfitted(columns))
     if widths := _fit(columns, room, padding=' '):
         return _draw(columns, widths)
     spaces = sum(''.join(column.cells).count(' ') for column in columns)
-    if spaces >= _SPACES_IN_PROSE * len(rows):
-        return _of_records(names, rows, room)
-    if widths := _fit(columns, room, padding=''):
-        return _draw(columns, widths, padding='')
-    if len(rows) <= _MOST_BLOCKS:
-        return _of_records(names, rows, room)
-    # Wrapping would only add to the lines that the terminal has to fold.
-    return _draw(columns, _unfitted(columns))
+    is_prose = spaces >= _SPACES_IN_PROSE * len(rows)
+    lines = None if is_prose else _narrowed(columns, room)
+    return lines or _of_records(names, rows, room)
+
+
+def _narrowed(columns: Sequence[_Column], room: int) -> list[str] | None:
+    """Move the widest cells to lines of their own, until the rest fits."""
+    rest = list(columns)
+    while shown := [column for column in rest if column.text_width]:
+        for padding in (' ', ''):
+            if widths := _fit(shown, room, padding):
+                above = _moved(columns[:1], rest[:1])
+                below = _moved(columns[1:], rest[1:])
+                if above or below:
+                    # The lines across the table can use all the room.
+                    borders = len(shown) * len(f'|{padding}{padding}') + 1
+                    widths[-1] = room - borders - sum(widths[:-1])
+                return _draw_narrowed(shown, widths, padding, above, below)
+        widest = max(shown, key=lambda column: column.text_width)
+        rest[rest.index(widest)] = widest.without_widest()
+    return None
+
+
+def _moved(
+    columns: Sequence[_Column], narrowed: Sequence[_Column]
+) -> dict[int, list[str]]:
+    """Return the cells that were left out, with their headers, by row."""
+    moved: dict[int, list[str]] = {}
+    for column, rest in zip(columns, narrowed, strict=True):
+        for row, text in enumerate(column.cells):
+            if text != rest.cells[row]:
+                gap = '\n' if '\n' in text else ' '
+                moved.setdefault(row, []).append(
+                    f'{column.header}:{gap}{text}'
+                )
+    return moved
 
 
 def _of_records(
@@ -118,12 +152,19 @@ def _of_records(
 ) -> list[str]:
     """Give each row a block of its own, with a line for each field."""
     fields = _Column('Field', [*names] * len(rows))
-    values = _Column('Value', [str(value) for row in rows for value in row])
+    values = _Column('Value', [value for row in rows for value in row])
+    values.is_numeric = False
     widths = _unfitted([fields, values])
     if room is not None:
         rest = room - fields.full_width - len('|  |  |')
         widths[1] = min(widths[1], max(rest, _PROSE_WIDTH))
-    return _draw([fields, values], widths, rule_every=len(names))
+    rule, header, body = _cells([fields, values], widths, ' ')
+    lines = [rule, *header]
+    for index, row in enumerate(body):
+        if index % len(names) == 0:
+            lines.append(rule)
+        lines += row
+    return [*lines, rule]
 
 
 def _unfitted(columns: Iterable[_Column]) -> list[int]:
@@ -162,13 +203,39 @@ def _fit(
     return widths
 
 
-def _draw(
+def _draw(columns: Sequence[_Column], widths: Sequence[int]) -> list[str]:
+    rule, header, body = _cells(columns, widths, ' ')
+    return [rule, *header, rule, *itertools.chain(*body), rule]
+
+
+def _draw_narrowed(
     columns: Sequence[_Column],
     widths: Sequence[int],
-    *,
-    padding: str = ' ',
-    rule_every: int | None = None,
+    padding: str,
+    above: Mapping[int, Sequence[str]],
+    below: Mapping[int, Sequence[str]],
 ) -> list[str]:
+    """Draw lines across the table too. Rows share the same line above."""
+    rule, header, body = _cells(columns, widths, padding)
+
+    def across(texts: Iterable[str], indent: str) -> Iterator[str]:
+        width = len(rule) - len(f'|{indent}{padding}{padding}|')
+        for text in texts:
+            for line in _box(text, width, padding, right=False):
+                yield f'|{indent}{line}'
+
+    lines = [rule, *header]
+    for index, row in enumerate(body):
+        if index == 0 or above.get(index) != above.get(index - 1):
+            lines += [rule, *across(above.get(index, ()), '')]
+        lines += [*row, *across(below.get(index, ()), '  ')]
+    return [*lines, rule]
+
+
+def _cells(
+    columns: Sequence[_Column], widths: Sequence[int], padding: str
+) -> tuple[str, Iterator[str], Iterator[Iterator[str]]]:
+    """Return the rule, the lines of the header and the lines of each row."""
     rule = '+'
     header, body, blanks = [], [], []
     for column, width in zip(columns, widths, strict=True):
@@ -180,13 +247,8 @@ def _draw(
         header.append(boxes[column.header])
         body.append([boxes[text] for text in column.cells])
         blanks.append(boxes[''][0])
-
-    lines = [rule, *_side_by_side(header, blanks)]
-    for index, row in enumerate(zip(*body, strict=True)):
-        if index % (rule_every or len(body[0])) == 0:
-            lines.append(rule)
-        lines += _side_by_side(row, blanks)
-    return [*lines, rule]
+    rows = (_side_by_side(row, blanks) for row in zip(*body, strict=True))
+    return rule, _side_by_side(header, blanks), rows
 
 
 def _box(text: str, width: int, padding: str, *, right: bool) -> list[str]:

@@ -1,15 +1,18 @@
-"""Breaks text into lines, but never inside what an operator would copy."""
+"""Breaks text into lines, but never inside a command or a setting."""
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
-_PIECE = re.compile(
-    r"""
-    # A command opens a step or follows a colon, and runs to the step's end.
-    (?:^|(?<=:[ ]))
+_PROGRAM = r"""
     (?: openstack | nova-manage[ ](?:cell_v2|placement)
       | systemctl | journalctl | kubectl | docker | podman | snap | mknod
-    )[ ].*
+    )[ ]
+"""
+_PIECE = re.compile(
+    rf"""
+    # A command opens a step or follows a colon, and runs to the step's end.
+    (?:^|(?<=:[ ])) {_PROGRAM} .*
     # A line of nova.conf.
     | ^\w+[ ]=[ ].*
     # A quotation.
@@ -18,6 +21,7 @@ _PIECE = re.compile(
     """,
     re.VERBOSE,
 )
+_UNBREAKABLE = re.compile(rf"\(?'? {_PROGRAM} | \w+[ ]=[ ]", re.VERBOSE)
 _MARKER = re.compile(r'^(?:- |\(\d+\) )')
 _NEXT_STEP = re.compile(r' (?=\(\d+\) )')
 
@@ -33,32 +37,56 @@ def width(line: str) -> int:
     )
 
 
-def least_width(text: str) -> int:
-    """Return the width of the widest line that ``wrap`` cannot avoid."""
-    return max(map(width, wrap(text, 0)))
+def least_width(text: str, *, commands: bool = True) -> int:
+    """Return the width that the longest word, quotation or command needs."""
+    if ' ' not in text:
+        return max(map(width, text.split('\n')))
+    return max(
+        len(marker) + width(piece)
+        if commands or not _UNBREAKABLE.match(piece)
+        else 0
+        for line in text.split('\n')
+        for marker, pieces in _steps(line)
+        for piece in pieces
+    )
 
 
 def wrap(text: str, limit: int) -> list[str]:
-    """Return lines within the limit, but for pieces that are wider alone."""
+    """Return lines within the limit. Only a command or setting is wider."""
     lines = []
     for line in text.split('\n'):
-        if ' ' not in line or width(line) <= limit:
+        if width(line) <= limit:
             lines.append(line)
             continue
-        for step in _NEXT_STEP.split(line) if line[:4] == '(1) ' else [line]:
-            lines += _fill(step, limit)
+        for marker, pieces in _steps(line):
+            room = limit - len(marker)
+            first, *others = (p for piece in pieces for p in _cut(piece, room))
+            lines.append(marker + first)
+            for piece in others:
+                if width(longer := f'{lines[-1]} {piece}') <= limit:
+                    lines[-1] = longer
+                else:
+                    lines.append(' ' * len(marker) + piece)
     return lines
 
 
-def _fill(step: str, limit: int) -> list[str]:
-    """Wrap one step, with its later lines indented under its marker."""
-    body = _MARKER.sub('', step, count=1)
-    marker = step.removesuffix(body)
-    first, *pieces = _PIECE.findall(body) or ['']
-    lines = [marker + first]
-    for piece in pieces:
-        if width(longer := f'{lines[-1]} {piece}') <= limit:
-            lines[-1] = longer
-        else:
-            lines.append(' ' * len(marker) + piece)
-    return lines
+def _steps(line: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each step's marker, such as ``(1) ``, and its pieces."""
+    for step in _NEXT_STEP.split(line) if line[:4] == '(1) ' else [line]:
+        body = _MARKER.sub('', step, count=1)
+        yield step.removesuffix(body), _PIECE.findall(body) or ['']
+
+
+def _cut(piece: str, limit: int) -> Iterator[str]:
+    """Break a piece that is too wide: at spaces, or else inside a word."""
+    if width(piece) <= limit or _UNBREAKABLE.match(piece):
+        yield piece
+        return
+    for word in piece.split() or ['']:
+        part = ''
+        for character in word:
+            if part and width(part + character) > limit:
+                yield part
+                part = ''
+            part += character
+        yield part

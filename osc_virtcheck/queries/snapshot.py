@@ -10,6 +10,7 @@ from osc_virtcheck.facts import file
 from osc_virtcheck.facts.base import (
     NOT_ASKED,
     Fact,
+    Failure,
     Listing,
     NotCollected,
     Unknown,
@@ -67,6 +68,22 @@ def take(
         source, [s for s in servers if s.service_host in on_ceph]
     )
     return msgspec.structs.replace(snapshot, disk_formats=formats)
+
+
+def has_failed(facts: Snapshot) -> bool:
+    """Tell whether no host was read, or neither a provider nor a server."""
+    providers = known(facts.providers) or ()
+    no_provider = isinstance(facts.providers, Failure) or (
+        bool(providers)
+        and all(provider.failure(Detail.EVERYTHING) for provider in providers)
+    )
+    return _is_lost(facts.hosts) or (no_provider and _is_lost(facts.servers))
+
+
+def _is_lost(listing: Fact[Listing[Host] | Listing[Server]]) -> bool:
+    if isinstance(listing, Unknown):
+        return isinstance(listing, Failure)
+    return bool(listing.gaps) and not listing.items
 
 
 def of_machine(probe: Probe, saved_at: datetime.datetime) -> Snapshot:

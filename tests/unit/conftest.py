@@ -46,7 +46,7 @@ def cloud(requests_mock, monkeypatch):
 def openstack():
     """Run the real shell in this process; ``-f json`` unless told not to."""
 
-    def run(line, *words, output='json'):
+    def run(line, *words, output='json', stdout=None, stderr=None):
         argv = [*shlex.split(line), *map(str, words)]
         if output:
             argv += ['-f', output]
@@ -55,8 +55,8 @@ def openstack():
         handlers, level = root.handlers[:], root.level
         try:
             with (
-                contextlib.redirect_stdout(out),
-                contextlib.redirect_stderr(err),
+                contextlib.redirect_stdout(stdout or out),
+                contextlib.redirect_stderr(stderr or err),
             ):
                 code = shell.OpenStackShell().run(argv)
         except SystemExit as stop:

@@ -200,3 +200,42 @@ def test_node_exporter_serves_the_file(fleet, metrics, tmp_path):
     assert served['node_textfile_scrape_error', frozenset()] == 0
     assert Samples(path.read_text()).items() <= served.items()
     assert served('flavor_fits', flavor='a"} 1\\nevil{x="\\ \\x1b') == 7
+
+
+@pytest.mark.parametrize('fault', ['all', 'one'])
+def test_hosts_of_no_known_zone_make_up_no_zone(
+    cloud, fleet, metrics, openstack, fault
+):
+    if fault == 'all':
+        cloud.fail('os-services', 500)
+    else:
+        cloud.edit('os-services', lambda body: body['services'].pop(0))
+    text = metrics(code=4)
+    assert 'zone=""' not in text
+    assert 'virtcheck_zone_' not in text
+    assert Samples(text)('host_up', hypervisor='bad.test', host='bad') == 1
+    assert Samples(text)('flavor_fits', flavor='small') == 3
+    page = openstack('hypervisor report --file -', output=None).out
+    assert 'Survives the loss' not in page
+    if fault == 'one':
+        rows = openstack('hypervisor headroom').by('Zone')
+        assert rows[None]['Survives'] is None
+
+
+def test_a_host_with_no_provider_is_a_finding_and_no_gap(
+    cloud, fleet, metrics, openstack
+):
+    del cloud.providers[cloud.add_host('new')]
+    value = Samples(metrics())
+    assert value('run_complete') == 1
+    assert value('findings', rule='missing-provider', severity='fail') == 1
+    report = openstack('hypervisor report --file -', output=None)
+    assert (report.code, report.err) == (0, '')
+    assert 'report is incomplete' not in report.out
+
+
+def test_an_incomplete_report_names_the_rules(cloud, openstack):
+    cloud.add_host('silent', traits=())
+    report = openstack('hypervisor report --file -', output=None)
+    assert report.code == 4
+    assert 'not be checked: emulated-host, kvm-broken' in report.out

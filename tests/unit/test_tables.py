@@ -2,12 +2,15 @@
 
 import argparse
 import io
-import os
+import re
 import types
 import typing
 
+import hypothesis
 import pytest
+import wcwidth
 from cliff.formatters import table
+from hypothesis import strategies as st
 
 from osc_virtcheck.analysis import remedies
 from osc_virtcheck.commands import tables, wrapping
@@ -16,6 +19,8 @@ from osc_virtcheck.facts.deployment import Deployment, Runner
 UUID = 'f1ee7000-2718-44a8-ae67-32a63e7aabad'
 REBOOT = remedies.hard_reboot(UUID)
 SENTENCE = 'It is set up for KVM, which libvirt does not offer on this host.'
+PARTS = ('x', 'x' * 50, UUID, '仮想' * 9, ' ', '\n', "'", '- ', '(1) ', ': ')
+CELLS = st.none() | st.lists(st.sampled_from(PARTS), max_size=6).map(''.join)
 
 
 @pytest.fixture(autouse=True)
@@ -23,16 +28,11 @@ def _no_width(monkeypatch):
     monkeypatch.delenv('COLUMNS', raising=False)
 
 
-class Terminal(io.StringIO):
-    def isatty(self):
-        return True
-
-
-def draw(names, rows, width=0, *, by=tables.Formatter, out=None, **options):
-    out = out or io.StringIO()
+def draw(names, rows, width=0, *, by=None, **options):
+    out = io.StringIO()
     options = {'fit_width': False, 'print_empty': False, **options}
     args = argparse.Namespace(max_width=width, **options)
-    by().emit_list(names, iter(rows), out, args)
+    (by or tables.Formatter(None)).emit_list(names, iter(rows), out, args)
     return out.getvalue().splitlines()
 
 
@@ -40,18 +40,30 @@ class TestWrapping:
     @pytest.mark.parametrize(
         'piece',
         [
-            UUID,
-            '/etc/kolla/nova-compute/nova.conf',
             REBOOT,
             f'nova-manage placement heal_allocations --instance {UUID}',
             'mknod /dev/kvm c 10 232 && udevadm trigger --name-match=kvm',
+            "'openstack flavor list --all',",
+        ],
+    )
+    def test_a_command_stays_whole(self, piece):
+        assert wrapping.wrap(f'Try this: {piece}', 9) == ['Try this:', piece]
+        assert wrapping.wrap(f'- {piece}', 9) == [f'- {piece}']
+
+    @pytest.mark.parametrize(
+        'piece',
+        [
+            UUID,
+            '/etc/kolla/nova-compute/nova.conf',
             "'chgrp 36 /dev/kvm && chmod g+rw /dev/kvm',",
             "'[libvirt] virt_type = kvm'",
         ],
     )
-    def test_what_is_copied_stays_whole(self, piece):
-        assert wrapping.wrap(f'Try this: {piece}', 9) == ['Try this:', piece]
-        assert wrapping.wrap(f'- {piece}', 9) == [f'- {piece}']
+    def test_other_text_is_cut_only_if_no_line_holds_it(self, piece):
+        assert wrapping.wrap(f'Try {piece}', len(piece)) == ['Try', piece]
+        lines = wrapping.wrap(piece, 9)
+        assert max(map(len, lines)) <= 9
+        assert ''.join(lines).replace(' ', '') == piece.replace(' ', '')
 
     @pytest.mark.parametrize(
         'manager', typing.get_args(typing.get_type_hints(Runner)['manager'])
@@ -85,7 +97,7 @@ class TestWrapping:
 
 class TestLayout:
     NAMES = ('Host', 'Used Percent', 'Note')
-    ROWS = (('cmp-1', 12.5, 'over its capacity'), ('cmp-10', None, ''))
+    ROWS = (('cmp-1', 12.5, 'over its capacity'), ('cmp-10', 0, ''))
 
     @pytest.mark.parametrize('width', [0, 200])
     @pytest.mark.parametrize('print_empty', [False, True])
@@ -95,7 +107,7 @@ class TestLayout:
     def test_with_room_it_is_cliffs_table(self, rows, width, print_empty):
         ours, cliffs = (
             draw(self.NAMES, rows, width, by=by, print_empty=print_empty)
-            for by in (tables.Formatter, table.TableFormatter)
+            for by in (None, table.TableFormatter())
         )
         assert ours == cliffs
 
@@ -124,26 +136,48 @@ class TestLayout:
         assert len(lines[0]) == 50
         assert lines[4] == f'|      | {REBOOT}'
 
-    @pytest.mark.parametrize(
-        ('text', 'count'), [(SENTENCE, 11), ('down', 10)], ids=['prose', 'few']
-    )
-    def test_rows_become_blocks(self, text, count):
-        lines = draw(['A', 'B', 'C'], [(UUID, UUID, text)] * count, 60)
+    def test_rows_of_prose_become_blocks(self):
+        lines = draw(['A', 'B', 'C'], [(UUID, UUID, SENTENCE)] * 11, 60)
         assert max(map(len, lines)) <= 60
-        assert lines.count(lines[0]) == count + 2
-        assert sum(UUID in line for line in lines) == 2 * count
+        assert lines.count(lines[0]) == 13
+        assert sum(UUID in line for line in lines) == 22
 
-    def test_many_rows_that_cannot_fit_stay_as_they_are(self):
-        names, rows = ['A', 'B', 'C D'], [(UUID, UUID, 'e f')] * 11
-        assert draw(names, rows, 60) == draw(names, rows)
-        assert len(draw(names, rows, 60, fit_width=True)[0]) <= 60
+    def test_the_widest_cells_get_lines_of_their_own(self):
+        rows = [
+            ('cmp-1', 'VCPU', None, 'a' * 30),
+            (UUID, 'VCPU', None, 'b'),
+            (UUID, 'PCPU', None, None),
+        ]
+        assert draw(['Host', 'Class', 'Empty', 'Name'], rows, 46) == [
+            '+-----+-----+--------------------------------+',
+            '|Host |Class|Name                            |',
+            '+-----+-----+--------------------------------+',
+            '|cmp-1|VCPU |aaaaaaaaaaaaaaaaaaaaaaaaaaaaaa  |',
+            '+-----+-----+--------------------------------+',
+            f'|Host: {UUID}  |',
+            '|     |VCPU |b                               |',
+            '|     |PCPU |                                |',
+            '+-----+-----+--------------------------------+',
+        ]
 
-    def test_only_a_terminal_has_a_width(self, monkeypatch):
-        size = os.terminal_size((40, 24))
-        monkeypatch.setattr(os, 'get_terminal_size', lambda *fd: size)
-        assert len(draw(['A'], [[SENTENCE]], out=Terminal())[0]) == 40
-        assert len(draw(['A'], [[SENTENCE]], 50, out=Terminal())[0]) == 50
-        assert draw(['A'], [[SENTENCE]])[3] == f'| {SENTENCE} |'
+    @hypothesis.settings(derandomize=True, deadline=None, database=None)
+    @hypothesis.given(
+        st.lists(
+            st.lists(CELLS, min_size=6, max_size=6), min_size=1, max_size=3
+        ),
+        st.integers(1, 100),
+    )
+    def test_any_text_fits_and_no_letter_is_lost(self, rows, width):
+        text = '\n'.join(draw(list('ABCDEF'), rows, width))
+        assert max(map(wcwidth.wcswidth, text.split('\n'))) <= max(width, 42)
+        # Rows can share their first cell.
+        assert text.count('x') >= str([row[1:] for row in rows]).count('x')
+
+    def test_null_is_blank_but_a_name_is_not(self):
+        assert draw(['Name', 'Used'], [('None', None), (None, 0)])[3:5] == [
+            '| None |      |',
+            '|      |    0 |',
+        ]
 
     def test_a_long_list_wraps_in_a_pipe_too(self):
         assert len(draw(['A'], [[', '.join([UUID] * 400)]])[0]) < 250
@@ -166,10 +200,10 @@ class TestLayout:
 def test_the_demo_fits_and_loses_no_word(openstack, line, width):
     def words(*options):
         out = openstack(line, '--facts=demo', *options, output='table').out
-        return out, set(out.replace('|', ' ').split())
+        return out, set(re.split(r'[|:\s]+', out))
 
     out, fitted = words('--max-width', width)
-    assert {word for word in words()[1] if word[0] != '+'} <= fitted
+    assert {word for word in words()[1] if word[:1] != '+'} <= fitted
     for row in out.splitlines():
         assert len(row) <= width or 'openstack ' in row
 
