@@ -4,9 +4,12 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+# How a command starts. "kubectl may not enter" is a sentence.
 _PROGRAM = r"""
-    (?: openstack | nova-manage[ ](?:cell_v2|placement)
-      | systemctl | journalctl | kubectl | docker | podman | snap | mknod
+    (?: openstack | chgrp | mknod | helm[ ]upgrade
+      | nova-manage[ ](?:cell_v2|placement)
+      | (?:systemctl|journalctl|kubectl|docker|podman|snap)
+        [ ](?:-\S+|delete|logs|restart|set)
     )[ ]
 """
 _PIECE = re.compile(

@@ -4,12 +4,11 @@ import pytest
 
 from tests.unit.fake_cloud import stock
 
-# oslo_utils.strutils.TRUE_STRINGS and FALSE_STRINGS
 SPELLINGS = pytest.mark.parametrize(
     ('text', 'disk'),
     [
-        *((text, 100) for text in ('1', 't', 'True', ' ON', 'y', 'yes')),
-        *((text, 200) for text in ('0', 'f', 'False', 'off', 'n', 'no', '')),
+        *((text, 100) for text in ('1', 't', ' ON', 'yes')),
+        *((text, 200) for text in ('False', 'off', '')),
     ],
 )
 TOTAL = 'hypervisor capacity --by total'

@@ -43,7 +43,10 @@ class TestWrapping:
             REBOOT,
             f'nova-manage placement heal_allocations --instance {UUID}',
             'mknod /dev/kvm c 10 232 && udevadm trigger --name-match=kvm',
-            "'openstack flavor list --all',",
+            "'chgrp 36 /dev/kvm && chmod g+rw /dev/kvm',",
+            "'helm upgrade <release> <chart> --values <file>'.",
+            'kubectl --context=prod delete pod libvirt-x7',
+            'snap set openstack-hypervisor compute.virt-type=kvm',
         ],
     )
     def test_a_command_stays_whole(self, piece):
@@ -55,7 +58,6 @@ class TestWrapping:
         [
             UUID,
             '/etc/kolla/nova-compute/nova.conf',
-            "'chgrp 36 /dev/kvm && chmod g+rw /dev/kvm',",
             "'[libvirt] virt_type = kvm'",
         ],
     )
@@ -81,6 +83,8 @@ class TestWrapping:
         [
             ('cpu_mode = custom', ['cpu_mode = custom']),
             ("host's and guests' CPUs", ["host's and", "guests' CPUs"]),
+            ('a: kubectl may not go', ['a: kubectl', 'may not go']),
+            ('docker failed (no way)', ['docker', 'failed (no', 'way)']),
             ('nova-manage cannot do it', ['nova-manage', 'cannot do it']),
             ('- one two three\n- four', ['- one two', '  three', '- four']),
             (

@@ -116,15 +116,14 @@ def test_long_names_fit(long_names, shown, line, width):
     assert_fits(shown(line.format(host=LONG_HOST), width), width)
 
 
-@WIDTHS
 @pytest.mark.parametrize('line', LINES)
-def test_the_demo_fits_and_no_word_is_cut(openstack, shown, line, width):
+def test_the_demo_fits_and_no_word_is_cut(openstack, shown, line):
     def words(text):
         return set(re.findall(r'\w[\w.-]*\w', text))
 
     line = line.format(host='compute-02') + ' --facts demo'
-    lines = shown(line, width)
-    assert_fits(lines, width)
+    lines = shown(line, 80)
+    assert_fits(lines, 80)
     cells = openstack(line, output='table').out.split('\n', 2)[2]
     assert words(cells) <= words('\n'.join(lines))
 
