@@ -19,6 +19,8 @@ class Group:
     remark: str | None = None
     # How many of Nova's records could not be read. Any may belong here.
     unreadable: int = 0
+    # Whether the hosts are grouped or selected by zone.
+    is_by_zone: bool = False
 
     @property
     def notes(self) -> Iterator[str]:
@@ -40,7 +42,10 @@ def by_zone(hosts: Iterable[Host], zones: Mapping[str, str]) -> list[Group]:
     members = collections.defaultdict(list)
     for host in hosts:
         members[zones.get(host.service_host)].append(host)
-    return _ordered(members, ZONE_NOT_KNOWN)
+    return [
+        dataclasses.replace(group, is_by_zone=True)
+        for group in _ordered(members, ZONE_NOT_KNOWN)
+    ]
 
 
 def by_aggregate(

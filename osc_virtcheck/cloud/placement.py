@@ -171,6 +171,9 @@ class Placement:
         kind = body.consumer_type
         return tuple(holdings), None if kind == 'unknown' else kind
 
+    def aggregate_members(self, uuid: str) -> frozenset[str]:
+        return frozenset(p.root_uuid for p in self._list({'member_of': uuid}))
+
     def has_provider(self, uuid: str) -> bool:
         """Whether the provider is there now, whatever was read before."""
         return bool(self._list({'uuid': uuid}))

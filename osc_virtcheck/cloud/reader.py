@@ -17,6 +17,7 @@ from osc_virtcheck.cloud import (
     server_groups,
     server_ids,
     servers,
+    shares,
 )
 from osc_virtcheck.cloud.failures import attempt
 from osc_virtcheck.cloud.http import Api
@@ -149,6 +150,9 @@ class CloudReader:
     def _aggregates(self) -> Fact[tuple[Aggregate, ...]]:
         return attempt(hosts.aggregates, self._nova)
 
+    def aggregate_members(self, uuid: str) -> Fact[frozenset[str]]:
+        return attempt(self._placement.aggregate_members, uuid)
+
     def listed_providers(self) -> Fact[tuple[Provider, ...]]:
         return self._placement.listed()
 
@@ -227,6 +231,11 @@ class CloudReader:
         self, servers: Sequence[Server]
     ) -> Sequence[Fact[ConsoleHint]]:
         return console.read(self._nova, self._workers, servers)
+
+    def share_ids(
+        self, servers: Sequence[Server]
+    ) -> Sequence[Fact[tuple[str, ...]]]:
+        return shares.read(self._nova, self._workers, self._login, servers)
 
     def disk_formats(
         self, image_ids: Sequence[str]

@@ -25,7 +25,6 @@ COLUMNS: tuple[Column[Move], ...] = (
     Column('Status', lambda r: r.server.status, long=True),
     Column('Method', lambda r: r.method, long=True),
     Column('CPU Reason', lambda r: r.cpu and r.cpu.reason, long=True),
-    Column('Command', lambda r: r.command, long=True),
 )
 
 
@@ -57,6 +56,7 @@ class PlanDrain(base.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
+        from osc_virtcheck.analysis.maintenance import script
         from osc_virtcheck.queries import drain
 
         plan = drain.plan(
@@ -73,24 +73,29 @@ class PlanDrain(base.Lister):
                 (move.outcome for move in plan.moves),
                 (name for move in plan.moves for name in move.unchecked),
             )
-        return self.table(parsed_args, COLUMNS, plan.moves)
+        is_script = parsed_args.formatter == 'value' and [
+            name.strip().lower() for name in parsed_args.columns
+        ] == ['command']
+        command = Column(
+            'Command',
+            script.command_or_comment if is_script else script.command,
+            long=True,
+        )
+        return self.table(parsed_args, (*COLUMNS, command), plan.moves)
 
 
 def _remarks(plan: Plan) -> Iterator[str]:
     from osc_virtcheck import wording
 
-    occupied = {move.source.id for move in plan.moves}
-    empty = [
-        h.hypervisor_hostname for h in plan.sources if h.id not in occupied
-    ]
-    if empty:
-        yield f'{wording.some(empty)}: no guests'
+    if plan.empty:
+        names = wording.some(host.hypervisor_hostname for host in plan.empty)
+        yield f'{names}: no guests'
     for host in plan.sources:
-        if strangers := plan.strangers[host.id]:
+        if leaks := plan.leaks.get(host.id):
             yield (
-                f'{host.hypervisor_hostname}: room is also held by '
-                f'{wording.some(strangers)}, which may be a migration under '
-                'way or a leak'
+                f'{host.hypervisor_hostname}: the allocations of '
+                f"{wording.some(leaks)} seem to be leaked; see 'hypervisor "
+                "audit'"
             )
     cold = [
         move.server.label
@@ -99,5 +104,11 @@ def _remarks(plan: Plan) -> Iterator[str]:
     ]
     if cold:
         yield f'{wording.some(cold)}: stopped, so to be migrated cold'
+    down = {m.source.service_host for m in plan.moves if not m.source.is_up}
+    if down:
+        yield (
+            f'{wording.some(sorted(down))}: down; power it off before you '
+            'evacuate, or two copies of a guest may write to one disk'
+        )
     if plan.without_groups:
         yield f'Server groups are not checked: {plan.without_groups}'

@@ -72,6 +72,9 @@ class Reader(Protocol):
 
     def aggregates(self) -> Fact[tuple[Aggregate, ...]]: ...
 
+    def aggregate_members(self, uuid: str) -> Fact[frozenset[str]]:
+        """Return the root providers in Placement's copy of an aggregate."""
+
     def listed_providers(self) -> Fact[tuple[Provider, ...]]:
         """Return every provider, in no detail."""
 
@@ -129,6 +132,11 @@ class Reader(Protocol):
         self, servers: Sequence[Server]
     ) -> Sequence[Fact[ConsoleHint]]:
         """Return what the console log of each server says, in order."""
+
+    def share_ids(
+        self, servers: Sequence[Server]
+    ) -> Sequence[Fact[tuple[str, ...]]]:
+        """Return the Manila shares of each server, in order."""
 
     def disk_formats(
         self, image_ids: Sequence[str]

@@ -10,6 +10,9 @@ from osc_virtcheck.facts.interning import intern_fields
 _RUNNING = 1
 _SHUT_DOWN = 4
 
+# The first compute microversion with Manila shares.
+WITH_SHARES = (2, 97)
+
 
 class Project(Record, frozen=True):
     id: str
@@ -85,6 +88,8 @@ class Server(Record, frozen=True):
     root_device: str | None = None
     boot_image: Fact[BootImage] = NOT_ASKED
     console: Fact[ConsoleHint] = NOT_ASKED
+    # Its Manila shares. Read only for a server that can have some.
+    share_ids: Fact[tuple[str, ...]] = NOT_ASKED
 
     def __post_init__(self) -> None:
         intern_fields(self, 'status', 'project_id', 'image_id', 'root_device')

@@ -71,6 +71,8 @@ class Snapshot(Record, frozen=True):
     # The second looks at what seemed wrong in the facts above, by UUID.
     consumers: dict[str, Fact[Consumer]] = {}
     pairings: dict[str, Fact[Pairing]] = {}
+    # The root providers in Placement's copy of each zone's aggregate.
+    aggregate_members: dict[str, Fact[frozenset[str]]] = {}
 
 
 _NO_CONSOLE = Failure(
@@ -97,6 +99,9 @@ class SnapshotReader:
 
     def aggregates(self) -> Fact[tuple[Aggregate, ...]]:
         return self._snapshot.aggregates
+
+    def aggregate_members(self, uuid: str) -> Fact[frozenset[str]]:
+        return self._snapshot.aggregate_members.get(uuid, NOT_ASKED)
 
     def listed_providers(self) -> Fact[tuple[Provider, ...]]:
         return self._snapshot.providers
@@ -187,6 +192,11 @@ class SnapshotReader:
             _NO_CONSOLE if server.console == NOT_ASKED else server.console
             for server in servers
         ]
+
+    def share_ids(
+        self, servers: Sequence[Server]
+    ) -> Sequence[Fact[tuple[str, ...]]]:
+        return [server.share_ids for server in servers]
 
     def disk_formats(
         self, image_ids: Sequence[str]

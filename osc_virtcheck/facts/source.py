@@ -141,6 +141,10 @@ class Source:
         aggregates = require(self.reader.aggregates(), 'the aggregates')
         return selection.find_aggregates(aggregates, names)
 
+    def aggregate_members(self, aggregate: Aggregate) -> Fact[frozenset[str]]:
+        members = self.reader.aggregate_members(aggregate.uuid)
+        return self.noted(members, f'Aggregate {aggregate.name}')
+
     def zones(self) -> Fact[Mapping[str, str]]:
         """Return the availability zone of each service host."""
         services = self.noted(self.reader.services(), 'Availability zones')

@@ -1,13 +1,13 @@
 """How many more servers of these kinds fit, and where?"""
 
 import collections
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from osc_virtcheck.analysis.capacity import Stock
 from osc_virtcheck.analysis.groups import Group
 from osc_virtcheck.analysis.pools import PoolOptions
-from osc_virtcheck.analysis.scheduling import boots, room
-from osc_virtcheck.analysis.scheduling.boots import Boot, Scheduler
+from osc_virtcheck.analysis.scheduling import boots, filters, room
+from osc_virtcheck.analysis.scheduling.boots import Boot, Demands, Scheduler
 from osc_virtcheck.analysis.scheduling.fit import Counter, Fit
 from osc_virtcheck.analysis.scheduling.states import NO_ROOM, HostState
 from osc_virtcheck.facts.base import CannotAnswer, Gap, Unknown, known
@@ -18,12 +18,26 @@ from osc_virtcheck.facts.source import Source
 from osc_virtcheck.queries import accelerators, capacity, servers
 
 
-def scheduler(source: Source) -> Scheduler:
+def scheduler(source: Source, zones: Collection[str | None]) -> Scheduler:
+    """Return what it takes to judge boots that name one of these zones."""
+    newest = source.cloud().newest_compute_microversion
     aggregates = known(source.aggregates()) or ()
+    members: dict[str, frozenset[str] | None] = {}
+    for aggregate in aggregates:
+        zone = aggregate.zone
+        if zone and zone in zones and newest >= filters.WITHOUT_ZONE_FILTER:
+            others = members.get(zone, frozenset())
+            own = known(source.aggregate_members(aggregate))
+            members[zone] = (
+                None if others is None or own is None else others | own
+            )
     return Scheduler(
-        source.cloud().newest_compute_microversion,
+        newest,
         known(source.vocabulary()),
         frozenset(filter(None, (aggregate.zone for aggregate in aggregates))),
+        filters.in_placement_zone(known(source.zones()) or {}, members)
+        if members
+        else None,
     )
 
 
@@ -86,16 +100,23 @@ def boot_of_server(source: Source, name: str) -> Boot:
 
 def of_groups(
     source: Source,
-    wanted: Iterable[Boot],
+    wanted: Sequence[Boot],
     groups: Sequence[Group],
     states: Mapping[str, HostState],
 ) -> Iterator[tuple[Group, Fit]]:
     """Yield the fit of each boot, taken alone, in each group."""
-    cloud, counter = scheduler(source), Counter()
+    zones = {boot.zone for boot in wanted}
+    if by_zone := [group for group in groups if group.is_by_zone]:
+        names = known(source.zones()) or {}
+        zones |= {names.get(h.service_host) for g in by_zone for h in g.hosts}
+    cloud, counter = scheduler(source, zones), Counter()
     members = [[states[host.id] for host in group.hosts] for group in groups]
     for boot in wanted:
-        demands = boots.demands(boot, cloud)
-        if demands is None:
+        anywhere = in_zone = boots.demands(boot, cloud)
+        if anywhere is None:
             source.gaps.append(Gap(boot.flavor.name, boots.HIDDEN_SPECS))
+        if isinstance(anywhere, Demands) and not boot.zone:
+            in_zone = anywhere.with_filter(cloud.in_placement_zone)
         for group, its_states in zip(groups, members, strict=True):
+            demands = in_zone if group.is_by_zone else anywhere
             yield group, counter.count(boot, demands, its_states)

@@ -16,8 +16,12 @@ def of_hosts(
 ) -> list[Group]:
     """Group hosts by ``host``, ``zone`` or ``aggregate``, or in a total."""
     if by == 'host':
-        return groups.by_host(hosts)
-    return with_doubts(source, _groups(source, hosts, by, selector))
+        found = groups.by_host(hosts)
+    else:
+        found = with_doubts(source, _groups(source, hosts, by, selector))
+    if selector.zones:
+        return [dataclasses.replace(g, is_by_zone=True) for g in found]
+    return found
 
 
 def empty(

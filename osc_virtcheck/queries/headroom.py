@@ -57,7 +57,8 @@ def _with_unchecked(
             source.noted(HIDDEN_HOST, 'Servers')
         by_host[server.service_host].append(server)
     server_groups = source.server_groups()
-    scheduler = fit.scheduler(source)
+    pins = {known(server.pinned_zone) for server in listing.items}
+    scheduler = fit.scheduler(source, pins)
     held = holdings_of(source, hosts)
 
     def unchecked(group: Group) -> tuple[str, ...]:

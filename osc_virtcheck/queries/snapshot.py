@@ -25,7 +25,7 @@ from osc_virtcheck.facts.reader import HIDDEN_HOST, Cloud, ServerQuery
 from osc_virtcheck.facts.servers import Server
 from osc_virtcheck.facts.snapshot import Snapshot
 from osc_virtcheck.facts.source import Source
-from osc_virtcheck.queries import accelerators, audit, books
+from osc_virtcheck.queries import accelerators, audit, books, shares
 from osc_virtcheck.queries.servers import hosts_of
 
 
@@ -49,13 +49,18 @@ def take(
         providers=_providers(source),
         sharing_providers=source.sharing_providers(),
         projects=source.noted(reader.projects(None), 'Projects'),
-        servers=_servers(source, console_log=console_log),
+        servers=_servers(source, hosts.items, console_log=console_log),
         probes=probes,
         server_groups=source.server_groups(),
         vocabulary=source.vocabulary(),
         flavors=_flavors(source),
         images=source.noted(reader.images(None), 'Images'),
         migrations=source.noted(reader.migrations(), 'Migrations'),
+        aggregate_members={
+            aggregate.uuid: source.aggregate_members(aggregate)
+            for aggregate in known(source.aggregates()) or ()
+            if aggregate.zone
+        },
     )
     snapshot = books.with_second_looks(source, snapshot)
     on_ceph = {
@@ -150,7 +155,9 @@ def _providers(source: Source) -> Fact[tuple[Provider, ...]]:
     return source.noted(providers, 'Resource providers')
 
 
-def _servers(source: Source, *, console_log: bool) -> Fact[Listing[Server]]:
+def _servers(
+    source: Source, hosts: Sequence[Host], *, console_log: bool
+) -> Fact[Listing[Server]]:
     listing = source.noted(source.reader.servers(ServerQuery()), 'Servers')
     if isinstance(listing, Unknown):
         return listing
@@ -165,4 +172,9 @@ def _servers(source: Source, *, console_log: bool) -> Fact[Listing[Server]]:
     )
     # The scheduler reads the image of any server, even one with no host.
     servers = source.with_boot_images(servers)
+    share_ids = shares.of_servers(source, servers, hosts)
+    servers = [
+        msgspec.structs.replace(s, share_ids=share_ids.get(s.id, NOT_ASKED))
+        for s in servers
+    ]
     return msgspec.structs.replace(listing, items=tuple(servers))

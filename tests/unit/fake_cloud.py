@@ -90,6 +90,10 @@ class FakeCloud:
         self.unused_traits = set()
         self.volumes = {}
         self.consoles = {}
+        self.shares = {}
+        self.default_zone = 'nova'
+        # Providers that Nova failed to add to an aggregate in Placement.
+        self.not_mirrored = set()
         self.catalog = set(URLS)
         self.other_services = []
         self.versions = ('2.1', '2.103')
@@ -457,7 +461,7 @@ class FakeCloud:
                 else {
                     'host': host,
                     'status': 'enabled',
-                    'zone': zones.get(host, 'nova'),
+                    'zone': zones.get(host, self.default_zone),
                 }
                 for host in sorted(hosts)
                 if wanted is None or wanted.lower() == host.lower()
@@ -573,6 +577,11 @@ class FakeCloud:
             ]
         }
 
+    @route('compute', '/servers/([^/]+)/shares')
+    def _shares(self, request, key):
+        assert self._version(request) >= (2, 97)
+        return {'shares': [{'share_id': s} for s in self.shares.get(key, ())]}
+
     @route('compute', '/servers/([^/]+)/action')
     def _console(self, request, key):
         assert request.json() == {'os-getConsoleOutput': {}}
@@ -653,11 +662,26 @@ class FakeCloud:
         names.update(*(p['resources'] for p in self.providers.values()))
         return {'resource_classes': [{'name': name} for name in sorted(names)]}
 
+    def _mirrored(self, aggregate_uuids):
+        """Nova adds one node of each service to Placement's aggregate."""
+        first_nodes = {
+            h['service']['host']: h['id']
+            for h in reversed(self.hypervisors)
+            if h['service']
+        }
+        return {
+            first_nodes.get(host)
+            for aggregate in self.aggregates
+            if aggregate['uuid'] in aggregate_uuids
+            for host in aggregate['hosts']
+        } - self.not_mirrored
+
     def _select_providers(self, request):
         assert request.headers['OpenStack-API-Version'] == 'placement 1.36'
         self._enforce('placement:resource_providers:list')
         params = request.params
         aggregates = params.get('member_of', 'in:').removeprefix('in:')
+        mirrored = self._mirrored(aggregates.split(','))
         return [
             provider
             for provider in self.providers.values()
@@ -666,6 +690,7 @@ class FakeCloud:
             and params.get('required') in (None, *provider['traits'])
             and (
                 not aggregates
+                or provider['uuid'] in mirrored
                 or set(aggregates.split(',')) & set(provider['aggregates'])
             )
         ]

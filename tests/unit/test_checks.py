@@ -87,6 +87,11 @@ class TestHeadroom:
         rack.guest('vm', 'a', specs={'trait:CUSTOM_X': 'required'})
         assert openstack(HEADROOM).code == code
 
+    def test_a_host_that_placement_calls_disabled(self, pair, rack, openstack):
+        pair({})
+        rack.host('c', traits=(*KVM_TRAITS, 'COMPUTE_STATUS_DISABLED'))
+        assert openstack(HEADROOM).code == 0
+
     def test_a_server_group(self, pair, rack, cloud, openstack):
         members = [pair({}), rack.guest('twin', 'b')]
         cloud.add_server_group('soft', 'soft-anti-affinity', members)

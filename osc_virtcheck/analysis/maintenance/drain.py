@@ -50,6 +50,9 @@ class Guest:
     membership: Fact[Membership | None] = None
     # What it holds on its host now, as far as known.
     held: Shape = ()
+    # The classes that it holds on a provider that is over capacity.
+    over_capacity: Sequence[str] = ()
+    share_ids: Fact[tuple[str, ...]] = ()
 
     @property
     def server(self) -> Server:
@@ -81,12 +84,6 @@ class Move:
     @property
     def method(self) -> Method | None:
         return self.mobility.method if self.target else None
-
-    @property
-    def command(self) -> str | None:
-        if not (self.method and self.target and self.mobility.is_ready):
-            return None
-        return mobility.command(self.method, self.server, self.target)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -155,14 +152,15 @@ class Planner:
 
     def _prepare(self, guest: Guest) -> tuple[Move, _Kind | None]:
         server, host = guest.server, guest.source.host
-        can = mobility.of(server, host, guest.domain, self._scheduler.newest)
+        newest = self._scheduler.newest
+        can = mobility.of(server, host, guest.domain, newest)
+        can = mobility.with_shares(can, guest.share_ids)
+        can = mobility.over_capacity(can, guest.over_capacity, newest)
         outcome = _outcome(can.is_certain) if can.blocker else Outcome.CLEAR
         move = Move(server, host, can, outcome, can.blocker)
         boot = boots.of_server(server)
         if can.method is None or boot is None:
             return move, None
-        # A server's zone binds it only if it is pinned there.
-        boot = dataclasses.replace(boot, zone=None)
         demands = boots.demands(boot, self._scheduler)
         if demands is None:
             why = "its flavor's extra specs are hidden"
@@ -182,7 +180,7 @@ class Planner:
                 (demands.request, pool), Mover(demands.packer, pool)
             )
             choice = targets.choose(
-                traveller, demands, self._scheduler, self._states, self._zones
+                traveller, demands, self._states, self._zones
             )
             if self._hosts_are_missing:
                 choice = dataclasses.replace(
@@ -219,6 +217,8 @@ class Planner:
         yield from move.mobility.not_checked
         yield from kind.demands.not_checked
         yield from kind.choice.undecided.get(target, ())
+        if guest.server.hypervisor_hostname != guest.source.name:
+            yield f'old node name {guest.server.hypervisor_hostname}'
         member = guest.membership
         if isinstance(member, Unknown) or (member and not member.is_complete):
             yield 'server groups'
@@ -234,7 +234,6 @@ class Planner:
 
 def _traveller(guest: Guest, can: Mobility) -> Traveller:
     server, domain_type = guest.server, guest.verdict.domain_type
-    pinned = server.pinned_zone
     cpu = None
     if can.method is Method.LIVE:
         cpu = guest_cpu.needs(
@@ -242,8 +241,7 @@ def _traveller(guest: Guest, can: Mobility) -> Traveller:
         )
     return Traveller(
         guest.source,
-        known(pinned) or server.zone,
-        None if isinstance(pinned, Unknown) else pinned is not None,
+        known(server.pinned_zone) or server.zone,
         None if domain_type is None else domain_type == KVM,
         cpu,
         known(guest.membership),

@@ -8,6 +8,7 @@ import msgspec
 from osc_virtcheck.analysis.maintenance import targets
 from osc_virtcheck.analysis.scheduling import boots, filters, unchecked
 from osc_virtcheck.analysis.scheduling.boots import Boot, Refusal, Scheduler
+from osc_virtcheck.analysis.scheduling.request import DISABLED_TRAIT
 from osc_virtcheck.analysis.scheduling.states import HostState
 from osc_virtcheck.facts.base import Fact, Unknown, known
 from osc_virtcheck.facts.servers import Server, ServerGroup
@@ -25,6 +26,7 @@ def unchecked_in_group(
         state
         for state in states
         if all(test.passes(state) for test in filters.IN_SERVICE)
+        and DISABLED_TRAIT not in state.room.root_traits
     ]
     distinct = {msgspec.json.encode(b): b for b in map(_boot, servers)}
     names = {

@@ -1,9 +1,9 @@
 """What each consumer holds on a host, over all of the host's providers."""
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from osc_virtcheck.facts.base import Fact, Failure, Unknown
+from osc_virtcheck.facts.base import Fact, Failure, Unknown, known
 from osc_virtcheck.facts.providers import Tree
 
 # A class and an amount, for each that is held on each provider.
@@ -26,3 +26,16 @@ def of_tree(tree: Fact[Tree]) -> Fact[Holdings]:
                 return Failure('an allocation on it has no usable amount')
             held[allocation.consumer_uuid] += allocation.amounts.items()
     return {uuid: tuple(sorted(shape)) for uuid, shape in held.items()}
+
+
+def over_capacity(tree: Tree) -> Mapping[str, Sequence[str]]:
+    """Return the classes that each consumer holds where use is too high."""
+    found: dict[str, list[str]] = collections.defaultdict(list)
+    for provider in tree:
+        usages = known(provider.usages) or ()
+        classes = {u.resource_class for u in usages if u.used > u.capacity}
+        for allocation in known(provider.allocations) or ():
+            found[allocation.consumer_uuid] += sorted(
+                classes.intersection(allocation.amounts)
+            )
+    return found

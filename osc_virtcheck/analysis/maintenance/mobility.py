@@ -5,11 +5,11 @@ This follows the checks of Nova's API and conductor, and libvirt's refusals.
 
 import dataclasses
 import enum
-import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from osc_virtcheck import wording
 from osc_virtcheck.analysis.scheduling.settings import Settings, is_true
-from osc_virtcheck.facts.base import known
+from osc_virtcheck.facts.base import Fact, Unknown, known
 from osc_virtcheck.facts.hosts import Host
 from osc_virtcheck.facts.libvirt import Domain
 from osc_virtcheck.facts.reader import Microversion
@@ -38,13 +38,6 @@ class Method(enum.Enum):
     LIVE = 'live'
     COLD = 'cold'
     EVACUATE = 'evacuate'
-
-
-_VERBS = {
-    Method.LIVE: ('migrate', '--live-migration'),
-    Method.COLD: ('migrate',),
-    Method.EVACUATE: ('evacuate',),
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,6 +78,53 @@ def of(
     return _once_ready(mobility, server)
 
 
+def with_shares(
+    mobility: Mobility, share_ids: Fact[tuple[str, ...]]
+) -> Mobility:
+    """Nova neither migrates nor evacuates a server that has a share."""
+    if isinstance(share_ids, Unknown):
+        not_checked = (*mobility.not_checked, 'Manila shares')
+        return dataclasses.replace(mobility, not_checked=not_checked)
+    if not share_ids:
+        return mobility
+    step = 'it has a Manila share; stop it and detach the share first'
+    return _blocked(mobility, step, is_certain=True, is_ready=False)
+
+
+def over_capacity(
+    mobility: Mobility, classes: Sequence[str], newest: Microversion
+) -> Mobility:
+    """``classes`` are those that the server holds on a provider over capacity.
+
+    A move writes the source's allocation again, which Placement refuses on
+    such a provider before release 14. That came with Nova 32.
+    """
+    if not (classes and mobility.method) or newest >= _NOVA_33:
+        return mobility
+    is_certain = newest < _NOVA_31
+    step = (
+        f'its host is over capacity for {wording.some(classes)}, so Placement '
+        f'{"refuses" if is_certain else "before release 14 refuses"} the '
+        'move; raise the allocation ratio first'
+    )
+    return _blocked(
+        mobility, step, is_certain=is_certain, is_ready=not is_certain
+    )
+
+
+def _blocked(
+    mobility: Mobility, step: str, *, is_certain: bool, is_ready: bool
+) -> Mobility:
+    """Add a blocker. The server still needs room, so it keeps its method."""
+    return dataclasses.replace(
+        mobility,
+        blocker='; '.join(filter(None, (mobility.blocker, step))),
+        is_certain=is_certain
+        or (bool(mobility.blocker) and mobility.is_certain),
+        is_ready=is_ready and mobility.is_ready,
+    )
+
+
 def _from_down_host(server: Server, settings: Settings) -> Mobility:
     down = 'its host is down'
     if any(settings.pair('hw:tpm_version')):
@@ -99,13 +139,12 @@ def _from_down_host(server: Server, settings: Settings) -> Mobility:
 
 
 def _once_ready(mobility: Mobility, server: Server) -> Mobility:
-    """Such a server still needs room, so it keeps its method."""
     is_paused_for_good = (
         server.status == 'PAUSED' and mobility.method is Method.COLD
     )
     step = 'unpause it first' if is_paused_for_good else None
     step = step or _FIRST_STEPS.get(server.status)
-    is_certain = bool(step or mobility.blocker)
+    is_certain = bool(step)
     if not step and (
         server.task_state
         or server.status not in ('ACTIVE', 'PAUSED', 'SHUTOFF')
@@ -113,12 +152,7 @@ def _once_ready(mobility: Mobility, server: Server) -> Mobility:
         step = f'it is busy ({server.task_state or server.status}); wait'
     if not step:
         return mobility
-    return dataclasses.replace(
-        mobility,
-        blocker='; '.join(filter(None, (mobility.blocker, step))),
-        is_certain=is_certain,
-        is_ready=False,
-    )
+    return _blocked(mobility, step, is_certain=is_certain, is_ready=False)
 
 
 def _obstacles(
@@ -153,14 +187,3 @@ def _doubts(settings: Settings, domain: Domain | None) -> Iterator[str]:
         yield 'SR-IOV port'
     if domain and domain.cpu and 'invtsc' in domain.cpu.added:
         yield 'TSC frequency'
-
-
-def command(method: Method, server: Server, target: Host) -> str:
-    """Return a command that names a host, and still asks the scheduler."""
-    return shlex.join(
-        [
-            *('openstack', '--os-compute-api-version', '2.87', 'server'),
-            *_VERBS[method],
-            *(f'--host={target.service_host}', '--wait', server.id),
-        ]
-    )

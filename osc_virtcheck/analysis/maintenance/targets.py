@@ -12,8 +12,7 @@ from osc_virtcheck.analysis.maintenance.guest_cpu import (
     Match,
 )
 from osc_virtcheck.analysis.maintenance.search import Cost
-from osc_virtcheck.analysis.scheduling import filters
-from osc_virtcheck.analysis.scheduling.boots import Demands, Scheduler
+from osc_virtcheck.analysis.scheduling.boots import Demands
 from osc_virtcheck.analysis.scheduling.filters import Filter
 from osc_virtcheck.analysis.scheduling.states import HostState
 from osc_virtcheck.facts.servers import ServerGroup
@@ -66,9 +65,8 @@ class Traveller:
     """All but its flavor and image that decides where a guest can go."""
 
     source: HostState
+    # It stays in this zone if it can, even without a pin.
     zone: str | None
-    # None where Nova is too old to say.
-    is_pinned: bool | None
     uses_kvm: bool | None
     # None unless it moves while it runs.
     cpu: GuestCpuNeeds | None
@@ -95,14 +93,13 @@ class Choice:
 def choose(
     guest: Traveller,
     demands: Demands,
-    scheduler: Scheduler,
     states: Sequence[HostState],
     zones: Mapping[str, str],
 ) -> Choice:
     left, is_certain = states, True
     blocker = None if states else 'there is no other host'
     undecided = collections.defaultdict(list)
-    for test in _filters(guest, demands, scheduler):
+    for test in _filters(guest, demands):
         kept = []
         for state in left:
             if (passes := test.passes(state)) is None:
@@ -128,17 +125,8 @@ def choose(
     return Choice(ranks, undecided, blocker, is_certain)
 
 
-def _filters(
-    guest: Traveller, demands: Demands, scheduler: Scheduler
-) -> Iterator[Filter]:
+def _filters(guest: Traveller, demands: Demands) -> Iterator[Filter]:
     yield from _of_hypervisor(guest)
-    if guest.zone and guest.is_pinned is not False:
-        zone = filters.of_zone(
-            guest.zone,
-            has_aggregate=guest.zone in scheduler.zones_with_aggregate,
-            newest=scheduler.newest,
-        )
-        yield dataclasses.replace(zone, is_certain=bool(guest.is_pinned))
     yield from demands.host_filters
     yield _has_been_read(demands.request.totals)
     yield from demands.trait_filters

@@ -35,6 +35,8 @@ class Boot:
     image: Image | Fact[BootImage] | None = None
     from_volume: bool = False
     zone: str | None = None
+    # False if the server is in that zone, but may be free to leave it.
+    is_pinned: bool = True
 
     @property
     def boot_image(self) -> BootImage | None:
@@ -53,8 +55,17 @@ def of_server(server: Server) -> Boot | None:
     """Return a boot like this server's, if Nova has told its flavor."""
     if server.flavor is None:
         return None
+    # A server with no host shows the zone that its boot asked for.
+    zone, is_pinned = known(server.pinned_zone) or server.zone, True
+    if server.service_host:
+        is_pinned = not isinstance(server.pinned_zone, Unknown)
+        zone = known(server.pinned_zone) if is_pinned else server.zone
     return Boot(
-        server.flavor, server.boot_image, server.image_id is None, server.zone
+        server.flavor,
+        server.boot_image,
+        server.image_id is None,
+        zone,
+        is_pinned,
     )
 
 
@@ -65,6 +76,8 @@ class Scheduler:
     newest: Microversion
     vocabulary: Vocabulary | None = None
     zones_with_aggregate: Collection[str] = ()
+    # None if no zone is asked for, or Nova does not leave zones to Placement.
+    in_placement_zone: Filter | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,6 +106,10 @@ class Demands:
     @property
     def request(self) -> Request:
         return self.packer.request
+
+    def with_filter(self, test: Filter | None) -> 'Demands':
+        more = (test,) if test else ()
+        return dataclasses.replace(self, host_filters=more + self.host_filters)
 
     def may_fall_back(self, state: HostState) -> bool:
         """Whether Nova might pin the server's CPUs on a host without PCPU.
@@ -128,20 +145,12 @@ def demands(boot: Boot, scheduler: Scheduler) -> Demands | Refusal | None:
     if reasons := tuple(admission.rejections(request, scheduler.vocabulary)):
         return Refusal(by_placement=True, reasons=reasons)
 
-    host_filters: tuple[Filter, ...] = filters.IN_SERVICE
-    if boot.zone:
-        zone = filters.of_zone(
-            boot.zone,
-            has_aggregate=boot.zone in scheduler.zones_with_aggregate,
-            newest=scheduler.newest,
-        )
-        host_filters = (zone, *host_filters)
     not_checked = list(unchecked.of(settings, request))
     if isinstance(boot.image, Unknown):
         not_checked.append(unchecked.IMAGE_PROPERTIES)
     return Demands(
         Packer(request),
-        host_filters,
+        (*_zone_filters(boot, scheduler), *filters.IN_SERVICE),
         tuple(trait_filters.of_request(request)),
         (
             *filters.of_flavor(flavor),
@@ -149,3 +158,17 @@ def demands(boot: Boot, scheduler: Scheduler) -> Demands | Refusal | None:
         ),
         tuple(not_checked),
     )
+
+
+def _zone_filters(boot: Boot, scheduler: Scheduler) -> list[Filter]:
+    if not boot.zone:
+        return []
+    has_aggregate = boot.zone in scheduler.zones_with_aggregate
+    found = [
+        filters.of_zone(
+            boot.zone, has_aggregate=has_aggregate, newest=scheduler.newest
+        )
+    ]
+    if has_aggregate and scheduler.in_placement_zone:
+        found.append(scheduler.in_placement_zone)
+    return [dataclasses.replace(f, is_certain=boot.is_pinned) for f in found]

@@ -55,6 +55,8 @@ def _request(fit: Fit, demands: Demands) -> Iterator[str]:
     totals = sorted(request.totals.items(), key=lambda t: class_order(t[0]))
     zone = f' in the zone {fit.boot.zone}' if fit.boot.zone else ''
     yield f'Asks for {shortfalls.amounts(totals)}{zone}.'
+    if zone and not fit.boot.is_pinned:
+        yield 'This Nova does not show whether it may leave that zone.'
     if fit.boot.from_volume:
         yield 'The root disk is a volume.'
     required = request.root_required.union(

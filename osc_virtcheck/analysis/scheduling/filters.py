@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from osc_virtcheck.analysis.accelerator import Accelerator
 from osc_virtcheck.analysis.scheduling import operators
@@ -15,7 +15,7 @@ AGGREGATE_SCOPE = 'aggregate_instance_extra_specs:'
 _CAPABILITY_SCOPE = 'capabilities:'
 
 # Nova 24 left zones to Placement, and turned AvailabilityZoneFilter off.
-_WITHOUT_ZONE_FILTER = (2, 90)
+WITHOUT_ZONE_FILTER = (2, 90)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,13 +65,40 @@ def of_zone(zone: str, *, has_aggregate: bool, newest: Microversion) -> Filter:
         if has_aggregate:
             return zone in zones
         # Placement knows a zone only by its aggregates.
-        return newest >= _WITHOUT_ZONE_FILTER or not zones
+        return newest >= WITHOUT_ZONE_FILTER or not zones
 
     return Filter(
         f'zone {zone}',
         passes,
         f'outside the zone {zone}',
         'Add a host to the zone, or boot in another.',
+    )
+
+
+def in_placement_zone(
+    zones: Mapping[str, str], members: Mapping[str, frozenset[str] | None]
+) -> Filter:
+    """Return the filter for hosts that a boot into their zone can reach.
+
+    ``zones`` has Nova's zone for each service host. ``members`` has the root
+    providers in Placement's aggregates for each zone, or None if not known.
+    """
+
+    def passes(state: HostState) -> bool | None:
+        zone = zones.get(state.host.service_host)
+        if zone is None or zone not in members:
+            return True
+        if (uuids := members[zone]) is not None:
+            return state.host.id in uuids
+        # Nova copies only one node of each service to Placement.
+        return None if state.host.is_bare_metal else True
+
+    return Filter(
+        'zone in Placement',
+        passes,
+        "missing from their zone's aggregate in Placement",
+        "Add each one's resource provider to that aggregate. Nova does so for "
+        'only one node of a compute service.',
     )
 
 

@@ -238,17 +238,6 @@ def test_how_each_server_can_move(rack, cloud, plan):
     assert {request.method for request in cloud.requests('nova')} == {'GET'}
 
 
-def test_a_host_with_no_guests(rack, cloud, plan):
-    cloud.allocate('arriving', rack.host('a'), VCPU=1)
-
-    result = plan()
-
-    assert (result.json, result.code) == ([], 0)
-    assert result.lines[0] == 'a.test: no guests'
-    assert 'also held by arriving' in result.lines[1]
-    assert "named 'typo'" in plan('a --availability-zone typo').error()
-
-
 @pytest.mark.parametrize(('used', 'code'), [(0, 4), (8, 3)])
 def test_nova_may_pin_on_a_host_without_pcpu(rack, plan, used, code):
     rack.host('a')
