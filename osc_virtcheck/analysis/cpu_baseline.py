@@ -17,12 +17,34 @@ from osc_virtcheck.facts.base import (
 )
 from osc_virtcheck.facts.hosts import Host
 from osc_virtcheck.facts.libvirt import CpuModel, CpuSupport
+from osc_virtcheck.facts.reader import Microversion
 
 # The name comes from a host, and goes into a configuration file.
 _MODEL_NAME = re.compile(r'[\w.+-]+', re.ASCII)
 
 # QEMU refuses to migrate a guest that has this, unless its TSC is fixed.
 _NOT_MIGRATABLE = frozenset({'invtsc'})
+
+# The flags that a guest needs to defend itself against the flaws of
+# speculative execution, or to learn that its CPU is free of one.
+_MITIGATIONS = frozenset(
+    """
+    amd-no-ssb amd-psfd amd-ssbd amd-stibp arch-capabilities auto-ibrs
+    bhi-ctrl bhi-no fb-clear fbsdp-no flush-l1d gds-no ibpb ibpb-brtype ibrs
+    ibrs-all intel-psfd ipred-ctrl its-no lfence-always-serializing md-clear
+    mds-no pbrsb-no pcid pschange-mc-no psdp-no rdctl-no rfds-clear rfds-no
+    rrsba-ctrl sbdr-ssdp-no sbpb skip-l1dfl-vmentry spec-ctrl srso-no
+    srso-user-kernel-no ssb-no ssbd stibp stibp-always-on taa-no tsa-l1-no
+    tsa-sq-no tsx-ctrl verw-clear virt-ssbd
+    """.split()
+)
+
+# Before this, nova-compute refuses to start with an extra flag that KVM can
+# emulate but the CPU itself lacks, such as virt-ssbd.
+_NOVA_27 = (2, 95)
+
+# KVM gives a guest no other CPU model than the host's on these.
+_HOST_CPU_ONLY = ('aarch64', 'ppc64', 'ppc64le')
 
 _NOT_SAVED = Failure(
     'the facts file holds no CPU models for it; save one with --probe and '
@@ -41,7 +63,11 @@ class Baseline:
     # Those that answered. The model is not known to suit any other.
     hosts: Sequence[Host]
     model: str | None = None
-    # By CPU group: what host-model gives its guests, and the model lacks.
+    # The mitigations that every host has, and the model lacks.
+    extra_flags: Sequence[str] = ()
+    # Whether guests get the host's own CPU, which is the same on all.
+    is_passthrough: bool = False
+    # By CPU group: what host-model gives its guests, and ``config`` does not.
     lost_flags: Mapping[str, Sequence[str]] | None = None
     # Those of the lost flags that every host has.
     spare_flags: Sequence[str] | None = None
@@ -49,9 +75,14 @@ class Baseline:
 
     @property
     def config(self) -> tuple[str, ...] | None:
+        if self.is_passthrough:
+            return '[libvirt]', 'cpu_mode = host-passthrough'
         if self.model is None:
             return None
-        return '[libvirt]', 'cpu_mode = custom', f'cpu_models = {self.model}'
+        lines = '[libvirt]', 'cpu_mode = custom', f'cpu_models = {self.model}'
+        if flags := ','.join(self.extra_flags):
+            return *lines, f'cpu_model_extra_flags = {flags}'
+        return lines
 
 
 def support(verdict: HostVerdict) -> Fact[CpuSupport]:
@@ -72,7 +103,7 @@ def support(verdict: HostVerdict) -> Fact[CpuSupport]:
     )
 
 
-def of_hosts(verdicts: Sequence[HostVerdict]) -> list[Baseline]:
+def of_hosts(verdicts: Sequence[HostVerdict], newest: Microversion) -> list[Baseline]:
     """Return a baseline for each architecture, vendor and virt_type."""
     group_names = {
         host.id: group.name
@@ -83,7 +114,7 @@ def of_hosts(verdicts: Sequence[HostVerdict]) -> list[Baseline]:
     for verdict in verdicts:
         families[_family(verdict)].append(verdict)
     return [
-        _baseline(family, families[family], group_names)
+        _baseline(family, families[family], group_names, newest)
         for family in sorted(families, key=lambda f: [n or '~' for n in f])
     ]
 
@@ -99,12 +130,16 @@ def _baseline(
     family: _Family,
     verdicts: Sequence[HostVerdict],
     group_names: Mapping[str, str],
+    newest: Microversion,
 ) -> Baseline:
     read = [(v.host, s) for v in verdicts if (s := known(support(v)))]
     notes = []
     if unread := len(verdicts) - len(read):
         notes.append(f'{wording.count(unread, "host")} not read')
     offers = [offer for _, offer in read]
+    hosts = [host for host, _ in read]
+    if hosts and family[0] in _HOST_CPU_ONLY and family[2] == 'kvm':
+        return _passthrough(Baseline(*family, hosts, notes=tuple(notes)))
     model = None
     if offers and isinstance(best := choose(offers, family[1]), CpuModel):
         model = best
@@ -112,7 +147,7 @@ def _baseline(
         notes.append(str(best))
     baseline = Baseline(
         *family,
-        [host for host, _ in read],
+        hosts,
         model.name if model else None,
         notes=tuple(notes),
     )
@@ -120,19 +155,61 @@ def _baseline(
     lost = collections.defaultdict(list)
     for host, offer in read:
         if flags is None or isinstance(offer.host_features, Unknown):
+            if model and family[0] == 'x86_64':
+                return _noted(
+                    baseline,
+                    'libvirt gave no flags, so the model may lack mitigations',
+                )
             return baseline
         name = group_names.get(host.id, host.hypervisor_hostname)
         lost[name].append(offer.host_features - flags)
     if not lost:
         return baseline
     spare = frozenset.intersection(*(f for fs in lost.values() for f in fs))
+    extra = spare & _MITIGATIONS
+    if newest < _NOVA_27:
+        extra = extra.intersection(
+            *(host.cpu.features if host.cpu else () for host in hosts)
+        )
+    lost_flags = {
+        name: sorted(frozenset.union(*lost[name]) - extra)
+        for name in sorted(lost)
+    }
+    if dropped := _MITIGATIONS & set().union(*lost_flags.values()):
+        baseline = _noted(
+            baseline,
+            'guests lose mitigation flags that not every host can give: '
+            + ', '.join(sorted(dropped)),
+        )
     return dataclasses.replace(
         baseline,
-        lost_flags={
-            n: sorted(frozenset.union(*lost[n])) for n in sorted(lost)
-        },
-        spare_flags=sorted(spare - _NOT_MIGRATABLE),
+        extra_flags=sorted(extra),
+        lost_flags=lost_flags,
+        spare_flags=sorted(spare - extra - _NOT_MIGRATABLE),
     )
+
+
+def _passthrough(baseline: Baseline) -> Baseline:
+    groups = cpu_groups.of_hosts(baseline.hosts)
+    if not all(host.cpu and host.cpu.model for host in baseline.hosts):
+        return _noted(baseline, 'Nova does not name the CPU of every host')
+    if len(groups) > 1:
+        return _noted(
+            baseline,
+            "guests get the host's own CPU, and migrate live only within a "
+            "group of 'openstack hypervisor cpu list': "
+            + wording.some(group.name for group in groups),
+        )
+    return dataclasses.replace(
+        baseline,
+        is_passthrough=True,
+        lost_flags={group.name: () for group in groups},
+        spare_flags=(),
+    )
+
+
+def _noted(baseline: Baseline, note: str) -> Baseline:
+    return dataclasses.replace(baseline, notes=(*baseline.notes, note))
 
 
 def choose(offers: Sequence[CpuSupport], vendor: str | None) -> CpuModel | str:

@@ -169,6 +169,6 @@ class ListBaseline(base.Lister):
             kind = filter(None, (row.vendor, row.architecture, row.virt_type))
             if row.notes and row.hosts:
                 session.remark(f'{" ".join(kind)}: {"; ".join(row.notes)}')
-            if row.model is None:
+            if row.config is None:
                 session.conclude([Outcome.UNSETTLED])
         return rows

@@ -22,4 +22,5 @@ def baselines(source: Source, hosts: Sequence[Host]) -> list[Baseline]:
         # A probe that failed as a whole has been noted already.
         if not isinstance(verdict.probe, Failure):
             source.note_probed(verdict.host, cpu_baseline.support(verdict))
-    return cpu_baseline.of_hosts(verdicts)
+    newest = source.cloud().newest_compute_microversion
+    return cpu_baseline.of_hosts(verdicts, newest)

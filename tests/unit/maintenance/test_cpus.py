@@ -85,19 +85,20 @@ def test_a_common_custom_model_is_no_mix(site):
     assert result.column('Severity') == ['pass']
 
 
-def offer(tree, own, usable):
+def offer(tree, own, usable, flags=('md-clear', 'vmx')):
     attributes = {'Foreign': "vendor='AMD'", 'Retired': "deprecated='yes'"}
     models = ''.join(
         f"<model usable='{'yes' if name in usable else 'no'}' "
         f'{attributes.get(name, "")}>{name}</model>'
         for name in FEATURES
     )
+    extra = ''.join(f"<feature policy='require' name='{f}'/>" for f in flags)
     for kind in ('kvm', 'qemu'):
         tree.answers[f'domcapabilities --virttype {kind}'] = (
             f'<domainCapabilities><domain>{kind}</domain><arch>x86_64</arch>'
             "<cpu><mode name='host-model' supported='yes'>"
             f"<model fallback='forbid'>{own}</model>"
-            "<feature policy='require' name='md-clear'/></mode>"
+            f'{extra}</mode>'
             f"<mode name='custom'>{models}</mode></cpu></domainCapabilities>"
         )
     for name, flags in FEATURES.items():
@@ -116,12 +117,13 @@ def test_the_baseline_live_and_from_a_file(site, openstack, tmp_path):
         '[libvirt]',
         'cpu_mode = custom',
         'cpu_models = Good',
+        'cpu_model_extra_flags = md-clear',
     ]
     assert row['Lost Flags'] == {
-        'intel-1': ['md-clear'],
-        'intel-2': ['c', 'd', 'md-clear'],
+        'intel-1': ['vmx'],
+        'intel-2': ['c', 'd', 'vmx'],
     }
-    assert pick(row, 'Hosts', 'Spare Flags') == (2, ['md-clear'])
+    assert pick(row, 'Hosts', 'Spare Flags') == (2, ['vmx'])
     assert (result.code, result.err) == (0, '')
 
     path = tmp_path / 'facts.json'
@@ -132,6 +134,57 @@ def test_the_baseline_live_and_from_a_file(site, openstack, tmp_path):
     without = openstack(replay)
     assert (without.column('Model'), without.code) == ([None], 4)
     assert '--cpu-models' in without.err
+
+
+@pytest.mark.parametrize(
+    ('newest', 'kept', 'lost'),
+    [
+        ('2.95', 'md-clear,ssbd,virt-ssbd', 'stibp'),
+        # Nova 26 compares the flags with those of the CPU itself.
+        ('2.93', 'md-clear,ssbd', 'stibp, virt-ssbd'),
+    ],
+)
+def test_the_baseline_keeps_common_mitigations(site, newest, kept, lost):
+    site.cloud.versions = ('2.1', newest)
+    common = ('md-clear', 'ssbd')
+    for name, flags in (('a', common), ('b', (*common, 'stibp'))):
+        tree = site.add(name, cpu_info=cpu(*flags))
+        offer(tree, 'Good', ['Good'], (*flags, 'virt-ssbd'))
+
+    result = site.run('hypervisor cpu baseline')
+
+    assert result.json[0]['Config'][-1] == f'cpu_model_extra_flags = {kept}'
+    assert result.lines[0].endswith(f'not every host can give: {lost}')
+
+
+@pytest.mark.parametrize(
+    ('architecture', 'models'),
+    [
+        ('aarch64', ['Neoverse-N1', 'Neoverse-V1']),
+        ('ppc64le', ['POWER9', 'POWER10']),
+    ],
+)
+def test_arm_and_power_pass_the_hosts_cpu_through(site, architecture, models):
+    for name, model in zip('abc', [models[0], *models], strict=True):
+        tree = site.fleet.add(f'{name}.test', architecture).deploy()
+        info = {**cpu(model=model), 'arch': architecture}
+        site.cloud.add_host(name, id=tree.host.id, cpu_info=info)
+        for kind in ('kvm', 'qemu'):
+            # On these, libvirt does not know which models are usable.
+            tree.answers[f'domcapabilities --virttype {kind}'] = (
+                f'<domainCapabilities><domain>{kind}</domain>'
+                f"<arch>{architecture}</arch><cpu><mode name='custom'>"
+                f"<model usable='unknown'>{model}</model></mode></cpu>"
+                '</domainCapabilities>'
+            )
+
+    alike = site.run('hypervisor cpu baseline a b')
+    mixed = site.run('hypervisor cpu baseline')
+
+    config = ['[libvirt]', 'cpu_mode = host-passthrough']
+    assert (alike.column('Config'), alike.code) == ([config], 0)
+    assert (mixed.column('Config'), mixed.code) == ([None], 4)
+    assert 'migrate live only within a group' in mixed.err
 
 
 def test_a_host_that_does_not_answer_is_named(site):
