@@ -61,12 +61,19 @@ def of_image(image: BootImage) -> str | None:
     return None
 
 
-def can_emulate(name: str, traits: Collection[str]) -> bool | None:
-    """Whether a host has an emulator for an architecture, if traits tell."""
+def can_emulate(
+    name: str, traits: Collection[str], virt_type: str | None
+) -> bool | None:
+    """Whether a host has an emulator for an architecture, if traits tell.
+
+    They name what libvirt offers with the host's ``virt_type``. With kvm
+    that is never another architecture, whatever emulators there are.
+    """
     if f'{_EMULATED_TRAIT}{name.upper()}' in traits:
         return True
     has_any = any(trait.startswith(_EMULATED_TRAIT) for trait in traits)
-    return False if has_any and name in _WITH_TRAIT else None
+    is_listed = virt_type == 'qemu' and has_any and name in _WITH_TRAIT
+    return False if is_listed else None
 
 
 def emulates_others(

@@ -103,7 +103,9 @@ def support(verdict: HostVerdict) -> Fact[CpuSupport]:
     )
 
 
-def of_hosts(verdicts: Sequence[HostVerdict], newest: Microversion) -> list[Baseline]:
+def of_hosts(
+    verdicts: Sequence[HostVerdict], newest: Microversion
+) -> list[Baseline]:
     """Return a baseline for each architecture, vendor and virt_type."""
     group_names = {
         host.id: group.name
@@ -151,11 +153,26 @@ def _baseline(
         model.name if model else None,
         notes=tuple(notes),
     )
-    flags = known(model.features) if model else None
+    if model is None:
+        return baseline
+    return _with_flags(
+        baseline, known(model.features), offers, group_names, newest
+    )
+
+
+def _with_flags(
+    baseline: Baseline,
+    flags: frozenset[str] | None,
+    offers: Sequence[CpuSupport],
+    group_names: Mapping[str, str],
+    newest: Microversion,
+) -> Baseline:
+    """Compare the model's flags with those that host-model gives."""
+    hosts = baseline.hosts
     lost = collections.defaultdict(list)
-    for host, offer in read:
+    for host, offer in zip(hosts, offers, strict=True):
         if flags is None or isinstance(offer.host_features, Unknown):
-            if model and family[0] == 'x86_64':
+            if baseline.architecture == 'x86_64':
                 return _noted(
                     baseline,
                     'libvirt gave no flags, so the model may lack mitigations',
@@ -163,8 +180,6 @@ def _baseline(
             return baseline
         name = group_names.get(host.id, host.hypervisor_hostname)
         lost[name].append(offer.host_features - flags)
-    if not lost:
-        return baseline
     spare = frozenset.intersection(*(f for fs in lost.values() for f in fs))
     extra = spare & _MITIGATIONS
     if newest < _NOVA_27:

@@ -145,6 +145,24 @@ def _on_qemu(
         verdict = _on_kvm(server, native=foreign is False)
 
     evidence = [*verdict.evidence, *of_image]
+    image = known(server.boot_image)
+    if (
+        image
+        and image.may_be_edited
+        and verdict.domain_type
+        and host.accelerator is not Accelerator.TCG
+        and architecture.emulates_others(newest, host.traits) is not False
+    ):
+        evidence.append(
+            'Its image may have been edited since it booted, and Nova does '
+            'not show its own copy of the architecture.'
+        )
+        verdict = dataclasses.replace(
+            verdict,
+            certainty=Certainty.HINTED,
+            after_hard_reboot=None,
+            next_step=verdict.next_step or _probe_it(server),
+        )
     if not host.host.is_up:
         evidence.append('Its host is down, so it may not be running at all.')
     return dataclasses.replace(

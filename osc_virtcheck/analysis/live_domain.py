@@ -140,9 +140,9 @@ def _live(
         coming = msgspec.structs.replace(
             domain, type=QEMU, architecture=inferred.architecture
         )
-        # Only Nova's own copy of the image cannot have been edited since.
-        image = known(server.boot_image)
-        is_sure = image is not None and image.origin == 'nova'
+        # Cinder does not show whether a volume's metadata was edited.
+        image = server.certain_image
+        is_sure = image is not None and image.origin != 'cinder'
         after = after_hard_reboot(coming, host) if is_sure else None
         step = f'Do not stop or hard reboot it yet. {inferred.next_step}'
     if is_rescued := server.status == 'RESCUE':

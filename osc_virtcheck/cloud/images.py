@@ -1,22 +1,29 @@
 """Finds the image properties that a server booted with."""
 
+import datetime
 import http
-from collections.abc import Mapping, Sequence
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from osc_virtcheck.cloud.failures import ApiError, attempt, malformed
 from osc_virtcheck.cloud.http import Api
-from osc_virtcheck.cloud.nova import Nova
+from osc_virtcheck.cloud.nova import Nova, in_utc
 from osc_virtcheck.facts.base import (
     NOT_ASKED,
     Fact,
     Failure,
     NotCollected,
     Unknown,
+    known,
 )
-from osc_virtcheck.facts.servers import BootImage, DiskFormat, Server
+from osc_virtcheck.facts.servers import (
+    BootDetails,
+    BootImage,
+    DiskFormat,
+    Server,
+)
 from osc_virtcheck.workers import Workers
 
 # Anyone can put anything in an image's properties, passwords too. Only
@@ -32,6 +39,18 @@ _KEPT_NAMES = frozenset(
         'vm_mode',
     }
 )
+
+
+class _ImageBody(msgspec.Struct):
+    id: str
+    updated_at: datetime.datetime
+    disk_format: str | None = None
+
+
+class _Image(NamedTuple):
+    boot: BootImage
+    updated_at: datetime.datetime
+    disk_format: Fact[DiskFormat]
 
 
 class _Attachment(msgspec.Struct, rename='camel'):
@@ -77,6 +96,7 @@ class Images:
         self._glance = glance
         self._cinder = cinder
         self._workers = workers
+        self._images: dict[str, Fact[_Image]] = {}
 
     def of_servers(self, servers: Sequence[Server]) -> list[Fact[BootImage]]:
         open_questions = [
@@ -84,64 +104,122 @@ class Images:
             for server in servers
             if server.boot_image is NOT_ASKED and not server.cell_is_down
         ]
-        image_ids = sorted({s.image_id for s in open_questions if s.image_id})
+        self._read_images(server.image_id for server in open_questions)
         on_volumes = [s for s in open_questions if s.image_id is None]
-        images = self._workers.map(self._of_image, image_ids, 'Reading images')
         volumes = self._workers.map(
             lambda server: attempt(self._of_root_volume, server),
             on_volumes,
             'Reading volumes',
         )
-        by_image = dict(zip(image_ids, images, strict=True))
         found = dict(zip([s.id for s in on_volumes], volumes, strict=True))
         for server in open_questions:
             if server.image_id:
-                found[server.id] = by_image[server.image_id]
+                found[server.id] = self._of_image(server.image_id, server)
         return [found.get(server.id, server.boot_image) for server in servers]
 
+    def details(self, servers: Sequence[Server]) -> list[Fact[BootDetails]]:
+        self._read_images(s.image_id for s in servers if _may_lack_traits(s))
+        unsure = [server for server in servers if server.from_volume is None]
+        answers = self._workers.map(
+            lambda server: attempt(self._has_root_volume, server),
+            unsure,
+            'Reading volumes',
+        )
+        found = dict(zip([s.id for s in unsure], answers, strict=True))
+        return [
+            self._details(server, found.get(server.id, server.from_volume))
+            for server in servers
+        ]
+
     def disk_formats(self, image_ids: Sequence[str]) -> list[Fact[DiskFormat]]:
-        return self._workers.map(self._format, image_ids, 'Reading images')
+        self._read_images(image_ids)
+        images = (self._images[image_id] for image_id in image_ids)
+        return [i if isinstance(i, Unknown) else i.disk_format for i in images]
 
-    def _format(self, image_id: str) -> Fact[DiskFormat]:
-        image = self._record(image_id)
+    def _details(
+        self, server: Server, from_volume: Fact[bool | None]
+    ) -> Fact[BootDetails]:
+        if isinstance(from_volume, Unknown):
+            return from_volume
+        if not (server.image_id and _may_lack_traits(server)):
+            return BootDetails(from_volume)
+        image = self._of_image(server.image_id, server)
+        if isinstance(image, Failure):
+            return image
+        if isinstance(image, Unknown):
+            return BootDetails(from_volume, image)
+        if not (traits := _traits(image)):
+            return BootDetails(from_volume)
+        return BootDetails(
+            from_volume, msgspec.structs.replace(image, properties=traits)
+        )
+
+    def _of_image(self, image_id: str, server: Server) -> Fact[BootImage]:
+        image = self._images[image_id]
         if isinstance(image, Unknown):
             return image
-        if isinstance(name := image.get('disk_format'), str):
-            return DiskFormat(name)
-        return NotCollected('Glance gives its image no disk format')
+        # Each time is cut to whole seconds.
+        if server.created_at and image.updated_at < server.created_at:
+            return msgspec.structs.replace(image.boot, is_unedited=True)
+        return image.boot
 
-    def _of_image(self, image_id: str) -> Fact[BootImage]:
-        image = self._record(image_id)
-        if isinstance(image, Unknown):
-            return image
-        return boot_image('glance', image)
+    def _read_images(self, image_ids: Iterable[str | None]) -> None:
+        new = sorted(set(filter(None, image_ids)) - self._images.keys())
+        images = self._workers.map(self._read_image, new, 'Reading images')
+        self._images.update(zip(new, images, strict=True))
 
-    def _record(self, image_id: str) -> Fact[dict[str, object]]:
+    def _read_image(self, image_id: str) -> Fact[_Image]:
         try:
-            image = self._glance.get(f'/images/{image_id}', dict[str, object])
+            record = self._glance.get(f'/images/{image_id}', dict[str, object])
+            wire = msgspec.convert(record, _ImageBody)
         except ApiError as error:
             if error.status == http.HTTPStatus.NOT_FOUND:
                 return NotCollected('its image is deleted or hidden in Glance')
             return Failure(str(error))
-        if image.get('id') != image_id:
+        except msgspec.ValidationError as error:
+            return Failure(str(malformed('Glance', error)))
+        if wire.id != image_id:
             return Failure(str(malformed('Glance', 'it is not the image')))
-        return image
+        return _Image(
+            boot_image('glance', record),
+            in_utc(wire.updated_at),
+            DiskFormat(wire.disk_format)
+            if wire.disk_format
+            else NotCollected('Glance gives its image no disk format'),
+        )
 
     def _of_root_volume(self, server: Server) -> Fact[BootImage]:
-        volume_id = self._root_volume_id(server)
-        if volume_id is None:
+        # Nova refuses to detach a root volume, so a lone one is the root.
+        volume_id = next(iter(server.volume_ids), None)
+        if len(server.volume_ids) > 1:
+            volumes = self._volumes_by_device(server)
+            volume_id = server.root_device and volumes.get(server.root_device)
+        if not volume_id:
             return NotCollected('its root volume is not among those attached')
         volume = self._cinder.get(f'/volumes/{volume_id}', _VolumeBody).volume
         return boot_image('cinder', volume.volume_image_metadata)
 
-    def _root_volume_id(self, server: Server) -> str | None:
-        # Nova refuses to detach a root volume, so a lone one is the root.
-        if len(server.volume_ids) <= 1:
-            return next(iter(server.volume_ids), None)
+    def _has_root_volume(self, server: Server) -> bool | None:
+        # Devices get their names on the host, which a server may not reach.
+        if server.root_device is None:
+            return None
+        volumes = self._volumes_by_device(server)
+        if server.root_device in volumes:
+            return True
+        return None if None in volumes else False
+
+    def _volumes_by_device(self, server: Server) -> dict[str | None, str]:
         path = f'/servers/{server.id}/os-volume_attachments'
-        for attachment in self._nova.get(
-            path, _Attachments
-        ).volume_attachments:
-            if attachment.device and attachment.device == server.root_device:
-                return attachment.volume_id
-        return None
+        attachments = self._nova.get(path, _Attachments).volume_attachments
+        return {each.device: each.volume_id for each in attachments}
+
+
+def _may_lack_traits(server: Server) -> bool:
+    """Nova 31 shows them, but no microversion tells it from Nova 32."""
+    image = known(server.boot_image)
+    return image is not None and image.origin == 'nova' and not _traits(image)
+
+
+def _traits(image: BootImage) -> dict[str, str]:
+    items = image.properties.items()
+    return {name: value for name, value in items if name.startswith('trait:')}

@@ -47,6 +47,7 @@ from osc_virtcheck.facts.providers import (
 )
 from osc_virtcheck.facts.reader import Cloud, ServerQuery
 from osc_virtcheck.facts.servers import (
+    BootDetails,
     BootImage,
     ConsoleHint,
     DiskFormat,
@@ -226,6 +227,11 @@ class CloudReader:
         self, servers: Sequence[Server]
     ) -> Sequence[Fact[BootImage]]:
         return self._images.of_servers(servers)
+
+    def boot_details(
+        self, servers: Sequence[Server]
+    ) -> Sequence[Fact[BootDetails]]:
+        return self._images.details(servers)
 
     def consoles(
         self, servers: Sequence[Server]

@@ -1,5 +1,6 @@
 """Reads servers from Nova."""
 
+import datetime
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,14 @@ from osc_virtcheck import wording
 from osc_virtcheck.cloud import both_ends, flavors, hosts, images, pace
 from osc_virtcheck.cloud.failures import attempt
 from osc_virtcheck.cloud.http import Params
-from osc_virtcheck.cloud.nova import PAGE_SIZE, Json, Nova, is_stub, parse_each
+from osc_virtcheck.cloud.nova import (
+    PAGE_SIZE,
+    Json,
+    Nova,
+    in_utc,
+    is_stub,
+    parse_each,
+)
 from osc_virtcheck.facts import selection
 from osc_virtcheck.facts.base import NOT_ASKED, Gap, Listing, Unknown, known
 from osc_virtcheck.facts.hosts import Service
@@ -55,6 +63,7 @@ class _Server(
     },
 ):
     name: str
+    created: datetime.datetime
     # An empty string for a server that boots from a volume.
     image: _Image | str
     # Empty if Nova has lost its copy.
@@ -221,6 +230,7 @@ def parse(record: Json, *, has_pin: bool = False) -> Server:
         hypervisor_hostname=place.hypervisor_hostname,
         domain_name=place.instance_name or None,
         root_device=place.root_device_name,
+        created_at=in_utc(wire.created),
         boot_image=(
             images.boot_image('nova', image.properties)
             if image and image.properties is not None

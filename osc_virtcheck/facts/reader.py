@@ -21,6 +21,7 @@ from osc_virtcheck.facts.providers import (
     Vocabulary,
 )
 from osc_virtcheck.facts.servers import (
+    BootDetails,
     BootImage,
     ConsoleHint,
     DiskFormat,
@@ -127,6 +128,11 @@ class Reader(Protocol):
         self, servers: Sequence[Server]
     ) -> Sequence[Fact[BootImage]]:
         """Return the image properties of each server, in order."""
+
+    def boot_details(
+        self, servers: Sequence[Server]
+    ) -> Sequence[Fact[BootDetails]]:
+        """Return what else it takes to schedule each server, in order."""
 
     def consoles(
         self, servers: Sequence[Server]

@@ -1,8 +1,9 @@
 """What Nova, Glance, Cinder and Keystone say of servers."""
 
+import datetime
 from typing import Literal
 
-from osc_virtcheck.facts.base import NOT_ASKED, Amount, Fact, Record
+from osc_virtcheck.facts.base import NOT_ASKED, Amount, Fact, Record, known
 from osc_virtcheck.facts.hosts import Host
 from osc_virtcheck.facts.interning import intern_fields
 
@@ -35,12 +36,28 @@ class ServerFlavor(Record, frozen=True):
 class BootImage(Record, frozen=True, tag='boot-image'):
     """The image properties that shape a guest or steer its scheduling.
 
-    Only those from ``nova`` are certain to be the ones that the server
-    booted with. An image or a volume can be edited afterwards.
+    Those from ``nova`` are the ones that the server booted with. An image or
+    a volume can be edited afterwards.
     """
 
     origin: Literal['nova', 'glance', 'cinder']
     properties: dict[str, str] = {}
+    # Whether Glance last changed the image before the server was created.
+    is_unedited: bool = False
+
+    @property
+    def may_be_edited(self) -> bool:
+        return self.origin == 'glance' and not self.is_unedited
+
+
+class BootDetails(Record, frozen=True, tag='boot-details'):
+    """What the scheduler knows of a server, and its record does not show."""
+
+    # None if no device is known to be the root.
+    from_volume: bool | None = False
+    # The image's ``trait:`` properties, which Nova's copy lacks from Nova 32
+    # on. None if there is nothing to add.
+    image_traits: Fact[BootImage | None] = None
 
 
 class DiskFormat(Record, frozen=True, tag='disk-format'):
@@ -77,7 +94,7 @@ class Server(Record, frozen=True):
     # The zone that it may not leave, if any. Shown from microversion 2.96.
     pinned_zone: Fact[str | None] = NOT_ASKED
     flavor: ServerFlavor | None = None
-    # None for a server that boots from a volume.
+    # A server without one boots from a volume. One with an ID may too.
     image_id: str | None = None
     volume_ids: tuple[str, ...] = ()
     # Whether policy hid the next four fields, as it does from a tenant.
@@ -90,6 +107,8 @@ class Server(Record, frozen=True):
     console: Fact[ConsoleHint] = NOT_ASKED
     # Its Manila shares. Read only for a server that can have some.
     share_ids: Fact[tuple[str, ...]] = NOT_ASKED
+    boot_details: Fact[BootDetails] = NOT_ASKED
+    created_at: datetime.datetime | None = None
 
     def __post_init__(self) -> None:
         intern_fields(self, 'status', 'project_id', 'image_id', 'root_device')
@@ -100,6 +119,20 @@ class Server(Record, frozen=True):
     def label(self) -> str:
         """What to call the server in a message."""
         return self.name or self.id
+
+    @property
+    def from_volume(self) -> bool | None:
+        """Whether its root disk is a volume, if that is known."""
+        if not (self.image_id and self.volume_ids):
+            return self.image_id is None
+        details = known(self.boot_details)
+        return details.from_volume if details else None
+
+    @property
+    def certain_image(self) -> BootImage | None:
+        """Its image's properties, unless they may have been edited since."""
+        image = known(self.boot_image)
+        return None if image is None or image.may_be_edited else image
 
     def is_on(self, host: Host) -> bool:
         # A libvirt service has one node, whatever that was once called.

@@ -32,6 +32,7 @@ from osc_virtcheck.facts.reader import (
     ServerQuery,
 )
 from osc_virtcheck.facts.servers import (
+    BootDetails,
     BootImage,
     ConsoleHint,
     DiskFormat,
@@ -184,6 +185,11 @@ class SnapshotReader:
         self, servers: Sequence[Server]
     ) -> Sequence[Fact[BootImage]]:
         return [server.boot_image for server in servers]
+
+    def boot_details(
+        self, servers: Sequence[Server]
+    ) -> Sequence[Fact[BootDetails]]:
+        return [server.boot_details for server in servers]
 
     def consoles(
         self, servers: Sequence[Server]

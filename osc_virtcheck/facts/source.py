@@ -235,6 +235,13 @@ class Source:
             for s, image in zip(servers, images, strict=True)
         ]
 
+    def with_boot_details(self, servers: Sequence[Server]) -> list[Server]:
+        details = self.reader.boot_details(servers)
+        return [
+            msgspec.structs.replace(s, boot_details=self.noted(each, s.label))
+            for s, each in zip(servers, details, strict=True)
+        ]
+
     def with_consoles(self, servers: Sequence[Server]) -> list[Server]:
         hints = self.reader.consoles(servers)
         return [

@@ -138,10 +138,15 @@ def _ceph_servers(
     source.gaps += listing.gaps
     if listing.gaps:
         return Failure(f'some servers were not read: {listing.gaps[0].reason}')
+    if any(server.host_is_hidden for server in listing.items):
+        return source.noted(HIDDEN_HOST, 'Servers')
     by_host = collections.defaultdict(list)
-    for server in listing.items:
-        if server.host_is_hidden:
-            return source.noted(HIDDEN_HOST, 'Servers')
-        if server.service_host in names:
+    servers = [s for s in listing.items if s.service_host in names]
+    unsure = [s for s in servers if s.from_volume is None]
+    on_volumes = {
+        s.id for s in source.with_boot_details(unsure) if s.from_volume
+    }
+    for server in servers:
+        if server.service_host and server.id not in on_volumes:
             by_host[server.service_host].append(server)
     return by_host

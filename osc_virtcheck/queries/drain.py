@@ -83,7 +83,9 @@ def plan(
     memberships = _memberships(source, servers)
     share_ids = shares.of_servers(source, servers, sources)
     trees = source.trees(sources, Detail.EVERYTHING)
-    verdicts = accelerators.of_servers(source, servers)
+    verdicts = accelerators.of_servers(
+        source, source.with_boot_details(servers)
+    )
     source.gaps += [
         Gap(server.label, boots.HIDDEN_SPECS)
         for server in servers

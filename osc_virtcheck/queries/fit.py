@@ -88,7 +88,7 @@ def states_of(source: Source, stock: Stock) -> dict[str, HostState]:
 def boot_of_server(source: Source, name: str) -> Boot:
     """Return a boot like that of a server of any project."""
     found = servers.select(source, ServerSelector((name,), all_projects=True))
-    [server] = source.with_boot_images(found)
+    [server] = source.with_boot_details(source.with_boot_images(found))
     if boot := boots.of_server(server):
         return boot
     why = 'its cell is down' if server.cell_is_down else 'Nova does not say'

@@ -4,6 +4,8 @@ import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
 
+import msgspec
+
 from osc_virtcheck.analysis.groups import Group
 from osc_virtcheck.analysis.maintenance import (
     guest_demands,
@@ -52,7 +54,11 @@ def _with_unchecked(
     listing = known(read) or Listing()
     source.gaps += listing.gaps
     by_host = collections.defaultdict(list)
-    for server in listing.items:
+    # Volumes would take a request each, and allocations show the disks.
+    servers = [
+        msgspec.structs.replace(s, volume_ids=()) for s in listing.items
+    ]
+    for server in source.with_boot_details(source.with_boot_images(servers)):
         if server.host_is_hidden:
             source.noted(HIDDEN_HOST, 'Servers')
         by_host[server.service_host].append(server)

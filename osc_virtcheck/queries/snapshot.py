@@ -171,7 +171,7 @@ def _servers(
         console_log=console_log,
     )
     # The scheduler reads the image of any server, even one with no host.
-    servers = source.with_boot_images(servers)
+    servers = source.with_boot_details(source.with_boot_images(servers))
     share_ids = shares.of_servers(source, servers, hosts)
     servers = [
         msgspec.structs.replace(s, share_ids=share_ids.get(s.id, NOT_ASKED))

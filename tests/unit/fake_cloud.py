@@ -231,6 +231,7 @@ class FakeCloud:
             'name': name,
             'status': status,
             'tenant_id': ADMIN_PROJECT,
+            'created': '2020-01-01T00:00:00Z',
             'updated': '2020-01-01T00:00:00Z',
             'image': {'id': image, 'properties': dict(self.images[image])}
             if image
@@ -508,6 +509,14 @@ class FakeCloud:
             view.pop('pinned_availability_zone', None)
         if self._version(request) < (2, 98) and view.get('image'):
             view['image'] = {'id': view['image']['id']}
+        elif image := view.get('image'):
+            # As from Nova 32 on.
+            shown = {
+                name: value
+                for name, value in image['properties'].items()
+                if not name.startswith('trait:')
+            }
+            view['image'] = {**image, 'properties': shown}
         return view
 
     @route('compute', '/servers(?:/detail)?')
@@ -602,6 +611,7 @@ class FakeCloud:
             'min_disk': 0,
             'size': None,
             'os_hidden': False,
+            'updated_at': '2019-01-01T00:00:00Z',
             **fields,
         }
 

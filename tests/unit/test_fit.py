@@ -261,7 +261,7 @@ class TestFilters:
             ({'architecture': 'amd64'}, (8, 0, [])),
             ({'architecture': 'i386'}, (8, 8, [])),
             ({'hw_architecture': 'aarch64'}, (8, 8, [])),
-            ({'hw_architecture': 's390x'}, (0, 0, [])),
+            ({'hw_architecture': 's390x'}, (8, 8, ['image hw_architecture'])),
             ({'architecture': 'sparc'}, (8, 8, ['image architecture'])),
             ({'vm_mode': 'xen'}, (0, 0, [])),
             ({'hypervisor_version_requires': '>=9'}, (8, 0, [])),

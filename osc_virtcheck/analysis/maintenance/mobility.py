@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.analysis.scheduling.settings import Settings, is_true
-from osc_virtcheck.facts.base import Fact, Unknown, known
+from osc_virtcheck.facts.base import Fact, Unknown
 from osc_virtcheck.facts.hosts import Host
 from osc_virtcheck.facts.libvirt import Domain
 from osc_virtcheck.facts.reader import Microversion
@@ -62,7 +62,7 @@ def of(
     if server.status in _UNDER_WAY:
         awaits_operator = server.status == 'VERIFY_RESIZE'
         return Mobility(None, _UNDER_WAY[server.status], awaits_operator)
-    settings = Settings(server.flavor, known(server.boot_image))
+    settings = Settings(server.flavor, server.certain_image)
     if not host.is_up:
         return _from_down_host(server, settings)
     if settings.specs.get('accel:device_profile'):

@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Collection
 
+import msgspec
+
 from osc_virtcheck.analysis import architecture
 from osc_virtcheck.analysis.scheduling import (
     admission,
@@ -16,7 +18,7 @@ from osc_virtcheck.analysis.scheduling.packing import Packer
 from osc_virtcheck.analysis.scheduling.request import Request, translate
 from osc_virtcheck.analysis.scheduling.settings import Refused, Settings
 from osc_virtcheck.analysis.scheduling.states import HostState
-from osc_virtcheck.facts.base import Fact, Unknown, known
+from osc_virtcheck.facts.base import Unknown, known
 from osc_virtcheck.facts.flavors import Image
 from osc_virtcheck.facts.providers import Vocabulary
 from osc_virtcheck.facts.reader import Microversion
@@ -32,22 +34,25 @@ HIDDEN_SPECS = (
 class Boot:
     flavor: ServerFlavor
     # None for any image that asks for nothing.
-    image: Image | Fact[BootImage] | None = None
+    image: Image | BootImage | None = None
     from_volume: bool = False
     zone: str | None = None
     # False if the server is in that zone, but may be free to leave it.
     is_pinned: bool = True
+    # Of a server: its image as it is now, if that may have been edited since.
+    edited_image: BootImage | None = None
+    not_checked: tuple[str, ...] = ()
 
     @property
     def boot_image(self) -> BootImage | None:
         if isinstance(self.image, Image):
             return self.image.boot
-        return known(self.image)
+        return self.image
 
     @property
     def architecture(self) -> str | None:
         """The one that the image asks for, if any."""
-        image = self.boot_image
+        image = self.boot_image or self.edited_image
         return architecture.of_image(image) if image else None
 
 
@@ -60,13 +65,38 @@ def of_server(server: Server) -> Boot | None:
     if server.service_host:
         is_pinned = not isinstance(server.pinned_zone, Unknown)
         zone = known(server.pinned_zone) if is_pinned else server.zone
+    image, edited, is_whole = _images(server)
+    not_checked = [] if is_whole else [unchecked.IMAGE_PROPERTIES]
+    if server.from_volume is None:
+        not_checked.append(unchecked.ROOT_DISK)
     return Boot(
         server.flavor,
-        server.boot_image,
-        server.image_id is None,
+        image,
+        # In doubt, the smaller request keeps the count an upper bound.
+        server.from_volume is not False,
         zone,
         is_pinned,
+        edited_image=edited,
+        not_checked=tuple(not_checked),
     )
+
+
+def _images(server: Server) -> tuple[BootImage | None, BootImage | None, bool]:
+    """Return its certain image, its edited one, and if the first is whole."""
+    image, details = server.certain_image, known(server.boot_details)
+    if image is None:
+        return None, known(server.boot_image), False
+    if details is None:
+        return image, None, image.origin != 'nova'
+    traits = details.image_traits
+    if not isinstance(traits, BootImage):
+        return image, None, traits is None
+    merged = msgspec.structs.replace(
+        image, properties=image.properties | traits.properties
+    )
+    if traits.may_be_edited:
+        return image, merged, False
+    return merged, None, True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -146,17 +176,20 @@ def demands(boot: Boot, scheduler: Scheduler) -> Demands | Refusal | None:
         return Refusal(by_placement=True, reasons=reasons)
 
     not_checked = list(unchecked.of(settings, request))
-    if isinstance(boot.image, Unknown):
-        not_checked.append(unchecked.IMAGE_PROPERTIES)
+    of_image = list(image_filters.of_image(image)) if image else []
+    if edited := boot.edited_image:
+        if _asks_more(boot, request, not_checked, scheduler):
+            not_checked.append(unchecked.EDITED_IMAGE)
+        of_image = of_image or [
+            dataclasses.replace(test, is_certain=False)
+            for test in image_filters.of_image(edited)
+        ]
     return Demands(
         Packer(request),
         (*_zone_filters(boot, scheduler), *filters.IN_SERVICE),
         tuple(trait_filters.of_request(request)),
-        (
-            *filters.of_flavor(flavor),
-            *(image_filters.of_image(image) if image else ()),
-        ),
-        tuple(not_checked),
+        (*filters.of_flavor(flavor), *of_image),
+        (*not_checked, *boot.not_checked),
     )
 
 
@@ -172,3 +205,20 @@ def _zone_filters(boot: Boot, scheduler: Scheduler) -> list[Filter]:
     if has_aggregate and scheduler.in_placement_zone:
         found.append(scheduler.in_placement_zone)
     return [dataclasses.replace(f, is_certain=boot.is_pinned) for f in found]
+
+
+def _asks_more(
+    boot: Boot, request: Request, not_checked: list[str], scheduler: Scheduler
+) -> bool:
+    """Whether the edited image would change what the boot demands."""
+    try:
+        other = translate(
+            boot.flavor,
+            boot.edited_image,
+            from_volume=boot.from_volume,
+            newest=scheduler.newest,
+        )
+    except Refused:
+        return True
+    settings = Settings(boot.flavor, boot.edited_image)
+    return other != request or not_checked != [*unchecked.of(settings, other)]

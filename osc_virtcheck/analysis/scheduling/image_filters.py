@@ -75,7 +75,8 @@ def _has_architecture(state: HostState, wanted: str) -> bool | None:
     wanted, native = architecture.canonical(wanted), state.verdict.architecture
     if wanted == native or (wanted, native) == ('i686', 'x86_64'):
         return True
-    return architecture.can_emulate(wanted, state.verdict.traits)
+    verdict = state.verdict
+    return architecture.can_emulate(wanted, verdict.traits, verdict.virt_type)
 
 
 def _has_type(state: HostState, wanted: str) -> bool | None:

@@ -12,6 +12,10 @@ from osc_virtcheck.analysis.scheduling.settings import Settings
 # Nova also takes VCPU for a pinned guest, from a host that has no PCPU.
 PCPU_FALLBACK = 'PCPU fallback'
 IMAGE_PROPERTIES = 'image properties'
+# The image asks for more now, and may not have when the server booted.
+EDITED_IMAGE = 'edited image'
+# Whether a volume is the root disk, or only attached.
+ROOT_DISK = 'root disk'
 
 
 def asked_for(not_checked: Iterable[str]) -> list[str]:

@@ -181,3 +181,12 @@ def test_a_mistyped_disk_backend_is_not_unset(site):
     site.add(config='[libvirt]\nimages_type = rdb\n')
 
     assert 'Unset' not in audit(site, 'disk-backend')[0]['Remedy']
+
+
+def test_a_volume_backed_servers_image_is_not_copied_to_ceph(site):
+    site.add(config='[libvirt]\nimages_type = rbd\n')
+    cloud = site.cloud
+    image = cloud.add_image(disk_format='qcow2')
+    cloud.add_server('vm', 'cmp', image=image, volumes=[cloud.add_volume()])
+
+    assert audit(site, 'image-format')[0]['Severity'] == 'pass'
