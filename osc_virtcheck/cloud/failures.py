@@ -72,13 +72,6 @@ def malformed(service: str, problem: object) -> ApiError:
     )
 
 
-def repeated_page(service: str) -> ApiError:
-    return ApiError(
-        f'{service} sends the same page again and again; check any proxy in '
-        'front of it'
-    )
-
-
 def unreachable(service: str) -> ApiError:
     return ApiError(
         f'{service} cannot be reached; check that it runs, and its endpoint '

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from osc_virtcheck.cloud.failures import ApiError, malformed, repeated_page
+from osc_virtcheck.cloud import paging
+from osc_virtcheck.cloud.failures import ApiError, malformed
 from osc_virtcheck.cloud.http import Api, Params
 from osc_virtcheck.cloud.images import boot_image
 from osc_virtcheck.cloud.nova import Json
@@ -47,17 +48,12 @@ def read(glance: Api, name: str | None) -> tuple[Image, ...]:
 
 def _listed(glance: Api, filters: Params) -> Iterator[Image]:
     params = {'visibility': 'all', 'limit': _PAGE_SIZE, **filters}
-    markers = set()
-    while True:
-        page = glance.get('/images', _Page, params=params)
-        images = [_image(record) for record in page.images]
-        yield from images
-        if not (images and page.next):
-            return
-        if images[-1].id in markers:
-            raise repeated_page('Glance')
-        markers.add(images[-1].id)
-        params['marker'] = images[-1].id
+
+    def page(marker: Params) -> tuple[list[Image], bool]:
+        body = glance.get('/images', _Page, params={**params, **marker})
+        return [_image(record) for record in body.images], bool(body.next)
+
+    return paging.by_marker('Glance', page)
 
 
 def _image(record: Json) -> Image:

@@ -2,33 +2,34 @@
 
 import http
 import math
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
-from osc_virtcheck.cloud.failures import ApiError
+from osc_virtcheck.cloud import paging
+from osc_virtcheck.cloud.failures import ApiError, attempt
 from osc_virtcheck.cloud.nova import (
     BASE_MICROVERSION,
     PAGE_SIZE,
     Json,
     Nova,
+    joined,
     parse_each,
 )
 from osc_virtcheck.facts import selection
-from osc_virtcheck.facts.base import Listing
-from osc_virtcheck.facts.hosts import Aggregate, Cpu, Host, Service
+from osc_virtcheck.facts.base import Gap, Listing, Unknown
+from osc_virtcheck.facts.hosts import (
+    Aggregate,
+    Cpu,
+    Host,
+    Service,
+    down_cell,
+)
+from osc_virtcheck.facts.providers import Provider
 from osc_virtcheck.facts.selection import Match
 from osc_virtcheck.workers import Workers
 
 _DETAIL = '/os-hypervisors/detail'
-
-# A shorter list is not worth reading from two places at once.
-_SPLIT_FROM = 200
-
-# Requests that arrive together often go to one process of Nova's, and take
-# turns there. After this long that process is busy, and another one accepts.
-_HEAD_START_S = 0.1
 
 
 class _CpuInfo(msgspec.Struct):
@@ -101,59 +102,66 @@ class _Aggregates(msgspec.Struct):
 
 
 def list_all(
-    nova: Nova, workers: Workers, provider_uuids: Sequence[str]
+    nova: Nova, workers: Workers, roots: Sequence[Provider]
 ) -> Listing[Host]:
     """Return every hypervisor.
 
-    Nova spends milliseconds on each record, so a long list is read in two
-    halves at once. Placement lists its providers in about Nova's order,
-    and the middle one serves as the marker between the halves. That is a
-    guess: if it is wrong the read takes longer, and loses nothing.
+    Nova drops the nodes that have no service after it has cut a page, so an
+    empty page need not be the last. Placement's root providers serve as the
+    check: Nova is asked about each one that its list lacks.
     """
-    if len(provider_uuids) < _SPLIT_FROM or workers.count < 2:
-        return _parse(nova, _chain(nova, PAGE_SIZE))
+    parts = []
+    seen: set[str] = set()
+    with workers.progress('Reading hypervisors') as advance:
 
-    half = len(provider_uuids) // 2
-    middle = provider_uuids[half]
+        def take(page: list[Json]) -> None:
+            parts.append(_parse(nova, page))
+            seen.update(str(record.get('id')) for record in page)
+            advance(len(page))
+
+        _read_pages(nova, workers, roots, take)
+    unlisted = [root for root in roots if root.uuid not in seen]
+    parts += workers.map(lambda root: _of_provider(nova, root), unlisted)
+    listing = joined(parts)
+    return Listing(selection.sorted_hosts(listing.items), listing.gaps)
+
+
+def _read_pages(
+    nova: Nova,
+    workers: Workers,
+    roots: Sequence[Provider],
+    take: Callable[[list[Json]], None],
+) -> None:
+    """Read a long list in two halves, as each record takes milliseconds.
+
+    Placement lists its providers in about Nova's order, so the middle one
+    serves as the marker between the halves.
+    """
+
+    def pages(size: int, after: str | None = None) -> paging.Pages:
+        return nova.pages(_DETAIL, 'hypervisors', {'limit': size}, after=after)
+
+    if len(roots) < paging.SPLIT_FROM or workers.count < 2:
+        for page in pages(PAGE_SIZE):
+            take(page)
+        return
+    half = len(roots) // 2
+    middle = roots[half].uuid
     # Pages that end just past the middle, even if it is a little off.
     reach = half + half // 100 + 1
-    page_size = math.ceil(reach / math.ceil(reach / PAGE_SIZE))
-
-    def second_half() -> list[Json] | None:
-        time.sleep(_HEAD_START_S)
-        try:
-            return _chain(nova, PAGE_SIZE, after=middle)
-        except ApiError as error:
-            if error.status != http.HTTPStatus.BAD_REQUEST:
-                raise
-            return None
-
-    first, second = workers.map(
-        lambda read: read(),
-        [lambda: _chain(nova, page_size, until=middle), second_half],
-        'Reading hypervisors',
+    size = math.ceil(reach / math.ceil(reach / PAGE_SIZE))
+    paging.in_halves(
+        workers, pages(size), pages(PAGE_SIZE, middle), middle, take
     )
-    if second is None and any(r.get('id') == middle for r in first or ()):
-        # The marker was refused, although the first half stopped at it.
-        return _parse(nova, _chain(nova, PAGE_SIZE))
-    return _parse(nova, [*(first or ()), *(second or ())])
 
 
-def _chain(
-    nova: Nova,
-    page_size: int,
-    after: str | None = None,
-    until: str | None = None,
-) -> list[Json]:
-    records = []
-    pages = nova.pages(
-        _DETAIL, 'hypervisors', {'limit': page_size}, after=after
-    )
-    for page in pages:
-        records += page
-        if until and any(record.get('id') == until for record in page):
-            break
-    return records
+def _of_provider(nova: Nova, root: Provider) -> Listing[Host]:
+    path = f'/os-hypervisors/{root.uuid}'
+    records = attempt(nova.record, path, 'hypervisor')
+    if isinstance(records, Unknown):
+        reason = f'cannot tell whether it is a hypervisor: {records.reason}'
+        return Listing(gaps=(Gap(root.name, reason),))
+    return _parse(nova, records)
 
 
 def look_up(nova: Nova, name: str) -> Listing[Host] | None:
@@ -247,6 +255,17 @@ def services(nova: Nova, **filters: str) -> tuple[Service, ...]:
         Service(wire.host, wire.zone, cell_is_down=wire.status == 'UNKNOWN')
         for wire in nova.get('/os-services', _Services, params).services
     )
+
+
+def check_cells(nova: Nova) -> None:
+    """Raise if a cell is down.
+
+    Nova's lists of servers and migrations skip such a cell in silence, even
+    for a single page. So they are read twice, with this check in between.
+    An outage then either spoils only one of the reads, or is seen here.
+    """
+    if failure := down_cell(services(nova)):
+        raise ApiError(failure.reason)
 
 
 def aggregates(nova: Nova) -> tuple[Aggregate, ...]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from osc_virtcheck.cloud import hosts
 from osc_virtcheck.cloud.failures import malformed
 from osc_virtcheck.cloud.http import Params
 from osc_virtcheck.cloud.nova import Json, Nova, in_utc
@@ -27,21 +28,24 @@ class _Migration(msgspec.Struct):
 
 
 def read_open(nova: Nova) -> tuple[Migration, ...]:
-    """Return the open migrations, without reading years of ended ones.
+    """Return the open migrations, from two reads: see ``check_cells``."""
+    found = {migration.uuid: migration for migration in _open(nova)}
+    hosts.check_cells(nova)
+    found.update((migration.uuid, migration) for migration in _open(nova))
+    return tuple(found[uuid] for uuid in sorted(found))
+
+
+def _open(nova: Nova) -> Iterator[Migration]:
+    """Yield the open migrations, without reading years of ended ones.
 
     Nova filters by one status at a time, so a long history takes a request
     for each. In their order, a migration that moves on is still met.
     """
-    pages = list(itertools.islice(_pages(nova, {}), 2))
-    if len(pages) > 1:
-        for status in OPEN_STATUSES:
-            pages += _pages(nova, {'status': status})
-    found = {
-        migration.uuid: migration
-        for page in pages
-        for migration in map(_migration, filter(_may_be_open, page))
-    }
-    return tuple(found[uuid] for uuid in sorted(found))
+    newest = list(itertools.islice(_pages(nova, {}), 2))
+    statuses = OPEN_STATUSES if len(newest) > 1 else ()
+    by_status = (_pages(nova, {'status': status}) for status in statuses)
+    for page in itertools.chain(newest, *by_status):
+        yield from map(_migration, filter(_may_be_open, page))
 
 
 def _pages(nova: Nova, filters: Params) -> Iterator[list[Json]]:

@@ -4,14 +4,15 @@ import datetime
 import functools
 import http
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 
-from osc_virtcheck.cloud.failures import ApiError, malformed, repeated_page
+from osc_virtcheck.cloud.failures import ApiError, malformed
 from osc_virtcheck.cloud.http import Api, Params
 from osc_virtcheck.cloud.pace import Pace
+from osc_virtcheck.cloud.paging import Limit, Pages
 from osc_virtcheck.facts.base import Gap, Listing
 from osc_virtcheck.facts.reader import Microversion
 
@@ -117,14 +118,14 @@ class Nova:
         after: str | None = None,
         id_key: str = 'id',
         pace: Pace | None = None,
-    ) -> Iterator[list[Json]]:
+    ) -> Pages:
         """Yield pages until one is empty.
 
         The ``next`` link cannot be trusted. Nova drops some records after
         it has cut a page, and then takes the short page for the last one.
         """
         markers = [after]
-        seen: set[str] = set()
+        limit = Limit('Nova')
         while True:
             marker = markers[-1]
             query = {**params, 'marker': marker} if marker else params
@@ -144,14 +145,12 @@ class Nova:
             if pace:
                 pace.took(time.monotonic() - started)
             ids = [r[id_key] for r in page if _is_marker(r, id_key)]
-            if ids and seen.issuperset(ids):
-                raise repeated_page('Nova')
+            limit.count(ids)
             yield page
             if not ids:
                 if all(is_stub(record) for record in page):
                     return
                 raise malformed('Nova', 'a page has no IDs')
-            seen.update(ids)
             markers = [marker, *ids][-_MARKER_FALLBACKS:]
 
 
@@ -176,6 +175,13 @@ def _is_marker(record: Json, id_key: str) -> bool:
 def in_utc(when: datetime.datetime) -> datetime.datetime:
     """Nova's times are in UTC, but only some of them say so."""
     return when if when.tzinfo else when.replace(tzinfo=datetime.timezone.utc)
+
+
+def joined(parts: Sequence[Listing[_T]]) -> Listing[_T]:
+    return Listing(
+        tuple(item for part in parts for item in part.items),
+        tuple(gap for part in parts for gap in part.gaps),
+    )
 
 
 def parse_each(

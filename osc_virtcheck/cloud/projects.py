@@ -5,13 +5,20 @@ import re
 
 import msgspec
 
+from osc_virtcheck.cloud import paging
 from osc_virtcheck.cloud.failures import ApiError
-from osc_virtcheck.cloud.http import Api
+from osc_virtcheck.cloud.http import Api, Params
 from osc_virtcheck.facts.servers import Project
+
+
+class _Links(msgspec.Struct):
+    next: str | None = None
 
 
 class _Projects(msgspec.Struct):
     projects: tuple[Project, ...]
+    links: _Links = msgspec.field(default_factory=_Links)
+    truncated: bool = False
 
 
 class _ProjectBody(msgspec.Struct):
@@ -21,7 +28,7 @@ class _ProjectBody(msgspec.Struct):
 def read(keystone: Api, name: str | None) -> tuple[Project, ...]:
     """Return the projects with this ID or name, or with none given, all."""
     if name is None:
-        return keystone.get('/projects', _Projects).projects
+        return _listed(keystone, {})
     if re.fullmatch(r'[0-9a-fA-F-]{32,}', name):
         try:
             return (keystone.get(f'/projects/{name}', _ProjectBody).project,)
@@ -31,4 +38,19 @@ def read(keystone: Api, name: str | None) -> tuple[Project, ...]:
                 return read(keystone, None)
             if error.status != http.HTTPStatus.NOT_FOUND:
                 raise
-    return keystone.get('/projects', _Projects, params={'name': name}).projects
+    return _listed(keystone, {'name': name})
+
+
+def _listed(keystone: Api, filters: Params) -> tuple[Project, ...]:
+    def page(marker: Params) -> tuple[tuple[Project, ...], bool]:
+        params = {**filters, **marker}
+        body = keystone.get('/projects', _Projects, params=params)
+        # An older Keystone has no paging, but can still cut a list short.
+        if body.truncated and not body.links.next:
+            raise ApiError(
+                f'Keystone lists only {len(body.projects)} projects; raise '
+                'list_limit in keystone.conf'
+            )
+        return body.projects, bool(body.links.next)
+
+    return tuple(paging.by_marker('Keystone', page))

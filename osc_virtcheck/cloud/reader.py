@@ -1,7 +1,6 @@
 """The ``Reader`` for a live cloud."""
 
 import functools
-import itertools
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 
@@ -23,7 +22,7 @@ from osc_virtcheck.cloud.failures import attempt
 from osc_virtcheck.cloud.http import Api
 from osc_virtcheck.cloud.identity import Identity
 from osc_virtcheck.cloud.images import Images
-from osc_virtcheck.cloud.nova import Nova
+from osc_virtcheck.cloud.nova import Nova, joined
 from osc_virtcheck.cloud.placement import Placement
 from osc_virtcheck.cloud.suspects import Suspects
 from osc_virtcheck.facts import selection
@@ -125,17 +124,16 @@ class CloudReader:
         listings = [listing for listing in found if listing is not None]
         if len(listings) < len(names):
             return None
-        items = itertools.chain.from_iterable(part.items for part in listings)
-        gaps = itertools.chain.from_iterable(part.gaps for part in listings)
-        return Listing(selection.sorted_hosts(items), tuple(gaps))
+        listing = joined(listings)
+        return Listing(selection.sorted_hosts(listing.items), listing.gaps)
 
     def _every_host(self, ahead: Detail | None) -> Listing[Host]:
         # If Nova is of no use, that should not wait for Placement.
         self._nova.microversion()
         with self._placement.reading_ahead(ahead):
             providers = known(self._placement.listed()) or ()
-            uuids = [p.uuid for p in providers if p.is_root]
-            return hosts.list_all(self._nova, self._workers, uuids)
+            roots = [provider for provider in providers if provider.is_root]
+            return hosts.list_all(self._nova, self._workers, roots)
 
     def services(self) -> Fact[tuple[Service, ...]]:
         return self._services

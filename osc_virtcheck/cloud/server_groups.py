@@ -2,7 +2,8 @@
 
 import msgspec
 
-from osc_virtcheck.cloud.failures import malformed, repeated_page
+from osc_virtcheck.cloud import paging
+from osc_virtcheck.cloud.failures import ApiError, malformed
 from osc_virtcheck.cloud.identity import Identity
 from osc_virtcheck.cloud.nova import PAGE_SIZE, Nova
 from osc_virtcheck.facts.base import NotCollected
@@ -11,6 +12,9 @@ from osc_virtcheck.facts.servers import ServerGroup
 _OWN_ONLY = NotCollected(
     "Nova shows other projects' server groups to the admin role alone"
 )
+
+# How often to start the list anew if it changes while it is read.
+_ATTEMPTS = 3
 
 
 class _Rules(msgspec.Struct):
@@ -34,7 +38,14 @@ class _Groups(msgspec.Struct):
 def read(
     nova: Nova, login: Identity
 ) -> tuple[ServerGroup, ...] | NotCollected:
-    found = {group.id: group for group in _listed(nova)}
+    for _ in range(_ATTEMPTS):
+        if (found := _listed(nova)) is not None:
+            break
+    else:
+        raise ApiError(
+            "Nova's list of server groups changed each time it was read; try "
+            'again, and check any proxy in front of Nova'
+        )
     # Whatever the policy, Nova ignores all_projects from anyone but an admin.
     projects = {group.project_id for group in found.values()}
     others = projects - {login.project.id if login.project else None}
@@ -43,16 +54,28 @@ def read(
     return tuple(_group(found[key]) for key in sorted(found))
 
 
-def _listed(nova: Nova) -> list[_Group]:
-    groups: list[_Group] = []
+def _listed(nova: Nova) -> dict[str, _Group] | None:
+    """Return the groups by ID, or None if the list changed meanwhile.
+
+    Nova pages it by offset, so deleting a group moves a later one to a page
+    that was already read. Each page therefore starts with the last group of
+    the page before, which shows that nothing has moved.
+    """
+    limit = paging.Limit('Nova')
+    groups: dict[str, _Group] = {}
+    overlap: list[str] = []
     while True:
-        params = {'all_projects': 1, 'limit': PAGE_SIZE, 'offset': len(groups)}
+        offset = len(groups) - len(overlap)
+        params = {'all_projects': 1, 'limit': PAGE_SIZE, 'offset': offset}
         page = nova.get('/os-server-groups', _Groups, params).server_groups
+        ids = [group.id for group in page]
+        groups.update(zip(ids, page, strict=True))
+        if ids[: len(overlap)] != overlap or len(groups) != offset + len(ids):
+            return None
         if not page:
             return groups
-        if groups and page[0].id == groups[0].id:
-            raise repeated_page('Nova')
-        groups += page
+        limit.count(ids[len(overlap) :])
+        overlap = ids[-1:] if len(ids) > 1 else []
 
 
 def _group(wire: _Group) -> ServerGroup:

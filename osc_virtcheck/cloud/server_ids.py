@@ -1,11 +1,15 @@
-"""Reads which servers there are, at a tenth of the cost of their details."""
+"""Reads which servers there are, at a tenth of the cost of their details.
+
+Nova's lists skip a cell that does not answer, and do not say so. Each is
+therefore read twice: see ``hosts.check_cells``.
+"""
 
 from collections.abc import Mapping, Sequence
 
-from osc_virtcheck.cloud import both_ends, servers
-from osc_virtcheck.cloud.failures import ApiError, attempt, malformed
+from osc_virtcheck.cloud import hosts, servers
+from osc_virtcheck.cloud.failures import ApiError, attempt
 from osc_virtcheck.cloud.http import Params
-from osc_virtcheck.cloud.nova import PAGE_SIZE, Json, Nova
+from osc_virtcheck.cloud.nova import PAGE_SIZE, Nova
 from osc_virtcheck.facts.base import Fact, Unknown
 from osc_virtcheck.facts.hosts import Host
 from osc_virtcheck.workers import Workers
@@ -16,33 +20,32 @@ _EVERYONES: Params = {'all_tenants': 1, 'limit': PAGE_SIZE}
 def placed(nova: Nova, workers: Workers) -> frozenset[str]:
     """Return the ID of every server that is on some hypervisor."""
     check_filters(nova)
-    ids: set[str] = set()
+    params = {**_EVERYONES, 'node': '.'}
     with workers.progress('Listing servers') as advance:
-
-        def take(page: list[Json]) -> None:
-            ids.update(_ids(page))
-            advance(len(page))
-
-        both_ends.read(
-            workers,
-            lambda order: _pages(nova, {'node': '.', **order}),
-            take,
-            PAGE_SIZE,
-        )
-    return frozenset(ids)
+        first = servers.list_ids(nova, params, advance)
+        hosts.check_cells(nova)
+        return frozenset(first).union(servers.list_ids(nova, params, advance))
 
 
 def by_host(
-    nova: Nova, workers: Workers, hosts: Sequence[Host]
+    nova: Nova, workers: Workers, nodes: Sequence[Host]
 ) -> Mapping[str, Fact[frozenset[str]]]:
-    if isinstance(refusal := attempt(check_filters, nova), Unknown):
-        return {host.id: refusal for host in hosts}
-    found = workers.map(
-        lambda host: attempt(_listed, nova, _filters(host)),
-        hosts,
-        "Listing hosts' servers",
-    )
-    return {host.id: ids for host, ids in zip(hosts, found, strict=True)}
+    def add(node: Host, earlier: Fact[frozenset[str]]) -> Fact[frozenset[str]]:
+        if isinstance(earlier, Unknown):
+            return earlier
+        ids = attempt(servers.list_ids, nova, _filters(node))
+        return ids if isinstance(ids, Unknown) else earlier.union(ids)
+
+    found: list[Fact[frozenset[str]]] = [frozenset()] * len(nodes)
+    for check in (check_filters, hosts.check_cells) if nodes else ():
+        if isinstance(refusal := attempt(check, nova), Unknown):
+            return {node.id: refusal for node in nodes}
+        found = workers.map(
+            lambda pair: add(*pair),
+            list(zip(nodes, found, strict=True)),
+            "Listing hosts' servers",
+        )
+    return {node.id: ids for node, ids in zip(nodes, found, strict=True)}
 
 
 def check_filters(nova: Nova) -> None:
@@ -59,23 +62,7 @@ def check_filters(nova: Nova) -> None:
 
 
 def _filters(host: Host) -> Params:
+    params = {**_EVERYONES, 'host': host.service_host}
     if host.is_qemu:
-        return {'host': host.service_host}
-    node = servers.pattern(host.hypervisor_hostname)
-    return {'host': host.service_host, 'node': node}
-
-
-def _listed(nova: Nova, filters: Params) -> frozenset[str]:
-    return frozenset(
-        key for page in _pages(nova, filters) for key in _ids(page)
-    )
-
-
-def _pages(nova: Nova, filters: Params) -> both_ends.Pages:
-    return nova.pages('/servers', 'servers', {**_EVERYONES, **filters})
-
-
-def _ids(page: list[Json]) -> list[str]:
-    if not all(isinstance(record.get('id'), str) for record in page):
-        raise malformed('Nova', 'a server has no ID')
-    return [record['id'] for record in page]
+        return params
+    return {**params, 'node': servers.pattern(host.hypervisor_hostname)}

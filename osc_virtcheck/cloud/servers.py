@@ -3,13 +3,12 @@
 import datetime
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
-from osc_virtcheck import wording
-from osc_virtcheck.cloud import both_ends, flavors, hosts, images, pace
-from osc_virtcheck.cloud.failures import attempt
+from osc_virtcheck.cloud import flavors, hosts, images, pace, paging
+from osc_virtcheck.cloud.failures import attempt, malformed
 from osc_virtcheck.cloud.http import Params
 from osc_virtcheck.cloud.nova import (
     PAGE_SIZE,
@@ -17,11 +16,12 @@ from osc_virtcheck.cloud.nova import (
     Nova,
     in_utc,
     is_stub,
+    joined,
     parse_each,
 )
 from osc_virtcheck.facts import selection
-from osc_virtcheck.facts.base import NOT_ASKED, Gap, Listing, Unknown, known
-from osc_virtcheck.facts.hosts import Service
+from osc_virtcheck.facts.base import NOT_ASKED, Gap, Listing, Unknown
+from osc_virtcheck.facts.hosts import down_cell
 from osc_virtcheck.facts.reader import ServerQuery
 from osc_virtcheck.facts.servers import Server
 from osc_virtcheck.workers import Workers
@@ -108,24 +108,103 @@ def read(
         )
         if not all(map(_has, found, query.names)):
             # A search skips a down cell. Only an admin can learn of one.
-            services = known(attempt(hosts.services, nova)) or ()
-            found.append(Listing(gaps=_in_down_cells(services)))
-    elif 0 < len(query.service_hosts) <= _FEW_HOSTS:
-        found = workers.map(
-            lambda host: _parse(nova, _listed(nova, {**scope, 'host': host})),
-            sorted(query.service_hosts),
-            'Reading hosts',
-        )
-    elif scope:
-        found = _whole_list(nova, workers, scope)
-        found.append(Listing(gaps=_down_cells(nova)))
+            found.append(Listing(gaps=_down_cells(nova, required=False)))
     else:
-        # Only a list with no filter has a stub for each server of a down cell.
-        found = [_parse(nova, _listed(nova, {}))]
+        filters: list[Params] = [scope]
+        if 0 < len(query.service_hosts) <= _FEW_HOSTS:
+            filters = [
+                {**scope, 'host': host} for host in sorted(query.service_hosts)
+            ]
+        with workers.progress('Reading servers') as advance:
+            found = _CheckedRead(nova, workers, advance).of(filters)
 
-    items = itertools.chain.from_iterable(part.items for part in found)
-    gaps = itertools.chain.from_iterable(part.gaps for part in found)
-    return Listing(selection.sorted_servers(items), tuple(gaps))
+    listing = joined(found)
+    return Listing(selection.sorted_servers(listing.items), listing.gaps)
+
+
+def list_ids(
+    nova: Nova,
+    params: Params,
+    advance: Callable[[int], object] = lambda count: None,
+) -> list[str]:
+    """Return the IDs of a list, in Nova's order."""
+    ids = []
+    for page in nova.pages('/servers', 'servers', params):
+        if not all(isinstance(record.get('id'), str) for record in page):
+            raise malformed('Nova', 'a server has no ID')
+        ids += [record['id'] for record in page]
+        advance(len(page))
+    return ids
+
+
+class _CheckedRead:
+    """Reads the details of servers, and checks them against their IDs.
+
+    The list of IDs costs a tenth as much. ``hosts.check_cells`` tells why two
+    reads, with a look at the cells in between, miss nothing.
+    """
+
+    def __init__(
+        self, nova: Nova, workers: Workers, advance: Callable[[int], object]
+    ) -> None:
+        self._nova = nova
+        self._workers = workers
+        self._advance = advance
+        self._parts: list[Listing[Server]] = []
+        self._seen: set[str] = set()
+
+    def of(self, filters: Sequence[Params]) -> list[Listing[Server]]:
+        listed = self._workers.map(lambda f: list_ids(self._nova, f), filters)
+        # A tenant may not look at the cells. Instead, a list with no filter
+        # has a stub for each server of a down cell, on its first page.
+        gaps = _down_cells(self._nova, filters, required=any(filters))
+        lists = list(zip(filters, listed, strict=True))
+        self._workers.map(lambda pair: self._read(*pair), lists)
+        short = [
+            (f, ids) for f, ids in lists if not self._seen.issuperset(ids)
+        ]
+        if short and not gaps:
+            gaps = _down_cells(self._nova, filters)
+            for params, ids in () if gaps else short:
+                gaps += self._read_missing(params, ids)
+        return [*self._parts, Listing(gaps=gaps)]
+
+    def _read(self, params: Params, ids: Sequence[str]) -> None:
+        pages = _pages(self._nova, params)
+        if len(ids) < paging.SPLIT_FROM or self._workers.count < 2:
+            for page in pages:
+                self._take(page)
+            return
+        middle = ids[len(ids) // 2]
+        rest = _pages(self._nova, params, middle)
+        paging.in_halves(self._workers, pages, rest, middle, self._take)
+
+    def _read_missing(
+        self, params: Params, earlier: Sequence[str]
+    ) -> tuple[Gap, ...]:
+        """Read again the servers that were left out, but not deleted."""
+        ids = list_ids(self._nova, params)
+        missing = set(earlier).intersection(ids) - self._seen
+        if not missing:
+            return ()
+        first = next(n for n, key in enumerate(ids) if key in missing)
+        for page in _pages(
+            self._nova, params, ids[first - 1] if first else None
+        ):
+            self._take(page)
+            if missing <= self._seen:
+                return ()
+        count = len(missing - self._seen)
+        reason = (
+            f"Nova's list left out {count} of them twice; check that every "
+            'cell answers, and try again'
+        )
+        return (Gap('Servers', reason),)
+
+    def _take(self, page: list[Json]) -> None:
+        self._parts.append(_parse(self._nova, page))
+        self._seen.update(str(record.get('id')) for record in page)
+        self._advance(len(page))
 
 
 def _named(nova: Nova, name: str, scope: Params) -> Iterable[Json]:
@@ -133,7 +212,8 @@ def _named(nova: Nova, name: str, scope: Params) -> Iterable[Json]:
         path = f'/servers/{name.lower()}'
         if records := nova.record(path, 'server', _MICROVERSION):
             return records
-    return _listed(nova, {**scope, 'name': pattern(name)})
+    pages = _pages(nova, {**scope, 'name': pattern(name)})
+    return itertools.chain.from_iterable(pages)
 
 
 def _has(listing: Listing[Server], name: str) -> bool:
@@ -148,52 +228,33 @@ def pattern(name: str) -> str:
     return '^{}$'.format(re.sub(r'[^A-Za-z0-9_-]+', '.+', name))
 
 
-def _listed(nova: Nova, params: Params) -> Iterator[Json]:
-    return itertools.chain.from_iterable(_pages(nova, params))
-
-
 def _pages(
-    nova: Nova, params: Params, sizes: pace.Pace | None = None
-) -> both_ends.Pages:
+    nova: Nova, params: Params, after: str | None = None
+) -> paging.Pages:
+    is_long = 'limit' in params and params.keys().isdisjoint({'host', 'name'})
     return nova.pages(
-        '/servers/detail', 'servers', params, _MICROVERSION, pace=sizes
+        '/servers/detail',
+        'servers',
+        params,
+        _MICROVERSION,
+        after,
+        pace=pace.Pace(PAGE_SIZE, nova.api.timeout_s) if is_long else None,
     )
 
 
-def _whole_list(
-    nova: Nova, workers: Workers, scope: Params
-) -> list[Listing[Server]]:
-    def pages(order: Params) -> both_ends.Pages:
-        sizes = pace.Pace(PAGE_SIZE, nova.api.timeout_s)
-        return _pages(nova, {**scope, **order}, sizes)
-
-    parts = []
-    with workers.progress('Reading servers') as advance:
-
-        def take(page: list[Json]) -> None:
-            parts.append(_parse(nova, page))
-            advance(len(page))
-
-        both_ends.read(workers, pages, take, pace.FIRST)
-    return parts
-
-
-def _down_cells(nova: Nova) -> tuple[Gap, ...]:
+def _down_cells(
+    nova: Nova, filters: Sequence[Params] = (), *, required: bool = True
+) -> tuple[Gap, ...]:
+    """Return a gap if a down cell can hide servers from these lists."""
     services = attempt(hosts.services, nova)
     if isinstance(services, Unknown):
         reason = (
             f'cannot tell whether a down cell hides some: {services.reason}'
         )
-        return (Gap('Servers', reason),)
-    return _in_down_cells(services)
-
-
-def _in_down_cells(services: Iterable[Service]) -> tuple[Gap, ...]:
-    down = sorted(service.host for service in services if service.cell_is_down)
-    if not down:
-        return ()
-    reason = f'a cell is down, so those on {wording.some(down)} are missing'
-    return (Gap('Servers', reason),)
+        return (Gap('Servers', reason),) if required else ()
+    named = {params['host'] for params in filters if 'host' in params}
+    failure = down_cell(s for s in services if not named or s.host in named)
+    return (Gap('Servers', failure.reason),) if failure else ()
 
 
 def _parse(nova: Nova, records: Iterable[Json]) -> Listing[Server]:

@@ -12,7 +12,6 @@ from typing import Literal, TypeVar
 
 import msgspec
 
-from osc_virtcheck import wording
 from osc_virtcheck.cloud import hosts, migrations, server_ids, servers
 from osc_virtcheck.cloud.failures import ApiError, attempt, malformed
 from osc_virtcheck.cloud.nova import Json, Nova, in_utc, is_stub
@@ -58,7 +57,7 @@ class Suspects:
     def _consumers(self, uuids: Sequence[str]) -> list[Fact[Consumer]]:
         """Read each one's holdings between two looks at its server."""
         # A request for a server in a down cell can stall for a minute.
-        self._check_cells()
+        hosts.check_cells(self._nova)
         server_ids.check_filters(self._nova)
         before = self._workers.map(
             lambda uuid: attempt(self._sight, uuid), uuids, 'Reading suspects'
@@ -70,7 +69,7 @@ class Suspects:
             list(zip(uuids, before, strict=True)),
             'Reading suspects again',
         )
-        self._check_cells()
+        hosts.check_cells(self._nova)
         return found
 
     def _consumer(
@@ -118,7 +117,7 @@ class Suspects:
         return [record for record in records if record.get('id') == uuid]
 
     def _pairings(self, uuids: Sequence[str]) -> list[Fact[Pairing]]:
-        self._check_cells()
+        hosts.check_cells(self._nova)
         return self._workers.map(
             lambda uuid: attempt(self._pairing, uuid), uuids
         )
@@ -149,14 +148,6 @@ class Suspects:
                 raise
             return False
         return True
-
-    def _check_cells(self) -> None:
-        services = hosts.services(self._nova)
-        if down := sorted(s.host for s in services if s.cell_is_down):
-            raise ApiError(
-                f'the cell of {wording.some(down)} is down, which hides its '
-                'servers and hypervisors'
-            )
 
 
 def _each_or_none(

@@ -1,6 +1,9 @@
 """What Nova says of hypervisors, compute services and aggregates."""
 
-from osc_virtcheck.facts.base import Amount, Record
+from collections.abc import Iterable
+
+from osc_virtcheck import wording
+from osc_virtcheck.facts.base import Amount, Failure, Record
 from osc_virtcheck.facts.interning import intern_fields
 
 # Of the machine that a local probe looks at, which no cloud has named.
@@ -77,6 +80,17 @@ class Service(Record, frozen=True):
     host: str
     zone: str | None = None
     cell_is_down: bool = False
+
+
+def down_cell(services: Iterable[Service]) -> Failure | None:
+    """Return the failure that these services show, if a cell is down."""
+    down = sorted(service.host for service in services if service.cell_is_down)
+    if not down:
+        return None
+    return Failure(
+        'a cell is down, which hides the servers and hypervisors of '
+        f'{wording.some(down)}'
+    )
 
 
 class Aggregate(Record, frozen=True):

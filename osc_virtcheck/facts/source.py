@@ -19,7 +19,7 @@ from osc_virtcheck.facts.base import (
     require,
 )
 from osc_virtcheck.facts.flavors import Flavor, Image
-from osc_virtcheck.facts.hosts import Aggregate, Host
+from osc_virtcheck.facts.hosts import Aggregate, Host, Service, down_cell
 from osc_virtcheck.facts.probe import Probe
 from osc_virtcheck.facts.providers import (
     Detail,
@@ -120,7 +120,7 @@ class Source:
         return members
 
     def _zone_members(self, wanted: Sequence[str]) -> set[str]:
-        services = require(self.reader.services(), 'the availability zones')
+        services = require(self.services(), 'the availability zones')
         zones = {service.zone for service in services}
         if not zones.issuperset(wanted):
             # A zone with no host yet shows only in its aggregate.
@@ -133,6 +133,11 @@ class Source:
                     f'{names or "none"}'
                 )
         return {service.host for service in services if service.zone in wanted}
+
+    def services(self) -> Fact[tuple[Service, ...]]:
+        """Return the compute services. A down cell hides their zones."""
+        services = self.reader.services()
+        return down_cell(known(services) or ()) or services
 
     def aggregates(self) -> Fact[tuple[Aggregate, ...]]:
         return self.noted(self.reader.aggregates(), 'Aggregates')
@@ -147,7 +152,7 @@ class Source:
 
     def zones(self) -> Fact[Mapping[str, str]]:
         """Return the availability zone of each service host."""
-        services = self.noted(self.reader.services(), 'Availability zones')
+        services = self.noted(self.services(), 'Availability zones')
         if isinstance(services, Unknown):
             return services
         return {s.host: s.zone for s in services if s.zone is not None}

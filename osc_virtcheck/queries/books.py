@@ -98,7 +98,7 @@ def _unpaired(
         orphans,
         {u: source.noted(pairings[u], f'Provider {u}') for u in uuids},
         known(source.root_providers()) or (),
-        source.noted(source.reader.services(), 'Compute services'),
+        source.noted(source.services(), 'Compute services'),
     )
 
 

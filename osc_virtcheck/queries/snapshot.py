@@ -44,7 +44,7 @@ def take(
         saved_at=saved_at,
         cloud=source.cloud(),
         hosts=hosts,
-        services=source.noted(reader.services(), 'Compute services'),
+        services=source.noted(source.services(), 'Compute services'),
         aggregates=source.aggregates(),
         providers=_providers(source),
         sharing_providers=source.sharing_providers(),

@@ -540,15 +540,17 @@ class FakeCloud:
             and server['status'].endswith('DELETED')
             == (params.get('deleted') == 'true')
         ]
-        if params.get('sort_key') == 'uuid':
-            descending = params['sort_dir'] == 'desc'
-            servers.sort(key=lambda server: server['id'], reverse=descending)
         # A server that is not scheduled yet comes first, in any order.
         servers.sort(
             key=lambda s: (
                 s['status'] != 'BUILD' or bool(s['OS-EXT-SRV-ATTR:host'])
             )
         )
+        if any(
+            s['id'] == params.get('marker') and self._in_down_cell(s)
+            for s in servers
+        ):
+            raise Refusal(500)
         stubs = [] if params else [s for s in servers if self._in_down_cell(s)]
         page = self._page(
             request, [s for s in servers if not self._in_down_cell(s)]

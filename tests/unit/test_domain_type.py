@@ -277,7 +277,7 @@ def test_a_name_that_is_not_found_may_be_in_a_down_cell(
     cloud.down_cell_hosts.add('far')
     result = openstack(command, 'vm 1')
     assert result.code == 1
-    assert 'a cell is down, so those on far are missing' in result.lines[-1]
+    assert 'hides the servers and hypervisors of far' in result.lines[-1]
 
 
 def test_a_down_cell_does_not_spoil_a_name_that_is_found(cloud, openstack):

@@ -7,7 +7,7 @@ import types
 import pytest
 import requests
 
-from osc_virtcheck.cloud import failures, nova, pace
+from osc_virtcheck.cloud import failures, nova, pace, paging
 
 LIST = 'hypervisor accel list -c ID'
 
@@ -67,10 +67,10 @@ def test_a_marker_that_vanishes(cloud, openstack):
 
 @pytest.mark.parametrize('parallel', [1, 8])
 @pytest.mark.parametrize('count', [0, 4, 5, 10, 11, 48])
-def test_both_ends_lose_no_server(
+def test_two_halves_lose_no_server(
     cloud, openstack, monkeypatch, count, parallel
 ):
-    monkeypatch.setattr(pace, 'FIRST', 5)
+    monkeypatch.setattr(paging, 'SPLIT_FROM', 5)
     cloud.page_size = 5
     cloud.add_host('cmp')
     ids = [cloud.add_server(f'vm{number}', 'cmp') for number in range(count)]
@@ -81,9 +81,7 @@ def test_both_ends_lose_no_server(
     assert len(cloud.requests('/servers/detail')) <= count // 5 + 4
 
 
-def test_an_unscheduled_server_is_not_where_both_ends_meet(
-    cloud, openstack, monkeypatch
-):
+def test_an_unscheduled_server_heads_the_list(cloud, openstack, monkeypatch):
     monkeypatch.setattr(pace, 'FIRST', 5)
     cloud.page_size = 5
     cloud.add_host('cmp')
@@ -106,7 +104,7 @@ def test_pages_of_servers_stay_well_within_the_timeout(
     cloud, openstack, monkeypatch, each_s, sizes
 ):
     def asked():
-        pages = cloud.requests('sort_dir=asc')
+        pages = cloud.requests('/servers/detail')
         return [int(page.qs['limit'][0]) for page in pages]
 
     clock = types.SimpleNamespace(monotonic=lambda: sum(asked()) * each_s)
@@ -130,7 +128,7 @@ def test_server_groups_that_repeat(cloud, saved):
     cloud.add_server_group('apart', 'anti-affinity', [])
     page = {'server_groups': cloud.server_groups}
     cloud.fail('os-server-groups', {'json': page})
-    assert saved(code=4).read_text().count('same page again') == 1
+    assert saved(code=4).read_text().count('check any proxy') == 1
 
 
 def test_the_only_marker_of_a_page_vanishes(cloud, openstack):

@@ -174,17 +174,16 @@ def test_a_404_is_not_enough_for_a_leak(books, cloud):
 
 def test_a_cell_is_down(books, cloud):
     books.add_host('gone')
-    hidden = {books.server('gone', ['gone']) for _ in range(40)}
-    for _ in range(60):
+    for _ in range(3):
+        books.server('gone', ['gone'])
         books.server('a', 'a')
     cloud.down_cell_hosts.add('gone')
 
     result = books.audit(save_code=4)
 
-    assert result.column('Severity') == ['unknown'] * 40
-    assert set(result.column('Object')) == hidden
+    assert found(result) == [('unknown', 'leaked-allocation', None, None)]
     assert (result.code, len(result.lines)) == (4, 1)
-    assert 'the cell of gone is down' in result.err
+    assert 'a cell is down' in result.err
     # Each of these could stall for a minute.
     assert not cloud.requests('/servers/[0-9a-f]{8}')
 

@@ -68,4 +68,4 @@ def test_a_long_history_is_not_read(books, cloud):
     assert found(books.live()) == [
         ('info', 'stuck-migration', 'b.test', server)
     ]
-    assert len(cloud.requests('/os-migrations')) < 30
+    assert len(cloud.requests('/os-migrations')) < 60

@@ -124,7 +124,8 @@ def test_a_down_cells_providers_are_no_orphans(books, cloud):
 
     result = books.live()
 
-    assert found(result) == [('unknown', 'orphan-provider', None, uuid)]
+    assert ('unknown', 'orphan-provider', None, uuid) in found(result)
+    assert set(result.column('Severity')) == {'unknown'}
     assert result.code == 4
 
 
