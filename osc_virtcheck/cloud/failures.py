@@ -13,6 +13,7 @@ import openstack.exceptions
 import requests
 from keystoneauth1 import exceptions as keystoneauth
 
+from osc_virtcheck.cloud import limits
 from osc_virtcheck.facts.base import Fact, Failure
 
 LOG = logging.getLogger(__name__)
@@ -20,10 +21,10 @@ LOG = logging.getLogger(__name__)
 _T = TypeVar('_T')
 _P = ParamSpec('_P')
 
-# The pauses before the second and third attempt.
-RETRY_DELAYS_S = (0.5, 1.5)
+# The pauses between attempts. Together they outlast the restart of a service.
+RETRY_DELAYS_S = (0.5, 1.5, 5.0)
 _MAX_RETRY_AFTER_S = 10
-_RETRIABLE_STATUSES = frozenset({429, 500, 502, 503, 504})
+RETRIABLE_STATUSES = frozenset({429, 500, 502, 503, 504})
 
 _POLICY_RULE = re.compile(
     r'\b(?:os_compute_api|placement|identity|volume\w*):[\w:-]*\w'
@@ -51,7 +52,12 @@ class ApiError(Exception):
 
     @property
     def is_outage(self) -> bool:
-        return self.status is None or self.status in _RETRIABLE_STATUSES
+        """Whether the next read would probably fail in the same way."""
+        return self.status in (
+            None,
+            http.HTTPStatus.UNAUTHORIZED,
+            *RETRIABLE_STATUSES,
+        )
 
 
 def attempt(
@@ -89,7 +95,7 @@ def refusal(service: str, response: requests.Response) -> ApiError:
     answer = f'{service} answered {status} {phrase}'.strip()
     if status == http.HTTPStatus.UNAUTHORIZED:
         return ApiError(f'{answer}; check the credentials', status)
-    if status not in _RETRIABLE_STATUSES:
+    if status not in RETRIABLE_STATUSES:
         return ApiError(f'{answer}; try again, or see its log', status)
     wait = response.headers.get('Retry-After', '')
     return ApiError(
@@ -151,6 +157,12 @@ class Retrier:
             ) as error:
                 elapsed_s = time.monotonic() - started
                 raise self._describe(error, elapsed_s) from error
+            except limits.BodyTooLarge as error:
+                raise ApiError(
+                    f'{self._service} sent an answer of more than '
+                    f'{limits.MAX_BODY_MIB} MiB; check any proxy in front '
+                    'of it'
+                ) from error
             except (AttributeError, KeyError, TypeError, ValueError) as error:
                 # keystoneauth takes tokens and version documents on trust.
                 problem = f'{type(error).__name__}: {error}'

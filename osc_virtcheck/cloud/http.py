@@ -1,17 +1,20 @@
 """The one place that sends requests."""
 
+import functools
 import http
 import logging
 import re
 import threading
+import time
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
 from keystoneauth1.adapter import Adapter
 
-from osc_virtcheck.cloud import failures
+from osc_virtcheck.cloud import breaker, failures
 from osc_virtcheck.cloud.failures import ApiError, Retrier
+from osc_virtcheck.cloud.tokens import Token
 from osc_virtcheck.facts.reader import Microversion
 
 LOG = logging.getLogger(__name__)
@@ -20,10 +23,7 @@ _T = TypeVar('_T')
 
 Params = Mapping[str, str | int]
 
-# After so many reads in a row have failed for good, a service counts as gone,
-# or that kind of read if others work. Thousands of providers would otherwise
-# each wait for the timeout.
-_GIVE_UP_AFTER = 8
+# A service has one breaker for all reads, and one for each kind of read.
 _ANY_KIND = ''
 _ID = re.compile(r'[0-9a-f-]{32,}')
 
@@ -38,17 +38,21 @@ class Api:
         self,
         name: str,
         connect: Callable[[], Adapter],
+        token: Token,
         timeout_s: float,
         slots: threading.Semaphore,
     ) -> None:
         self.name = name
         self._connect = connect
+        self._token = token
         self.timeout_s = timeout_s
         self._retrier = Retrier(name, timeout_s, slots)
-        self._adapter: Adapter | ApiError | None = None
+        self._adapter: Adapter | None = None
+        self._unreachable = ''
+        self._connect_after = 0.0
         self._endpoint: str | None = None
         self._lock = threading.Lock()
-        self._outages: dict[str, list[ApiError]] = {}
+        self._breakers: dict[str, breaker.Breaker] = {}
 
     def microversions(self) -> tuple[Microversion, Microversion]:
         """Return the oldest and newest microversion on offer."""
@@ -78,10 +82,13 @@ class Api:
         """Return the body of a GET, checked against a type."""
         headers = {} if keep_alive else {'Connection': 'close'}
         adapter = self._connected()
-        kinds = (_ANY_KIND, _ID.sub('', path))
-        for kind in kinds:
-            if len(outages := self._outages.get(kind, [])) >= _GIVE_UP_AFTER:
-                raise ApiError(str(outages[-1]))
+        breakers = [
+            self._breakers.setdefault(kind, breaker.Breaker())
+            for kind in (_ID.sub('', path), _ANY_KIND)
+        ]
+        for each in breakers:
+            each.check()
+        started = time.monotonic()
         try:
             body = self._retrier.call(
                 lambda: self._send(
@@ -95,11 +102,11 @@ class Api:
                 )
             )
         except ApiError as error:
-            for kind in kinds if error.is_outage else ():
-                self._outages.setdefault(kind, []).append(error)
+            for each in breakers if error.is_outage else ():
+                each.failed(str(error), time.monotonic() - started)
             raise
-        for kind in kinds:
-            self._outages.pop(kind, None)
+        for each in breakers:
+            each.succeeded()
         return body
 
     def post_once(
@@ -120,14 +127,15 @@ class Api:
     def _connected(self) -> Adapter:
         # The SDK builds a proxy on first use, with requests of its own.
         with self._lock:
-            if self._adapter is None:
+            if not self._adapter and time.monotonic() >= self._connect_after:
                 try:
                     self._adapter = self._retrier.call(self._find)
                 except ApiError as error:
-                    self._adapter = error
-        if isinstance(self._adapter, ApiError):
-            raise ApiError(str(self._adapter))
-        return self._adapter
+                    self._unreachable = str(error)
+                    self._connect_after = time.monotonic() + breaker.REST_S
+            if not self._adapter:
+                raise ApiError(self._unreachable)
+            return self._adapter
 
     def _find(self) -> Adapter:
         adapter = self._connect()
@@ -147,12 +155,14 @@ class Api:
     ) -> _T:
         if microversion is not None:
             options['microversion'] = '{}.{}'.format(*microversion)
-        response = adapter.request(
+        send = functools.partial(
+            adapter.request,
             path,
             method,
             endpoint_override=self._endpoint,
             timeout=self.timeout_s,
             raise_exc=False,
+            allow_reauth=False,
             connect_retries=0,
             status_code_retries=0,
             skip_cache=True,
@@ -160,9 +170,16 @@ class Api:
             log=False,
             **options,
         )
+        response = send()
+        if is_renewed := self._token.drop_if_refused(response):
+            response = send()
         LOG.debug('%s %s: %d', method, response.url, response.status_code)
         if response.status_code != http.HTTPStatus.OK:
-            raise failures.refusal(self.name, response)
+            refusal = failures.refusal(self.name, response)
+            if is_renewed and refusal.status == http.HTTPStatus.UNAUTHORIZED:
+                # Keystone revokes all the tokens of the same second.
+                refusal.retry_s = 0
+            raise refusal
         try:
             return msgspec.json.decode(response.content, type=shape)
         except (msgspec.DecodeError, UnicodeError) as error:

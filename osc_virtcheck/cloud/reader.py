@@ -25,6 +25,7 @@ from osc_virtcheck.cloud.images import Images
 from osc_virtcheck.cloud.nova import Nova, joined
 from osc_virtcheck.cloud.placement import Placement
 from osc_virtcheck.cloud.suspects import Suspects
+from osc_virtcheck.cloud.tokens import Token
 from osc_virtcheck.facts import selection
 from osc_virtcheck.facts.base import (
     NOT_ASKED,
@@ -69,6 +70,7 @@ class CloudReader:
         self,
         connection: Connection,
         login: Identity,
+        token: Token,
         workers: Workers,
         timeout_s: float,
         prober: Prober | None = None,
@@ -76,9 +78,8 @@ class CloudReader:
         slots = threading.Semaphore(workers.count)
 
         def api(name: str, service: str) -> Api:
-            return Api(
-                name, lambda: getattr(connection, service), timeout_s, slots
-            )
+            connect = functools.partial(getattr, connection, service)
+            return Api(name, connect, token, timeout_s, slots)
 
         self._login = login
         self._workers = workers

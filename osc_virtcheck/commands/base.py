@@ -23,6 +23,10 @@ _Row = TypeVar('_Row')
 # What a shell reports for a process that SIGPIPE ended.
 _EXIT_BROKEN_PIPE = 141
 
+_OUT_OF_MEMORY = (
+    'Out of memory; give the command more, or select fewer hosts or servers'
+)
+
 
 class Column(Generic[_Row]):
     """A column's name, and how to get its value from a row."""
@@ -93,6 +97,10 @@ class Command(command.Command):
                 raise exceptions.CommandError(
                     wording.printable(str(error))
                 ) from error
+            except MemoryError:
+                raise exceptions.CommandError(_OUT_OF_MEMORY) from None
+            finally:
+                self.session.close()
             return self.session.finish()
 
     def write_file(

@@ -1,12 +1,15 @@
 """Logs in as the client would have, once a cloud is known to be needed."""
 
+import contextlib
 import logging
+from collections.abc import Iterator
 
 from osc_lib.command import command
 
-from osc_virtcheck.cloud import identity
+from osc_virtcheck.cloud import identity, limits
 from osc_virtcheck.cloud.failures import ApiError, Retrier
 from osc_virtcheck.cloud.reader import CloudReader, Prober
+from osc_virtcheck.cloud.tokens import Token
 from osc_virtcheck.facts.base import CannotAnswer
 from osc_virtcheck.workers import Workers
 
@@ -19,12 +22,13 @@ _NOISY_LOGGERS = (
 )
 
 
+@contextlib.contextmanager
 def connect(
     owner: command.Command,
     workers: Workers,
     timeout_s: float,
     prober: Prober | None = None,
-) -> CloudReader:
+) -> Iterator[CloudReader]:
     app = owner.app
     if not app.options.debug:
         for name in _NOISY_LOGGERS:
@@ -39,15 +43,12 @@ def connect(
         app.prepare_to_run_command(owner)
         return identity.of_token(app.client_manager.auth_ref)
 
-    try:
-        login = Retrier('Keystone', timeout_s).call(log_in)
-    except ApiError as error:
-        raise CannotAnswer(f'Cannot log in: {error}') from error
+    with limits.enforced():
+        try:
+            login = Retrier('Keystone', timeout_s).call(log_in)
+        except ApiError as error:
+            raise CannotAnswer(f'Cannot log in: {error}') from error
 
-    return CloudReader(
-        app.client_manager.sdk_connection,
-        login,
-        workers,
-        timeout_s,
-        prober,
-    )
+        connection = app.client_manager.sdk_connection
+        token = Token(connection.session.auth)
+        yield CloudReader(connection, login, token, workers, timeout_s, prober)

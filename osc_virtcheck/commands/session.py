@@ -1,6 +1,7 @@
 """One run of a command: its source of facts, its messages, its exit code."""
 
 import argparse
+import contextlib
 import datetime
 import functools
 import logging
@@ -12,7 +13,7 @@ from osc_lib.command import command
 from osc_virtcheck import probe, wording
 from osc_virtcheck.analysis import verdict
 from osc_virtcheck.analysis.verdict import Outcome
-from osc_virtcheck.cloud.reader import Prober
+from osc_virtcheck.cloud.reader import CloudReader, Prober
 from osc_virtcheck.commands import login, options, probing, stdout, wrapping
 from osc_virtcheck.facts import file, selection
 from osc_virtcheck.facts.base import describe, require
@@ -38,6 +39,7 @@ class Session:
         self._outcome = Outcome.CLEAR
         self._remarks: list[str] = []
         self._source: Source | None = None
+        self._open = contextlib.ExitStack()
 
     @functools.cached_property
     def _snapshot(self) -> Snapshot | None:
@@ -66,14 +68,22 @@ class Session:
             self._source = Source(
                 SnapshotReader(self._snapshot)
                 if self._snapshot
-                else login.connect(
-                    self._owner,
-                    self._workers(options.DEFAULT_PARALLEL),
-                    self._args.timeout or options.DEFAULT_TIMEOUT_S,
-                    self._prober(),
-                )
+                else self._log_in()
             )
         return self._source
+
+    def _log_in(self) -> CloudReader:
+        return self._open.enter_context(
+            login.connect(
+                self._owner,
+                self._workers(options.DEFAULT_PARALLEL),
+                self._args.timeout or options.DEFAULT_TIMEOUT_S,
+                self._prober(),
+            )
+        )
+
+    def close(self) -> None:
+        self._open.close()
 
     def _prober(self) -> Prober | None:
         settings = probing.settings(self._args)

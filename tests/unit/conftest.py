@@ -7,7 +7,7 @@ import shlex
 import pytest
 from openstackclient import shell
 
-from osc_virtcheck.cloud import failures, suspects
+from osc_virtcheck.cloud import breaker, failures, paging, suspects
 from tests.result import Result
 from tests.unit.fake_cloud import URLS, FakeCloud
 
@@ -24,6 +24,8 @@ def _isolated(monkeypatch, tmp_path):
     (tmp_path / 'clouds.yaml').write_text('clouds: {}\n')
     monkeypatch.setenv('OS_CLIENT_CONFIG_FILE', str(tmp_path / 'clouds.yaml'))
     monkeypatch.setattr(failures, 'RETRY_DELAYS_S', (0, 0))
+    monkeypatch.setattr(breaker, 'OUTAGE_S', 0)
+    monkeypatch.setattr(paging, 'HEAD_START_S', 0)
     monkeypatch.setattr(suspects, 'SETTLE_S', 0)
 
 
