@@ -94,8 +94,8 @@ def _remarks(plan: Plan) -> Iterator[str]:
         if leaks := plan.leaks.get(host.id):
             yield (
                 f'{host.hypervisor_hostname}: the allocations of '
-                f"{wording.some(leaks)} seem to be leaked; see 'hypervisor "
-                "audit'"
+                f'{wording.some(leaks)} belong to no server on it; '
+                "'hypervisor audit' says whether they are leaked"
             )
     cold = [
         move.server.label

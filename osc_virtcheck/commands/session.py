@@ -139,6 +139,7 @@ class Session:
         names = list(dict.fromkeys(unchecked))
         if names and self._args.accept_unchecked:
             names = []
+        outcomes = set(outcomes)
         outcome = verdict.of_check(
             outcomes,
             is_empty=not selected or bool(empty_groups),
@@ -151,7 +152,7 @@ class Session:
             )
         elif not selected:
             self.remark('Nothing was checked: the selection is empty')
-        if names and outcome is not Outcome.FOUND:
+        if names and outcomes == {Outcome.CLEAR}:
             self.remark(
                 f'Not checked: {wording.some(names, most=10)}; add '
                 '--accept-unchecked to ignore that'

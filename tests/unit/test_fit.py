@@ -530,12 +530,14 @@ class TestNeed:
         assert pick(row, 'Fits', 'Note') == (8, '1 host not read')
         assert openstack('flavor fit --by host').column('Fits') == [8, None]
 
-    def test_a_host_without_pcpu_may_still_pin(self, cloud, fit):
+    def test_a_host_without_pcpu_may_still_pin(self, cloud, fit, openstack):
         cloud.add_host('a', resources=pinned_resources(stock(2, 2)))
         cloud.add_flavor('f', specs=PINNED)
         assert fit('--need', 1, code=3)['Fits'] == 0
         cloud.add_host('b')
-        assert fit('--need', 1, code=4)['Fits'] == 0
+        result = openstack('flavor fit --need 1')
+        assert (result.code, result.column('Fits')) == (4, [0])
+        assert result.lines == ['f: room for 1 is not ruled out']
 
 
 class TestReading:
