@@ -18,6 +18,7 @@ import socket
 import ssl
 import struct
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -38,15 +39,19 @@ _HOP_HEADERS = frozenset(
         'transfer-encoding',
     }
 )
+_TRICKLE_S = 0.05
 
 
 class Ending(enum.Enum):
-    """How a response ends. All but ``WHOLE`` break off within its body."""
+    """How a response ends. All but ``WHOLE`` send only half of its body."""
 
     WHOLE = enum.auto()
     CLOSE = enum.auto()
     RESET = enum.auto()
     STALL = enum.auto()
+    # White space for ever: as fast as it is read, or a byte at a time.
+    FLOOD = enum.auto()
+    TRICKLE = enum.auto()
 
 
 @dataclasses.dataclass
@@ -182,7 +187,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         self.send_response_only(status)
         for name, value in response.headers.items():
             self.send_header(name, value)
-        self.send_header('Content-Length', str(len(body)))
+        if response.ending in (Ending.FLOOD, Ending.TRICKLE):
+            self.close_connection = True
+        else:
+            self.send_header('Content-Length', str(len(body)))
         if self.close_connection:
             self.send_header('Connection', 'close')
         self.end_headers()
@@ -194,6 +202,13 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         if ending is Ending.STALL:
             # Until the client hangs up.
             self.rfile.read()
+        elif ending is Ending.FLOOD:
+            while True:
+                self.wfile.write(b' ' * (1 << 20))
+        elif ending is Ending.TRICKLE:
+            while True:
+                self.wfile.write(b' ')
+                time.sleep(_TRICKLE_S)
         elif ending is Ending.RESET:
             no_linger = struct.pack('ii', 1, 0)
             self.connection.setsockopt(

@@ -19,10 +19,12 @@ from tools.proxy import Proxy
 pytestmark = [pytest.mark.lab, pytest.mark.read_only]
 
 SEED = os.environ.get('LAB_FAULT_SEED', '1')
-RUNS_PER_COMMAND = 20
+NAMED = os.environ.get('LAB_FAULTS', '').replace(',', ' ').split()
+FAULTS = [getattr(injection, name) for name in NAMED] or injection.FAULTS
+RUNS_PER_COMMAND = len(FAULTS)
 SAMPLE = int(os.environ.get('LAB_FAULT_SAMPLE', RUNS_PER_COMMAND))
 PARALLEL = 3
-SERVICE = re.compile('Keystone|Nova|Placement|Glance')
+SERVICE = re.compile('Keystone|Nova|Placement|Glance|Cinder|cell is down')
 
 
 @pytest.fixture(scope='module')
@@ -105,7 +107,7 @@ def test_no_command_is_left_out():
     for name in entry_points.names:
         words = name.replace('_', ' ')
         assert any(command.line.startswith(words) for command in COMMANDS)
-    assert len(COMMANDS) * (RUNS_PER_COMMAND - 1) >= 300
+    assert len(COMMANDS) * len(injection.FAULTS) >= 300
 
 
 def test_it_only_reads(sound):
@@ -121,9 +123,13 @@ def test_it_keeps_to_parallel(sound):
     assert 1 <= sound.most_open <= PARALLEL
 
 
-def flaws(sound, done):
+def flaws(sound, fault, done):
     """Yield whatever makes this no proper ending."""
     result = done.result
+    if fault.failed_logins > 2:
+        yield f'{fault.failed_logins} failed logins'
+    if fault.is_harmless and result.code != 0:
+        yield f'exit code {result.code} after a fault that should cost nothing'
     if result.code == 0:
         if done.answer != sound.answer:
             yield 'exit code 0 with another answer'
@@ -139,20 +145,22 @@ def flaws(sound, done):
 
 def test_it_ends_properly_whatever_the_fault(sound, run, recording):
     seed = f'{SEED} {sound.command.line}'
-    planned = injection.plan(seed, sound.log, recording, RUNS_PER_COMMAND)
-    faults = random.Random(seed).sample(planned, SAMPLE)
+    planned = injection.plan(
+        seed, sound.log, recording, RUNS_PER_COMMAND, FAULTS
+    )
+    faults = random.Random(seed).sample(planned, min(SAMPLE, len(planned)))
 
     def attempt(fault):
-        options = ['--timeout', 5] * isinstance(fault, injection.Stall)
-        return run(fault, sound.command, '--parallel', PARALLEL, *options)
+        options = '--parallel', PARALLEL, *fault.options
+        return run(fault, sound.command, *options)
 
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         runs = list(pool.map(attempt, faults))
     wrong = []
     for fault, done in zip(faults, runs, strict=True):
         print(done.result.code, fault)
-        if found := list(flaws(sound, done)):
+        if found := list(flaws(sound, fault, done)):
             wrong.append(f'{fault}\n{found[:3]}\n{done.result.err[:600]}')
     assert not wrong, '\n'.join(wrong)
     # On a busy machine, the short timeout can come before the stall.
-    assert sum(fault.has_struck for fault in faults) >= SAMPLE - 1
+    assert sum(fault.has_struck for fault in faults) >= len(faults) - 1

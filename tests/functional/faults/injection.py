@@ -7,6 +7,8 @@ import json
 import random
 import re
 import threading
+import time
+import urllib.parse
 
 from tests import fields
 from tools.proxy import Ending, Response
@@ -25,10 +27,40 @@ def key(request):
     )
 
 
+def route(request):
+    """Return a request's path, its filters, and its parameters for paging."""
+    path, _, query = request.path.partition('?')
+    filters = dict(urllib.parse.parse_qsl(query))
+    names = filters.keys() & {'limit', 'marker', 'offset'}
+    paging = {name: filters.pop(name) for name in names}
+    return path.removeprefix('/v2.1'), filters, paging
+
+
+def is_paced(request):
+    """Whether a page's size and marker depend on how fast Nova answers."""
+    path, filters, paging = route(request)
+    return (
+        path == '/servers/detail'
+        and list(filters) == ['all_tenants']
+        and 'marker' in paging
+    )
+
+
+def place(request):
+    """Return what identifies a request from one run to the next."""
+    return 'a later page of servers' if is_paced(request) else key(request)
+
+
 def kind(request):
     """Return what requests share that differ only in an ID or a marker."""
     path = PAGING.sub('', UUID.sub('*', request.path))
+    if route(request)[0] == '/servers/detail':
+        path = re.sub(r'limit=\d+&?', '', path)
     return request.service, path.rstrip('&?')
+
+
+def is_login(request):
+    return request.path.endswith('/auth/tokens')
 
 
 class Recording:
@@ -49,6 +81,10 @@ class Fault:
     """Strikes one request once, that request for ever, or all of its kind."""
 
     spans = ('once', 'always', 'everywhere')
+    # Whether the run has to end as if there had been no fault.
+    is_harmless = False
+    # More options for the command.
+    options = ()
 
     def __init__(self, chance, target, recording):
         self.chance = chance
@@ -57,6 +93,7 @@ class Fault:
         self.span = chance.choice(self.spans)
         self.detail = ''
         self.has_struck = False
+        self.failed_logins = 0
 
     @classmethod
     def targets(cls, log, recording):
@@ -74,12 +111,15 @@ class Fault:
         if not self.hits(request):
             return send(request)
         self.has_struck = True
-        return self.strike(request, send)
+        response = self.strike(request, send)
+        if is_login(request) and response.status in (401, 403):
+            self.failed_logins += 1
+        return response
 
     def hits(self, request):
         if self.span == 'everywhere':
             return kind(request) == kind(self.target)
-        return key(request) == key(self.target) and not (
+        return place(request) == place(self.target) and not (
             self.span == 'once' and self.has_struck
         )
 
@@ -147,6 +187,20 @@ class Reset(Varied):
 
 class Stall(Varied):
     forms = broken_off(Ending.STALL)
+    options = ('--timeout', 5)
+
+
+class Trickle(Varied):
+    spans = ('once', 'always')
+    forms = broken_off(Ending.TRICKLE)
+    options = ('--timeout', 5)
+
+
+class EndlessBody(Fault):
+    spans = ('once', 'always')
+
+    def strike(self, request, send):
+        return dataclasses.replace(send(request), ending=Ending.FLOOD)
 
 
 class CutOff(Varied):
@@ -241,13 +295,15 @@ class VanishedMarker(Fault):
         return [
             request
             for request in log
-            if 'marker=' in request.path and not request.path.endswith('=1')
+            if 'marker=' in request.path
+            and not request.path.endswith('=1')
+            and not is_paced(request)
         ]
 
     def hits(self, request):
         if self.has_struck:
             return kind(request) == kind(self.target)
-        return key(request) == key(self.target)
+        return place(request) == place(self.target)
 
     def strike(self, request, send):
         marker = PAGING.search(self.target.path)[1]
@@ -305,6 +361,166 @@ class TruncatedCandidates(Fault):
         return send(request).edited(truncate)
 
 
+class ShortOutage(Fault):
+    """A service answers 503 for five seconds."""
+
+    spans = ('from then on',)
+    is_harmless = True
+    _end = None
+
+    def hits(self, request):
+        if self._end is None and place(request) == place(self.target):
+            self._end = time.monotonic() + 5
+        return request.service == self.target.service and time.monotonic() < (
+            self._end or 0
+        )
+
+    def strike(self, request, send):
+        if request.path.endswith('/action'):
+            # The request for a console log is never repeated.
+            self.is_harmless = False
+        return refusal(503)
+
+
+class RevokedToken(Fault):
+    """Keystone revokes the first token. A new login gets another."""
+
+    spans = ('from then on',)
+    is_harmless = True
+
+    @classmethod
+    def targets(cls, log, recording):
+        return [r for r in log if 'x-auth-token' in r.headers]
+
+    def hits(self, request):
+        return self.has_struck or place(request) == place(self.target)
+
+    def strike(self, request, send):
+        if is_login(request):
+            return self.log_in(send(request))
+        token = request.headers.get('x-auth-token')
+        if token is None:
+            return send(request)
+        if not token.startswith('new-'):
+            return refusal(401)
+        headers = request.headers | {
+            'x-auth-token': token.removeprefix('new-')
+        }
+        return send(dataclasses.replace(request, headers=headers))
+
+    def log_in(self, true):
+        token = {'x-subject-token': f'new-{true.headers["x-subject-token"]}'}
+        return dataclasses.replace(true, headers=true.headers | token)
+
+
+class ChangedPassword(RevokedToken):
+    is_harmless = False
+
+    def log_in(self, true):
+        return refusal(401)
+
+
+def record_id(record):
+    return record.get('uuid') or str(record['id'])
+
+
+class CellOut(Fault):
+    """For one request, Nova skips a cell that has half of all records."""
+
+    spans = ('once',)
+
+    @classmethod
+    def targets(cls, log, recording):
+        paths = (
+            '/servers',
+            '/servers/detail',
+            '/os-migrations',
+            '/os-services',
+        )
+        return [
+            request
+            for request in log
+            if route(request)[0] in paths
+            and b'"id"' in recording.responses[key(request)].body
+        ]
+
+    def strike(self, request, send):
+        def skip(body):
+            for name in body.keys() & {'servers', 'migrations'}:
+                body[name] = body[name][1::2]
+            for service in body.get('services', [])[::2]:
+                host = service['host']
+                service.clear()
+                service.update(host=host, status='UNKNOWN')
+
+        return send(request).edited(skip)
+
+
+class OtherOrder(Fault):
+    """Every list comes in another order, and its pages follow that order."""
+
+    spans = ('everywhere',)
+    is_harmless = True
+    lists = {  # noqa: RUF012
+        '/flavors/detail': 'flavors',
+        '/os-aggregates': 'aggregates',
+        '/os-hypervisors/detail': 'hypervisors',
+        '/os-server-groups': 'server_groups',
+        '/os-services': 'services',
+        '/resource_providers': 'resource_providers',
+        '/servers': 'servers',
+        '/servers/detail': 'servers',
+    }
+    orders = {  # noqa: RUF012
+        'by UUID': lambda records: sorted(records, key=record_id),
+        'by UUID, descending': lambda records: sorted(
+            records, key=record_id, reverse=True
+        ),
+        'by the end of the UUID': lambda records: sorted(
+            records, key=lambda record: record_id(record)[::-1]
+        ),
+    }
+
+    def __init__(self, *args):
+        super().__init__(*args)
+        self.detail = self.chance.choice(list(self.orders))
+
+    @classmethod
+    def targets(cls, log, recording):
+        return [request for request in log if route(request)[0] in cls.lists]
+
+    def hits(self, request):
+        path, _, paging = route(request)
+        # A page of one asks if a node exists, even one that no list has.
+        return path in self.lists and paging.get('limit') != '1'
+
+    def strike(self, request, send):
+        path, filters, paging = route(request)
+        name = self.lists[path]
+        records = {
+            record_id(record): record
+            for (service, _, url, _), response in [
+                *self.recording.responses.items()
+            ]
+            if service == request.service
+            and response.status == 200
+            and route(dataclasses.replace(request, path=url))[:2]
+            == (path, filters)
+            for record in json.loads(response.body)[name]
+        }
+        if not records:
+            return send(request)
+        ordered = self.orders[self.detail](records.values())
+        start = int(paging.get('offset', 0))
+        if marker := paging.get('marker'):
+            if marker not in records:
+                return refusal(400, f'marker [{marker}] not found')
+            start = ordered.index(records[marker]) + 1
+        page = ordered[start:][: int(paging.get('limit', len(ordered)))]
+        body = json.dumps({name: page}).encode()
+        return Response(200, body, {'content-type': 'application/json'})
+
+
 FAULTS = (
     Unauthorized,
     Forbidden,
@@ -321,14 +537,21 @@ FAULTS = (
     VanishedMarker,
     RepeatedPage,
     TruncatedCandidates,
+    ShortOutage,
+    RevokedToken,
+    ChangedPassword,
+    CellOut,
+    EndlessBody,
+    Trickle,
+    OtherOrder,
 )
 
 
-def plan(seed, log, recording, count):
+def plan(seed, log, recording, count, faults):
     """Return so many faults for a run with this log: each that can strike."""
     log = sorted({key(request): request for request in log}.values(), key=key)
     targets = {}
-    for fault in FAULTS:
+    for fault in faults:
         # By kind, or nearly all would strike some provider's read.
         for request in fault.targets(log, recording):
             by_kind = targets.setdefault(fault, collections.defaultdict(list))
@@ -339,5 +562,7 @@ def plan(seed, log, recording, count):
         requests = chance.choice(list(targets[fault].values()))
         return fault(chance, chance.choice(requests), recording)
 
+    if not targets:
+        return []
     more = random.Random(seed).choices(list(targets), k=count - len(targets))
     return list(itertools.starmap(aimed, enumerate([*targets, *more])))
