@@ -1,12 +1,14 @@
 """The facts file: a snapshot as versioned JSON, gzipped or not."""
 
+import codecs
 import gzip
 import importlib.resources
 import io
 import json
+import os
 import pathlib
 import zlib
-from typing import IO
+from typing import IO, cast
 
 import msgspec
 
@@ -47,7 +49,8 @@ def load(name: str) -> Snapshot:
     demo = importlib.resources.files('osc_virtcheck.facts') / 'demo.json.gz'
     try:
         with (demo if name == DEMO else pathlib.Path(name)).open('rb') as file:
-            return decode(_read_at_most(file))
+            _check_size(os.fstat(file.fileno()).st_size)
+            return _parse(_content(file))
     except OSError as error:
         problem = str(error.strerror or error)
     except ValueError as error:
@@ -57,9 +60,10 @@ def load(name: str) -> Snapshot:
 
 def decode(data: bytes) -> Snapshot:
     """Parse a facts file, or raise a ValueError that says what is wrong."""
-    if data.startswith(_GZIP_MAGIC):
-        data = _unpack(data)
-    data = _as_utf8(data)
+    return _parse(_content(io.BytesIO(data)))
+
+
+def _parse(data: bytes) -> Snapshot:
     _check_header(data)
     try:
         return msgspec.json.decode(data, type=Snapshot)
@@ -67,13 +71,37 @@ def decode(data: bytes) -> Snapshot:
         raise ValueError(f'it is damaged ({error}); {_SAVE_AGAIN}') from error
 
 
-def _read_at_most(file: IO[bytes] | gzip.GzipFile) -> bytes:
-    data = io.BytesIO()
-    while chunk := file.read(_CHUNK_BYTES):
-        data.write(chunk)
-        if data.tell() > MAX_MIB << 20:
-            raise ValueError(f'it is larger than the limit of {MAX_MIB} MiB')
+def _content(file: IO[bytes]) -> bytes:
+    """Return the JSON of a file in UTF-8, without a second copy in memory."""
+    reader = io.BufferedReader(cast(io.RawIOBase, file))
+    if not reader.peek().startswith(_GZIP_MAGIC):
+        return _as_utf8(reader)
+    try:
+        return _as_utf8(gzip.GzipFile(fileobj=reader))
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(
+            'its gzip data is cut short or damaged; copy or save it again'
+        ) from error
+
+
+def _as_utf8(file: io.BufferedIOBase) -> bytes:
+    """Undo what editors and Windows shells do: a byte order mark, UTF-16."""
+    chunk = file.read(_CHUNK_BYTES)
+    encoding = json.detect_encoding(chunk)
+    decoder = codecs.getincrementaldecoder(encoding)(errors='replace')
+    data, size = io.BytesIO(), 0
+    while chunk:
+        size += len(chunk)
+        is_utf8 = encoding == 'utf-8'
+        data.write(chunk if is_utf8 else decoder.decode(chunk).encode())
+        _check_size(max(size, data.tell()))
+        chunk = file.read(_CHUNK_BYTES)
     return data.getvalue()
+
+
+def _check_size(size_bytes: int) -> None:
+    if size_bytes > MAX_MIB << 20:
+        raise ValueError(f'it is larger than the limit of {MAX_MIB} MiB')
 
 
 def _pack(data: bytes) -> bytes:
@@ -83,23 +111,6 @@ def _pack(data: bytes) -> bytes:
         for start in range(0, len(data), _CHUNK_BYTES):
             file.write(data[start : start + _CHUNK_BYTES])
     return packed.getvalue()
-
-
-def _unpack(data: bytes) -> bytes:
-    try:
-        return _read_at_most(gzip.GzipFile(fileobj=io.BytesIO(data)))
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(
-            'its gzip data is cut short or damaged; copy or save it again'
-        ) from error
-
-
-def _as_utf8(data: bytes) -> bytes:
-    """Undo what editors and Windows shells do: a byte order mark, UTF-16."""
-    encoding = json.detect_encoding(data)
-    if encoding == 'utf-8':
-        return data
-    return data.decode(encoding, errors='replace').encode()
 
 
 def _check_header(data: bytes) -> None:

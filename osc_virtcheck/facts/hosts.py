@@ -47,6 +47,9 @@ class Host(Record, frozen=True):
     # As nova-compute last counted them, stopped ones too.
     server_count: int | None = None
 
+    def __post_init__(self) -> None:
+        intern_fields(self, 'state', 'status', 'hypervisor_type')
+
     @property
     def is_local(self) -> bool:
         return self.id == LOCAL_ID

@@ -53,6 +53,7 @@ class Usage(Record, frozen=True):
     def __post_init__(self) -> None:
         if abs(self.capacity) > _MAX_CAPACITY:
             raise ValueError('a capacity is out of range')
+        intern_fields(self, 'resource_class')
 
 
 class Allocation(Record, frozen=True):
@@ -61,6 +62,9 @@ class Allocation(Record, frozen=True):
     consumer_uuid: str
     # By resource class.
     amounts: dict[str, Amount]
+
+    def __post_init__(self) -> None:
+        intern_fields(self, 'amounts')
 
 
 class Provider(Record, frozen=True):
@@ -74,7 +78,7 @@ class Provider(Record, frozen=True):
     allocations: Fact[tuple[Allocation, ...]] = NOT_ASKED
 
     def __post_init__(self) -> None:
-        intern_fields(self, 'traits')
+        intern_fields(self, 'traits', 'inventories')
 
     @property
     def is_root(self) -> bool:

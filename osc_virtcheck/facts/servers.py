@@ -112,7 +112,7 @@ class Server(Record, frozen=True):
 
     def __post_init__(self) -> None:
         intern_fields(self, 'status', 'project_id', 'image_id', 'root_device')
-        intern_fields(self, 'zone', 'pinned_zone')
+        intern_fields(self, 'zone', 'pinned_zone', 'flavor', 'boot_image')
         intern_fields(self, 'service_host', 'hypervisor_hostname')
 
     @property

@@ -202,8 +202,11 @@ def test_what_records_repeat_is_in_memory_once():
         [provider.traits for provider in facts.providers],
         [host.cpu.features for host in facts.hosts.items if host.cpu],
         [server.hypervisor_hostname for server in facts.servers.items],
+        [server.flavor for server in facts.servers.items],
+        [held.amounts for p in facts.providers for held in p.allocations],
     ):
-        assert len(set(map(id, values))) == len(set(values)) < len(values)
+        assert len(set(map(id, values))) == len(set(map(str, values)))
+        assert len(set(map(id, values))) < len(values)
 
 
 def test_there_is_a_file_of_each_format_version():
