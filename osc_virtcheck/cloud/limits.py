@@ -27,6 +27,8 @@ _TIMEOUTS_PER_ANSWER = 2
 _LARGE_BYTES = 4 << 20
 _large = threading.Lock()
 
+_CHUNK_BYTES = 1 << 16
+
 _iter_content = requests.Response.iter_content
 
 
@@ -56,18 +58,22 @@ def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
 
 
 def _limited_content(
-    response: requests.Response, *args: Any, **kwargs: Any
+    response: requests.Response, chunk_size: int = 1
 ) -> Iterator[bytes]:
-    size = 0
-    with contextlib.ExitStack() as held:
-        for chunk in _iter_content(response, *args, **kwargs):
-            if size <= _LARGE_BYTES < size + len(chunk):
+    """Yield the body in one piece.
+
+    The memory of one buffer goes back to the system. That of many small chunks
+    would stay with the thread that read them.
+    """
+    with contextlib.ExitStack() as held, io.BytesIO() as body:
+        for chunk in _iter_content(response, _CHUNK_BYTES):
+            if body.tell() <= _LARGE_BYTES < body.tell() + len(chunk):
                 held.enter_context(_large)
-            size += len(chunk)
-            if size > MAX_BODY_MIB << 20:
+            body.write(chunk)
+            if body.tell() > MAX_BODY_MIB << 20:
                 response.close()
                 raise BodyTooLarge
-            yield chunk
+        yield body.getvalue()
 
 
 class _TimedResponse(http.client.HTTPResponse):

@@ -20,6 +20,11 @@ MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 # What a shell returns for a command that it cannot find.
 NOT_FOUND = 127
 
+# Only a few programs at a time may have printed more than this, or many hosts
+# that flood would take all memory before any of them reached the limit.
+_LARGE_BYTES = 4 * 1024 * 1024
+_large = threading.Semaphore(4)
+
 _POLL_S = 0.1
 _REAP_S = 0.5
 
@@ -36,7 +41,7 @@ class Result(NamedTuple):
     def complaint(self) -> str:
         """The program's last words, as one short, printable line."""
         if self.overflowed:
-            return 'it printed too much'
+            return f'it printed more than {MAX_OUTPUT_BYTES >> 20} MiB'
         if self.status is None:
             return 'it did not answer in time'
         lines = self.stderr.strip().splitlines()
@@ -144,7 +149,8 @@ def _converse(
 ) -> Result:
     """Do as ``communicate`` does, but stop at a limit on the output."""
     stdout, stderr = bytearray(), bytearray()
-    with selectors.PollSelector() as selector:
+    is_large = False
+    with selectors.PollSelector() as selector, contextlib.ExitStack() as held:
         for pipe, event, buffer in (
             (process.stdin, selectors.EVENT_WRITE, bytearray(stdin)),
             (process.stdout, selectors.EVENT_READ, stdout),
@@ -162,8 +168,16 @@ def _converse(
                 if not move(key.fd, buffer):
                     selector.unregister(pipe)
                     pipe.close()
-            if len(stdout) + len(stderr) > MAX_OUTPUT_BYTES:
+            size = len(stdout) + len(stderr)
+            if size > MAX_OUTPUT_BYTES:
                 return Result(None, overflowed=True)
+            if size > _LARGE_BYTES and not is_large:
+                is_large = _large.acquire(
+                    timeout=max(0, deadline - time.monotonic())
+                )
+                if not is_large:
+                    return Result(None)
+                held.callback(_large.release)
             if ended and not ready:
                 break
     with contextlib.suppress(subprocess.TimeoutExpired):

@@ -59,8 +59,8 @@ def ssh_error(text):
         ("printf '\\377\\0\\033[2J{]'; exit", 'gave no report'),
         ("printf '\\033[2Jno shell' >&2; exit 1", '([2Jno shell)'),
         ('exec cat', 'gave no report'),
-        ('exec yes', 'printed too much'),
-        ('exec yes >&2', 'printed too much'),
+        ('exec yes', 'printed more than 64 MiB'),
+        ('exec yes >&2', 'printed more than 64 MiB'),
     ],
 )
 def test_bad_host(fleet, login, reason):
