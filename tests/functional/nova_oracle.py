@@ -37,6 +37,9 @@ def query(case):
 
 def main():
     nova.conf.CONF([], default_config_files=[])
+    # From Nova 34 a prefilter reads the services' versions from the database.
+    # Only if all are new does it ask for OWNER_NOVA, which they then report.
+    objects.service.get_minimum_version_all_cells = lambda *args: 0
     answers = []
     for case in json.load(sys.stdin):
         try:

@@ -118,13 +118,16 @@ def test_placement_accepts_a_plan(openstack, lab, nodes, sources, move):
         f'where deleted = 0 and host in {tuple(sources)}'
     )
     assert sorted(result.column('ID')) == sorted(key for (key,) in expected)
-    assert {'g1.gpu', 'p1.pinned'} < set(result.column('Flavor'))
-    assert set(result.column('CPU')) == {'likely'}
+    # The fleet has too few pinned hosts to take all the guests of one.
+    placed = [row for row in result.json if row['Target']]
+    assert {r['Flavor'] for r in result.json if r['Blocker']} <= {'p1.pinned'}
+    assert {'g1.gpu', 'p1.pinned'} < {row['Flavor'] for row in placed}
+    assert {row['CPU'] for row in placed} == {'likely'}
     assert set(result.column('Target')).isdisjoint(sources)
     roots = dict(lab.sql('select host, uuid from nova_cell1.compute_nodes'))
-    for row in result.json:
+    for row in placed:
         assert move(row['ID'], roots[row['Target']]), row
-    taken = {roots[target] for target in result.column('Target')}
+    taken = {roots[row['Target']] for row in placed}
     # The fleet has such hosts, so the query is seen to work.
     assert (over := over_capacity(lab))
     assert over.isdisjoint(taken)
