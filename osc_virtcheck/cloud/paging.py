@@ -12,7 +12,7 @@ from osc_virtcheck.workers import Workers
 Pages = Iterator[list[dict[str, Any]]]
 
 MAX_PAGES = 10_000
-# About as many servers as a facts file holds.
+# Nearly as many servers as a facts file holds.
 MAX_RECORDS = 500_000
 
 # A shorter list is not worth reading in two halves.
