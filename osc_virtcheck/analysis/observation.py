@@ -66,19 +66,17 @@ def _observed(
     inferred: HostVerdict, probe: Probe, capabilities: Capabilities
 ) -> HostVerdict:
     virt_type, is_sure, evidence = _virt_type(inferred, probe)
-    offered = capabilities.offers_kvm
-    if offered:
-        evidence.append(f'libvirt offers KVM for {capabilities.architecture}.')
-    else:
-        evidence += [
-            f'libvirt offers no KVM for {capabilities.architecture}.',
-            prerequisites.obstacle(probe).seen,
-            *_log_evidence(probe),
-        ]
+    offer = 'KVM' if capabilities.offers_kvm else 'no KVM'
+    evidence.append(f'libvirt offers {offer} for {capabilities.architecture}.')
+    is_usable = capabilities.offers_kvm and not (
+        prerequisites.is_closed_to_qemu(probe)
+    )
+    if not is_usable:
+        evidence += [prerequisites.obstacle(probe).seen, *_log_evidence(probe)]
 
     accelerator = None
     if virt_type == 'kvm':
-        accelerator = Accelerator.KVM if offered else Accelerator.BROKEN
+        accelerator = Accelerator.KVM if is_usable else Accelerator.BROKEN
     elif virt_type == 'qemu' and 'qemu' in capabilities.native_domain_types:
         accelerator = Accelerator.TCG
     elif virt_type in ('lxc', 'parallels'):
@@ -90,7 +88,7 @@ def _observed(
         certainty=certainty if accelerator else Certainty.UNKNOWN,
         evidence=tuple(evidence),
         virt_type=virt_type,
-        kvm_usable=offered,
+        kvm_usable=is_usable,
         probe=probe,
     )
 

@@ -1,7 +1,8 @@
 """What KVM needs of a host: a CPU, a module, a device and an emulator.
 
 Each rests on the one before, so the first that is missing is the cause.
-libvirt has the last word: if it offers KVM, all of them are there.
+If libvirt offers KVM, all of them are there. The exception is access to the
+device: libvirt tries QEMU with a privilege that overrides its mode.
 """
 
 import dataclasses
@@ -17,6 +18,15 @@ from osc_virtcheck.facts.probe import Probe
 _X86_MODULES = {'vmx': 'kvm_intel', 'svm': 'kvm_amd'}
 _X86_EXTENSIONS = {'GenuineIntel': 'vmx', 'AuthenticAMD': 'svm'}
 _X86_SETTINGS = {'vmx': 'VT-x', 'svm': 'SVM'}
+# Elsewhere QEMU runs in a container, which has users and groups of its own.
+_LIBVIRT_ON_THE_HOST = (
+    None,
+    'packages',
+    'charm',
+    'devstack',
+    'openstack-ansible',
+    'rhoso',
+)
 
 
 class State(enum.Enum):
@@ -51,7 +61,7 @@ def offers_kvm(probe: Probe) -> bool | None:
 
 
 def obstacle(probe: Probe) -> Prerequisite:
-    """Return why libvirt offers no KVM, as far as the probe shows."""
+    """Return why KVM is not usable, as far as the probe shows."""
     found = [check(probe) for check in (cpu, module, device, emulator)]
     for each in found:
         if each.state is State.MISSING:
@@ -254,7 +264,7 @@ def module(probe: Probe) -> Prerequisite:
 
 def device(probe: Probe) -> Prerequisite:
     """Whether /dev/kvm is there, and open to the user that QEMU runs as."""
-    if offers_kvm(probe):
+    if offers_kvm(probe) and not is_closed_to_qemu(probe):
         return _OFFERED
     machine = probe.machine
     node = machine if isinstance(machine, Unknown) else machine.dev_kvm
@@ -280,8 +290,8 @@ def device(probe: Probe) -> Prerequisite:
         return Prerequisite(State.MET, f'{seen}, so QEMU may use it.')
     if isinstance(capabilities, Unknown):
         return _unknown(capabilities)
-    # Further groups and ACLs also grant access. The bits can explain a
-    # refusal, but not one that the lack of an emulator explains already.
+    # The bits can explain a refusal, but not one that the lack of an
+    # emulator explains already.
     if owner is None or not capabilities.native_domain_types:
         reason = f'{seen}, and libvirt does not show whether QEMU may use it'
         return Prerequisite(State.UNKNOWN, reason)
@@ -290,6 +300,22 @@ def device(probe: Probe) -> Prerequisite:
         f"Run 'chgrp {owner.gid} /dev/kvm && chmod g+rw /dev/kvm', and give "
         'the udev rule for kvm that group and mode 0660. '
         f'{remedies.restart_libvirt(probe)}',
+    )
+
+
+def is_closed_to_qemu(probe: Probe) -> bool:
+    """Whether QEMU's user certainly cannot open /dev/kvm."""
+    machine, deployment = known(probe.machine), known(probe.deployment)
+    capabilities = known(probe.capabilities)
+    node = machine and known(machine.dev_kvm)
+    owner = capabilities and capabilities.qemu_owner
+    return bool(
+        node
+        and owner
+        and deployment
+        and deployment.layout in _LIBVIRT_ON_THE_HOST
+        and not isinstance(node.group_uids, Unknown)
+        and not _may_use(node, owner)
     )
 
 
@@ -303,7 +329,9 @@ def _may_use(node: DeviceNode, owner: Owner | None) -> bool:
     needed = stat.S_IROTH | stat.S_IWOTH
     if owner and owner.uid == node.uid:
         needed = stat.S_IRUSR | stat.S_IWUSR
-    elif owner and owner.gid == node.gid:
+    elif owner and (
+        owner.gid == node.gid or owner.uid in (known(node.group_uids) or ())
+    ):
         needed = stat.S_IRGRP | stat.S_IWGRP
     return node.mode & needed == needed
 

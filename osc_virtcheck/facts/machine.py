@@ -43,6 +43,8 @@ class DeviceNode(Record, frozen=True, tag='device-node'):
     mode: int
     uid: int
     gid: int
+    # The members of that group. Unknown if an ACL could admit others too.
+    group_uids: Fact[frozenset[int]] = NOT_ASKED
 
 
 class Nesting(Record, frozen=True, tag='nesting'):

@@ -64,7 +64,10 @@ def dev_kvm(host: Subject) -> Iterator[Finding]:
     """``/dev/kvm`` exists, and QEMU's user may read and write it.
 
     The user that counts is QEMU's, by number: a container can give the same
-    group name another ID. It passes whenever libvirt offers KVM.
+    group name another ID. libvirt can offer KVM although that user is
+    refused. The rule finds that only where libvirt runs on the host itself,
+    the device has no ACL and its group is in ``/etc/group``; elsewhere it
+    passes whenever libvirt offers KVM.
 
     :fail: It is missing or closed to QEMU, and the host is meant to use KVM.
     :info: The same, and ``virt_type`` is not ``kvm``.

@@ -10,6 +10,7 @@ from .outcome import Unreadable
 
 _MAX_BYTES = 16 * 1024 * 1024
 _MAX_LINKS = 40
+_ACL = 'system.posix_acl_access'
 
 
 class Root:
@@ -34,6 +35,11 @@ class Root:
         with _explained(path):
             return sorted(os.listdir(self._locate(path)))
         return None
+
+    def has_acl(self, path: str) -> bool:
+        with _explained(path):
+            return _ACL in os.listxattr(self._locate(path))
+        return False
 
     def link(self, path: str) -> Optional[str]:
         with _explained(path):

@@ -92,7 +92,30 @@ def _device(path: str) -> Optional[Json]:
         'mode': stat.S_IMODE(status.st_mode),
         'uid': status.st_uid,
         'gid': status.st_gid,
+        'group_uids': attempt(_group_uids, path, status),
     }
+
+
+def _group_uids(path: str, status: os.stat_result) -> List[int]:
+    """Return the users to whom a device's group bits apply."""
+    # With an ACL, those bits are the most that any of its entries grants.
+    if not status.st_mode & stat.S_IRWXG:
+        return []
+    if HOST.has_acl(path):
+        raise Unreadable(f'{path} has an ACL')
+    gid = str(status.st_gid)
+    users = re.findall(
+        r'(?m)^([^:\n]+):[^:]*:(\d+):(\d+):', _text('/etc/passwd')
+    )
+    lists = re.findall(rf'(?m)^[^:\n]+:[^:]*:{gid}:(.*)', _text('/etc/group'))
+    members = set(re.findall(r'[^,\s]+', ','.join(lists)))
+    if not lists or members.difference(name for name, _, _ in users):
+        raise Unreadable(f'the group of {path} is not in the local files')
+    return [
+        int(uid)
+        for name, uid, own_gid in users
+        if own_gid == gid or name in members
+    ]
 
 
 def _iommu() -> Json:

@@ -63,6 +63,40 @@ def test_layout(fleet, layout):
     assert summary(sound, KVM_TRAITS) == []
 
 
+@pytest.mark.parametrize(
+    ('layout', 'group', 'attributes', 'is_usable'),
+    [
+        ('packages', 'kvm:x:9:', [], False),
+        ('packages', 'kvm:x:9:nova,qemu', [], True),
+        ('packages', 'kvm:x:9:from-ldap', [], True),
+        ('packages', 'other:x:10:', [], True),
+        ('packages', 'kvm:x:9:', ['system.posix_acl_access'], True),
+        ('kolla-docker', 'kvm:x:9:', [], True),
+    ],
+    ids=[
+        'closed',
+        'member',
+        'remote-user',
+        'remote-group',
+        'acl',
+        'container',
+    ],
+)
+def test_an_offer_of_kvm_with_a_device_of_another_group(
+    fleet, layout, group, attributes, is_usable
+):
+    tree = settle(fleet.add().deploy(layout))
+    tree.devices['/dev/kvm'] = 0o660, 9
+    tree.state['attributes']['/dev/kvm'] = attributes
+    tree.write('/etc/passwd', 'nova:x:5:5::/:\nqemu:x:64055:108::/:\n')
+    tree.write('/etc/group', f'root:x:0:\n{group}\n')
+
+    probe = tree.probe()
+
+    assert verdict(probe, KVM_TRAITS).kvm_usable is is_usable
+    assert ('fail dev-kvm' in summary(probe, KVM_TRAITS)) is not is_usable
+
+
 def test_only_a_differing_source_means_a_restart_for_a_copy(fleet):
     # Neither is settled: the container copies its files as it starts.
     fleet.add('a').deploy('kolla-docker')

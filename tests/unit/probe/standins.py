@@ -61,6 +61,7 @@ def python3():
     real_open, real_stat = os.open, os.stat
     for name in ('open', 'stat', 'lstat', 'listdir', 'readlink'):
         setattr(os, name, confine(getattr(os, name)))
+    os.listxattr = lambda path: state['attributes'].get(path, [])
     os.geteuid = lambda: 0 if is_root else 1000
     os.uname = lambda: os.uname_result(state['uname'])
     subprocess.Popen = Popen

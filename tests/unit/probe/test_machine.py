@@ -24,6 +24,10 @@ PYTHON_36 = os.environ.get('VIRTCHECK_TEST_PYTHON36') or shutil.which(
 
 
 def test_kvm_host(tree):
+    tree.write(
+        '/etc/passwd', 'root:x:0:0::/:\nnova:x:5:5::/:\nq:x:6:108::/:\n'
+    )
+    tree.write('/etc/group', 'root:x:0:\nkvm:x:108:nova\n')
     pool = '/sys/devices/system/node/node1/hugepages/hugepages-2048kB'
     tree.write(f'{pool}/nr_hugepages', '64\n')
     tree.write(f'{pool}/free_hugepages', '60\n')
@@ -43,7 +47,9 @@ def test_kvm_host(tree):
     assert machine.online_cpus == {0, 1, 2, 3}
     assert machine.modules == {'kvm', 'kvm_intel'}
     assert machine.nesting == Nesting('kvm_intel', enabled=True)
-    assert machine.dev_kvm == DeviceNode(True, 0o660, uid=0, gid=108)
+    assert machine.dev_kvm == DeviceNode(
+        True, 0o660, 0, 108, frozenset({5, 6})
+    )
     assert machine.iommu == Iommu(1, frozenset({'DMAR'}))
     assert machine.huge_pages == (HugePages(1, 2048, total=64, free=60),)
     assert machine.validations == (

@@ -154,6 +154,8 @@ class Tree(_Directory):
             # Whether each is running.
             containers={},
             devices=self.devices,
+            # Extended attributes, by path.
+            attributes={},
             libvirt=self.libvirt,
         )
         self.set_cpu('fpu vmx')
