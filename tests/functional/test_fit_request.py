@@ -54,7 +54,9 @@ def our_query(case, newest):
         ours = request.translate(
             flavor, image, from_volume=case['from_volume'], newest=newest
         )
-        admission.check_topology(settings.Settings(flavor, image))
+        admission.check_topology(
+            settings.Settings(flavor, image).read_by(newest)
+        )
     except settings.Refused:
         return None
     return ours.query()

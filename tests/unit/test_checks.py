@@ -178,3 +178,18 @@ class TestOptionalFilter:
             for need in (8, 9, 15, 16)
         }
         assert codes == {8: 0, 9: 4, 15: 4, 16: 3}
+
+
+@pytest.mark.parametrize(
+    ('newest', 'fits'), [('2.93', True), ('2.103', False)]
+)
+def test_an_older_nova_ignores_a_later_setting(cloud, openstack, newest, fits):
+    """Zed's own code accepts this image, and 2026.2's refuses it."""
+    cloud.versions = ('2.1', newest)
+    cloud.add_host('a')
+    cloud.add_flavor('plain')
+    image = cloud.add_image(hw_firmware_stateless='true')
+
+    [row] = openstack('flavor fit plain --image', image).json
+
+    assert bool(row['Fits']) is fits

@@ -169,7 +169,7 @@ def demands(boot: Boot, scheduler: Scheduler) -> Demands | Refusal | None:
             from_volume=boot.from_volume,
             newest=scheduler.newest,
         )
-        admission.check_topology(settings)
+        admission.check_topology(settings.read_by(scheduler.newest))
     except Refused as error:
         return Refusal(by_placement=False, reasons=(str(error),))
     if reasons := tuple(admission.rejections(request, scheduler.vocabulary)):

@@ -153,7 +153,7 @@ def translate(
 
     ``newest`` is the cloud's newest compute microversion.
     """
-    settings = Settings(flavor, image)
+    settings = Settings(flavor, image).read_by(newest)
     settings.check_image_choices()
     drafts: dict[str, _Draft] = collections.defaultdict(_Draft)
     ignored = _take_extra_specs(settings, drafts)

@@ -4,8 +4,10 @@ Most settings have two names: ``hw:cpu_policy`` on a flavor is
 ``hw_cpu_policy`` on an image. They go by the flavor's name here.
 """
 
+import copy
 from collections.abc import Mapping
 
+from osc_virtcheck.facts.reader import Microversion
 from osc_virtcheck.facts.servers import BootImage, ServerFlavor
 
 _TRUE = frozenset({'1', 't', 'true', 'on', 'y', 'yes'})
@@ -36,6 +38,19 @@ _SHARED_CHOICES = {
 }
 _CHOICES = _FLAVOR_CHOICES | _SHARED_CHOICES
 
+# The newest microversion of the first release that reads each setting.
+_READ_FROM = {
+    'hw:ephemeral_encryption': (2, 93),
+    'hw:ephemeral_encryption_format': (2, 93),
+    'hw:locked_memory': (2, 93),
+    'hw:firmware_stateless': (2, 96),
+    'hw:maxphysaddr_mode': (2, 96),
+    'hw:virtio_packed_ring': (2, 96),
+    'hw:mem_encryption_model': (2, 100),
+    'hw:sound_model': (2, 100),
+    'hw:tpm_secret_security': (2, 103),
+}
+
 
 class Refused(Exception):
     """Nova would raise an error. The text is a clause that says why."""
@@ -65,6 +80,17 @@ class Settings:
         self.has_image = image is not None
         self.specs: Mapping[str, str] = flavor.extra_specs or {}
         self.properties: Mapping[str, str] = image.properties if image else {}
+
+    def read_by(self, newest: Microversion) -> 'Settings':
+        """Return a copy without the settings that an older Nova ignores."""
+        later = {key for key, first in _READ_FROM.items() if newest < first}
+        later |= set(map(image_key, later))
+        kept = copy.copy(self)
+        kept.specs, kept.properties = (
+            {key: value for key, value in part.items() if key not in later}
+            for part in (self.specs, self.properties)
+        )
+        return kept
 
     def pair(self, key: str) -> tuple[str | None, str | None]:
         """Return the flavor's value and the image's."""
