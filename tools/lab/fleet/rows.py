@@ -13,6 +13,9 @@ FIRST_ID = 100000
 UUID_PREFIX = 'f1ee7000'
 HOST_PREFIX = 'node-'
 
+# Zed's tables lack these.
+_NEWER_COLUMNS = frozenset({'compute_id', 'service_id'})
+
 
 @dataclasses.dataclass(frozen=True)
 class Templates:
@@ -62,6 +65,8 @@ class Rows:
         row_id = self.next_id(table)
         stamp = {'id': row_id, 'created_at': self._created_at}
         row = {**(template or {}), **stamp, **values}
+        for column in _NEWER_COLUMNS.difference(template or ()):
+            row.pop(column, None)
         self.tables.setdefault(table, []).append(row)
         return row_id
 

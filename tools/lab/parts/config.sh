@@ -14,13 +14,19 @@ region_name = RegionOne
 END
 }
 
-common_conf() {  # DATABASE
+policy_conf() {  # SERVICE: each has a policy file of its own, at first empty
+    [ -f "$LAB/etc/$1-policy.yaml" ] || echo '{}' >"$LAB/etc/$1-policy.yaml"
+    printf '%s\n' '[oslo_policy]' "policy_file = $LAB/etc/$1-policy.yaml"
+}
+
+common_conf() {  # SERVICE [DATABASE]
+    policy_conf "$1"
     cat <<END
 [DEFAULT]
 transport_url = $AMQP
 state_path = $LAB/state
 [database]
-connection = $DB/$1
+connection = $DB/${2:-$1}
 max_retries = 1
 [oslo_concurrency]
 lock_path = $LAB/state
@@ -35,6 +41,7 @@ END
 
 write_conf() {
     cat >"$LAB/etc/keystone.conf" <<END
+$(policy_conf keystone)
 [database]
 connection = $DB/keystone
 [identity]
@@ -85,7 +92,7 @@ nas_share_path = $LAB/state/volumes
 nfs_mount_point_base = /run/volumes
 END
     } >"$LAB/etc/cinder.conf"
-    { common_conf nova_cell1; cat <<END
+    { common_conf nova nova_cell1; cat <<END
 [DEFAULT]
 my_ip = 127.0.0.1
 [nova_sys_admin]
@@ -115,6 +122,8 @@ END
     } >"$LAB/etc/nova-base.conf"
     printf '%s\n' '[DEFAULT]' "transport_url = $CELL2_AMQP" '[database]' \
         "connection = $CELL2_DB" >"$LAB/etc/cell2.conf"
+    # A copy, so that a running lab does not depend on the checkout.
+    cp -r "$HERE/volume-helpers" "$LAB/etc/"
     touch "$LAB/etc/scheduler.conf"
     write_nova_conf
     cp "$SERVICES"/etc/{nova/api-paste.ini,glance/glance-api-paste.ini} "$LAB/etc/"

@@ -72,14 +72,23 @@ inside_host() {  # NAME
 
 on() {  # HOST COMMAND...
     local pid; pid=$(pid_of "$1") || { echo "lab: $1 is not running" >&2; return 1; }
-    nsenter --target "$pid" --mount --uts "${@:2}"
+    if [ "$1" = "$KVM_HOST" ]; then
+        on_kvm_host "${@:2}"
+    else
+        nsenter --target "$pid" --mount --uts "${@:2}"
+    fi
 }
 
 restart_compute() {  # HOST
     local pid
     pid=$(pid_of "$1") || die "$1 is not running"
+    if [ "$1" = "$KVM_HOST" ]; then
+        on_kvm_host systemctl restart nova-compute
+        return
+    fi
     end "nova-$1"
-    spawn "nova-$1" nsenter --target "$pid" --mount --uts env PATH="$BIN:$PATH" \
+    spawn "nova-$1" nsenter --target "$pid" --mount --uts \
+        env -u OS_NOVA_DISABLE_EVENTLET_PATCHING PATH="$BIN:$PATH" \
         "$BIN/nova-compute" --config-file /etc/nova/nova.conf \
         --config-file /etc/nova/nova-compute.conf
 }
@@ -109,6 +118,11 @@ add_host() {  # NAME [CELL]
 
 stop_host() {  # NAME: libvirt's guests are not in its process group
     local domain
+    if [ "$1" = "$KVM_HOST" ]; then
+        end "$1-tunnel"
+        end "$1"
+        return
+    fi
     end "nova-$1"
     for domain in $(on "$1" virsh -q list --name 2>/dev/null); do
         on "$1" virsh -q destroy "$domain" || true

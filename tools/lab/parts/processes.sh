@@ -29,7 +29,7 @@ end() {  # NAME
 
 await() {  # WHAT COMMAND...
     local what=$1; shift
-    for _ in $(seq 600); do "$@" >/dev/null 2>&1 && return; sleep 0.5; done
+    for _ in $(seq 1200); do "$@" >/dev/null 2>&1 && return; sleep 0.5; done
     die "gave up waiting for $what; see $LAB/log"
 }
 

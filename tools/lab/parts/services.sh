@@ -3,6 +3,14 @@
 
 APIS=(keystone placement glance neutron cinder nova-api)
 
+# Zed's services need eventlet, which hangs in a process that has threads.
+if [ "$RELEASE" = zed ]; then
+    THREADS=1
+else
+    THREADS=2
+    export OS_NOVA_DISABLE_EVENTLET_PATCHING=true
+fi
+
 sql() { mariadb --no-defaults -h 127.0.0.1 -P 13306 -u root "$@"; }
 cell2_sql() { sql -P 13307 "$@"; }
 nova_manage() { "$BIN/nova-manage" --config-file "$LAB/etc/nova.conf" "$@"; }
@@ -47,10 +55,10 @@ spawn_api() {  # NAME
             echo "from $module import application"
         fi
     } >"$LAB/etc/$shim.py"
-    spawn "$1" env PYTHONPATH="$LAB/etc" OS_NOVA_DISABLE_EVENTLET_PATCHING=true \
+    spawn "$1" env PYTHONPATH="$LAB/etc" \
         OS_{KEYSTONE,PLACEMENT,GLANCE,NEUTRON,NOVA}_CONFIG_DIR="$LAB/etc" \
         OS_NEUTRON_CONFIG_FILES=neutron.conf \
-        "$BIN/gunicorn" --bind "127.0.0.1:$port" --workers "$workers" --threads 2 \
+        "$BIN/gunicorn" --bind "127.0.0.1:$port" --workers "$workers" --threads "$THREADS" \
         --timeout 300 --keep-alive 5 --limit-request-line 8190 \
         --access-logfile "$LAB/log/$1.access" "$shim:application"
 }
@@ -65,10 +73,7 @@ start_apis() {  # NAME...: those that are not running load side by side; returns
 }
 
 spawn_nova() {  # NAME PROGRAM [OPTION...]
-    local threads=true
-    [ "$RELEASE" != zed ] || threads=false
-    spawn "$1" env OS_NOVA_DISABLE_EVENTLET_PATCHING=$threads \
-        "$BIN/$2" --config-file "$LAB/etc/nova.conf" "${@:3}"
+    spawn "$1" "$BIN/$2" --config-file "$LAB/etc/nova.conf" "${@:3}"
 }
 
 start_nova() {
@@ -100,7 +105,8 @@ END
 start_mariadb() {  # NAME PORT
     local options=(--no-defaults --user=root --datadir="$LAB/state/$1")
     [ -d "$LAB/state/$1" ] ||
-        mariadb-install-db "${options[@]}" --auth-root-authentication-method=normal >/dev/null
+        mariadb-install-db "${options[@]}" --auth-root-authentication-method=normal \
+            >>"$LAB/log/$1.log" 2>&1
     spawn "$1" mariadbd "${options[@]}" --bind-address=127.0.0.1 --port="$2" \
         --socket="$LAB/state/$1.sock" --innodb-flush-log-at-trx-commit=0 \
         --max-connections=500 --event-scheduler=ON --innodb-buffer-pool-size=1G
@@ -176,7 +182,7 @@ create_databases() {
 
 use_volume_helpers() {  # in a mount namespace: an NFS mount becomes a bind mount
     mkdir -p /sbin/fs.d
-    mount --bind "$HERE/volume-helpers" /sbin/fs.d
+    mount --bind "$LAB/etc/volume-helpers" /sbin/fs.d
 }
 
 inside_cinder_volume() {
