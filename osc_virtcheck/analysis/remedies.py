@@ -139,8 +139,8 @@ def libvirt_log(probe: Probe) -> str:
 
 def load_module(name: str) -> str:
     return (
-        f"Load it with 'modprobe {name}', and name it in /etc/modules-load.d "
-        'for later boots.'
+        f"Load the module with 'modprobe {name}', and name it in "
+        '/etc/modules-load.d for later boots.'
     )
 
 
