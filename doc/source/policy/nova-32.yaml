@@ -6,6 +6,7 @@
 "os_compute_api:os-migrations:index:all_projects": "rule:context_is_admin or role:virtcheck"
 "os_compute_api:os-migrations:index:host": "rule:context_is_admin or role:virtcheck"
 "os_compute_api:os-server-groups:index": "rule:project_reader_or_admin or role:virtcheck"
+"os_compute_api:os-server-shares:index": "rule:project_reader_or_admin or role:virtcheck"
 "os_compute_api:os-services:list": "rule:context_is_admin or role:virtcheck"
 "os_compute_api:servers:allow_all_filters": "rule:context_is_admin or role:virtcheck"
 "os_compute_api:servers:detail:get_all_tenants": "rule:context_is_admin or role:virtcheck"
