@@ -73,26 +73,19 @@ def auditor(admin, lab):
     identity.assign_project_role_to_user(
         identity.find_project('demo'), identity.find_user('demo'), role
     )
-    # The lab's services share one directory.
-    policy = lab.dir / 'etc' / 'policy.yaml'
-    policy.write_text(
-        ''.join(
-            policies.file_for(service, lab.major_version(package)).read_text()
-            for service, package in policies.PACKAGES.items()
-        )
-    )
-    restart_apis(lab)
+    for service, package in policies.PACKAGES.items():
+        path = policies.file_for(service, lab.major_version(package))
+        set_policy(lab, service, path.read_text())
     yield TENANT
     identity.delete_role(role)
-    policy.unlink()
-    restart_apis(lab)
+    for service in policies.PACKAGES:
+        set_policy(lab, service, '{}')
 
 
-def restart_apis(lab):
-    """A service can refuse requests while it reloads its policy."""
-    for service in ('keystone', 'placement', 'nova-api'):
-        lab.run('stop', service)
-        lab.run('start', service)
+def set_policy(lab, service, text):
+    # A service can refuse requests while it reloads its policy.
+    with lab.stopped('nova-api' if service == 'nova' else service):
+        (lab.dir / 'etc' / f'{service}-policy.yaml').write_text(text)
 
 
 def test_the_manuals_overrides_are_enough(openstack, auditor, boot):

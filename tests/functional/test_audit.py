@@ -104,12 +104,17 @@ def test_audit(probed):
     assert (result.code, result.err) == (3, '')
 
 
-def test_planted_faults_show_and_clear(probed, config):
+def test_planted_faults_show_and_clear(probed, config, lab):
+    expected = set(FAULTS)
+    if lab.major_version('nova') < 28:
+        expected.remove(('warn', 'tb-cache'))
+        expected.add(('info', 'tb-cache'))
+
     with config('\n'.join(FAULTS.values())):
         planted = probed('hypervisor audit compute-01')
     mended = probed('hypervisor audit compute-01')
 
-    assert found(planted.json) - found(mended.json) >= set(FAULTS)
+    assert found(planted.json) - found(mended.json) >= expected
     assert (planted.code, mended.code) == (3, 0)
     remedy = planted.by('Rule', 'Object')['cpu-sets', None]['Remedy']
     assert 'reserved_host_cpus in /etc/nova/nova-compute.conf' in remedy

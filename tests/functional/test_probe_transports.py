@@ -51,6 +51,12 @@ def ssh_config(lab, tmp_path):
     return write
 
 
+@pytest.fixture(scope='module')
+def proof(lab):
+    """What shows that a machine is the hypervisor. Nova 27 added the file."""
+    return 'compute-id' if lab.major_version('nova') >= 27 else 'hostname'
+
+
 def domains_of(probe):
     assert probe.domains.gaps == ()
     return {
@@ -73,13 +79,13 @@ def guests_of_compute_02(lab):
 
 
 @pytest.mark.read_only
-def test_ssh(lab, hosts, probe):
+def test_ssh(lab, hosts, probe, proof):
     first, second = probe(hosts)
 
     # Each host also sees the other's nova-compute among its processes.
     assert first.config.virt_type.value == 'qemu'
     assert second.config.virt_type.value == 'kvm'
-    assert first.proof == second.proof == 'compute-id'
+    assert first.proof == second.proof == proof
     assert second.machine.dev_kvm is None
     assert not second.capabilities.offers_kvm
     assert domains_of(second) == guests_of_compute_02(lab)
@@ -141,13 +147,17 @@ def test_cpu_models_match_libvirts_own_map(hosts, probe):
 
 
 @pytest.mark.read_only
-def test_alias_that_leads_to_another_host(hosts, probe, ssh_config):
+def test_alias_that_leads_to_another_host(hosts, probe, ssh_config, proof):
     config = ssh_config('HostName 127.0.0.12')
 
     first, second = probe(hosts, ssh_config=config)
 
-    assert f'another hypervisor, {hosts[1].id}' in first.reason
-    assert second.proof == 'compute-id'
+    other = {
+        'compute-id': f'another hypervisor, {hosts[1].id}',
+        'hostname': hosts[1].hypervisor_hostname,
+    }
+    assert other[proof] in first.reason
+    assert second.proof == proof
 
 
 @pytest.mark.read_only

@@ -56,7 +56,8 @@ def test_a_filter_refuses_a_boot_that_was_accepted(
         result = openstack('flavor fit --explain --server virtcheck-refused')
 
     refused = admin.compute.find_server('virtcheck-refused')
-    assert refused.fault['message'].startswith('No valid host')
+    fault = admin.compute.get_server(refused.id).fault
+    assert fault['message'].startswith('No valid host')
     assert result.json[-1]['Hosts Left'] == 0
     assert 'ssd' in result.json[-1]['Reason']
     assert boot_through_the_filters('virtcheck-accepted').status == 'ACTIVE'

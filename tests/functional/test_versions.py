@@ -41,6 +41,12 @@ def offering(oldest, newest, *, admits_it=True):
     return intercept
 
 
+def require(admin, microversion):
+    newest = admin.compute.get_endpoint_data().max_microversion
+    if tuple(map(int, microversion.split('.'))) > newest:
+        pytest.skip(f'the cloud does not have microversion {microversion}')
+
+
 def answers(openstack, *options, env=None):
     results = [openstack(line, *options, env=env) for line in LINES]
     assert [result.code for result in results] == [0] * len(LINES), results
@@ -73,18 +79,24 @@ def test_the_guests(openstack):
 
 
 @pytest.mark.parametrize('pin', ['2.1', '2.87', '2.88', '2.103'])
-def test_a_pin_changes_no_answer(openstack, expected, pin):
+def test_a_pin_changes_no_answer(openstack, admin, expected, pin):
+    require(admin, pin)
     assert answers(openstack, '--os-compute-api-version', pin) == expected
 
 
-def test_a_cloud_whose_newest_is_2_87(openstack, proxy, expected):
+def test_a_cloud_whose_newest_is_2_87(openstack, admin, proxy, expected):
+    # Only the traits of Nova 31 then show that it emulates foreign guests.
+    require(admin, '2.100')
     proxy.intercept = offering((2, 1), (2, 87))
     assert answers(openstack, env=proxy.environment) == expected
     assert any(request.service == 'glance' for request in proxy.log)
 
 
 @pytest.mark.parametrize('admits_it', [True, False])
-def test_a_cloud_that_refuses_2_87(openstack, proxy, expected, admits_it):
+def test_a_cloud_that_refuses_2_87(
+    openstack, admin, proxy, expected, admits_it
+):
+    require(admin, '2.103')
     proxy.intercept = offering((2, 88), (2, 103), admits_it=admits_it)
     assert answers(openstack, env=proxy.environment) == expected
     shown = openstack(
