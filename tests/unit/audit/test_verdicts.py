@@ -164,9 +164,17 @@ def test_a_rescue_domain_does_not_speak_for_the_guest(site):
 
 
 @pytest.mark.parametrize(
-    ('newest', 'after'), [('2.103', 'qemu'), ('2.95', None)]
+    ('newest', 'edited', 'after', 'certainty'),
+    [
+        ('2.103', '2021', 'qemu', 'inferred'),
+        # The servers are from 2020, and this Nova does not show their copy.
+        ('2.95', '2019', 'qemu', 'inferred'),
+        ('2.95', '2021', None, 'hinted'),
+    ],
 )
-def test_a_foreign_image_from_before_nova_emulated_it(site, newest, after):
+def test_a_foreign_image_from_before_nova_emulated_it(
+    site, newest, edited, after, certainty
+):
     site.cloud.versions = ('2.1', newest)
     tree = site.add()
     tree.answers['capabilities'] = tree.answers['capabilities'].replace(
@@ -174,7 +182,9 @@ def test_a_foreign_image_from_before_nova_emulated_it(site, newest, after):
         "<guest><arch name='i686'><domain type='qemu'/></arch></guest>"
         '</capabilities>',
     )
-    image = site.cloud.add_image(hw_architecture='i686')
+    image = site.cloud.add_image(
+        hw_architecture='i686', updated_at=f'{edited}-01-01T00:00:00Z'
+    )
     site.guest(tree, 'a-stale', 'qemu')
     site.guest(tree, 'b-on-kvm')
     site.guest(tree, 'c-stopped', status='SHUTOFF')
@@ -186,7 +196,7 @@ def test_a_foreign_image_from_before_nova_emulated_it(site, newest, after):
     assert [pick(row, *GUEST) for row in rows] == [
         ('qemu', 'observed', 'stale', after),
         ('kvm', 'observed', None, after),
-        ('qemu', 'inferred', 'foreign-architecture', 'qemu'),
+        ('qemu', certainty, 'foreign-architecture', after),
     ]
     assert all('an image for x86_64' in row['Next Step'] for row in rows)
 
