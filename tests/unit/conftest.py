@@ -1,4 +1,7 @@
 import contextlib
+import functools
+import gc
+import importlib.metadata
 import io
 import logging
 import os
@@ -10,6 +13,17 @@ from openstackclient import shell
 from osc_virtcheck.cloud import breaker, failures, paging, suspects
 from tests.result import Result
 from tests.unit.fake_cloud import URLS, FakeCloud
+
+
+@pytest.fixture(autouse=True, scope='session')
+def _fast_shell():
+    """Each run of the shell loads a thousand commands. Do that work once."""
+    point = importlib.metadata.EntryPoint
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(point, 'load', functools.cache(point.load))
+        # The garbage collector need not walk the client's modules again.
+        gc.freeze()
+        yield
 
 
 @pytest.fixture(autouse=True)
