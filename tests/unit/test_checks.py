@@ -181,10 +181,10 @@ class TestOptionalFilter:
 
 
 @pytest.mark.parametrize(
-    ('newest', 'fits'), [('2.93', True), ('2.103', False)]
+    ('newest', 'fits'), [('2.93', True), ('2.103', False), ('2.104', True)]
 )
 def test_an_older_nova_ignores_a_later_setting(cloud, openstack, newest, fits):
-    """Zed's own code accepts this image, and 2026.2's refuses it."""
+    """Nova 26's and 34's own code accept this image, and 33's refuses it."""
     cloud.versions = ('2.1', newest)
     cloud.add_host('a')
     cloud.add_flavor('plain')

@@ -50,6 +50,7 @@ _NOVA_26 = (2, 93)
 _NOVA_29 = (2, 96)
 _NOVA_31 = (2, 97)
 _NOVA_33 = (2, 101)
+_NOVA_34 = (2, 104)
 
 _Trait = tuple[str, Microversion]
 
@@ -171,7 +172,7 @@ def translate(
     main.resources.update(_defaults(flavor, named, from_volume=from_volume))
     main.resources.update(_devices(settings))
 
-    traits = dict(_traits(settings))
+    traits = dict(_traits(settings, newest))
     root_traits = dict(_root_traits(settings))
     undecided = {t for t, v in (traits | root_traits).items() if newest < v}
     main.required.update(traits.keys() - undecided)
@@ -244,11 +245,11 @@ def _require_uefi(settings: Settings, feature: str) -> None:
         raise Refused(f'{feature} needs an image with hw_firmware_type=uefi')
 
 
-def _traits(settings: Settings) -> Iterator[_Trait]:
+def _traits(settings: Settings, newest: Microversion) -> Iterator[_Trait]:
     if _encrypts_memory(settings):
-        model = settings.choice('hw:mem_encryption_model')
-        state = '_ES' if model == 'amd-sev-es' else ''
-        yield f'HW_CPU_X86_AMD_SEV{state}', _NOVA_33
+        model = settings.choice('hw:mem_encryption_model') or 'amd-sev'
+        _check_encryption_model(settings, model, newest)
+        yield f'HW_CPU_X86_{model.upper().replace("-", "_")}', _NOVA_33
     yield from _tpm_traits(settings)
     if settings.choice('hw:pci_numa_affinity_policy') == 'socket':
         yield 'COMPUTE_SOCKET_PCI_NUMA_AFFINITY', _NOVA_23
@@ -258,8 +259,26 @@ def _traits(settings: Settings) -> Iterator[_Trait]:
         kind = 'EMULATED' if mode == 'emulate' else 'PASSTHROUGH'
         yield f'COMPUTE_ADDRESS_SPACE_{kind}', _NOVA_29
     if is_true(settings.properties.get('hw_firmware_stateless')):
-        _require_uefi(settings, 'hw_firmware_stateless')
-        yield 'COMPUTE_SECURITY_STATELESS_FIRMWARE', _NOVA_31
+        if settings.properties.get('hw_firmware_type') == 'uefi':
+            yield 'COMPUTE_SECURITY_STATELESS_FIRMWARE', _NOVA_31
+        elif newest < _NOVA_34:
+            _require_uefi(settings, 'hw_firmware_stateless')
+
+
+def _check_encryption_model(
+    settings: Settings, model: str, newest: Microversion
+) -> None:
+    if model in ('amd-sev', 'amd-sev-es'):
+        return
+    if newest < _NOVA_34:
+        raise Refused(f'memory encryption with {model} needs Nova 34')
+    if not settings.has_image:
+        return
+    image = settings.properties
+    if not is_true(image.get('hw_firmware_stateless')):
+        raise Refused(f'{model} needs an image with hw_firmware_stateless')
+    if model == 'intel-tdx' and image.get('hw_video_model') != 'none':
+        raise Refused(f'{model} needs an image with hw_video_model=none')
 
 
 def _tpm_traits(settings: Settings) -> Iterator[_Trait]:

@@ -21,7 +21,10 @@ _SHARED_CHOICES = {
     'hw:cpu_thread_policy': ('prefer', 'isolate', 'require'),
     'hw:ephemeral_encryption_format': ('plain', 'luks', 'luksv2'),
     'hw:maxphysaddr_mode': ('passthrough', 'emulate'),
-    'hw:mem_encryption_model': ('amd-sev', 'amd-sev-es'),
+    'hw:mem_encryption_model': (
+        *('amd-sev', 'amd-sev-es', 'amd-sev-snp'),
+        'intel-tdx',
+    ),
     'hw:pci_numa_affinity_policy': (
         'required',
         'preferred',
