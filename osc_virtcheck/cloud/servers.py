@@ -103,12 +103,7 @@ def read(
             scope['project_id'] = query.project_id
 
     if query.names:
-        found = workers.map(
-            lambda name: _parse(nova, _named(nova, name, scope)), query.names
-        )
-        if not all(map(_has, found, query.names)):
-            # A search skips a down cell. Only an admin can learn of one.
-            found.append(Listing(gaps=_down_cells(nova, required=False)))
+        found = _search(nova, workers, query.names, scope)
     else:
         filters: list[Params] = [scope]
         if 0 < len(query.service_hosts) <= _FEW_HOSTS:
@@ -205,6 +200,22 @@ class _CheckedRead:
         self._parts.append(_parse(self._nova, page))
         self._seen.update(str(record.get('id')) for record in page)
         self._advance(len(page))
+
+
+def _search(
+    nova: Nova, workers: Workers, names: Sequence[str], scope: Params
+) -> list[Listing[Server]]:
+    def search(name: str) -> Listing[Server]:
+        return _parse(nova, _named(nova, name, scope))
+
+    found = dict(zip(names, workers.map(search, names), strict=True))
+    missing = [name for name in found if not _has(found[name], name)]
+    # A search skips a down cell. Only an admin can learn of one.
+    gaps = _down_cells(nova, required=False) if missing else ()
+    if not gaps:
+        # The cell may have been out for that one request.
+        found.update(zip(missing, workers.map(search, missing), strict=True))
+    return [*found.values(), Listing(gaps=gaps)]
 
 
 def _named(nova: Nova, name: str, scope: Params) -> Iterable[Json]:

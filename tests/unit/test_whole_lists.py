@@ -84,6 +84,14 @@ def test_a_cell_that_is_out_for_one_page(
     assert result.code == (4 if (options, page) == ('', 1) else 0)
 
 
+def test_a_cell_that_is_out_for_the_search_of_a_name(
+    cloud, two_cells, openstack
+):
+    cell_out(cloud, '/servers/detail', {1})
+    result = openstack(EVERYONES, 'vm1')
+    assert (result.column('ID'), result.code) == ([two_cells[1]], 0)
+
+
 @pytest.mark.parametrize('length', [1, 6])
 @pytest.mark.parametrize('start', range(1, 11, 2))
 def test_no_outage_of_a_cell_hides_servers(
