@@ -26,7 +26,7 @@ READ_ONLY_LINES = (
         ('hypervisor capacity', 'os-hypervisors:list-detail'),
         (
             'server domain-type --all-projects',
-            'servers:detail:get_all_tenants',
+            'servers:index:get_all_tenants',
         ),
     ],
 )

@@ -217,9 +217,10 @@ def test_hidden_servers_are_unknown(lab, openstack, proxy):
     result = openstack('hypervisor audit node-2', env=proxy.environment)
 
     assert hidden
-    assert {pick(row, 'Severity', 'Object') for row in result.json} == {
-        ('unknown', uuid) for uuid in hidden
-    }
+    # No allocation of theirs is called a leak.
+    [row] = result.json
+    assert row['Severity'] == 'unknown'
+    assert 'cell is down' in row['Finding']
     assert result.code == 4
 
 

@@ -133,6 +133,7 @@ def flaws(sound, fault, done):
     if result.code == 0:
         if done.answer != sound.answer:
             yield 'exit code 0 with another answer'
+            yield from sound.command.judge(sound.answer, done.answer)
     elif result.code == 4:
         if set(result.lines) <= set(sound.result.lines):
             yield 'exit code 4 with no word of why'

@@ -19,8 +19,10 @@ from tests.unit.fake_cloud import URLS, FakeCloud
 def _fast_shell():
     """Each run of the shell loads a thousand commands. Do that work once."""
     point = importlib.metadata.EntryPoint
+    load = functools.cache(point.load)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(point, 'load', functools.cache(point.load))
+        # An old cliff inspects this method, so it has to be a plain function.
+        patch.setattr(point, 'load', lambda self: load(self))
         # The garbage collector need not walk the client's modules again.
         gc.freeze()
         yield
