@@ -86,8 +86,9 @@ class Fault:
     # More options for the command.
     options = ()
 
-    def __init__(self, chance, target, recording):
+    def __init__(self, chance, target, log, recording):
         self.chance = chance
+        self.log = log
         self.target = target
         self.recording = recording
         self.span = chance.choice(self.spans)
@@ -499,14 +500,12 @@ class OtherOrder(Fault):
         name = self.lists[path]
         records = {
             record_id(record): record
-            for (service, _, url, _), response in [
-                *self.recording.responses.items()
-            ]
-            if service == request.service
-            and response.status == 200
-            and route(dataclasses.replace(request, path=url))[:2]
-            == (path, filters)
-            for record in json.loads(response.body)[name]
+            # A page of another run can show a real host at a later time.
+            for earlier in self.log
+            if earlier.service == request.service
+            and route(earlier)[:2] == (path, filters)
+            and send(earlier).status == 200
+            for record in json.loads(send(earlier).body)[name]
         }
         if not records:
             return send(request)
@@ -560,7 +559,7 @@ def plan(seed, log, recording, count, faults):
     def aimed(number, fault):
         chance = random.Random(f'{seed} {number}')
         requests = chance.choice(list(targets[fault].values()))
-        return fault(chance, chance.choice(requests), recording)
+        return fault(chance, chance.choice(requests), log, recording)
 
     if not targets:
         return []
