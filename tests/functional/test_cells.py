@@ -78,7 +78,7 @@ def slow(*values, id):
 @pytest.mark.parametrize(
     'runs',
     [
-        pytest.param(
+        slow(
             [
                 (command, moment)
                 for command, later in zip(

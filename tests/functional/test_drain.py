@@ -9,7 +9,7 @@ import pytest
 from tests.functional.waiting import wait_until
 from tools import environment
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 SOURCE = 'compute-drained'
 TARGET = 'compute-spare'
