@@ -144,7 +144,9 @@ def test_placement_agrees_where_room_runs_out(
 
     placed = [row for row in result.json if row['Target']]
     stranded = {r['Flavor']: r for r in result.json if not r['Target']}
-    assert placed and stranded and result.code == 3
+    assert placed and stranded
+    # Nova shows only from release 29 whether a guest may leave its zone.
+    assert result.code == (3 if lab.major_version('nova') >= 29 else 4)
     for row in placed:
         assert move(row['ID'], nodes[row['Target']]), row
     assert over_capacity(lab).isdisjoint(nodes[host] for host in hosts)
