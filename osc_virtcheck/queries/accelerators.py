@@ -4,21 +4,21 @@ from collections.abc import Sequence
 
 import msgspec
 
-from osc_virtcheck.analysis import (
+from osc_virtcheck.accel import (
     accelerator,
     domain_type,
     live_domain,
     observation,
 )
-from osc_virtcheck.analysis.accelerator import HostVerdict
-from osc_virtcheck.analysis.domain_type import GuestVerdict
-from osc_virtcheck.facts import selection
-from osc_virtcheck.facts.base import NOT_ASKED, Fact, Failure, Gap, known
-from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.facts.probe import Probe
-from osc_virtcheck.facts.reader import HIDDEN_HOST
-from osc_virtcheck.facts.servers import Server
-from osc_virtcheck.facts.source import Source
+from osc_virtcheck.accel.accelerator import HostVerdict
+from osc_virtcheck.accel.domain_type import GuestVerdict
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.base import NOT_ASKED, Fact, Failure, Gap, known
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.probe import Probe
+from osc_virtcheck.model.reader import HIDDEN_HOST
+from osc_virtcheck.model.servers import Server
+from osc_virtcheck.model.source import Source
 from osc_virtcheck.queries.servers import hosts_of
 
 

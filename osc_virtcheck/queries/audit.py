@@ -4,22 +4,17 @@ import collections
 import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from osc_virtcheck.analysis.accelerator import HostVerdict
-from osc_virtcheck.analysis.audit import engine, storage
-from osc_virtcheck.analysis.audit.catalog import RULES
-from osc_virtcheck.analysis.audit.finding import Finding
-from osc_virtcheck.analysis.audit.rule import (
-    WITHOUT_A_CLOUD,
-    Evidence,
-    Need,
-    Rule,
-)
-from osc_virtcheck.facts import selection
-from osc_virtcheck.facts.base import Fact, Failure, Unknown, known
-from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.facts.reader import HIDDEN_HOST, ServerQuery
-from osc_virtcheck.facts.servers import DiskFormat, Server
-from osc_virtcheck.facts.source import Source
+from osc_virtcheck.accel.accelerator import HostVerdict
+from osc_virtcheck.audit import engine, storage
+from osc_virtcheck.audit.catalog import RULES
+from osc_virtcheck.audit.finding import Finding
+from osc_virtcheck.audit.rule import WITHOUT_A_CLOUD, Evidence, Need, Rule
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.base import Fact, Failure, Unknown, known
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.reader import HIDDEN_HOST, ServerQuery
+from osc_virtcheck.model.servers import DiskFormat, Server
+from osc_virtcheck.model.source import Source
 from osc_virtcheck.queries import accelerators, books
 
 # A rule's ID, and the name of a hypervisor or None for all of them.

@@ -5,17 +5,17 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from osc_virtcheck.analysis import books
-from osc_virtcheck.analysis.audit.books import Inquiry, Unpaired
-from osc_virtcheck.analysis.audit.rule import Evidence, Need
-from osc_virtcheck.analysis.books import Ledger
-from osc_virtcheck.facts.base import Fact, Unknown, known
-from osc_virtcheck.facts.books import Consumer
-from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.facts.providers import Detail, Tree
-from osc_virtcheck.facts.reader import HIDDEN_HOST, NO_PROVIDER
-from osc_virtcheck.facts.snapshot import Snapshot, SnapshotReader
-from osc_virtcheck.facts.source import Source
+from osc_virtcheck.audit import suspects
+from osc_virtcheck.audit.allocation_rule import Inquiry, Unpaired
+from osc_virtcheck.audit.rule import Evidence, Need
+from osc_virtcheck.audit.suspects import Ledger
+from osc_virtcheck.model.allocations import Consumer
+from osc_virtcheck.model.base import Fact, Unknown, known
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.providers import Detail, Tree
+from osc_virtcheck.model.reader import HIDDEN_HOST, NO_PROVIDER
+from osc_virtcheck.model.snapshot import Snapshot, SnapshotReader
+from osc_virtcheck.model.source import Source
 from osc_virtcheck.queries import capacity
 
 NEEDS = Need.USAGES | Need.PAIRINGS | Need.CONSUMERS
@@ -80,7 +80,7 @@ def _orphans(
         uuid: tree
         for uuid, tree in trees.items()
         if isinstance(tree, Unknown)
-        or books.is_compute_node(tree, cloud_has_zun=has_zun)
+        or suspects.is_compute_node(tree, cloud_has_zun=has_zun)
     }
 
 
@@ -139,7 +139,7 @@ def _first_look(
             return ids
         placed = ids
     if not every_host:
-        hosts = books.doubtful_hosts(ledger, placed or ())
+        hosts = suspects.doubtful_hosts(ledger, placed or ())
     listed = source.reader.server_ids(hosts)
     by_host = {
         host.id: source.noted(listed[host.id], host.hypervisor_hostname)
@@ -150,7 +150,7 @@ def _first_look(
         return migrations
     return _FirstLook(
         ledger,
-        books.suspects(ledger, placed, by_host, migrations),
+        suspects.suspects(ledger, placed, by_host, migrations),
         {
             uuid: fact
             for uuid, fact in (*by_host.items(), *ledger.holders.items())

@@ -3,15 +3,14 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
-from osc_virtcheck.analysis import pools, supplies
-from osc_virtcheck.analysis.capacity import Stock
-from osc_virtcheck.analysis.pools import PoolOptions
-from osc_virtcheck.analysis.supplies import DiskPool
-from osc_virtcheck.facts import selection
-from osc_virtcheck.facts.base import CannotAnswer, Failure, Gap, Unknown, known
-from osc_virtcheck.facts.hosts import Aggregate, Host
-from osc_virtcheck.facts.providers import Detail, Provider
-from osc_virtcheck.facts.source import Source
+from osc_virtcheck.capacity.capacity import Stock
+from osc_virtcheck.model import inventories, pools, selection
+from osc_virtcheck.model.base import CannotAnswer, Failure, Gap, Unknown, known
+from osc_virtcheck.model.inventories import DiskPool
+from osc_virtcheck.model.nodes import Aggregate, Host
+from osc_virtcheck.model.pools import PoolOptions
+from osc_virtcheck.model.providers import Detail, Provider
+from osc_virtcheck.model.source import Source
 from osc_virtcheck.queries import accelerators
 
 
@@ -24,7 +23,7 @@ def stock(
     sharing = known(lenders) or ()
     for lender in sharing:
         source.noted(lender.provider.usages, lender.provider.name)
-    found = supplies.of_hosts(involved, trees, sharing, disk_pools)
+    found = inventories.of_hosts(involved, trees, sharing, disk_pools)
 
     counted = [
         host for host in hosts if not isinstance(trees[host.id], Unknown)

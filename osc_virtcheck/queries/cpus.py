@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from osc_virtcheck.analysis import cpu_baseline
-from osc_virtcheck.analysis.cpu_baseline import Baseline
-from osc_virtcheck.facts.base import CannotAnswer, Failure
-from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.facts.source import Source
+from osc_virtcheck.cpu import cpu_baseline
+from osc_virtcheck.cpu.cpu_baseline import Baseline
+from osc_virtcheck.model.base import CannotAnswer, Failure
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.source import Source
 from osc_virtcheck.queries import accelerators
 
 

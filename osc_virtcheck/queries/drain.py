@@ -4,14 +4,12 @@ import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from osc_virtcheck.analysis.maintenance import holdings, targets, unlisted
-from osc_virtcheck.analysis.maintenance.drain import Guest, Move, Planner
-from osc_virtcheck.analysis.maintenance.holdings import Holdings
-from osc_virtcheck.analysis.maintenance.targets import Membership
-from osc_virtcheck.analysis.pools import PoolOptions
-from osc_virtcheck.analysis.scheduling import boots
-from osc_virtcheck.facts import selection
-from osc_virtcheck.facts.base import (
+from osc_virtcheck.maintenance import allocations, targets, unlisted
+from osc_virtcheck.maintenance.allocations import Holdings
+from osc_virtcheck.maintenance.drain import Guest, Move, Planner
+from osc_virtcheck.maintenance.targets import Membership
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.base import (
     Fact,
     Failure,
     Gap,
@@ -20,14 +18,16 @@ from osc_virtcheck.facts.base import (
     Unknown,
     known,
 )
-from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.facts.providers import Detail
-from osc_virtcheck.facts.reader import ServerQuery
-from osc_virtcheck.facts.selection import HostSelector, ServerSelector
-from osc_virtcheck.facts.servers import Server
-from osc_virtcheck.facts.source import Source
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.pools import PoolOptions
+from osc_virtcheck.model.providers import Detail
+from osc_virtcheck.model.reader import ServerQuery
+from osc_virtcheck.model.selection import HostSelector, ServerSelector
+from osc_virtcheck.model.servers import Server
+from osc_virtcheck.model.source import Source
 from osc_virtcheck.queries import accelerators, fit, headroom, shares
 from osc_virtcheck.queries.servers import select as select_servers
+from osc_virtcheck.scheduler import request_spec
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,14 +87,14 @@ def plan(
         source, source.with_boot_details(servers)
     )
     source.gaps += [
-        Gap(server.label, boots.HIDDEN_SPECS)
+        Gap(server.label, request_spec.HIDDEN_SPECS)
         for server in servers
         if server.flavor and server.flavor.extra_specs is None
     ]
     guests = []
     for host in sources:
         shapes = known(held[host.id]) or {}
-        over_capacity = holdings.over_capacity(known(trees[host.id]) or ())
+        over_capacity = allocations.over_capacity(known(trees[host.id]) or ())
         guests += [
             Guest(
                 verdict,
@@ -109,7 +109,9 @@ def plan(
             for verdict in verdicts
             if homes[key := verdict.server.id] is host
         ]
-    zones = {boot.zone for boot in map(boots.of_server, servers) if boot}
+    zones = {
+        boot.zone for boot in map(request_spec.of_server, servers) if boot
+    }
     planner = Planner(
         [states[host.id] for host in others],
         fit.scheduler(source, zones),

@@ -3,19 +3,19 @@
 import collections
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from osc_virtcheck.analysis.capacity import Stock
-from osc_virtcheck.analysis.groups import Group
-from osc_virtcheck.analysis.pools import PoolOptions
-from osc_virtcheck.analysis.scheduling import boots, filters, room
-from osc_virtcheck.analysis.scheduling.boots import Boot, Demands, Scheduler
-from osc_virtcheck.analysis.scheduling.fit import Counter, Fit
-from osc_virtcheck.analysis.scheduling.states import NO_ROOM, HostState
-from osc_virtcheck.facts.base import CannotAnswer, Gap, Unknown, known
-from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.facts.providers import Detail
-from osc_virtcheck.facts.selection import ServerSelector
-from osc_virtcheck.facts.source import Source
+from osc_virtcheck.capacity.capacity import Stock
+from osc_virtcheck.model.base import CannotAnswer, Gap, Unknown, known
+from osc_virtcheck.model.groups import Group
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.pools import PoolOptions
+from osc_virtcheck.model.providers import Detail
+from osc_virtcheck.model.selection import ServerSelector
+from osc_virtcheck.model.source import Source
 from osc_virtcheck.queries import accelerators, capacity, servers
+from osc_virtcheck.scheduler import filters, providers, request_spec
+from osc_virtcheck.scheduler.fit import Counter, Fit
+from osc_virtcheck.scheduler.host_state import NO_ROOM, HostState
+from osc_virtcheck.scheduler.request_spec import Boot, Demands, Scheduler
 
 
 def scheduler(source: Source, zones: Collection[str | None]) -> Scheduler:
@@ -75,7 +75,7 @@ def states_of(source: Source, stock: Stock) -> dict[str, HostState]:
             verdicts[host.id],
             NO_ROOM
             if isinstance(tree, Unknown)
-            else room.of_host(tree, supplies, sharing),
+            else providers.of_host(tree, supplies, sharing),
             None
             if aggregates is None
             else tuple(memberships[host.service_host]),
@@ -89,7 +89,7 @@ def boot_of_server(source: Source, name: str) -> Boot:
     """Return a boot like that of a server of any project."""
     found = servers.select(source, ServerSelector((name,), all_projects=True))
     [server] = source.with_boot_details(source.with_boot_images(found))
-    if boot := boots.of_server(server):
+    if boot := request_spec.of_server(server):
         return boot
     why = 'its cell is down' if server.cell_is_down else 'Nova does not say'
     raise CannotAnswer(
@@ -112,9 +112,11 @@ def of_groups(
     cloud, counter = scheduler(source, zones), Counter()
     members = [[states[host.id] for host in group.hosts] for group in groups]
     for boot in wanted:
-        anywhere = in_zone = boots.demands(boot, cloud)
+        anywhere = in_zone = request_spec.demands(boot, cloud)
         if anywhere is None:
-            source.gaps.append(Gap(boot.flavor.name, boots.HIDDEN_SPECS))
+            source.gaps.append(
+                Gap(boot.flavor.name, request_spec.HIDDEN_SPECS)
+            )
         if isinstance(anywhere, Demands) and not boot.zone:
             in_zone = anywhere.with_filter(cloud.in_placement_zone)
         for group, its_states in zip(groups, members, strict=True):

@@ -3,12 +3,12 @@
 import dataclasses
 from collections.abc import Iterable, Sequence
 
-from osc_virtcheck.analysis import groups
-from osc_virtcheck.analysis.groups import Group
-from osc_virtcheck.facts.base import require
-from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.facts.selection import HostSelector
-from osc_virtcheck.facts.source import Source
+from osc_virtcheck.model import groups
+from osc_virtcheck.model.base import require
+from osc_virtcheck.model.groups import Group
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.selection import HostSelector
+from osc_virtcheck.model.source import Source
 
 
 def of_hosts(

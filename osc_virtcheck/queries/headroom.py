@@ -6,23 +6,19 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from osc_virtcheck.analysis.groups import Group
-from osc_virtcheck.analysis.maintenance import (
-    guest_demands,
-    headroom,
-    holdings,
-)
-from osc_virtcheck.analysis.maintenance.headroom import Headroom
-from osc_virtcheck.analysis.maintenance.holdings import Holdings
-from osc_virtcheck.analysis.pools import PoolOptions
-from osc_virtcheck.analysis.scheduling.states import HostState
-from osc_virtcheck.facts import selection
-from osc_virtcheck.facts.base import Fact, Listing, known
-from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.facts.providers import Detail
-from osc_virtcheck.facts.reader import HIDDEN_HOST, ServerQuery
-from osc_virtcheck.facts.source import Source
+from osc_virtcheck.maintenance import allocations, guest_demands, headroom
+from osc_virtcheck.maintenance.allocations import Holdings
+from osc_virtcheck.maintenance.headroom import Headroom
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.base import Fact, Listing, known
+from osc_virtcheck.model.groups import Group
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.pools import PoolOptions
+from osc_virtcheck.model.providers import Detail
+from osc_virtcheck.model.reader import HIDDEN_HOST, ServerQuery
+from osc_virtcheck.model.source import Source
 from osc_virtcheck.queries import fit
+from osc_virtcheck.scheduler.host_state import HostState
 
 
 def of_groups(
@@ -107,7 +103,7 @@ def holdings_of(
     trees = source.trees(hosts, Detail.ALLOCATIONS)
     return {
         host.id: source.noted(
-            holdings.of_tree(trees[host.id]), host.hypervisor_hostname
+            allocations.of_tree(trees[host.id]), host.hypervisor_hostname
         )
         for host in hosts
     }

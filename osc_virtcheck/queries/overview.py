@@ -3,19 +3,20 @@
 import datetime
 from collections.abc import Collection, Mapping, Sequence
 
-from osc_virtcheck.analysis import capacity, groups
-from osc_virtcheck.analysis.overview import Overview, Zone
-from osc_virtcheck.analysis.pools import PoolOptions
-from osc_virtcheck.analysis.scheduling.boots import Boot
-from osc_virtcheck.analysis.scheduling.fit import Fit
-from osc_virtcheck.analysis.scheduling.states import NO_ROOM, HostState
-from osc_virtcheck.facts.base import CannotAnswer, Gap, known
-from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.facts.providers import Detail
-from osc_virtcheck.facts.selection import HostSelector
-from osc_virtcheck.facts.source import Source
+from osc_virtcheck.capacity import capacity
+from osc_virtcheck.model import groups
+from osc_virtcheck.model.base import CannotAnswer, Gap, known
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.pools import PoolOptions
+from osc_virtcheck.model.providers import Detail
+from osc_virtcheck.model.selection import HostSelector
+from osc_virtcheck.model.source import Source
 from osc_virtcheck.queries import audit, fit, grouping, headroom
 from osc_virtcheck.queries.capacity import stock as read_stock
+from osc_virtcheck.report.overview import Overview, Zone
+from osc_virtcheck.scheduler.fit import Fit
+from osc_virtcheck.scheduler.host_state import NO_ROOM, HostState
+from osc_virtcheck.scheduler.request_spec import Boot
 
 
 def gather(

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
-from osc_virtcheck.facts import selection
-from osc_virtcheck.facts.base import (
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.base import (
     CannotAnswer,
     Fact,
     Failure,
     Unknown,
     require,
 )
-from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.facts.reader import HIDDEN_HOST, ServerQuery
-from osc_virtcheck.facts.selection import ServerSelector
-from osc_virtcheck.facts.servers import Server
-from osc_virtcheck.facts.source import Source
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.reader import HIDDEN_HOST, ServerQuery
+from osc_virtcheck.model.selection import ServerSelector
+from osc_virtcheck.model.servers import Server
+from osc_virtcheck.model.source import Source
 
 
 def select(source: Source, selector: ServerSelector) -> tuple[Server, ...]:

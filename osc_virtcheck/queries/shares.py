@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from osc_virtcheck.facts.base import Fact, known
-from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.facts.servers import WITH_SHARES, Server
-from osc_virtcheck.facts.source import Source
+from osc_virtcheck.model.base import Fact, known
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.servers import WITH_SHARES, Server
+from osc_virtcheck.model.source import Source
 
 
 def of_servers(

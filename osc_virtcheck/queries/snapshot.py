@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from osc_virtcheck.analysis.audit import storage
-from osc_virtcheck.facts import file
-from osc_virtcheck.facts.base import (
+from osc_virtcheck.audit import storage
+from osc_virtcheck.model import file
+from osc_virtcheck.model.base import (
     NOT_ASKED,
     Fact,
     Failure,
@@ -17,14 +17,14 @@ from osc_virtcheck.facts.base import (
     known,
     require,
 )
-from osc_virtcheck.facts.flavors import Flavor
-from osc_virtcheck.facts.hosts import LOCAL_ID, Host
-from osc_virtcheck.facts.probe import Probe
-from osc_virtcheck.facts.providers import Detail, Provider
-from osc_virtcheck.facts.reader import HIDDEN_HOST, Cloud, ServerQuery
-from osc_virtcheck.facts.servers import Server
-from osc_virtcheck.facts.snapshot import Snapshot
-from osc_virtcheck.facts.source import Source
+from osc_virtcheck.model.flavors import Flavor
+from osc_virtcheck.model.nodes import LOCAL_ID, Host
+from osc_virtcheck.model.probe import Probe
+from osc_virtcheck.model.providers import Detail, Provider
+from osc_virtcheck.model.reader import HIDDEN_HOST, Cloud, ServerQuery
+from osc_virtcheck.model.servers import Server
+from osc_virtcheck.model.snapshot import Snapshot
+from osc_virtcheck.model.source import Source
 from osc_virtcheck.queries import accelerators, audit, books, shares
 from osc_virtcheck.queries.servers import hosts_of
 

@@ -12,12 +12,12 @@ import markupsafe
 
 import osc_virtcheck
 from osc_virtcheck import wording
-from osc_virtcheck.analysis.accelerator import HostVerdict
-from osc_virtcheck.analysis.audit import engine
-from osc_virtcheck.analysis.audit.finding import Finding, Severity
-from osc_virtcheck.analysis.capacity import HostRow
-from osc_virtcheck.analysis.overview import Overview
-from osc_virtcheck.facts.base import describe
+from osc_virtcheck.accel.accelerator import HostVerdict
+from osc_virtcheck.audit import engine
+from osc_virtcheck.audit.finding import Finding, Severity
+from osc_virtcheck.capacity.capacity import HostRow
+from osc_virtcheck.model.base import describe
+from osc_virtcheck.report.overview import Overview
 
 _FILES = importlib.resources.files('osc_virtcheck.report') / 'page'
 

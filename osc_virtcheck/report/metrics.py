@@ -12,11 +12,11 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from osc_virtcheck import wording
-from osc_virtcheck.analysis.audit.finding import Severity
-from osc_virtcheck.analysis.capacity import GroupRow, HostRow
-from osc_virtcheck.analysis.overview import Overview, Zone
-from osc_virtcheck.analysis.scheduling.fit import Fit
-from osc_virtcheck.facts.hosts import Host
+from osc_virtcheck.audit.finding import Severity
+from osc_virtcheck.capacity.capacity import GroupRow, HostRow
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.report.overview import Overview, Zone
+from osc_virtcheck.scheduler.fit import Fit
 
 PREFIX = 'virtcheck_'
 

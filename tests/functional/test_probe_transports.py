@@ -9,11 +9,11 @@ from xml.etree import ElementTree
 import msgspec
 import pytest
 
-from osc_virtcheck.facts.base import NotCollected
-from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.facts.probe import Probe
-from osc_virtcheck.probe import ProbeSettings, probe_hosts
-from osc_virtcheck.workers import Workers
+from osc_virtcheck.collect.probe import ProbeSettings, probe_hosts
+from osc_virtcheck.collect.workers import Workers
+from osc_virtcheck.model.base import NotCollected
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.probe import Probe
 
 pytestmark = pytest.mark.lab
 
@@ -123,7 +123,7 @@ def test_user_without_root(lab, hosts, probe, ordinary_user):
 def test_local(lab):
     code = (
         'import msgspec\n'
-        'from osc_virtcheck.probe import ProbeSettings, probe_local\n'
+        'from osc_virtcheck.collect.probe import ProbeSettings, probe_local\n'
         "probe = probe_local(ProbeSettings('local'))\n"
         'print(msgspec.json.encode(probe).decode())'
     )

@@ -10,7 +10,7 @@ import shlex
 import pytest
 from openstackclient import shell
 
-from osc_virtcheck.cloud import breaker, failures, paging, suspects
+from osc_virtcheck.collect import breaker, failures, paging, suspects
 from tests.result import Result
 from tests.unit.fake_cloud import URLS, FakeCloud
 

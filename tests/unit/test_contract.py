@@ -4,7 +4,7 @@ import importlib.metadata
 
 import pytest
 
-from osc_virtcheck.analysis.audit.catalog import RULES
+from osc_virtcheck.audit.catalog import RULES
 from osc_virtcheck.report.metrics import METRICS
 from tests.unit.audit.conftest import fleet, site
 from tests.unit.maintenance.test_cpus import FEATURES, offer

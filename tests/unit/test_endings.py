@@ -12,7 +12,7 @@ import pytest
 import requests
 from openstackclient import shell
 
-from osc_virtcheck.commands import signals
+from osc_virtcheck.cli import signals
 from tests.unit.fake_cloud import URLS
 from tests.unit.probe.test_transports import eventually, has_ended
 from tests.unit.probe.tree import Fleet

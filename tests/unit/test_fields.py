@@ -6,7 +6,7 @@ import re
 import msgspec
 import pytest
 
-from osc_virtcheck.facts import file
+from osc_virtcheck.model import file
 from tests import fields
 from tests.result import pick
 

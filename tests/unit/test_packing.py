@@ -7,11 +7,11 @@ import random
 
 import pytest
 
-from osc_virtcheck.analysis.scheduling import packing, room
-from osc_virtcheck.analysis.scheduling.request import Request, RequestGroup
-from osc_virtcheck.analysis.supplies import HostSupplies
-from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.facts.providers import Inventory, Provider, Usage
+from osc_virtcheck.model.inventories import HostSupplies
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.providers import Inventory, Provider, Usage
+from osc_virtcheck.scheduler import packing, providers
+from osc_virtcheck.scheduler.request import Request, RequestGroup
 
 FAST = frozenset({'FAST'})
 
@@ -32,7 +32,7 @@ def provider(name, traits=frozenset(), max_unit=99, step=1, **totals):
 
 def room_of(*tree):
     host = Host('root', 'host', 'host', 'up', 'enabled')
-    return room.of_host(tree, HostSupplies(host), ())
+    return providers.of_host(tree, HostSupplies(host), ())
 
 
 def every_allocation(request, tree):

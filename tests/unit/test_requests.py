@@ -7,7 +7,7 @@ import types
 import pytest
 import requests
 
-from osc_virtcheck.cloud import failures, nova, pace, paging
+from osc_virtcheck.collect import failures, nova, pace, paging
 
 LIST = 'hypervisor accel list -c ID'
 

@@ -25,7 +25,7 @@ def test_loading_the_commands_imports_nothing_else():
     extra = {
         name
         for name in loaded.split()
-        if not name.startswith('osc_virtcheck.commands')
+        if not name.startswith('osc_virtcheck.cli')
     }
     assert modules <= set(loaded.split())
     assert extra <= {'osc_virtcheck', '__future__'}

@@ -12,9 +12,9 @@ import wcwidth
 from cliff.formatters import table
 from hypothesis import strategies as st
 
-from osc_virtcheck.analysis import remedies
-from osc_virtcheck.commands import tables, wrapping
-from osc_virtcheck.facts.deployment import Deployment, Runner
+from osc_virtcheck.accel import remedies
+from osc_virtcheck.cli import tables, wrapping
+from osc_virtcheck.model.deployment import Deployment, Runner
 
 UUID = 'f1ee7000-2718-44a8-ae67-32a63e7aabad'
 REBOOT = remedies.hard_reboot(UUID)

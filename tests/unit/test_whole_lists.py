@@ -7,8 +7,8 @@ import re
 
 import pytest
 
-from osc_virtcheck.cloud import paging
-from osc_virtcheck.facts import file
+from osc_virtcheck.collect import paging
+from osc_virtcheck.model import file
 
 EVERYONES = 'server domain-type --all-projects'
 ORDERS = {

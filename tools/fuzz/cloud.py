@@ -4,12 +4,12 @@ import functools
 
 from msgspec.structs import replace
 
-from osc_virtcheck.facts import file
-from osc_virtcheck.facts.base import Listing, require
-from osc_virtcheck.facts.books import Consumer, Migration
-from osc_virtcheck.facts.providers import SHARING_TRAIT, SharingProvider
-from osc_virtcheck.facts.servers import ServerGroup
-from osc_virtcheck.facts.snapshot import Snapshot
+from osc_virtcheck.model import file
+from osc_virtcheck.model.allocations import Consumer, Migration
+from osc_virtcheck.model.base import Listing, require
+from osc_virtcheck.model.providers import SHARING_TRAIT, SharingProvider
+from osc_virtcheck.model.servers import ServerGroup
+from osc_virtcheck.model.snapshot import Snapshot
 from tools.fuzz import host
 
 _SERVICE_HOSTS = ('compute-01', 'compute-02', 'node-6', 'node-18')

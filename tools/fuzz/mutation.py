@@ -11,8 +11,8 @@ from typing import Any
 
 import msgspec
 
-from osc_virtcheck.facts.base import NOT_ASKED, Failure
-from osc_virtcheck.facts.snapshot import Snapshot
+from osc_virtcheck.model.base import NOT_ASKED, Failure
+from osc_virtcheck.model.snapshot import Snapshot
 from tools.fuzz import cloud
 
 # One change: which field, in which of the records that have it, and to what.

@@ -8,8 +8,8 @@ from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxDirective
 from sphinx.util.nodes import nested_parse_with_titles
 
-from osc_virtcheck.analysis.audit.catalog import RULES
-from osc_virtcheck.analysis.audit.rule import Need, Rule
+from osc_virtcheck.audit.catalog import RULES
+from osc_virtcheck.audit.rule import Need, Rule
 from osc_virtcheck.report import metrics
 
 

@@ -4,14 +4,14 @@ import os
 
 from msgspec.structs import replace
 
-from osc_virtcheck.analysis import accelerator, observation
-from osc_virtcheck.analysis.audit import engine
-from osc_virtcheck.analysis.audit.catalog import RULES
-from osc_virtcheck.analysis.audit.rule import Evidence, Need
-from osc_virtcheck.facts.base import Listing
-from osc_virtcheck.facts.deployment import Origin
-from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.facts.libvirt import Domain
+from osc_virtcheck.accel import accelerator, observation
+from osc_virtcheck.audit import engine
+from osc_virtcheck.audit.catalog import RULES
+from osc_virtcheck.audit.rule import Evidence, Need
+from osc_virtcheck.model.base import Listing
+from osc_virtcheck.model.deployment import Origin
+from osc_virtcheck.model.libvirt import Domain
+from osc_virtcheck.model.nodes import Host
 from tests.unit.fake_cloud import KVM_TRAITS
 from tests.unit.probe import documents
 

@@ -5,14 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from osc_virtcheck.analysis.audit import engine
-from osc_virtcheck.analysis.audit.catalog import RULES
-from osc_virtcheck.analysis.audit.finding import Severity
-from osc_virtcheck.analysis.audit.rule import Need
-from osc_virtcheck.facts.base import Failure, Gap, NotCollected
-from osc_virtcheck.facts.deployment import LogMatch, ReservedPages
-from osc_virtcheck.facts.libvirt import GuestCpu, LibvirtDown, Owner
-from osc_virtcheck.facts.machine import (
+from osc_virtcheck.audit import engine
+from osc_virtcheck.audit.catalog import RULES
+from osc_virtcheck.audit.finding import Severity
+from osc_virtcheck.audit.rule import Need
+from osc_virtcheck.model.base import Failure, Gap, NotCollected
+from osc_virtcheck.model.deployment import LogMatch, ReservedPages
+from osc_virtcheck.model.libvirt import GuestCpu, LibvirtDown, Owner
+from osc_virtcheck.model.machine import (
     DeviceNode,
     HugePages,
     Iommu,

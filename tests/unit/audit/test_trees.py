@@ -2,7 +2,7 @@
 
 import pytest
 
-from osc_virtcheck.analysis import host_details
+from osc_virtcheck.accel import host_details
 from tests import samples
 from tests.unit.audit.hosts import (
     QEMU,

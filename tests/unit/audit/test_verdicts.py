@@ -5,9 +5,9 @@ import itertools
 import pytest
 from msgspec.structs import replace
 
-from osc_virtcheck.analysis import live_domain
-from osc_virtcheck.facts.base import Failure, Gap
-from osc_virtcheck.facts.deployment import Process
+from osc_virtcheck.accel import live_domain
+from osc_virtcheck.model.base import Failure, Gap
+from osc_virtcheck.model.deployment import Process
 from tests.result import pick
 from tests.unit.audit.hosts import (
     HOST,

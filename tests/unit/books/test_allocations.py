@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from osc_virtcheck.analysis import books as analysis
-from osc_virtcheck.cloud import suspects
+from osc_virtcheck.audit import suspects as analysis
+from osc_virtcheck.collect import suspects
 from tests.unit.books.conftest import ago, found
 from tests.unit.fake_cloud import OTHER_PROJECT, stock
 

@@ -1,7 +1,7 @@
 import pytest
 
-from osc_virtcheck.analysis import cpu_baseline
-from osc_virtcheck.facts.libvirt import CpuModel, CpuSupport, GuestCpu
+from osc_virtcheck.cpu import cpu_baseline
+from osc_virtcheck.model.libvirt import CpuModel, CpuSupport, GuestCpu
 from tests.result import pick
 from tests.unit.fake_cloud import TCG_TRAITS
 from tests.unit.maintenance.racks import cpu

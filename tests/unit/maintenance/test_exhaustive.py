@@ -5,18 +5,19 @@ import random
 
 import pytest
 
-from osc_virtcheck.analysis import accelerator, supplies
-from osc_virtcheck.analysis.groups import Group
-from osc_virtcheck.analysis.maintenance import headroom, holdings
-from osc_virtcheck.analysis.scheduling import room
-from osc_virtcheck.analysis.scheduling.states import HostState
-from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.facts.providers import (
+from osc_virtcheck.accel import accelerator
+from osc_virtcheck.maintenance import allocations, headroom
+from osc_virtcheck.model import inventories
+from osc_virtcheck.model.groups import Group
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.providers import (
     Allocation,
     Inventory,
     Provider,
     Usage,
 )
+from osc_virtcheck.scheduler import providers
+from osc_virtcheck.scheduler.host_state import HostState
 from tests.unit.fake_cloud import KVM_TRAITS
 
 CLASSES = ('VCPU', 'MEMORY_MB', 'DISK_GB')
@@ -85,12 +86,12 @@ def judge(cluster, **options):
                 for n, guest in enumerate(machine.guests)
             ),
         )
-        own = supplies.of_hosts([host], {name: (provider,)})[name]
+        own = inventories.of_hosts([host], {name: (provider,)})[name]
         verdict = accelerator.judge(host, provider.traits)
         states[name] = HostState(
-            host, verdict, room.of_host((provider,), own, ()), ()
+            host, verdict, providers.of_host((provider,), own, ()), ()
         )
-        held[name] = holdings.of_tree((provider,))
+        held[name] = allocations.of_tree((provider,))
     group = Group(None, tuple(state.host for state in states.values()))
     return headroom.of_group(group, states, held, **options)
 

@@ -5,10 +5,10 @@ import time
 import msgspec
 import pytest
 
-from osc_virtcheck.facts.base import Fact, Failure
-from osc_virtcheck.facts.deployment import Origin, Runner
-from osc_virtcheck.facts.libvirt import LibvirtDown
-from osc_virtcheck.facts.probe import Probe
+from osc_virtcheck.model.base import Fact, Failure
+from osc_virtcheck.model.deployment import Origin, Runner
+from osc_virtcheck.model.libvirt import LibvirtDown
+from osc_virtcheck.model.probe import Probe
 from tests.unit.probe.tree import BASE_CONFIG, NOVA_PID
 
 QEMU = '[libvirt]\nvirt_type = qemu\n'

@@ -6,16 +6,16 @@ import subprocess
 
 import pytest
 
-from osc_virtcheck.facts.base import Failure
-from osc_virtcheck.facts.deployment import LogMatch
-from osc_virtcheck.facts.machine import (
+from osc_virtcheck.collect.probe.script import logs
+from osc_virtcheck.model.base import Failure
+from osc_virtcheck.model.deployment import LogMatch
+from osc_virtcheck.model.machine import (
     DeviceNode,
     HugePages,
     Iommu,
     Nesting,
     Validation,
 )
-from osc_virtcheck.probe.script import logs
 from tests.unit.probe import documents
 
 PYTHON_36 = os.environ.get('VIRTCHECK_TEST_PYTHON36') or shutil.which(

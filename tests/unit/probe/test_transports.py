@@ -13,11 +13,11 @@ import time
 import msgspec
 import pytest
 
-from osc_virtcheck.facts.base import CannotAnswer, Failure, NotCollected
-from osc_virtcheck.probe import ProbeSettings, probe_local
-from osc_virtcheck.probe.script.programs import Programs
-from osc_virtcheck.probe.shell import Shell
-from osc_virtcheck.probe.visit import Visit
+from osc_virtcheck.collect.probe import ProbeSettings, probe_local
+from osc_virtcheck.collect.probe.script.programs import Programs
+from osc_virtcheck.collect.probe.shell import Shell
+from osc_virtcheck.collect.probe.visit import Visit
+from osc_virtcheck.model.base import CannotAnswer, Failure, NotCollected
 
 replace = msgspec.structs.replace
 
@@ -120,8 +120,8 @@ def test_ctrl_c_ends_the_programs_here_and_on_the_host(tree):
     tree.fleet.save()
     code = (
         'import signal\n'
-        'from osc_virtcheck.facts.hosts import Host\n'
-        'from osc_virtcheck.probe import ProbeSettings, probe_hosts\n'
+        'from osc_virtcheck.model.nodes import Host\n'
+        'from osc_virtcheck.collect.probe import ProbeSettings, probe_hosts\n'
         'from osc_virtcheck.workers import Workers\n'
         'signal.signal(signal.SIGINT, signal.default_int_handler)\n'
         f'probe_hosts([{tree.host!r}], ProbeSettings("ssh", 600), Workers(1))'

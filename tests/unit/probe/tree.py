@@ -17,9 +17,9 @@ import shutil
 import sys
 import uuid
 
-from osc_virtcheck.facts.hosts import Host
-from osc_virtcheck.probe import ProbeSettings, probe_hosts
-from osc_virtcheck.workers import Workers
+from osc_virtcheck.collect.probe import ProbeSettings, probe_hosts
+from osc_virtcheck.collect.workers import Workers
+from osc_virtcheck.model.nodes import Host
 from tests.unit.probe import documents
 
 _STANDINS = pathlib.Path(__file__).with_name('standins.py')

@@ -1,0 +1,1 @@
+"""KVM or emulation, for hosts and guests."""

@@ -1,0 +1,253 @@
+"""Whether a host gives new guests KVM or emulation.
+
+Nova publishes no such fact. Two side effects of its libvirt driver give it
+away. The VIF model traits come from a table in which the rows for
+``virt_type`` qemu and kvm differ by one model. The storage bus traits come
+from what libvirt offers for that ``virt_type``, and vanish if it offers
+nothing.
+"""
+
+import dataclasses
+import enum
+import functools
+
+from osc_virtcheck.accel import architecture, remedies
+from osc_virtcheck.model.base import NOT_ASKED, Fact, Listing, Unknown, known
+from osc_virtcheck.model.libvirt import Domain
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.probe import Probe
+from osc_virtcheck.model.verdict import Certainty, Outcome
+
+KEEP_GUESTS_RUNNING = (
+    'Do not stop or hard reboot its guests: they would not start again.'
+)
+
+_QEMU_ONLY_TRAIT = 'COMPUTE_NET_VIF_MODEL_LAN9118'
+_QEMU_AND_KVM_TRAIT = 'COMPUTE_NET_VIF_MODEL_VIRTIO'
+_STORAGE_BUS_TRAIT = 'COMPUTE_STORAGE_BUS_'
+
+# Hypervisor types that are known to be neither KVM nor TCG, each with its
+# virt_type if it is libvirt's.
+_OTHER_TYPES = {
+    'fake': None,
+    'hyperv': None,
+    'lxc': 'lxc',
+    'parallels': 'parallels',
+    'phyp': None,
+    'vmware vcenter server': None,
+    'vz': 'parallels',
+    'xen': 'xen',
+    'xenserver': None,
+    'zvm': None,
+}
+_DOTTED_VERSION_TYPES = frozenset(
+    {'lxc', 'parallels', 'qemu', 'vmware vcenter server', 'vz', 'xen'}
+)
+
+
+class Accelerator(enum.Enum):
+    """What a new guest of the host's own architecture gets."""
+
+    KVM = 'kvm'
+    TCG = 'tcg'
+    BROKEN = 'broken'
+    BARE_METAL = 'bare-metal'
+    OTHER = 'other'
+
+
+_PROBE_TO = {
+    Accelerator.KVM: 'find guests that are still emulated',
+    Accelerator.TCG: 'see whether it can run KVM',
+    Accelerator.BROKEN: 'find why KVM is missing',
+    None: 'get a verdict',
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class HostVerdict:
+    host: Host
+    accelerator: Accelerator | None
+    certainty: Certainty
+    evidence: tuple[str, ...]
+    # What to do to the host itself, before anything is done to a guest.
+    host_steps: tuple[str, ...] = ()
+    virt_type: str | None = None
+    kvm_usable: bool | None = None
+    traits: frozenset[str] = frozenset()
+    probe: Fact[Probe] = NOT_ASKED
+    # A probe saw KVM usable, and the running service's traits say so too.
+    ready_for_hard_reboots: bool = False
+
+    @property
+    def label(self) -> str:
+        """The accelerator as a word, where null cannot stand."""
+        return self.accelerator.value if self.accelerator else 'unknown'
+
+    @functools.cached_property
+    def architecture(self) -> str | None:
+        probe = known(self.probe)
+        seen = architecture.of_probe(probe) if probe else None
+        return seen or architecture.of_host(self.host, self.traits)
+
+    @property
+    def _domains(self) -> Listing[Domain] | None:
+        probe = known(self.probe)
+        return known(probe.domains) if probe else None
+
+    @functools.cached_property
+    def domains_by_uuid(self) -> dict[str, Domain]:
+        return {d.uuid: d for d in (self._domains or Listing()).items}
+
+    @property
+    def emulated_domains(self) -> list[Domain]:
+        """Nova's active guests of type qemu, among those that were read."""
+        return [
+            domain
+            for domain in self.domains_by_uuid.values()
+            if domain.made_by_nova and domain.is_active
+            if domain.type == 'qemu'
+        ]
+
+    @property
+    def emulated_guests(self) -> int | None:
+        """How many those are, if every domain was read."""
+        if self._domains is None or self._domains.gaps:
+            return None
+        return len(self.emulated_domains)
+
+    def is_foreign(self, domain: Domain) -> bool:
+        return architecture.of_domain(domain) not in (None, self.architecture)
+
+    @property
+    def stale_domains(self) -> list[Domain]:
+        """The emulated guests that KVM could run."""
+        return [d for d in self.emulated_domains if not self.is_foreign(d)]
+
+    @property
+    def next_steps(self) -> tuple[str, ...]:
+        """The host's steps or, once it needs none, the hard reboots."""
+        stale = self.stale_domains
+        if not (stale and self.ready_for_hard_reboots):
+            return self.host_steps
+        return (
+            'Hard reboot each stale guest. It '
+            f'{remedies.HARD_REBOOT_DOWNTIME}.',
+            *(remedies.hard_reboot(domain.uuid) for domain in stale),
+        )
+
+    @property
+    def host_cpu(self) -> str | None:
+        cpu = self.host.cpu
+        words = (cpu.vendor, cpu.model) if cpu else ()
+        return ' '.join(filter(None, words)) or None
+
+    @property
+    def hypervisor_version(self) -> str | None:
+        """The version decoded, or as it is where the code is not known."""
+        number = self.host.hypervisor_version
+        kind = (self.host.hypervisor_type or '').lower()
+        if number is None:
+            return None
+        if kind in _DOTTED_VERSION_TYPES:
+            return f'{number // 10**6}.{number // 1000 % 1000}.{number % 1000}'
+        if kind in ('fake', 'hyperv'):
+            return f'{number // 1000}.{number % 1000}'
+        return str(number)
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.accelerator in (Accelerator.TCG, Accelerator.BROKEN):
+            return Outcome.FOUND
+        if self.emulated_domains:
+            return Outcome.FOUND
+        return Outcome.CLEAR if self.accelerator else Outcome.UNSETTLED
+
+
+def judge(host: Host, traits: Fact[frozenset[str]]) -> HostVerdict:
+    """Return a host's verdict. The traits matter only if its type is QEMU."""
+    if not host.is_qemu:
+        return _by_type(host)
+    verdict = _by_traits(host, traits)
+    evidence = verdict.evidence
+    if verdict.accelerator and not host.is_up:
+        evidence += ('The host is down, so this is what it last reported.',)
+    purpose = _PROBE_TO[verdict.accelerator]
+    return dataclasses.replace(
+        verdict,
+        evidence=evidence,
+        host_steps=(
+            *verdict.host_steps,
+            f'Probe it to {purpose}: {remedies.show_host(host)}',
+        ),
+        traits=known(traits) or frozenset(),
+    )
+
+
+def _by_type(host: Host) -> HostVerdict:
+    kind = (host.hypervisor_type or '').lower()
+    seen = f'The hypervisor type is {host.hypervisor_type}'
+    if host.is_bare_metal:
+        evidence = f'{seen}: a server gets the whole machine.'
+        return HostVerdict(
+            host, Accelerator.BARE_METAL, Certainty.INFERRED, (evidence,)
+        )
+    if kind in _OTHER_TYPES:
+        return HostVerdict(
+            host,
+            Accelerator.OTHER,
+            Certainty.INFERRED,
+            (f'{seen}, which is neither KVM nor TCG.',),
+            virt_type=_OTHER_TYPES[kind],
+        )
+    return _unknown(host, f'{seen}, which osc-virtcheck does not know.')
+
+
+def _by_traits(host: Host, traits: Fact[frozenset[str]]) -> HostVerdict:
+    if isinstance(traits, Unknown):
+        return _unknown(host, f'Its traits are not known: {traits.reason}.')
+    if _QEMU_ONLY_TRAIT in traits:
+        return HostVerdict(
+            host,
+            Accelerator.TCG,
+            Certainty.INFERRED,
+            (f'It has the trait {_QEMU_ONLY_TRAIT}, so virt_type is qemu.',),
+            virt_type='qemu',
+        )
+    if _QEMU_AND_KVM_TRAIT not in traits:
+        return _unknown(
+            host,
+            'It has no VIF model traits, and the type QEMU stands for KVM '
+            'and for emulation alike.',
+        )
+
+    configured = 'Its VIF model traits lack LAN9118, so virt_type is kvm.'
+    if any(trait.startswith(_STORAGE_BUS_TRAIT) for trait in traits):
+        offered = (
+            'It has storage bus traits, so libvirt offered KVM when '
+            'nova-compute started.'
+        )
+        return HostVerdict(
+            host,
+            Accelerator.KVM,
+            Certainty.INFERRED,
+            (configured, offered),
+            virt_type='kvm',
+            kvm_usable=True,
+        )
+    return HostVerdict(
+        host,
+        Accelerator.BROKEN,
+        Certainty.INFERRED,
+        (
+            configured,
+            'It has no storage bus traits, so libvirt offered no KVM when '
+            'nova-compute started.',
+        ),
+        (KEEP_GUESTS_RUNNING,),
+        virt_type='kvm',
+        kvm_usable=False,
+    )
+
+
+def _unknown(host: Host, reason: str) -> HostVerdict:
+    return HostVerdict(host, None, Certainty.UNKNOWN, (reason,))

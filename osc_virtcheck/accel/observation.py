@@ -1,0 +1,238 @@
+"""Sets what a probe saw beside what the APIs say of the same host.
+
+The traits speak for the service that is running, the files for its next
+start, and libvirt for what either can have. They can all differ.
+"""
+
+import dataclasses
+
+from osc_virtcheck import wording
+from osc_virtcheck.accel import prerequisites, remedies, service
+from osc_virtcheck.accel.accelerator import (
+    KEEP_GUESTS_RUNNING,
+    Accelerator,
+    HostVerdict,
+)
+from osc_virtcheck.model.base import Fact, Failure, Unknown, known
+from osc_virtcheck.model.libvirt import Capabilities
+from osc_virtcheck.model.probe import Probe
+from osc_virtcheck.model.verdict import Certainty
+
+_AGAIN = 'Run this command again'
+
+
+def observe(inferred: HostVerdict, probe: Fact[Probe]) -> HostVerdict:
+    """Return a host's verdict in the light of its probe, if it has one."""
+    if isinstance(probe, Failure):
+        return _not_observed(inferred, probe, probe)
+    if isinstance(probe, Unknown):
+        return inferred
+    if not inferred.host.is_qemu:
+        return dataclasses.replace(inferred, probe=probe)
+    if isinstance(probe.capabilities, Unknown):
+        return _not_observed(inferred, probe, probe.capabilities)
+
+    verdict = _observed(inferred, probe, probe.capabilities)
+    steps = _host_steps(verdict, probe, inferred)
+    return dataclasses.replace(
+        verdict,
+        evidence=(*verdict.evidence, *_guest_evidence(verdict, probe)),
+        host_steps=steps,
+        ready_for_hard_reboots=(
+            verdict.accelerator is inferred.accelerator is Accelerator.KVM
+            and not steps
+        ),
+    )
+
+
+def _not_observed(
+    inferred: HostVerdict, probe: Fact[Probe], why: Unknown
+) -> HostVerdict:
+    steps: tuple[str, ...] = (f'Mend what stopped the probe. {_AGAIN}.',)
+    if inferred.accelerator is Accelerator.BROKEN:
+        steps = (KEEP_GUESTS_RUNNING, *steps)
+    return dataclasses.replace(
+        inferred,
+        probe=probe,
+        evidence=(
+            *inferred.evidence,
+            f'The probe did not see libvirt: {why.reason}.',
+        ),
+        host_steps=steps,
+    )
+
+
+def _observed(
+    inferred: HostVerdict, probe: Probe, capabilities: Capabilities
+) -> HostVerdict:
+    virt_type, is_sure, evidence = _virt_type(inferred, probe)
+    offer = 'KVM' if capabilities.offers_kvm else 'no KVM'
+    evidence.append(f'libvirt offers {offer} for {capabilities.architecture}.')
+    is_usable = capabilities.offers_kvm and not (
+        prerequisites.is_closed_to_qemu(probe)
+    )
+    if not is_usable:
+        evidence += [prerequisites.obstacle(probe).seen, *_log_evidence(probe)]
+
+    accelerator = None
+    if virt_type == 'kvm':
+        accelerator = Accelerator.KVM if is_usable else Accelerator.BROKEN
+    elif virt_type == 'qemu' and 'qemu' in capabilities.native_domain_types:
+        accelerator = Accelerator.TCG
+    elif virt_type in ('lxc', 'parallels'):
+        accelerator = Accelerator.OTHER
+    certainty = Certainty.OBSERVED if is_sure else Certainty.INFERRED
+    return dataclasses.replace(
+        inferred,
+        accelerator=accelerator,
+        certainty=certainty if accelerator else Certainty.UNKNOWN,
+        evidence=tuple(evidence),
+        virt_type=virt_type,
+        kvm_usable=is_usable,
+        probe=probe,
+    )
+
+
+def _virt_type(
+    inferred: HostVerdict, probe: Probe
+) -> tuple[str | None, bool, list[str]]:
+    """Return the virt_type in force, whether that is sure, and evidence."""
+    if service.is_absent(probe):
+        return 'kvm', True, ['Nova is not installed; its default is kvm.']
+    running, on_disk = inferred.virt_type, service.virt_type_on_disk(probe)
+    evidence = [_on_disk_evidence(probe)]
+    if service.is_stopped(probe) and on_disk:
+        evidence.append('nova-compute is not running; it will start so.')
+        return on_disk, True, evidence
+    if running is None:
+        if on_disk and service.files_are_current(probe):
+            return on_disk, True, evidence
+        evidence.append('What the running nova-compute uses is not known.')
+        return None, False, evidence
+    if on_disk in (None, running):
+        evidence.append(
+            f'Its traits show that nova-compute runs with {running}.'
+        )
+        return running, inferred.host.is_up or bool(on_disk), evidence
+    evidence.append(
+        f'But its traits show that nova-compute runs with {running}.'
+    )
+    if service.files_are_current(probe):
+        evidence.append('They lag for a minute or so after a restart.')
+        return running, False, evidence
+    return running, True, evidence
+
+
+def _on_disk_evidence(probe: Probe) -> str:
+    config = probe.config
+    if isinstance(config, Unknown):
+        return f'Its configuration was not read: {config.reason}.'
+    value, origin = config.virt_type.value, config.virt_type.origin
+    if isinstance(value, Unknown):
+        return f'Its virt_type was not read: {value.reason}.'
+    if origin is None:
+        return f'virt_type is not set, which means {value}.'
+    return f'{origin.path or origin.variable} sets virt_type to {value}.'
+
+
+def _log_evidence(probe: Probe) -> list[str]:
+    deployment = known(probe.deployment)
+    matches = (known(deployment.log_matches) if deployment else None) or ()
+    return [
+        f"nova-compute's log has {wording.count(match.count, 'line')} with "
+        f'"{match.signature}".'
+        for match in matches
+    ]
+
+
+def _guest_evidence(verdict: HostVerdict, probe: Probe) -> list[str]:
+    domains = probe.domains
+    if isinstance(domains, Unknown):
+        return [f'Its guests were not read: {domains.reason}.']
+    lines = []
+    if emulated := verdict.emulated_domains:
+        lines.append(
+            f'It emulates {wording.count(len(emulated), "active guest")}: '
+            f'{wording.some(domain.name for domain in emulated)}.'
+        )
+    if domains.gaps:
+        unread = wording.count(len(domains.gaps), 'domain')
+        lines.append(f'{unread} could not be read.')
+    return lines
+
+
+def _host_steps(
+    verdict: HostVerdict, probe: Probe, inferred: HostVerdict
+) -> tuple[str, ...]:
+    """Return what to do to the host, before anything is done to a guest."""
+    if verdict.accelerator is Accelerator.OTHER:
+        return ()
+    if not verdict.kvm_usable:
+        return _steps_without_kvm(verdict, probe)
+    if service.is_absent(probe):
+        return ()
+    on_disk = service.virt_type_on_disk(probe)
+    restart = remedies.restart_nova(probe)
+    again = f'{_AGAIN}, to see which guests need a hard reboot.'
+    config = known(probe.config)
+    is_malformed = config and isinstance(config.virt_type.value, Failure)
+    if is_malformed or (on_disk or verdict.virt_type) not in ('kvm', None):
+        return _set_kvm(probe), *remedies.restart_after_edit(probe), again
+    if verdict.virt_type == 'qemu' and service.files_are_current(probe):
+        wait = f'Wait a minute. {_AGAIN}, and go on only if it still says tcg.'
+        return wait, restart, again
+    if verdict.virt_type is None and on_disk is None:
+        return ('Probe it over ssh as root, to read its virt_type.',)
+    # The service looks for KVM once, when it starts.
+    if (
+        verdict.virt_type != 'kvm'
+        or inferred.accelerator is Accelerator.BROKEN
+        or service.is_stopped(probe)
+    ):
+        return restart, again
+    if not verdict.host.is_up:
+        return 'Find why Nova reports it down, and bring it back.', again
+    if inferred.accelerator is None and verdict.stale_domains:
+        return (
+            'Hard reboot no guest until the traits in Placement confirm that '
+            f'nova-compute runs with kvm: {remedies.show_host(verdict.host)}',
+        )
+    return ()
+
+
+def _steps_without_kvm(verdict: HostVerdict, probe: Probe) -> tuple[str, ...]:
+    mend = prerequisites.obstacle(probe).remedy or ''
+    if service.is_absent(probe):
+        return mend, f'{_AGAIN}.'
+    if verdict.accelerator is Accelerator.BROKEN:
+        return (
+            KEEP_GUESTS_RUNNING,
+            mend,
+            remedies.restart_nova(probe),
+            f'{_AGAIN}.',
+        )
+    if service.virt_type_on_disk(probe) == 'kvm':
+        return (
+            'Do not restart nova-compute yet: with virt_type kvm it could '
+            'start no guest.',
+            mend,
+            f'{_AGAIN}.',
+        )
+    steps = mend, f'{_AGAIN}. Set virt_type to kvm only once KVM is usable.'
+    # The probe reads the container's copy, which a restart replaces.
+    if changed := service.uncopied_files(probe):
+        return (
+            f'Do not restart nova-compute yet: {wording.some(changed)} '
+            'changed, and with virt_type kvm there it could start no guest.',
+            *steps,
+        )
+    return steps
+
+
+def _set_kvm(probe: Probe) -> str:
+    config = known(probe.config)
+    if config is None:
+        return (
+            "Set '[libvirt] virt_type = kvm' in nova-compute's configuration."
+        )
+    return remedies.set_option(probe, config.virt_type, 'kvm')

@@ -1,1 +1,0 @@
-"""Pure functions from facts to answers: no network, file, clock or log."""

@@ -1,0 +1,239 @@
+"""Rules on what a host is set to give its guests."""
+
+from collections.abc import Iterator
+
+from osc_virtcheck.accel import remedies, service
+from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
+from osc_virtcheck.audit.finding import (
+    Finding,
+    Severity,
+    not_applicable,
+    passed,
+    unknown,
+)
+from osc_virtcheck.audit.rule import Subject, given, host_rule, probe_rule
+from osc_virtcheck.model.base import known
+
+_KEPT_DRIVER = "Move its servers to hosts that use Nova's libvirt driver."
+_LIBVIRT = passed('It uses the libvirt driver.')
+_DRIVERS = {
+    'libvirt': _LIBVIRT,
+    'ironic': not_applicable('It is a bare-metal node.'),
+    'zvm': not_applicable('It uses the z/VM driver.'),
+    'vmwareapi': Finding(
+        Severity.WARN,
+        'It uses the VMware driver, which Nova marks as experimental.',
+        _KEPT_DRIVER,
+    ),
+    'fake': Finding(
+        Severity.WARN,
+        'It uses the fake driver, which accepts servers and runs none.',
+        'Disable its service, unless this is a test cloud.',
+    ),
+    **{
+        driver: Finding(
+            Severity.FAIL,
+            f'It uses the {name} driver, which Nova has removed.',
+            f'{_KEPT_DRIVER[:-1]}, before the next upgrade.',
+        )
+        for driver, name in (
+            ('hyperv', 'Hyper-V'),
+            ('powervm', 'PowerVM'),
+            ('xenapi', 'XenAPI'),
+        )
+    },
+}
+# The driver behind each hypervisor type that is not named after it.
+_DRIVER_OF_TYPE = {
+    **dict.fromkeys(('qemu', 'lxc', 'parallels', 'vz', 'xen'), 'libvirt'),
+    'phyp': 'powervm',
+    'vmware vcenter server': 'vmwareapi',
+    'xenserver': 'xenapi',
+}
+_FIRST_WITH_TB_CACHE = (8, 0, 0)
+# The newest microversion of Nova 27, which lacks tb_cache_size, and also of
+# Nova 28, which has it.
+_NOVA_27_OR_28 = (2, 95)
+
+
+@host_rule('emulated-host')
+def emulated_host(host: Subject) -> Iterator[Finding]:
+    """The host emulates every new guest, since ``virt_type`` is ``qemu``.
+
+    Emulation is many times slower than KVM, and installers fall back to it
+    without a word when they find no KVM.
+
+    :fail: A probe shows that KVM is there and unused.
+    :warn: KVM is missing, or no probe has looked.
+    """
+    verdict = host.verdict
+    if verdict.accelerator is not Accelerator.TCG:
+        yield _otherwise(verdict)
+        return
+    severity, text = Severity.WARN, 'virt_type is qemu, so guests are emulated'
+    if verdict.kvm_usable:
+        severity, text = Severity.FAIL, f'{text}, although KVM is usable'
+    elif verdict.kvm_usable is False:
+        text += ', and libvirt offers no KVM'
+    yield Finding(severity, f'{text}.', _remedy(verdict))
+
+
+@host_rule('kvm-broken')
+def kvm_broken(host: Subject) -> Iterator[Finding]:
+    """``virt_type`` is ``kvm``, but libvirt offers no KVM.
+
+    Nova has no fallback and never checks, so the host looks healthy while
+    every build and hard reboot on it fails.
+
+    :fail: The traits or a probe show that.
+    """
+    verdict = host.verdict
+    if verdict.accelerator is not Accelerator.BROKEN:
+        yield _otherwise(verdict)
+        return
+    probe = known(verdict.probe)
+    text = (
+        'libvirt offers no KVM, which Nova would use by default.'
+        if probe and service.is_absent(probe)
+        else 'virt_type is kvm but libvirt offers no KVM, so no native guest '
+        'can start.'
+    )
+    yield Finding(Severity.FAIL, text, _remedy(verdict))
+
+
+def _otherwise(verdict: HostVerdict) -> Finding:
+    if verdict.accelerator is Accelerator.KVM:
+        certainty = verdict.certainty.value
+        return passed(f'New guests get KVM ({certainty}).')
+    if verdict.accelerator is not None:
+        return not_applicable(
+            f'Its accelerator is {verdict.accelerator.value}.'
+        )
+    return Finding(
+        Severity.UNKNOWN,
+        f'Its accelerator is not known. {" ".join(verdict.evidence)}',
+        _remedy(verdict) or None,
+    )
+
+
+def _remedy(verdict: HostVerdict) -> str:
+    return remedies.in_order(*verdict.host_steps)
+
+
+@host_rule('driver')
+def driver(host: Subject) -> Iterator[Finding]:
+    """Nova still maintains the host's compute driver.
+
+    The hypervisor type names the driver. A probe reads ``compute_driver``.
+
+    :fail: Hyper-V, PowerVM or XenAPI, which are removed; or none is set.
+    :warn: VMware, the fake driver, or one from outside Nova.
+    """
+    probe = known(host.verdict.probe)
+    kind = host.verdict.host.hypervisor_type
+    if probe and (known(probe.config) or host.verdict.host.is_local):
+        setting = host.config.compute_driver
+        if not (name := host.value(setting)):
+            yield Finding(
+                Severity.FAIL,
+                'compute_driver is not set, so nova-compute cannot start.',
+                remedies.set_option(probe, setting, 'libvirt.LibvirtDriver'),
+            )
+            return
+        key = name.removeprefix('nova.virt.').partition('.')[0]
+    elif kind:
+        name, key = kind, _DRIVER_OF_TYPE.get(kind.lower(), kind.lower())
+    else:
+        yield unknown('Nova gives no hypervisor type')
+        return
+    yield _DRIVERS.get(key) or Finding(
+        Severity.WARN,
+        f'Its driver ({name}) is not one of those in Nova.',
+        "Check that its maker supports this cloud's release of Nova.",
+    )
+
+
+@probe_rule('virt-type')
+def virt_type(host: Subject) -> Iterator[Finding]:
+    """``[libvirt] virt_type`` has a value that Nova supports.
+
+    :fail: Nova refuses the value, as it does ``xen``, ``uml`` and a value
+        with a comment after it.
+    :warn: ``lxc`` or ``parallels``, which are deprecated.
+    """
+    setting = host.config.virt_type
+    value = host.value(setting)
+    if value in ('kvm', 'qemu'):
+        yield passed(f'virt_type is {value}.')
+    elif value in ('lxc', 'parallels'):
+        yield Finding(
+            Severity.WARN,
+            f'virt_type is {value}, which is deprecated.',
+            'Rebuild its servers on hosts that use KVM.',
+        )
+    else:
+        yield Finding(
+            Severity.FAIL,
+            f"virt_type is '{value}', with which a current nova-compute "
+            'cannot start.',
+            remedies.set_option(host.probe, setting, 'kvm'),
+        )
+
+
+@probe_rule('tb-cache')
+def tb_cache(host: Subject) -> Iterator[Finding]:
+    """An emulating host limits each guest's translation cache.
+
+    QEMU lets that cache grow to 1 GiB a guest, which Placement does not
+    count. Nova has ``tb_cache_size`` from release 28 (2023.2) on, and applies
+    it only if ``virt_type`` is ``qemu``.
+
+    :warn: ``virt_type`` is ``qemu`` and the option is unset or 0.
+    :info: The option is set and has no effect; or the cloud runs Nova 27 or
+        28, which no API tells apart.
+    """
+    probe, setting = host.probe, host.config.tb_cache_size
+    newest = host.evidence.newest_microversion
+    if newest and newest < _NOVA_27_OR_28:
+        if setting.origin:
+            yield Finding(
+                Severity.INFO,
+                'tb_cache_size has no effect before Nova 28.',
+                'Allow 1 GiB more for each emulated guest, or upgrade Nova.',
+            )
+        else:
+            yield not_applicable('Nova can limit the cache only from 28.')
+        return
+    size_mib = host.value(setting)
+    if given(host.config.virt_type.value) != 'qemu':
+        if size_mib:
+            yield Finding(
+                Severity.INFO,
+                'tb_cache_size has no effect, as virt_type is not qemu.',
+                remedies.unset_option(probe, setting),
+            )
+        else:
+            yield not_applicable('virt_type is not qemu.')
+    elif size_mib and newest == _NOVA_27_OR_28:
+        yield Finding(
+            Severity.INFO,
+            'tb_cache_size is set. Nova 28 applies it, and Nova 27 does not.',
+            'On Nova 27, allow 1 GiB more for each emulated guest.',
+        )
+    elif size_mib:
+        yield passed(f'The cache is limited to {size_mib} MiB a guest.')
+    elif (given(probe.daemon).version or (99,)) < _FIRST_WITH_TB_CACHE:
+        yield not_applicable('libvirt can limit the cache only from 8.0.')
+    else:
+        yield Finding(
+            Severity.INFO if newest == _NOVA_27_OR_28 else Severity.WARN,
+            'Each emulated guest can take 1 GiB more than its flavor, for '
+            'its translation cache. Nova 28 and later can limit that.',
+            remedies.in_order(
+                remedies.set_option(probe, setting, '128'),
+                *remedies.restart_after_edit(probe),
+                'A guest gets the limit at its next hard reboot.',
+            ),
+            # Where KVM is usable, the cure is to stop emulating.
+            follows=('emulated-host',) if host.verdict.kvm_usable else (),
+        )

@@ -1,0 +1,312 @@
+"""Rules on the CPUs that guests get."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+
+from osc_virtcheck import wording
+from osc_virtcheck.accel import host_details, remedies, service
+from osc_virtcheck.audit.finding import (
+    Finding,
+    Severity,
+    not_applicable,
+    passed,
+)
+from osc_virtcheck.audit.rule import Need, Subject, given, probe_rule
+from osc_virtcheck.model.base import NotCollected
+from osc_virtcheck.model.deployment import NovaConfig
+from osc_virtcheck.model.libvirt import Domain
+
+_MODES = ('host-model', 'host-passthrough', 'custom', 'none')
+_NESTING_FLAGS = frozenset({'vmx', 'svm'})
+# The first that can migrate a guest while it runs guests itself, on Intel.
+_NESTED_MIGRATION_KERNEL = (5, 3)
+_NESTED_MIGRATION_QEMU = (4, 2)
+
+
+@probe_rule('nesting')
+def nesting(host: Subject) -> Iterator[Finding]:
+    """The host can give guests the nesting that Nova asks for.
+
+    Nesting is on by default since Linux 4.20, so that alone is no finding.
+
+    :warn: ``cpu_model_extra_flags`` asks for ``vmx`` or ``svm`` while
+        nesting is off, or for the other vendor's flag.
+    :info: The host is itself a virtual machine, and runs KVM nested.
+    """
+    probe = host.probe
+    processor, state = (
+        given(host.machine.processor),
+        given(host.machine.nesting),
+    )
+    if is_nested := host_details.is_vm(probe) and host.verdict.kvm_usable:
+        yield Finding(
+            Severity.INFO,
+            'The host is a virtual machine, so KVM runs nested.',
+            'If guests are slow, check that the outer host uses KVM too, or '
+            'move to bare metal.',
+        )
+    if state is None or host.virt_types == {'qemu'}:
+        if not is_nested:
+            yield not_applicable('Its guests get no KVM that could nest.')
+        return
+    asked = set() if service.is_absent(probe) else _asked_flags(host.config)
+    if wrong := sorted(asked - {processor.extension}):
+        yield Finding(
+            Severity.WARN,
+            f'cpu_model_extra_flags asks for {wording.some(wrong)}, which '
+            'this CPU lacks.',
+            remedies.edit(
+                probe,
+                host.config.cpu_model_extra_flags,
+                f'Remove {wording.some(wrong)} from cpu_model_extra_flags',
+            ),
+        )
+    elif asked and not state.enabled:
+        yield Finding(
+            Severity.WARN,
+            f'cpu_model_extra_flags asks for {processor.extension}, but '
+            f'{state.module} has nesting off.',
+            f"Put 'options {state.module} nested=1' in /etc/modprobe.d and "
+            'reload the module, for which no guest may be running.',
+        )
+    elif not is_nested:
+        yield passed(f'Nesting is {"on" if state.enabled else "off"}.')
+
+
+def _asked_flags(config: NovaConfig) -> set[str]:
+    """Return the nesting flags that the options turn on."""
+    flags = given(config.cpu_model_extra_flags.value)
+    return {flag.lower().removeprefix('+') for flag in flags} & _NESTING_FLAGS
+
+
+@probe_rule('nested-migration')
+def nested_migration(host: Subject) -> Iterator[Finding]:
+    """A guest that runs guests of its own can be migrated from this host.
+
+    On AMD the result of migrating or suspending one is undefined. On Intel
+    it takes Linux 5.3 and QEMU 4.2. Nothing on the host shows whether a
+    guest does run others.
+
+    :warn: That is unsafe here, and ``cpu_model_extra_flags`` offers nesting.
+    :info: It is unsafe here, and active guests see the flag by default.
+    """
+    machine = host.machine
+    flag, state = given(machine.processor).extension, given(machine.nesting)
+    if flag is None or not (state and state.enabled):
+        yield not_applicable('Nesting is off.')
+        return
+    if host.virt_types == {'qemu'}:
+        yield not_applicable('virt_type is qemu.')
+        return
+    risk = _migration_risk(host, flag)
+    if risk is None:
+        yield passed('Guests can be migrated while they run guests.')
+        return
+    remedy = 'Stop the inner guests before you migrate or suspend a guest.'
+    if flag in _asked_flags(host.config):
+        seen = f'cpu_model_extra_flags offers {flag}, and {risk}.'
+        yield Finding(Severity.WARN, seen, remedy)
+    elif count := sum(_sees(domain, flag) for domain in host.domains()):
+        seen = f'{flag} is visible to {wording.count(count, "guest")}'
+        yield Finding(Severity.INFO, f'{seen}, and {risk}.', remedy)
+    else:
+        yield passed(f'No active guest sees {flag}.')
+
+
+def _migration_risk(host: Subject, flag: str) -> str | None:
+    unsafe = 'a guest that runs guests cannot be migrated safely'
+    if flag != 'vmx':
+        return f'on AMD {unsafe}' if flag == 'svm' else None
+    release = host.machine.kernel_version
+    kernel = tuple(int(n) for n in re.findall(r'\d{1,6}', release)[:2])
+    if kernel < _NESTED_MIGRATION_KERNEL:
+        return f'before Linux 5.3 {unsafe}'
+    qemu = given(host.probe.daemon).qemu_version
+    version = given(qemu or NotCollected('libvirt gave no version of QEMU'))
+    if version < _NESTED_MIGRATION_QEMU:
+        return f'before QEMU 4.2 {unsafe}'
+    return None
+
+
+def _sees(domain: Domain, flag: str) -> bool:
+    cpu = domain.cpu
+    if not (cpu and domain.is_active and domain.type == 'kvm'):
+        return False
+    inherits = cpu.mode in ('host-passthrough', 'maximum')
+    return flag in cpu.added or (inherits and flag not in cpu.removed)
+
+
+@probe_rule('cpu-sets')
+def cpu_sets(host: Subject) -> Iterator[Finding]:
+    """The options that share out the host's CPUs agree with each other.
+
+    With ``cpu_power_management``, dedicated CPUs are offline on purpose.
+
+    :fail: What nova-compute refuses: the dedicated and shared sets overlap;
+        either is set beside ``reserved_host_cpus``; ``vcpu_pin_set`` is set
+        beside the dedicated set; a set is empty or has offline CPUs.
+    :warn: ``vcpu_pin_set``, which is deprecated, is in use.
+    """
+    is_sound = True
+    for text, remedy in _refused_cpu_sets(host):
+        is_sound = False
+        yield Finding(
+            Severity.FAIL, f'{text}, which nova-compute refuses.', remedy
+        )
+    if not is_sound:
+        return
+    probe, config = host.probe, host.config
+    if config.vcpu_pin_set.value:
+        yield Finding(
+            Severity.WARN,
+            'vcpu_pin_set is deprecated.',
+            remedies.edit(
+                probe,
+                config.vcpu_pin_set,
+                'Replace it with [compute] cpu_shared_set or '
+                'cpu_dedicated_set',
+            ),
+        )
+    elif config.cpu_dedicated_set.value and not config.cpu_shared_set.value:
+        yield passed('Only cpu_dedicated_set is set: it takes pinned guests.')
+    else:
+        yield passed('The CPU sets are consistent.')
+
+
+def _refused_cpu_sets(host: Subject) -> Iterator[tuple[str, str]]:
+    probe, config = host.probe, host.config
+    dedicated = host.value(config.cpu_dedicated_set) or frozenset()
+    shared = host.value(config.cpu_shared_set) or frozenset()
+    pinned = host.value(config.vcpu_pin_set)
+    if pinned and dedicated:
+        yield (
+            'vcpu_pin_set is set beside cpu_dedicated_set',
+            remedies.unset_option(probe, config.vcpu_pin_set),
+        )
+    if not pinned and (both := dedicated & shared):
+        yield (
+            f'The dedicated and shared sets both have CPU {_ranges(both)}',
+            remedies.edit(
+                probe,
+                config.cpu_shared_set,
+                'Take them out of one of the sets',
+            ),
+        )
+    reserved = config.reserved_host_cpus
+    if not pinned and (dedicated or shared) and host.value(reserved):
+        yield (
+            'reserved_host_cpus is set beside a CPU set',
+            remedies.unset_option(probe, reserved),
+        )
+
+    for setting in (
+        config.vcpu_pin_set,
+        config.cpu_shared_set,
+        config.cpu_dedicated_set,
+    ):
+        if setting.value == frozenset():
+            yield (
+                f'{setting.name} comes to no CPU at all',
+                remedies.unset_option(probe, setting),
+            )
+    must_be_online = [config.vcpu_pin_set if pinned else config.cpu_shared_set]
+    if dedicated and not host.value(config.cpu_power_management):
+        must_be_online.append(config.cpu_dedicated_set)
+    for setting in must_be_online:
+        cpus = given(setting.value)
+        if cpus and (offline := cpus - given(host.machine.online_cpus)):
+            yield (
+                f'{setting.name} has the offline CPU {_ranges(offline)}',
+                remedies.edit(probe, setting, 'Take them out of the set'),
+            )
+
+
+def _ranges(numbers: Iterable[int]) -> str:
+    """Return ``1-3,8``, as Nova's options write it."""
+    runs = itertools.groupby(
+        enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0]
+    )
+    spans = ([number for _, number in run] for _, run in runs)
+    return ','.join(
+        f'{span[0]}-{span[-1]}' if len(span) > 1 else str(span[0])
+        for span in spans
+    )
+
+
+@probe_rule('cpu-mode', Need.AGGREGATES)
+def cpu_mode(host: Subject) -> Iterator[Finding]:
+    """``cpu_mode`` and ``cpu_models`` agree, and suit the other hosts.
+
+    Unset, the mode is ``host-model``, and on Arm ``host-passthrough``.
+
+    :fail: What nova-compute refuses: an unknown mode, ``custom`` without
+        models, models without ``custom``, or a mode for containers.
+    :warn: The mode is ``none``, which hides most CPU features; or it is
+        ``host-passthrough`` and the audited hosts have other CPU models of
+        the same vendor, unless an aggregate has this host and none of those.
+    """
+    probe, config = host.probe, host.config
+    setting = config.cpu_mode
+    host.value(setting)
+    host.value(config.cpu_model_extra_flags)
+    mode, models = (
+        host_details.cpu_mode(probe, config),
+        host.value(config.cpu_models),
+    )
+    has_cpus = given(config.virt_type.value) not in ('lxc', 'parallels')
+    refused = ', which nova-compute refuses.'
+    unset = remedies.unset_option(probe, setting)
+    if mode not in _MODES or not (has_cpus or mode == 'none'):
+        yield Finding(Severity.FAIL, f"cpu_mode is '{mode}'{refused}", unset)
+    elif mode == 'custom' and not models:
+        yield Finding(
+            Severity.FAIL,
+            f'cpu_mode is custom without cpu_models{refused}',
+            remedies.edit(
+                probe, config.cpu_models, 'Name a model in cpu_models'
+            ),
+        )
+    elif models and mode != 'custom':
+        yield Finding(
+            Severity.FAIL,
+            f'{config.cpu_models.name} is set in mode {mode}{refused}',
+            remedies.set_option(probe, setting, 'custom'),
+        )
+    elif mode == 'none' and has_cpus:
+        yield Finding(
+            Severity.WARN,
+            "cpu_mode is none, so guests get QEMU's minimal CPU.",
+            unset,
+        )
+    elif mode == 'host-passthrough' and (others := _other_models(host)):
+        yield Finding(
+            Severity.WARN,
+            'cpu_mode is host-passthrough, so guests cannot migrate live to '
+            f'the hosts with {wording.some(others)}.',
+            'Put the hosts of each CPU model in an aggregate of their own, '
+            'and migrate only within it. On x86 you can instead give all '
+            'hosts one custom model.',
+        )
+    else:
+        named = f' ({", ".join(models)})' if models else ''
+        yield passed(f'cpu_mode is {mode}{named}.')
+
+
+def _other_models(host: Subject) -> list[str]:
+    """Return the vendor's other models, unless an aggregate parts them."""
+    node, evidence = host.verdict.host, host.evidence
+    if not (node.cpu and node.cpu.model):
+        return []
+    models = evidence.cpu_models[node.cpu.architecture, node.cpu.vendor]
+    others = {
+        model: hosts
+        for model, hosts in models.items()
+        if model != node.cpu.model
+    }
+    is_apart = others and any(
+        node.service_host in aggregate.service_hosts
+        and all(map(aggregate.service_hosts.isdisjoint, others.values()))
+        for aggregate in given(evidence.aggregates)
+    )
+    return [] if is_apart else sorted(others)

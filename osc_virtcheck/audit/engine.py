@@ -1,0 +1,89 @@
+"""Runs rules, and decides what their findings come to."""
+
+import collections
+import dataclasses
+from collections.abc import Collection, Iterable, Sequence
+
+from osc_virtcheck import wording
+from osc_virtcheck.audit.finding import Finding, Severity
+from osc_virtcheck.audit.rule import Evidence, Rule
+from osc_virtcheck.model.verdict import Outcome
+
+
+def run(
+    rules: Sequence[Rule],
+    evidence: Evidence,
+    ignored: Collection[tuple[str, str]] = (),
+) -> list[Finding]:
+    """Return every finding, the worst first and then by host and rule.
+
+    ``ignored`` holds pairs of a rule's ID and a host's.
+    """
+    places = {host.id: place for place, host in enumerate(evidence.hosts)}
+    findings = [
+        finding
+        for rule in rules
+        for finding in rule.findings(evidence)
+        if (rule.id, _host_id(finding)) not in ignored
+    ]
+    return sorted(
+        findings,
+        key=lambda f: (f.severity.rank, places.get(_host_id(f), len(places))),
+    )
+
+
+def essential(findings: Sequence[Finding]) -> list[Finding]:
+    """Return what needs attention, with each cause told once.
+
+    A finding is left out if one that explains it is there and is no milder.
+    Rules that lack the same evidence on a host share one finding.
+    """
+    worst: dict[tuple[str, str], int] = {}
+    for finding in findings:
+        if finding.severity in (Severity.FAIL, Severity.WARN, Severity.INFO):
+            key = finding.rule_id, _host_id(finding)
+            rank = finding.severity.rank
+            worst[key] = min(rank, worst.get(key, rank))
+
+    groups: dict[object, list[Finding]] = collections.defaultdict(list)
+    for place, finding in enumerate(findings):
+        causes = [(rule_id, _host_id(finding)) for rule_id in finding.follows]
+        if not finding.severity.needs_attention or any(
+            worst[cause] <= finding.severity.rank
+            for cause in causes
+            if cause in worst
+        ):
+            continue
+        if finding.severity is Severity.UNKNOWN:
+            groups[_host_id(finding), finding.object_id, finding.text].append(
+                finding
+            )
+        else:
+            groups[place].append(finding)
+    return [_merged(group) for group in groups.values()]
+
+
+def outcome(findings: Iterable[Finding], fail_on: Severity | None) -> Outcome:
+    """``fail_on`` is the mildest severity that counts as found, if any."""
+    result = Outcome.CLEAR
+    for finding in findings:
+        if fail_on and finding.severity.rank <= fail_on.rank:
+            return Outcome.FOUND
+        # It is no news that little can be learnt of a host that is down.
+        is_expected = finding.host is not None and not finding.host.is_up
+        if finding.severity is Severity.UNKNOWN and not is_expected:
+            result = Outcome.UNSETTLED
+    return result
+
+
+def _merged(group: Sequence[Finding]) -> Finding:
+    first = group[0]
+    others = [f.rule_id for f in group if f.rule_id != first.rule_id]
+    if not others:
+        return first
+    text = f'{first.text} The same goes for {wording.some(others)}.'
+    return dataclasses.replace(first, text=text)
+
+
+def _host_id(finding: Finding) -> str:
+    return finding.host.id if finding.host else ''

@@ -1,0 +1,60 @@
+"""What a rule has to say."""
+
+import dataclasses
+import enum
+
+from osc_virtcheck.model.nodes import Host
+
+
+class Severity(enum.Enum):
+    """In the order in which findings are listed."""
+
+    FAIL = 'fail'
+    WARN = 'warn'
+    UNKNOWN = 'unknown'
+    INFO = 'info'
+    PASS = 'pass'  # noqa: S105  # a verdict, not a password
+    NOT_APPLICABLE = 'not-applicable'
+
+    @property
+    def rank(self) -> int:
+        return _RANKS[self]
+
+    @property
+    def needs_attention(self) -> bool:
+        return self not in (Severity.PASS, Severity.NOT_APPLICABLE)
+
+
+_RANKS = {severity: rank for rank, severity in enumerate(Severity)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    """A fact that was seen, and what to do about it."""
+
+    severity: Severity
+    text: str
+    remedy: str | None = None
+    # The UUID of a server, consumer or provider.
+    object_id: str | None = None
+    # Rules whose findings on the same host would explain this one.
+    follows: tuple[str, ...] = ()
+    # None for a finding about the cloud or a group of hosts.
+    host: Host | None = None
+    # The engine fills this in.
+    rule_id: str = ''
+
+
+def passed(text: str) -> Finding:
+    return Finding(Severity.PASS, text)
+
+
+def not_applicable(text: str) -> Finding:
+    return Finding(Severity.NOT_APPLICABLE, text)
+
+
+def unknown(reason: str, object_id: str | None = None) -> Finding:
+    """Return a finding for missing evidence. ``reason`` is a clause."""
+    return Finding(
+        Severity.UNKNOWN, f'Not checked: {reason}.', None, object_id
+    )

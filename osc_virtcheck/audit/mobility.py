@@ -1,0 +1,108 @@
+"""Rules on whether guests can move between hosts."""
+
+import collections
+from collections.abc import Iterator, Sequence
+
+from osc_virtcheck import wording
+from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
+from osc_virtcheck.audit.finding import (
+    Finding,
+    Severity,
+    not_applicable,
+    passed,
+    unknown,
+)
+from osc_virtcheck.audit.rule import Evidence, Need, cloud_rule, given
+from osc_virtcheck.cpu import cpu_groups
+from osc_virtcheck.model import groups
+from osc_virtcheck.model.base import known
+
+
+@cloud_rule('mixed-cpus', Need.VERDICTS | Need.ZONES)
+def mixed_cpus(evidence: Evidence) -> Iterator[Finding]:
+    """The audited hosts of each zone have the same CPU flags.
+
+    By default a guest gets the flags of the host on which it starts, and
+    can then migrate live only to a host that has them all. No API shows
+    whether a common ``cpu_models`` hides the difference, but a probe does.
+    Hosts that emulate do not count.
+
+    :warn: Hosts of one vendor differ in their flags.
+    :info: A zone has several vendors or architectures, which no setting
+        can join.
+    """
+    hosts = [
+        verdict.host
+        for verdict in evidence.verdicts.values()
+        if verdict.host.is_qemu and verdict.accelerator is not Accelerator.TCG
+    ]
+    zones = groups.by_zone(hosts, given(evidence.zones)) if hosts[1:] else []
+    zones = [zone for zone in zones if len(zone.hosts) > 1]
+    for zone in zones:
+        verdicts = [evidence.verdicts[host.id] for host in zone.hosts]
+        where = f'zone {zone.name}' if zone.name else 'no known zone'
+        yield from _of_zone(where, verdicts)
+    if not zones:
+        yield not_applicable('No zone has two audited KVM hosts.')
+
+
+def _of_zone(where: str, verdicts: Sequence[HostVerdict]) -> Iterator[Finding]:
+    hosts = [verdict.host for verdict in verdicts]
+    models = {verdict.host.id: _custom_cpu(verdict) for verdict in verdicts}
+    families = collections.defaultdict(list)
+    for group in cpu_groups.of_hosts(hosts):
+        key = group.signature
+        families[f'{key.vendor or ""} {key.architecture}'.strip()].append(
+            group
+        )
+
+    findings = []
+    for family, alike in families.items():
+        members = [host for group in alike for host in group.hosts]
+        configured = {models[host.id] for host in members}
+        if len(alike) > 1 and (None in configured or len(configured) > 1):
+            names = sorted({m for group in alike for m in group.models})
+            findings.append(
+                Finding(
+                    Severity.WARN,
+                    f'The {len(members):,} {family} hosts in {where} have '
+                    f'{len(alike):,} sets of CPU flags ({wording.some(names)}'
+                    '), so some live migrations fail unless they share a '
+                    'custom model.',
+                    "'openstack hypervisor cpu list' shows which moves work, "
+                    "and 'openstack hypervisor cpu baseline --probe ssh' a "
+                    'model for all.',
+                )
+            )
+    if len(families) > 1:
+        findings.append(
+            Finding(
+                Severity.INFO,
+                f'The hosts in {where} are {wording.some(families)}, and no '
+                'guest migrates live from one kind to another.',
+                'Keep spare room in each kind, and give each an aggregate.',
+            )
+        )
+    if missing := cpu_groups.ungrouped(hosts):
+        count = wording.count(len(missing), 'host')
+        findings.append(
+            unknown(f'for {count} in {where}, {cpu_groups.NO_CPU_INFO}')
+        )
+    yield from findings or [
+        passed(f'The hosts in {where} give guests one CPU.')
+    ]
+
+
+def _custom_cpu(verdict: HostVerdict) -> object:
+    """Return the models and flags that a probe saw configured, if any."""
+    probe = known(verdict.probe)
+    config = known(probe.config) if probe else None
+    if config is None or config.cpu_mode.value != 'custom':
+        return None
+    parts = [
+        known(config.cpu_models.value),
+        known(config.cpu_model_extra_flags.value),
+    ]
+    if None in parts:
+        return None
+    return tuple(frozenset(map(str.lower, part or ())) for part in parts)

@@ -1,0 +1,134 @@
+"""Rules on whether hypervisors and resource providers pair up."""
+
+import shlex
+from collections.abc import Iterator
+
+from osc_virtcheck import wording
+from osc_virtcheck.audit.allocation_rule import on, or_passed
+from osc_virtcheck.audit.finding import (
+    Finding,
+    Severity,
+    not_applicable,
+    unknown,
+)
+from osc_virtcheck.audit.rule import Evidence, Need, cloud_rule, given
+from osc_virtcheck.model.allocations import Pairing
+from osc_virtcheck.model.base import Fact, Unknown, known
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.providers import Provider, Tree
+from osc_virtcheck.model.reader import NO_PROVIDER
+
+
+@cloud_rule('orphan-provider', Need.PAIRINGS)
+def orphan_provider(evidence: Evidence) -> list[Finding]:
+    """Each compute node's provider has a hypervisor.
+
+    The scheduler is offered such a provider and has to discard it, and a
+    new host of the same name cannot register. Sharing providers and those
+    of other services are left alone. Only an audit of the whole cloud can
+    tell.
+
+    :warn: Nova lists no hypervisor for a provider that nova-compute made.
+    """
+    if not evidence.is_whole_cloud:
+        return [not_applicable('Only some of the hosts are audited.')]
+    orphans = given(evidence.unpaired.orphans)
+    return or_passed(
+        (_orphan(evidence, uuid, tree) for uuid, tree in orphans.items()),
+        'Each provider of a compute node has its hypervisor.',
+    )
+
+
+def _orphan(evidence: Evidence, uuid: str, tree: Fact[Tree]) -> Finding | None:
+    pairing = evidence.unpaired.pairings[uuid]
+    if isinstance(pairing, Unknown):
+        return unknown(pairing.reason, uuid)
+    if pairing.node == 'listed' or not pairing.has_provider:
+        return None
+    if isinstance(tree, Unknown):
+        return unknown(tree.reason, uuid)
+
+    name = tree[0].name
+    text = f'The provider {name} has no compute node in Nova.'
+    if pairing.node == 'hidden':
+        services = evidence.unpaired.services
+        if isinstance(services, Unknown):
+            return unknown(services.reason, uuid)
+        # A node's name need not be its service's, and Ironic's never is.
+        if unlisted := evidence.services_without_nodes:
+            return Finding(
+                Severity.WARN,
+                f'The provider {name} has a compute node that Nova does not '
+                'list. Its service may be one that is not mapped to a cell: '
+                f'{wording.some(unlisted)}.',
+                'nova-manage cell_v2 discover_hosts --by-service',
+                uuid,
+            )
+        text = f'The provider {name} has a compute node, but no service.'
+
+    remedy = ' && '.join(
+        f'openstack resource provider delete {shlex.quote(provider.uuid)}'
+        for provider in _leaves_first(tree, tree[0])
+    )
+    if any(usage.used for p in tree for usage in known(p.usages) or ()):
+        text += ' It still has allocations.'
+        remedy = (
+            'Keep it while servers run there. To see who holds them: '
+            'openstack resource provider show --allocations '
+            f'{shlex.quote(uuid)}'
+        )
+    return Finding(Severity.WARN, text, remedy, uuid)
+
+
+def _leaves_first(tree: Tree, top: Provider) -> Iterator[Provider]:
+    """Placement refuses to delete a provider that has children."""
+    for provider in tree:
+        if provider.parent_uuid == top.uuid:
+            yield from _leaves_first(tree, provider)
+    yield top
+
+
+@cloud_rule('missing-provider', Need.PAIRINGS)
+def missing_provider(evidence: Evidence) -> list[Finding]:
+    """Each hypervisor has a resource provider.
+
+    Without one the scheduler never picks the host. nova-compute creates it,
+    unless it cannot reach Placement or an older provider has the name.
+
+    :fail: Placement has no provider with the ID of a host in service.
+    :warn: The same, for a host that is down or disabled.
+    """
+    return or_passed(
+        (_missing(evidence, host) for host in evidence.hosts),
+        'Each hypervisor has its provider.',
+    )
+
+
+def _missing(evidence: Evidence, host: Host) -> Finding | None:
+    tree = evidence.trees[host.id]
+    if not isinstance(tree, Unknown):
+        return None
+    pairing = (
+        evidence.unpaired.pairings[host.id] if tree == NO_PROVIDER else tree
+    )
+    if isinstance(pairing, Unknown):
+        return on(host, unknown(pairing.reason))
+    if pairing != Pairing(has_provider=False, node='listed'):
+        return None
+
+    text = "Placement has no provider with this hypervisor's ID."
+    remedy = (
+        f'Restart nova-compute on {host.service_host}, which creates it. If '
+        "it does not, look for Placement's errors in its log."
+    )
+    if rival := evidence.unpaired.roots_by_name.get(host.hypervisor_hostname):
+        text += f' The provider {rival.uuid} has taken its name.'
+        # To delete it would take the allocations of the host's servers.
+        remedy = (
+            'Free the name, then restart nova-compute and audit again: '
+            'openstack resource provider set '
+            f'--name={shlex.quote(f"{rival.name}.old")} '
+            f'{shlex.quote(rival.uuid)}'
+        )
+    severity = Severity.FAIL if host.in_service else Severity.WARN
+    return Finding(severity, text, remedy, host.id, host=host)

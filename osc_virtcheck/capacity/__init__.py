@@ -1,0 +1,1 @@
+"""How much of each resource class there is, is used and is free."""

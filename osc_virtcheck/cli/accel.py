@@ -1,0 +1,193 @@
+"""``hypervisor accel show`` and ``hypervisor accel list``."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from osc_virtcheck.cli import base, options, probing
+from osc_virtcheck.cli.base import Column
+
+if TYPE_CHECKING:
+    from osc_virtcheck.accel.accelerator import HostVerdict
+
+ACCELERATORS = ('kvm', 'tcg', 'broken', 'bare-metal', 'other', 'unknown')
+
+_FINDING = 'a host emulates guests or its KVM is broken'
+
+
+def _of_nova(name: str) -> Column[HostVerdict]:
+    """Return a field that a machine outside any cloud does not have."""
+    return Column(
+        name, lambda v: None if v.host.is_local else getattr(v.host, name)
+    )
+
+
+FIELDS: tuple[Column[HostVerdict], ...] = (
+    _of_nova('id'),
+    Column('hypervisor_hostname', lambda v: v.host.hypervisor_hostname),
+    _of_nova('service_host'),
+    _of_nova('state'),
+    _of_nova('status'),
+    Column('hypervisor_type', lambda v: v.host.hypervisor_type),
+    Column('hypervisor_version', lambda v: v.hypervisor_version),
+    Column('architecture', lambda v: v.architecture),
+    Column('host_cpu', lambda v: v.host_cpu),
+    Column('virt_type', lambda v: v.virt_type),
+    Column('kvm_usable', lambda v: v.kvm_usable),
+    Column('accelerator', lambda v: v.accelerator),
+    Column('certainty', lambda v: v.certainty),
+    Column('evidence', lambda v: v.evidence),
+    Column('next_steps', lambda v: v.next_steps),
+)
+
+
+def _probe_fields(verdict: HostVerdict) -> list[Column[HostVerdict]]:
+    import dataclasses
+
+    from osc_virtcheck.accel import host_details
+    from osc_virtcheck.model.base import known
+
+    def constant(name: str, value: object) -> Column[HostVerdict]:
+        return Column(name, lambda v: value)
+
+    details = dataclasses.asdict(host_details.of(known(verdict.probe)))
+    return [
+        *(constant(name, value) for name, value in details.items()),
+        Column('emulated_guests', lambda v: v.emulated_guests),
+    ]
+
+
+def _columns(zones: Mapping[str, str]) -> tuple[Column[HostVerdict], ...]:
+    return (
+        Column('Hypervisor Hostname', lambda v: v.host.hypervisor_hostname),
+        Column('State', lambda v: v.host.state),
+        Column('Status', lambda v: v.host.status),
+        Column('Accelerator', lambda v: v.accelerator),
+        Column('Certainty', lambda v: v.certainty),
+        Column('Emulated Guests', lambda v: v.emulated_guests),
+        Column('ID', lambda v: v.host.id, long=True),
+        Column('Host', lambda v: v.host.service_host, long=True),
+        Column('Zone', lambda v: zones.get(v.host.service_host), long=True),
+        Column('Hypervisor Type', lambda v: v.host.hypervisor_type, long=True),
+        Column(
+            'Hypervisor Version', lambda v: v.hypervisor_version, long=True
+        ),
+        Column('Architecture', lambda v: v.architecture, long=True),
+        Column('Virt Type', lambda v: v.virt_type, long=True),
+        Column('KVM Usable', lambda v: v.kvm_usable, long=True),
+    )
+
+
+class ShowAccel(base.ShowOne):
+    """Show whether a hypervisor gives guests KVM or emulation, and why"""
+
+    examples = """
+        # Look at a host of the demo cloud
+        openstack hypervisor accel show compute-02 --facts demo
+
+        # Log in to the host, for a verdict that is observed
+        openstack hypervisor accel show compute-01 --probe ssh
+    """
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            'hypervisor',
+            metavar='<hypervisor>',
+            nargs='?',
+            type=options.name,
+            help=(
+                f'Hypervisor to show ({options.HYPERVISOR_FORMS}); required, '
+                'except with --probe local'
+            ),
+        )
+        options.add_host_filters(parser)
+        probing.add_options(parser, local=True)
+        options.add_check(parser, _FINDING)
+
+    def misuse(self, args: argparse.Namespace) -> str | None:
+        if args.hypervisor is None and args.probe != 'local':
+            return 'the following arguments are required: <hypervisor>'
+        return probing.misuse(args, names_hosts=bool(args.hypervisor))
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> tuple[list[str], list[Any]]:
+        from osc_virtcheck.accel import service
+        from osc_virtcheck.model import selection
+        from osc_virtcheck.model.base import known
+        from osc_virtcheck.model.nodes import LOCAL_ID
+        from osc_virtcheck.queries import accelerators
+
+        source = self.session.source
+        name = parsed_args.hypervisor or LOCAL_ID
+        hosts = source.hosts(options.host_selector(parsed_args, name))
+        (verdict,) = accelerators.of_hosts(
+            source, [selection.only_host(hosts, name)]
+        )
+        probe = known(verdict.probe)
+        if probe and not service.is_absent(probe):
+            source.note_probed(verdict.host, probe.machine, probe.config)
+        if parsed_args.check:
+            self.session.check(hosts, [verdict.outcome])
+        fields = (*FIELDS, *_probe_fields(verdict))
+        return self.fields(parsed_args, fields, verdict)
+
+
+class ListAccel(base.Lister):
+    """List hypervisors with what they give guests: KVM or emulation"""
+
+    examples = """
+        # List the hosts of the demo cloud that emulate their guests
+        openstack hypervisor accel list --accelerator tcg --facts demo
+
+        # Exit with 3 if a host of one zone emulates, or its KVM is broken
+        openstack hypervisor accel list --availability-zone az-a --check
+    """
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            '--accelerator',
+            metavar='<value>',
+            dest='accelerators',
+            action='append',
+            type=str.lower,
+            choices=ACCELERATORS,
+            help=(
+                f'Only hosts with this verdict: {", ".join(ACCELERATORS)} '
+                '(repeat option to add verdicts)'
+            ),
+        )
+        options.add_host_filters(parser)
+        probing.add_options(parser)
+        options.add_check(parser, _FINDING)
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> tuple[list[str], list[list[Any]]]:
+        from osc_virtcheck import wording
+        from osc_virtcheck.model.base import known
+        from osc_virtcheck.model.providers import Detail
+        from osc_virtcheck.queries import accelerators
+
+        session = self.session
+        selector = options.host_selector(parsed_args)
+        hosts = session.hosts(selector, ahead=Detail.TRAITS)
+        verdicts = accelerators.of_hosts(session.source, hosts)
+        wanted = parsed_args.accelerators or ACCELERATORS
+        shown = [v for v in verdicts if v.label in wanted]
+
+        # A host with no verdict could be one that the filter asks for.
+        unknown = [v for v in verdicts if v.accelerator is None]
+        if unknown and not session.source.gaps:
+            names = wording.some(v.host.hypervisor_hostname for v in unknown)
+            session.remark(
+                f"{names}: no verdict; 'hypervisor accel show' says why"
+            )
+        if parsed_args.check:
+            session.check(hosts, (v.outcome for v in shown + unknown))
+        zones = None
+        if self.uses(parsed_args, 'Zone'):
+            zones = known(session.source.zones())
+        return self.table(parsed_args, _columns(zones or {}), shown)

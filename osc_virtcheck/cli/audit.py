@@ -1,0 +1,188 @@
+"""``hypervisor audit``."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from osc_virtcheck.cli import base, options, probing
+from osc_virtcheck.cli.base import Column
+
+if TYPE_CHECKING:
+    from osc_virtcheck.audit.finding import Finding
+    from osc_virtcheck.queries import audit
+
+COLUMNS: tuple[Column[Finding], ...] = (
+    Column('Severity', lambda f: f.severity),
+    Column('Rule', lambda f: f.rule_id),
+    Column(
+        'Hypervisor Hostname', lambda f: f.host and f.host.hypervisor_hostname
+    ),
+    Column('Object', lambda f: f.object_id),
+    Column('Finding', lambda f: f.text),
+    Column('Remedy', lambda f: f.remedy),
+    Column('Host', lambda f: f.host and f.host.service_host, long=True),
+)
+
+
+def add_ignore(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--ignore',
+        metavar='<rule>[:<hypervisor>]',
+        dest='ignores',
+        action='append',
+        type=_ignore,
+        help=(
+            'Leave out a rule, everywhere or on one hypervisor (repeat option '
+            'to ignore more) (Env: VIRTCHECK_IGNORE, separated by commas)'
+        ),
+    )
+
+
+def ignores(args: argparse.Namespace) -> list[audit.Ignore]:
+    """Raises ``ArgumentTypeError`` for a bad value in the environment."""
+    return args.ignores or [_ignore(t) for t in options.env_list('ignore')]
+
+
+def misuse_of_ignore(args: argparse.Namespace) -> str | None:
+    try:
+        ignores(args)
+    except argparse.ArgumentTypeError as error:
+        return f'VIRTCHECK_IGNORE: {error}'
+    return None
+
+
+def _ignore(text: str) -> audit.Ignore:
+    rule_id, colon, name = text.partition(':')
+    return _rule_id(rule_id), options.name(name).strip() if colon else None
+
+
+def _rule_id(text: str) -> str:
+    import difflib
+
+    from osc_virtcheck.audit.catalog import RULES
+
+    rule_ids = [rule.id for rule in RULES]
+    wanted = text.strip().lower()
+    if wanted in rule_ids:
+        return wanted
+    close = difflib.get_close_matches(wanted, rule_ids, n=1)
+    advice = (
+        f'did you mean {close[0]}?'
+        if close
+        else f'the rules are {", ".join(sorted(rule_ids))}'
+    )
+    raise argparse.ArgumentTypeError(f'no rule is named {text!r}; {advice}')
+
+
+class Audit(base.Lister):
+    """Check hypervisors for faults, and list each with its remedy"""
+
+    examples = """
+        # List the findings in the demo cloud
+        openstack hypervisor audit --facts demo
+
+        # Log in to one host, and show every rule's result
+        openstack hypervisor audit compute-01 --probe ssh --show-passed
+    """
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        options.add_hypervisors(parser)
+        options.add_host_filters(parser)
+        parser.add_argument(
+            '--rule',
+            metavar='<rule>',
+            dest='rule_ids',
+            action='append',
+            default=[],
+            type=_rule_id,
+            help='Run only this rule (repeat option to add rules)',
+        )
+        add_ignore(parser)
+        parser.add_argument(
+            '--fail-on',
+            metavar='<severity>',
+            type=str.lower,
+            choices=('fail', 'warn', 'never'),
+            default='fail',
+            help=(
+                'Exit with 3 on a finding that is at least this bad: fail '
+                '(default), warn or never'
+            ),
+        )
+        parser.add_argument(
+            '--show-passed',
+            action='store_true',
+            help=(
+                'List the result of every rule: also those that pass, do not '
+                'apply or only follow from another finding'
+            ),
+        )
+        probing.add_options(parser, local=True)
+
+    def misuse(self, args: argparse.Namespace) -> str | None:
+        return misuse_of_ignore(args) or probing.misuse(
+            args, names_hosts=bool(args.hypervisors)
+        )
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> tuple[list[str], list[list[Any]]]:
+        from osc_virtcheck import wording
+        from osc_virtcheck.audit import engine
+        from osc_virtcheck.audit.finding import Severity
+        from osc_virtcheck.queries import audit
+
+        session = self.session
+        selector = options.host_selector(parsed_args, *parsed_args.hypervisors)
+        hosts = session.hosts(selector)
+        is_whole_cloud = (
+            selector.is_everything and parsed_args.probe != 'local'
+        )
+        result = audit.audit(
+            session.source,
+            hosts,
+            is_whole_cloud=is_whole_cloud,
+            rule_ids=parsed_args.rule_ids,
+            ignores=ignores(parsed_args),
+        )
+        never = parsed_args.fail_on == 'never'
+        fail_on = None if never else Severity(parsed_args.fail_on)
+        session.check(hosts, [engine.outcome(result.findings, fail_on)])
+
+        essential = engine.essential(result.findings)
+        if not essential:
+            session.remark(
+                f'No findings from {wording.count(len(result.ran), "rule")} '
+                f'on {wording.count(len(hosts), "hypervisor")}'
+            )
+        self._name_skipped(parsed_args, result)
+        if result.unmatched and is_whole_cloud:
+            session.remark(
+                f'{wording.some(result.unmatched)}: no such hypervisor to '
+                'ignore'
+            )
+        rows = result.findings if parsed_args.show_passed else essential
+        return self.table(parsed_args, COLUMNS, rows)
+
+    def _name_skipped(
+        self, args: argparse.Namespace, result: audit.Audit
+    ) -> None:
+        from osc_virtcheck import wording
+        from osc_virtcheck.model.verdict import Outcome
+
+        if not result.skipped:
+            return
+        which = wording.count(len(result.skipped), 'rule')
+        if args.rule_ids or len(result.skipped) == 1:
+            which = wording.some(rule.id for rule in result.skipped)
+        if args.rule_ids:
+            # Silence about a rule that was asked for would read as a pass.
+            self.session.conclude([Outcome.UNSETTLED])
+        if args.probe == 'local':
+            why = 'a local probe asks no cloud'
+        elif args.facts:
+            why = 'the facts were saved without --probe'
+        else:
+            why = 'add --probe ssh to look at the hosts themselves'
+        self.session.remark(f'Skipped {which}: {why}')

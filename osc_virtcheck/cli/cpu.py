@@ -1,0 +1,174 @@
+"""``hypervisor cpu list`` and ``hypervisor cpu baseline``."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from osc_virtcheck.cli import base, options, probing
+from osc_virtcheck.cli.base import Column
+
+if TYPE_CHECKING:
+    from osc_virtcheck.cpu.cpu_baseline import Baseline
+    from osc_virtcheck.model.nodes import Host
+
+
+class _GroupRow(NamedTuple):
+    hosts: Sequence[Host]
+    name: str | None = None
+    architecture: str | None = None
+    vendor: str | None = None
+    model: str | None = None
+    reachable: Sequence[str] | None = None
+    missing_flags: Mapping[str, Sequence[str]] | None = None
+
+
+def _by_group(
+    flags: Mapping[str, Sequence[str]] | None, args: argparse.Namespace
+) -> object:
+    """Return a mapping if the format has them, and else one phrase a group."""
+    if flags is None or args.formatter in ('json', 'yaml'):
+        return flags
+    return [f'{key}: {", ".join(flags[key]) or "none"}' for key in flags]
+
+
+class ListCpu(base.Lister):
+    """List hosts grouped by CPU flags, and where their guests can move"""
+
+    examples = """
+        # Group the hosts of the demo cloud
+        openstack hypervisor cpu list --facts demo
+
+        # Show the hosts of each group in one zone, and the flags that differ
+        openstack hypervisor cpu list --availability-zone az-a --long
+    """
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        options.add_host_filters(parser)
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> tuple[list[str], list[list[Any]]]:
+        from osc_virtcheck import wording
+        from osc_virtcheck.cpu import cpu_groups
+
+        hosts = self.session.hosts(options.host_selector(parsed_args))
+        groups = cpu_groups.of_hosts(hosts)
+        rows = [
+            _GroupRow(
+                group.hosts,
+                group.name,
+                group.signature.architecture,
+                group.signature.vendor,
+                ', '.join(group.models) or None,
+                group.reachable(groups),
+                group.missing_flags(groups),
+            )
+            for group in groups
+        ]
+        if unknown := cpu_groups.ungrouped(hosts):
+            rows.append(_GroupRow(unknown))
+            who = wording.some(host.hypervisor_hostname for host in unknown)
+            self.session.remark(f'{who}: {cpu_groups.NO_CPU_INFO}')
+        if nodes := len(hosts) - sum(len(row.hosts) for row in rows):
+            count = wording.count(nodes, 'bare-metal node')
+            self.session.remark(f'Left out: {count}')
+
+        columns: list[Column[_GroupRow]] = [
+            Column('Group', lambda r: r.name),
+            Column('Architecture', lambda r: r.architecture),
+            Column('Vendor', lambda r: r.vendor),
+            Column('Model', lambda r: r.model),
+            Column('Hosts', lambda r: len(r.hosts)),
+            Column('Can Move To', lambda r: r.reachable),
+            Column(
+                'Missing Flags',
+                lambda r: _by_group(r.missing_flags, parsed_args),
+                long=True,
+            ),
+            Column(
+                'Members',
+                lambda r: [host.service_host for host in r.hosts],
+                long=True,
+            ),
+        ]
+        return self.table(parsed_args, columns, rows)
+
+
+class ListBaseline(base.Lister):
+    """List the best CPU model that hosts can all run, as nova.conf lines.
+
+    This needs --probe, and opens a read-write connection to libvirt, since a
+    read-only one does not name the usable models. It changes nothing.
+    """
+
+    examples = r"""
+        # Find a CPU model for two hosts
+        openstack hypervisor cpu baseline compute-01 compute-02 --probe ssh
+
+        # Print only the lines for nova.conf, for one zone
+        openstack hypervisor cpu baseline --availability-zone az-a \
+            --probe ssh -f value -c Config
+    """
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        options.add_hypervisors(parser)
+        options.add_host_filters(parser)
+        probing.add_options(parser)
+        parser.set_defaults(read_write=True)
+
+    def misuse(self, args: argparse.Namespace) -> str | None:
+        if args.probe is None and args.facts is None:
+            return (
+                'only the hosts know their usable CPU models: add --probe, '
+                'which opens a read-write connection to libvirt for queries'
+            )
+        return super().misuse(args)
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> tuple[list[str], list[list[Any]]]:
+        columns: list[Column[Baseline]] = [
+            Column('Architecture', lambda r: r.architecture),
+            Column('Vendor', lambda r: r.vendor),
+            Column('Virt Type', lambda r: r.virt_type),
+            Column('Hosts', lambda r: len(r.hosts)),
+            Column('Config', lambda r: r.config),
+            Column(
+                'Lost Flags', lambda r: _by_group(r.lost_flags, parsed_args)
+            ),
+            Column('Model', lambda r: r.model, long=True),
+            Column('Spare Flags', lambda r: r.spare_flags, long=True),
+            Column('Note', lambda r: '; '.join(r.notes), long=True),
+        ]
+        rows = self._baselines(parsed_args)
+        names, cells = self.table(parsed_args, columns, rows)
+        if parsed_args.formatter in ('table', 'value') and 'Config' in names:
+            # These lines are to be copied as they stand.
+            for row, its_cells in zip(rows, cells, strict=True):
+                if row.config:
+                    its_cells[names.index('Config')] = '\n'.join(row.config)
+        return names, cells
+
+    def _baselines(self, args: argparse.Namespace) -> list[Baseline]:
+        from osc_virtcheck import wording
+        from osc_virtcheck.model.verdict import Outcome
+        from osc_virtcheck.queries import cpus
+
+        session = self.session
+        selected = session.hosts(
+            options.host_selector(args, *args.hypervisors)
+        )
+        hosts = [host for host in selected if host.is_qemu]
+        if others := len(selected) - len(hosts):
+            count = wording.count(others, 'hypervisor')
+            session.remark(f'Left out: {count} of another type than QEMU')
+        rows = cpus.baselines(session.source, hosts)
+        for row in rows:
+            kind = filter(None, (row.vendor, row.architecture, row.virt_type))
+            if row.notes and row.hosts:
+                session.remark(f'{" ".join(kind)}: {"; ".join(row.notes)}')
+            if row.config is None:
+                session.conclude([Outcome.UNSETTLED])
+        return rows

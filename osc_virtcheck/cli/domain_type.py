@@ -1,0 +1,159 @@
+"""``server domain-type``."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from osc_virtcheck.cli import base, options, probing
+from osc_virtcheck.cli.base import Column
+
+if TYPE_CHECKING:
+    from osc_virtcheck.accel.domain_type import GuestVerdict
+
+COLUMNS: tuple[Column[GuestVerdict], ...] = (
+    Column('ID', lambda v: v.server.id),
+    Column('Name', lambda v: v.server.name),
+    Column('Host', lambda v: v.server.service_host),
+    Column('Status', lambda v: v.server.status),
+    Column('Domain Type', lambda v: v.domain_type),
+    Column('Certainty', lambda v: v.certainty),
+    Column('Cause', lambda v: v.cause),
+    Column('Domain Name', lambda v: v.server.domain_name, long=True),
+    Column('Architecture', lambda v: v.architecture, long=True),
+    Column('After Hard Reboot', lambda v: v.after_hard_reboot, long=True),
+    Column('Evidence', lambda v: v.evidence, long=True),
+    Column('Next Step', lambda v: v.next_step, long=True),
+)
+
+
+class ListDomainType(base.Lister):
+    """List servers with their libvirt domain type: kvm, or qemu if emulated"""
+
+    examples = """
+        # List the servers on a host of the demo cloud
+        openstack server domain-type --host compute-02 --facts demo
+
+        # Log in to the hosts, and list the servers that are emulated
+        openstack server domain-type --all-projects --emulated --probe ssh
+    """
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            'servers',
+            metavar='<server>',
+            nargs='*',
+            type=options.name,
+            help=(
+                'Servers to look at (name or ID) (default: those of the '
+                'current project)'
+            ),
+        )
+        parser.add_argument(
+            '--host',
+            metavar='<hypervisor>',
+            dest='hypervisors',
+            action='append',
+            default=[],
+            type=options.name,
+            help=(
+                'Only servers on this hypervisor, of any project '
+                f'({options.HYPERVISOR_FORMS}) (repeat option to add hosts)'
+            ),
+        )
+        options.add_host_filters(parser, 'servers on hosts')
+        parser.add_argument(
+            '--project',
+            metavar='<project>',
+            type=options.name,
+            help='Only servers of this project (name or ID)',
+        )
+        parser.add_argument(
+            '--all-projects',
+            action='store_true',
+            help='Include the servers of all projects (admin only)',
+        )
+        parser.add_argument(
+            '--emulated',
+            action='store_true',
+            help='Only servers whose domain type is qemu or not known',
+        )
+        parser.add_argument(
+            '--console-log',
+            action='store_true',
+            help=(
+                'Look for a hint in the console log of each running server; '
+                'this is the only evidence that needs no admin role'
+            ),
+        )
+        probing.add_options(parser)
+        options.add_check(parser, 'a server is emulated')
+        parser.add_argument(
+            '--accept-inferred',
+            action='store_true',
+            help=(
+                'Let --check pass a kvm that is only inferred, although a '
+                "guest that is older than its host's virt_type looks the same"
+            ),
+        )
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> tuple[list[str], list[list[Any]]]:
+        from osc_virtcheck.model.selection import ServerSelector
+        from osc_virtcheck.queries import accelerators, servers
+
+        source = self.session.source
+        selector = ServerSelector(
+            tuple(parsed_args.servers),
+            options.host_selector(parsed_args, *parsed_args.hypervisors),
+            parsed_args.project,
+            parsed_args.all_projects,
+        )
+        verdicts = accelerators.of_servers(
+            source,
+            servers.select(source, selector),
+            console_log=parsed_args.console_log,
+        )
+        self._explain_unknown(parsed_args, verdicts)
+        if parsed_args.check:
+            self._check(verdicts, accept_inferred=parsed_args.accept_inferred)
+        if parsed_args.emulated:
+            verdicts = [
+                verdict for verdict in verdicts if verdict.may_be_emulated
+            ]
+        return self.table(parsed_args, COLUMNS, verdicts)
+
+    def _explain_unknown(
+        self, args: argparse.Namespace, verdicts: list[GuestVerdict]
+    ) -> None:
+        from osc_virtcheck import wording
+        from osc_virtcheck.model.verdict import Certainty
+
+        unknown = [
+            v.server.label
+            for v in verdicts
+            if v.certainty is Certainty.UNKNOWN
+        ]
+        explained = self.session.source.gaps or self.uses(args, 'Evidence')
+        if unknown and not explained:
+            self.session.remark(
+                f'{wording.some(unknown)}: no verdict; --long says why'
+            )
+
+    def _check(
+        self, verdicts: list[GuestVerdict], *, accept_inferred: bool
+    ) -> None:
+        from osc_virtcheck import wording
+
+        self.session.check(
+            verdicts,
+            (v.outcome(accept_inferred=accept_inferred) for v in verdicts),
+        )
+        inferred = sum(verdict.is_inferred_kvm for verdict in verdicts)
+        if inferred and not accept_inferred:
+            self.session.remark(
+                f'{wording.count(inferred, "server")}: kvm is only inferred, '
+                'as no API can see a stale guest; --probe settles that, and '
+                '--accept-inferred lets it pass'
+            )

@@ -1,0 +1,66 @@
+"""``hypervisor facts save``."""
+
+import argparse
+import os
+
+from osc_virtcheck.cli import base, options, probing
+
+
+class SaveFacts(base.Command):
+    """Save all that the other commands need, to answer later with --facts"""
+
+    examples = """
+        # Read the cloud once, then answer from the file
+        openstack hypervisor facts save --file cloud.json.gz
+        openstack hypervisor capacity --by zone --facts cloud.json.gz
+    """
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            '--file',
+            metavar='<file>',
+            required=True,
+            type=options.name,
+            help=(
+                'File to write, with mode 0600, or - for standard output; a '
+                'file is compressed if its name ends in .gz'
+            ),
+        )
+        parser.add_argument(
+            '--console-log',
+            action='store_true',
+            help=(
+                'Also save the hint in the console log of each running '
+                'server, but not the log'
+            ),
+        )
+        probing.add_options(parser)
+        probing.add_cpu_models(parser)
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        from osc_virtcheck.cli import atomic
+        from osc_virtcheck.model import file
+        from osc_virtcheck.model.base import CannotAnswer, describe
+        from osc_virtcheck.queries import snapshot
+
+        name = parsed_args.file
+        is_file = not atomic.is_stdout(name)
+
+        def content() -> bytes:
+            facts = snapshot.take(
+                self.session.source,
+                self.session.facts_time,
+                console_log=parsed_args.console_log,
+            )
+            replaces = (
+                is_file and os.path.exists(name) and os.path.getsize(name)
+            )
+            if replaces and snapshot.has_failed(facts):
+                raise CannotAnswer(
+                    f'{name} was not replaced, because almost nothing could '
+                    f'be read. {describe(self.session.source.gaps)[0]}'
+                )
+            compress = is_file and name.lower().endswith('.gz')
+            return file.encode(facts, compress=compress)
+
+        self.write_file(name, content, mode=0o600, keep_access=False)

@@ -1,0 +1,54 @@
+"""Logs in as the client would have, once a cloud is known to be needed."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+
+from osc_lib.command import command
+
+from osc_virtcheck.collect import identity, limits
+from osc_virtcheck.collect.failures import ApiError, Retrier
+from osc_virtcheck.collect.reader import CloudReader, Prober
+from osc_virtcheck.collect.tokens import Token
+from osc_virtcheck.collect.workers import Workers
+from osc_virtcheck.model.base import CannotAnswer
+
+# These warn of each failure that is then reported anyway, and of
+# connections beyond the pool's ten.
+_NOISY_LOGGERS = (
+    'keystoneauth.discover',
+    'keystoneauth.identity',
+    'urllib3.connectionpool',
+)
+
+
+@contextlib.contextmanager
+def connect(
+    owner: command.Command,
+    workers: Workers,
+    timeout_s: float,
+    prober: Prober | None = None,
+) -> Iterator[CloudReader]:
+    app = owner.app
+    if not app.options.debug:
+        for name in _NOISY_LOGGERS:
+            logging.getLogger(name).setLevel(logging.ERROR)
+
+    # The client builds its session from these options. Only a timeout set
+    # there covers the login and version discovery.
+    app.options.api_timeout = timeout_s
+    owner.auth_required = True  # type: ignore[attr-defined]  # set by osc-lib
+
+    def log_in() -> identity.Identity:
+        app.prepare_to_run_command(owner)
+        return identity.of_token(app.client_manager.auth_ref)
+
+    with limits.enforced():
+        try:
+            login = Retrier('Keystone', timeout_s).call(log_in)
+        except ApiError as error:
+            raise CannotAnswer(f'Cannot log in: {error}') from error
+
+        connection = app.client_manager.sdk_connection
+        token = Token(connection.session.auth)
+        yield CloudReader(connection, login, token, workers, timeout_s, prober)

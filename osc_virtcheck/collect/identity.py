@@ -1,0 +1,29 @@
+"""Who has logged in, as the token tells."""
+
+import dataclasses
+
+from keystoneauth1.access import AccessInfo
+
+from osc_virtcheck.model.servers import Project
+
+
+@dataclasses.dataclass(frozen=True)
+class Identity:
+    project: Project | None = None
+    is_admin: bool = False
+    service_types: frozenset[str] = frozenset()
+
+
+def of_token(token: AccessInfo | None) -> Identity:
+    """There is no token where the client was given fixed endpoints."""
+    if token is None:
+        return Identity()
+    project = None
+    if token.project_id:
+        project = Project(token.project_id, token.project_name or '')
+    catalog = token.service_catalog.catalog or ()
+    return Identity(
+        project,
+        'admin' in map(str.lower, token.role_names or ()),
+        frozenset(service['type'] for service in catalog),
+    )

@@ -1,0 +1,225 @@
+"""Finds the image properties that a server booted with."""
+
+import datetime
+import http
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from osc_virtcheck.collect.failures import ApiError, attempt, malformed
+from osc_virtcheck.collect.http import Api
+from osc_virtcheck.collect.nova import Nova, in_utc
+from osc_virtcheck.collect.workers import Workers
+from osc_virtcheck.model.base import (
+    NOT_ASKED,
+    Fact,
+    Failure,
+    NotCollected,
+    Unknown,
+    known,
+)
+from osc_virtcheck.model.servers import (
+    BootDetails,
+    BootImage,
+    DiskFormat,
+    Server,
+)
+
+# Anyone can put anything in an image's properties, passwords too. Only
+# those that Nova acts on when it places or defines a guest become facts.
+_KEPT_PREFIXES = ('hw_', 'img_hv_', 'trait:')
+_KEPT_NAMES = frozenset(
+    {
+        'architecture',
+        'hypervisor_type',
+        'hypervisor_version_requires',
+        'img_hide_hypervisor_id',
+        'os_secure_boot',
+        'vm_mode',
+    }
+)
+
+
+class _ImageBody(msgspec.Struct):
+    id: str
+    updated_at: datetime.datetime
+    disk_format: str | None = None
+
+
+class _Image(NamedTuple):
+    boot: BootImage
+    updated_at: datetime.datetime
+    disk_format: Fact[DiskFormat]
+
+
+class _Attachment(msgspec.Struct, rename='camel'):
+    volume_id: str
+    device: str | None = None
+
+
+class _Attachments(msgspec.Struct, rename='camel'):
+    volume_attachments: list[_Attachment]
+
+
+class _Volume(msgspec.Struct):
+    id: str
+    volume_image_metadata: dict[str, object] = {}
+
+
+class _VolumeBody(msgspec.Struct):
+    volume: _Volume
+
+
+def boot_image(
+    origin: Literal['nova', 'glance', 'cinder'],
+    properties: Mapping[str, object],
+) -> BootImage:
+    return BootImage(
+        origin,
+        {
+            name: value
+            for name, value in sorted(properties.items())
+            if isinstance(value, str)
+            and (name in _KEPT_NAMES or name.startswith(_KEPT_PREFIXES))
+        },
+    )
+
+
+class Images:
+    """Asks Glance and Cinder where Nova's record of a server does not tell."""
+
+    def __init__(
+        self, nova: Nova, glance: Api, cinder: Api, workers: Workers
+    ) -> None:
+        self._nova = nova
+        self._glance = glance
+        self._cinder = cinder
+        self._workers = workers
+        self._images: dict[str, Fact[_Image]] = {}
+
+    def of_servers(self, servers: Sequence[Server]) -> list[Fact[BootImage]]:
+        open_questions = [
+            server
+            for server in servers
+            if server.boot_image is NOT_ASKED and not server.cell_is_down
+        ]
+        self._read_images(server.image_id for server in open_questions)
+        on_volumes = [s for s in open_questions if s.image_id is None]
+        volumes = self._workers.map(
+            lambda server: attempt(self._of_root_volume, server),
+            on_volumes,
+            'Reading volumes',
+        )
+        found = dict(zip([s.id for s in on_volumes], volumes, strict=True))
+        for server in open_questions:
+            if server.image_id:
+                found[server.id] = self._of_image(server.image_id, server)
+        return [found.get(server.id, server.boot_image) for server in servers]
+
+    def details(self, servers: Sequence[Server]) -> list[Fact[BootDetails]]:
+        self._read_images(s.image_id for s in servers if _may_lack_traits(s))
+        unsure = [server for server in servers if server.from_volume is None]
+        answers = self._workers.map(
+            lambda server: attempt(self._has_root_volume, server),
+            unsure,
+            'Reading volumes',
+        )
+        found = dict(zip([s.id for s in unsure], answers, strict=True))
+        return [
+            self._details(server, found.get(server.id, server.from_volume))
+            for server in servers
+        ]
+
+    def disk_formats(self, image_ids: Sequence[str]) -> list[Fact[DiskFormat]]:
+        self._read_images(image_ids)
+        images = (self._images[image_id] for image_id in image_ids)
+        return [i if isinstance(i, Unknown) else i.disk_format for i in images]
+
+    def _details(
+        self, server: Server, from_volume: Fact[bool | None]
+    ) -> Fact[BootDetails]:
+        if isinstance(from_volume, Unknown):
+            return from_volume
+        if not (server.image_id and _may_lack_traits(server)):
+            return BootDetails(from_volume)
+        image = self._of_image(server.image_id, server)
+        if isinstance(image, Failure):
+            return image
+        if isinstance(image, Unknown):
+            return BootDetails(from_volume, image)
+        if not (traits := _traits(image)):
+            return BootDetails(from_volume)
+        return BootDetails(
+            from_volume, msgspec.structs.replace(image, properties=traits)
+        )
+
+    def _of_image(self, image_id: str, server: Server) -> Fact[BootImage]:
+        image = self._images[image_id]
+        if isinstance(image, Unknown):
+            return image
+        # Each time is cut to whole seconds.
+        if server.created_at and image.updated_at < server.created_at:
+            return msgspec.structs.replace(image.boot, is_unedited=True)
+        return image.boot
+
+    def _read_images(self, image_ids: Iterable[str | None]) -> None:
+        new = sorted(set(filter(None, image_ids)) - self._images.keys())
+        images = self._workers.map(self._read_image, new, 'Reading images')
+        self._images.update(zip(new, images, strict=True))
+
+    def _read_image(self, image_id: str) -> Fact[_Image]:
+        try:
+            record = self._glance.get(f'/images/{image_id}', dict[str, object])
+            wire = msgspec.convert(record, _ImageBody)
+        except ApiError as error:
+            if error.status == http.HTTPStatus.NOT_FOUND:
+                return NotCollected('its image is deleted or hidden in Glance')
+            return Failure(str(error))
+        except msgspec.ValidationError as error:
+            return Failure(str(malformed('Glance', error)))
+        if wire.id != image_id:
+            return Failure(str(malformed('Glance', 'it is not the image')))
+        return _Image(
+            boot_image('glance', record),
+            in_utc(wire.updated_at),
+            DiskFormat(wire.disk_format)
+            if wire.disk_format
+            else NotCollected('Glance gives its image no disk format'),
+        )
+
+    def _of_root_volume(self, server: Server) -> Fact[BootImage]:
+        # Nova refuses to detach a root volume, so a lone one is the root.
+        volume_id = next(iter(server.volume_ids), None)
+        if len(server.volume_ids) > 1:
+            volumes = self._volumes_by_device(server)
+            volume_id = server.root_device and volumes.get(server.root_device)
+        if not volume_id:
+            return NotCollected('its root volume is not among those attached')
+        volume = self._cinder.get(f'/volumes/{volume_id}', _VolumeBody).volume
+        return boot_image('cinder', volume.volume_image_metadata)
+
+    def _has_root_volume(self, server: Server) -> bool | None:
+        # Devices get their names on the host, which a server may not reach.
+        if server.root_device is None:
+            return None
+        volumes = self._volumes_by_device(server)
+        if server.root_device in volumes:
+            return True
+        return None if None in volumes else False
+
+    def _volumes_by_device(self, server: Server) -> dict[str | None, str]:
+        path = f'/servers/{server.id}/os-volume_attachments'
+        attachments = self._nova.get(path, _Attachments).volume_attachments
+        return {each.device: each.volume_id for each in attachments}
+
+
+def _may_lack_traits(server: Server) -> bool:
+    """Nova 31 shows them, but no microversion tells it from Nova 32."""
+    image = known(server.boot_image)
+    return image is not None and image.origin == 'nova' and not _traits(image)
+
+
+def _traits(image: BootImage) -> dict[str, str]:
+    items = image.properties.items()
+    return {name: value for name, value in items if name.startswith('trait:')}

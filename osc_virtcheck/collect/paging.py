@@ -1,0 +1,110 @@
+"""What the paged lists of all services share."""
+
+import http
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, Protocol, TypeVar
+
+from osc_virtcheck.collect.failures import ApiError
+from osc_virtcheck.collect.http import Params
+from osc_virtcheck.collect.workers import Workers
+
+Pages = Iterator[list[dict[str, Any]]]
+
+MAX_PAGES = 10_000
+# Nearly as many servers as a facts file holds.
+MAX_RECORDS = 500_000
+
+# A shorter list is not worth reading in two halves.
+SPLIT_FROM = 200
+
+# Requests that arrive together often go to one process of Nova's, and take
+# turns there. After this long that process is busy, and another one accepts.
+HEAD_START_S = 0.1
+
+
+class _Record(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+_R = TypeVar('_R', bound=_Record)
+
+
+class Limit:
+    """Stops a list that would never end."""
+
+    def __init__(self, service: str) -> None:
+        self._service = service
+        self._pages = self._records = 0
+        self._seen: set[str] = set()
+
+    def count(self, ids: Collection[str]) -> None:
+        """Take the IDs of one more page, or raise if that is too many."""
+        self._pages += 1
+        self._records += len(ids)
+        if ids and self._seen.issuperset(ids):
+            problem = 'the same page again and again'
+        elif self._pages > MAX_PAGES:
+            problem = f'a list of more than {MAX_PAGES:,} pages'
+        elif self._records > MAX_RECORDS:
+            problem = f'a list of more than {MAX_RECORDS:,} records'
+        else:
+            self._seen.update(ids)
+            return
+        raise ApiError(
+            f'{self._service} sends {problem}; check any proxy in front of it'
+        )
+
+
+def by_marker(
+    service: str, read: Callable[[Params], tuple[Sequence[_R], bool]]
+) -> Iterator[_R]:
+    """Yield the records of a list whose pages say whether more follow."""
+    limit = Limit(service)
+    marker: Params = {}
+    while True:
+        records, has_more = read(marker)
+        limit.count([record.id for record in records])
+        yield from records
+        if not (records and has_more):
+            return
+        marker = {'marker': records[-1].id}
+
+
+def in_halves(
+    workers: Workers,
+    from_start: Pages,
+    after_middle: Pages,
+    middle: str,
+    take: Callable[[list[dict[str, Any]]], object],
+) -> None:
+    """Read two halves of one of Nova's lists at once, in Nova's own order.
+
+    ``middle`` is the ID of a record. The first half ends only when it meets
+    that record, so a bad choice costs time and loses nothing. Two threads
+    call ``take``, and some records come twice.
+    """
+
+    def first_half() -> bool:
+        for page in from_start:
+            take(page)
+            if any(record.get('id') == middle for record in page):
+                break
+        return True
+
+    def second_half() -> bool:
+        time.sleep(HEAD_START_S)
+        try:
+            for page in after_middle:
+                take(page)
+        except ApiError as error:
+            if error.status != http.HTTPStatus.BAD_REQUEST:
+                raise
+            return False
+        return True
+
+    if not all(workers.map(lambda read: read(), [first_half, second_half])):
+        # Nova refused the middle as a marker.
+        for page in from_start:
+            take(page)

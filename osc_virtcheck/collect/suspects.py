@@ -1,0 +1,159 @@
+"""Takes the second look at what seemed wrong in the books.
+
+Nothing here is cached, and whatever could hide a record is a failure.
+"""
+
+import dataclasses
+import datetime
+import http
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, TypeVar
+
+import msgspec
+
+from osc_virtcheck.collect import migrations, nodes, server_ids, servers
+from osc_virtcheck.collect.failures import ApiError, attempt, malformed
+from osc_virtcheck.collect.nova import Json, Nova, in_utc, is_stub
+from osc_virtcheck.collect.placement import Placement
+from osc_virtcheck.collect.workers import Workers
+from osc_virtcheck.model.allocations import Consumer, Migration, Pairing
+from osc_virtcheck.model.base import Fact, Unknown
+from osc_virtcheck.model.servers import Server
+
+_T = TypeVar('_T')
+
+# Nova writes to its database and to Placement one after the other. This is
+# the time that it gets for the second write.
+SETTLE_S = 3.0
+
+_NO_NODE = '00000000-0000-4000-8000-000000000000'
+
+
+class _Times(msgspec.Struct):
+    updated: datetime.datetime
+
+
+@dataclasses.dataclass(frozen=True)
+class _Sighting:
+    server: Server | None = None
+    updated_at: datetime.datetime | None = None
+
+
+class Suspects:
+    def __init__(
+        self, nova: Nova, placement: Placement, workers: Workers
+    ) -> None:
+        self._nova = nova
+        self._placement = placement
+        self._workers = workers
+
+    def consumers(self, uuids: Sequence[str]) -> Mapping[str, Fact[Consumer]]:
+        return _each_or_none(self._consumers, uuids)
+
+    def pairings(self, uuids: Sequence[str]) -> Mapping[str, Fact[Pairing]]:
+        return _each_or_none(self._pairings, uuids)
+
+    def _consumers(self, uuids: Sequence[str]) -> list[Fact[Consumer]]:
+        """Read each one's holdings between two looks at its server."""
+        # A request for a server in a down cell can stall for a minute.
+        nodes.check_cells(self._nova)
+        server_ids.check_filters(self._nova)
+        before = self._workers.map(
+            lambda uuid: attempt(self._sight, uuid), uuids, 'Reading suspects'
+        )
+        time.sleep(SETTLE_S)
+        moves = migrations.read_open(self._nova)
+        found = self._workers.map(
+            lambda pair: attempt(self._consumer, *pair, moves),
+            list(zip(uuids, before, strict=True)),
+            'Reading suspects again',
+        )
+        nodes.check_cells(self._nova)
+        return found
+
+    def _consumer(
+        self, uuid: str, before: Fact[_Sighting], moves: Sequence[Migration]
+    ) -> Consumer:
+        if isinstance(before, Unknown):
+            raise ApiError(before.reason)
+        holdings, kind = self._placement.holdings(uuid)
+        after = self._sight(uuid) if before.server else before
+        return Consumer(
+            uuid,
+            datetime.datetime.now(datetime.timezone.utc),
+            holdings,
+            after.server,
+            after.updated_at,
+            server_changed=after != before,
+            migrations=tuple(
+                move for move in moves if uuid in (move.uuid, move.server_id)
+            ),
+            kind=kind,
+        )
+
+    def _sight(self, uuid: str) -> _Sighting:
+        # A 404 proves little: Nova also gives it for a server that has no
+        # cell mapping, and can for one of another project.
+        records = (
+            self._nova.record(f'/servers/{uuid}', 'server')
+            or self._search(uuid, deleted='false')
+            or self._search(uuid, deleted='true')
+        )
+        if not records:
+            return _Sighting()
+        if is_stub(records[0]):
+            raise ApiError('its cell is down')
+        try:
+            server = servers.parse(records[0])
+            updated = msgspec.convert(records[0], _Times).updated
+        except msgspec.ValidationError as error:
+            raise malformed('Nova', error) from error
+        return _Sighting(server, in_utc(updated))
+
+    def _search(self, uuid: str, deleted: str) -> list[Json]:
+        params = {'all_tenants': '1', 'uuid': uuid, 'deleted': deleted}
+        records = self._nova.records('/servers/detail', 'servers', params)
+        return [record for record in records if record.get('id') == uuid]
+
+    def _pairings(self, uuids: Sequence[str]) -> list[Fact[Pairing]]:
+        nodes.check_cells(self._nova)
+        return self._workers.map(
+            lambda uuid: attempt(self._pairing, uuid), uuids
+        )
+
+    def _pairing(self, uuid: str) -> Pairing:
+        node = self._node(uuid)
+        return Pairing(self._placement.has_provider(uuid), node)
+
+    def _node(self, uuid: str) -> Literal['listed', 'hidden', 'absent']:
+        if self._nova.record(f'/os-hypervisors/{uuid}', 'hypervisor'):
+            return 'listed'
+        if not self._is_marker(uuid):
+            return 'absent'
+        if self._is_marker(_NO_NODE):
+            raise malformed('Nova', 'it takes any marker')
+        return 'hidden'
+
+    def _is_marker(self, uuid: str) -> bool:
+        """Nova accepts any compute node as a marker, even one it hides."""
+        try:
+            self._nova.records(
+                '/os-hypervisors/detail',
+                'hypervisors',
+                {'marker': uuid, 'limit': 1},
+            )
+        except ApiError as error:
+            if error.status != http.HTTPStatus.BAD_REQUEST:
+                raise
+            return False
+        return True
+
+
+def _each_or_none(
+    read: Callable[[Sequence[str]], list[Fact[_T]]], uuids: Sequence[str]
+) -> dict[str, Fact[_T]]:
+    found = attempt(read, uuids) if uuids else []
+    if isinstance(found, Unknown):
+        return dict.fromkeys(uuids, found)
+    return dict(zip(uuids, found, strict=True))

@@ -1,0 +1,260 @@
+"""The best named CPU model that some hosts can all give their guests."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from osc_virtcheck import wording
+from osc_virtcheck.accel.accelerator import HostVerdict
+from osc_virtcheck.cpu import cpu_groups
+from osc_virtcheck.model.base import NOT_ASKED, Fact, Failure, Unknown, known
+from osc_virtcheck.model.libvirt import CpuModel, CpuSupport
+from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.reader import Microversion
+
+# The name comes from a host, and goes into a configuration file.
+_MODEL_NAME = re.compile(r'[\w.+-]+', re.ASCII)
+
+# QEMU refuses to migrate a guest that has this, unless its TSC is fixed.
+_NOT_MIGRATABLE = frozenset({'invtsc'})
+
+# The flags that a guest needs to defend itself against the flaws of
+# speculative execution, or to learn that its CPU is free of one.
+_MITIGATIONS = frozenset(
+    """
+    amd-no-ssb amd-psfd amd-ssbd amd-stibp arch-capabilities auto-ibrs
+    bhi-ctrl bhi-no fb-clear fbsdp-no flush-l1d gds-no ibpb ibpb-brtype ibrs
+    ibrs-all intel-psfd ipred-ctrl its-no lfence-always-serializing md-clear
+    mds-no pbrsb-no pcid pschange-mc-no psdp-no rdctl-no rfds-clear rfds-no
+    rrsba-ctrl sbdr-ssdp-no sbpb skip-l1dfl-vmentry spec-ctrl srso-no
+    srso-user-kernel-no ssb-no ssbd stibp stibp-always-on taa-no tsa-l1-no
+    tsa-sq-no tsx-ctrl verw-clear virt-ssbd
+    """.split()
+)
+
+# Before this, nova-compute refuses to start with an extra flag that KVM can
+# emulate but the CPU itself lacks, such as virt-ssbd.
+_NOVA_27 = (2, 95)
+
+# KVM gives a guest no other CPU model than the host's on these.
+_HOST_CPU_ONLY = ('aarch64', 'ppc64', 'ppc64le')
+
+_NOT_SAVED = Failure(
+    'the facts file holds no CPU models for it; save one with --probe and '
+    '--cpu-models'
+)
+
+# An architecture, a vendor and a virt_type.
+_Family = tuple[str | None, str | None, str | None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Baseline:
+    architecture: str | None
+    vendor: str | None
+    virt_type: str | None
+    # Those that answered. The model is not known to suit any other.
+    hosts: Sequence[Host]
+    model: str | None = None
+    # The mitigations that every host has, and the model lacks.
+    extra_flags: Sequence[str] = ()
+    # Whether guests get the host's own CPU, which is the same on all.
+    is_passthrough: bool = False
+    # By CPU group: what host-model gives its guests, and ``config`` does not.
+    lost_flags: Mapping[str, Sequence[str]] | None = None
+    # Those of the lost flags that every host has.
+    spare_flags: Sequence[str] | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def config(self) -> tuple[str, ...] | None:
+        if self.is_passthrough:
+            return '[libvirt]', 'cpu_mode = host-passthrough'
+        if self.model is None:
+            return None
+        lines = '[libvirt]', 'cpu_mode = custom', f'cpu_models = {self.model}'
+        if flags := ','.join(self.extra_flags):
+            return *lines, f'cpu_model_extra_flags = {flags}'
+        return lines
+
+
+def support(verdict: HostVerdict) -> Fact[CpuSupport]:
+    """Return the CPUs that a host offers with the virt_type that it has."""
+    probe = verdict.probe
+    daemon = probe if isinstance(probe, Unknown) else probe.daemon
+    offers = daemon if isinstance(daemon, Unknown) else daemon.cpu_support
+    if isinstance(offers, Unknown):
+        return _NOT_SAVED if offers == NOT_ASKED else offers
+    if verdict.virt_type is None:
+        return Failure('its virt_type is not known; try --probe ssh')
+    for offer in offers:
+        if offer.domain_type == verdict.virt_type:
+            return offer
+    return Failure(
+        f'its virt_type is {verdict.virt_type}, which libvirt does not offer '
+        "there; see 'openstack hypervisor accel show'"
+    )
+
+
+def of_hosts(
+    verdicts: Sequence[HostVerdict], newest: Microversion
+) -> list[Baseline]:
+    """Return a baseline for each architecture, vendor and virt_type."""
+    group_names = {
+        host.id: group.name
+        for group in cpu_groups.of_hosts(v.host for v in verdicts)
+        for host in group.hosts
+    }
+    families = collections.defaultdict(list)
+    for verdict in verdicts:
+        families[_family(verdict)].append(verdict)
+    return [
+        _baseline(family, families[family], group_names, newest)
+        for family in sorted(families, key=lambda f: [n or '~' for n in f])
+    ]
+
+
+def _family(verdict: HostVerdict) -> _Family:
+    probe = known(verdict.probe)
+    capabilities = known(probe.capabilities) if probe else None
+    cpu = capabilities.cpu if capabilities else verdict.host.cpu
+    return verdict.architecture, cpu.vendor if cpu else None, verdict.virt_type
+
+
+def _baseline(
+    family: _Family,
+    verdicts: Sequence[HostVerdict],
+    group_names: Mapping[str, str],
+    newest: Microversion,
+) -> Baseline:
+    read = [(v.host, s) for v in verdicts if (s := known(support(v)))]
+    notes = []
+    if unread := len(verdicts) - len(read):
+        notes.append(f'{wording.count(unread, "host")} not read')
+    offers = [offer for _, offer in read]
+    hosts = [host for host, _ in read]
+    if hosts and family[0] in _HOST_CPU_ONLY and family[2] == 'kvm':
+        return _passthrough(Baseline(*family, hosts, notes=tuple(notes)))
+    model = None
+    if offers and isinstance(best := choose(offers, family[1]), CpuModel):
+        model = best
+    elif offers:
+        notes.append(str(best))
+    baseline = Baseline(
+        *family,
+        hosts,
+        model.name if model else None,
+        notes=tuple(notes),
+    )
+    if model is None:
+        return baseline
+    return _with_flags(
+        baseline, known(model.features), offers, group_names, newest
+    )
+
+
+def _with_flags(
+    baseline: Baseline,
+    flags: frozenset[str] | None,
+    offers: Sequence[CpuSupport],
+    group_names: Mapping[str, str],
+    newest: Microversion,
+) -> Baseline:
+    """Compare the model's flags with those that host-model gives."""
+    hosts = baseline.hosts
+    lost = collections.defaultdict(list)
+    for host, offer in zip(hosts, offers, strict=True):
+        if flags is None or isinstance(offer.host_features, Unknown):
+            if baseline.architecture == 'x86_64':
+                return _noted(
+                    baseline,
+                    'libvirt gave no flags, so the model may lack mitigations',
+                )
+            return baseline
+        name = group_names.get(host.id, host.hypervisor_hostname)
+        lost[name].append(offer.host_features - flags)
+    spare = frozenset.intersection(*(f for fs in lost.values() for f in fs))
+    extra = spare & _MITIGATIONS
+    if newest < _NOVA_27:
+        extra = extra.intersection(
+            *(host.cpu.features if host.cpu else () for host in hosts)
+        )
+    lost_flags = {
+        name: sorted(frozenset.union(*lost[name]) - extra)
+        for name in sorted(lost)
+    }
+    if dropped := _MITIGATIONS & set().union(*lost_flags.values()):
+        baseline = _noted(
+            baseline,
+            'guests lose mitigation flags that not every host can give: '
+            + ', '.join(sorted(dropped)),
+        )
+    return dataclasses.replace(
+        baseline,
+        extra_flags=sorted(extra),
+        lost_flags=lost_flags,
+        spare_flags=sorted(spare - extra - _NOT_MIGRATABLE),
+    )
+
+
+def _passthrough(baseline: Baseline) -> Baseline:
+    groups = cpu_groups.of_hosts(baseline.hosts)
+    if not all(host.cpu and host.cpu.model for host in baseline.hosts):
+        return _noted(baseline, 'Nova does not name the CPU of every host')
+    if len(groups) > 1:
+        return _noted(
+            baseline,
+            "guests get the host's own CPU, and migrate live only within a "
+            "group of 'openstack hypervisor cpu list': "
+            + wording.some(group.name for group in groups),
+        )
+    return dataclasses.replace(
+        baseline,
+        is_passthrough=True,
+        lost_flags={group.name: () for group in groups},
+        spare_flags=(),
+    )
+
+
+def _noted(baseline: Baseline, note: str) -> Baseline:
+    return dataclasses.replace(baseline, notes=(*baseline.notes, note))
+
+
+def choose(offers: Sequence[CpuSupport], vendor: str | None) -> CpuModel | str:
+    """Return the common model with the most features, or why there is none.
+
+    libvirt's list is in no order, and calls other vendors' models usable.
+    """
+    common = frozenset.intersection(
+        *(frozenset(_candidates(offer, vendor)) for offer in offers)
+    )
+    if not common:
+        return 'libvirt calls no current model usable on all of them'
+    models = [m for m in offers[0].models if m.name in common]
+    if not any(isinstance(m.features, Unknown) for m in models):
+        return max(models, key=_rank)
+    if len(models) == 1:
+        return models[0]
+    # No common model can be better than the whole of one host's CPU.
+    own = {offer.host_model.model for offer in offers if offer.host_model}
+    return next((m for m in models if m.name in own), None) or (
+        'libvirt gave no features by which to rank '
+        + wording.some(sorted(common), most=10)
+    )
+
+
+def _candidates(offer: CpuSupport, vendor: str | None) -> Iterable[str]:
+    # Before libvirt 8.9 no model has a vendor.
+    return (
+        model.name
+        for model in offer.models
+        if model.usable and not model.deprecated
+        if model.vendor in (None, vendor) and _MODEL_NAME.fullmatch(model.name)
+    )
+
+
+def _rank(model: CpuModel) -> tuple[int, bool, bool, str]:
+    """Of two names for one model, older libvirt knows only the alias."""
+    features = known(model.features) or ()
+    return len(features), bool(model.vendor), bool(model.canonical), model.name

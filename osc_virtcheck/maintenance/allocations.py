@@ -1,0 +1,41 @@
+"""What each consumer holds on a host, over all of the host's providers."""
+
+import collections
+from collections.abc import Mapping, Sequence
+
+from osc_virtcheck.model.base import Fact, Failure, Unknown, known
+from osc_virtcheck.model.providers import Tree
+
+# A class and an amount, for each that is held on each provider.
+Shape = tuple[tuple[str, int], ...]
+# By the consumer's UUID.
+Holdings = Mapping[str, Shape]
+
+
+def of_tree(tree: Fact[Tree]) -> Fact[Holdings]:
+    if isinstance(tree, Unknown):
+        return tree
+    held: dict[str, list[tuple[str, int]]] = collections.defaultdict(list)
+    for provider in tree:
+        if isinstance(provider.allocations, Unknown):
+            reason = provider.allocations.reason
+            return Failure(f'the list of its allocations is missing: {reason}')
+        for allocation in provider.allocations:
+            # Placement stores no such thing, so the guest's size is lost.
+            if min(allocation.amounts.values(), default=0) < 1:
+                return Failure('an allocation on it has no usable amount')
+            held[allocation.consumer_uuid] += allocation.amounts.items()
+    return {uuid: tuple(sorted(shape)) for uuid, shape in held.items()}
+
+
+def over_capacity(tree: Tree) -> Mapping[str, Sequence[str]]:
+    """Return the classes that each consumer holds where use is too high."""
+    found: dict[str, list[str]] = collections.defaultdict(list)
+    for provider in tree:
+        usages = known(provider.usages) or ()
+        classes = {u.resource_class for u in usages if u.used > u.capacity}
+        for allocation in known(provider.allocations) or ():
+            found[allocation.consumer_uuid] += sorted(
+                classes.intersection(allocation.amounts)
+            )
+    return found

@@ -1,0 +1,101 @@
+"""What Nova and Placement say when their books seem to disagree."""
+
+import datetime
+from typing import Annotated, Literal
+
+import msgspec
+
+from osc_virtcheck.model.base import Amount, Record
+from osc_virtcheck.model.servers import Server
+
+Time = Annotated[datetime.datetime, msgspec.Meta(tz=True)]
+
+# The statuses of a migration that can still explain an allocation. Each
+# comes before those that it can change to.
+OPEN_STATUSES = (
+    'accepted',
+    'queued',
+    'preparing',
+    'pre-migrating',
+    'running',
+    'migrating',
+    'post-migrating',
+    'finished',
+    'confirming',
+    'reverting',
+    'done',
+)
+
+
+class Migration(Record, frozen=True):
+    """A live or cold migration, a resize or an evacuation that is open.
+
+    Under its own UUID it holds the server's allocation on the source,
+    unless it is an evacuation: then the server holds both.
+    """
+
+    id: int
+    uuid: str
+    server_id: str
+    kind: str | None
+    status: str
+    updated_at: Time
+    # Hypervisor hostnames. None before one is chosen, or if policy hides it.
+    source: str | None = None
+    target: str | None = None
+
+    @property
+    def is_evacuated(self) -> bool:
+        """Whether all that is left is for the source to start and clean up."""
+        return self.status == 'done'
+
+    @property
+    def awaits_confirmation(self) -> bool:
+        return self.status == 'finished'
+
+
+class Holding(Record, frozen=True):
+    """What a consumer holds on one provider."""
+
+    provider_uuid: str
+    root_uuid: str
+    root_name: str
+    # By resource class.
+    amounts: dict[str, Amount]
+
+
+class Consumer(Record, frozen=True, tag='consumer'):
+    """A second look at a UUID that holds an allocation, or should."""
+
+    uuid: str
+    read_at: Time
+    holdings: tuple[Holding, ...] = ()
+    # None if Nova has no record, not even of a deleted server.
+    server: Server | None = None
+    server_updated_at: Time | None = None
+    # Whether the server's record changed while the holdings were read.
+    server_changed: bool = False
+    # The open ones that move this server, or that have this UUID.
+    migrations: tuple[Migration, ...] = ()
+    # Placement's consumer type, if one was set.
+    kind: str | None = None
+
+    @property
+    def server_unchanged_for(self) -> datetime.timedelta | None:
+        """How old the server's record was when it was read, if known."""
+        if self.server_updated_at is None:
+            return None
+        return self.read_at - self.server_updated_at
+
+    @property
+    def moves(self) -> list[Migration]:
+        """The migrations that have yet to bring their server to rest."""
+        return [move for move in self.migrations if not move.is_evacuated]
+
+
+class Pairing(Record, frozen=True, tag='pairing'):
+    """A second look at a UUID that should name a hypervisor and a provider."""
+
+    has_provider: bool
+    # Nova hides a compute node that has no service or no cell mapping.
+    node: Literal['listed', 'hidden', 'absent']

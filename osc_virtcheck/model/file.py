@@ -1,0 +1,135 @@
+"""The facts file: a snapshot as versioned JSON, gzipped or not."""
+
+import codecs
+import gzip
+import importlib.resources
+import io
+import json
+import os
+import pathlib
+import zlib
+from typing import IO, cast
+
+import msgspec
+
+from osc_virtcheck.model.base import CannotAnswer
+from osc_virtcheck.model.snapshot import Snapshot
+
+FORMAT = 'osc-virtcheck-facts'
+VERSION = 1
+
+# The name that stands for the file shipped in the package.
+DEMO = 'demo'
+
+# Unpacked. 12,000 hosts and 133,000 servers take under a quarter of it.
+MAX_MIB = 512
+
+_CHUNK_BYTES = 1 << 20
+_GZIP_MAGIC = b'\x1f\x8b'
+_SAVE_AGAIN = "make one with 'openstack hypervisor facts save'"
+
+
+class _Header(msgspec.Struct):
+    format: object = None
+    version: object = None
+
+
+def encode(snapshot: Snapshot, *, compress: bool) -> bytes:
+    data = msgspec.json.encode(snapshot, order='deterministic') + b'\n'
+    if len(data) > MAX_MIB << 20:
+        raise CannotAnswer(
+            f'The facts take {len(data) >> 20} MiB, and a facts file holds '
+            f'at most {MAX_MIB}; run the commands against the cloud instead'
+        )
+    return _pack(data) if compress else data
+
+
+def load(name: str) -> Snapshot:
+    """Read the facts file with this path, or the demo."""
+    demo = importlib.resources.files('osc_virtcheck.model') / 'demo.json.gz'
+    try:
+        with (demo if name == DEMO else pathlib.Path(name)).open('rb') as file:
+            _check_size(os.fstat(file.fileno()).st_size)
+            return _parse(_content(file))
+    except OSError as error:
+        problem = str(error.strerror or error)
+    except ValueError as error:
+        problem = str(error)
+    raise CannotAnswer(f'Cannot read the facts file {name}: {problem}')
+
+
+def decode(data: bytes) -> Snapshot:
+    """Parse a facts file, or raise a ValueError that says what is wrong."""
+    return _parse(_content(io.BytesIO(data)))
+
+
+def _parse(data: bytes) -> Snapshot:
+    _check_header(data)
+    try:
+        return msgspec.json.decode(data, type=Snapshot)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise ValueError(f'it is damaged ({error}); {_SAVE_AGAIN}') from error
+
+
+def _content(file: IO[bytes]) -> bytes:
+    """Return the JSON of a file in UTF-8, without a second copy in memory."""
+    reader = io.BufferedReader(cast(io.RawIOBase, file))
+    if not reader.peek().startswith(_GZIP_MAGIC):
+        return _as_utf8(reader)
+    try:
+        return _as_utf8(gzip.GzipFile(fileobj=reader))
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(
+            'its gzip data is cut short or damaged; copy or save it again'
+        ) from error
+
+
+def _as_utf8(file: io.BufferedIOBase) -> bytes:
+    """Undo what editors and Windows shells do: a byte order mark, UTF-16."""
+    chunk = file.read(_CHUNK_BYTES)
+    encoding = json.detect_encoding(chunk)
+    decoder = codecs.getincrementaldecoder(encoding)(errors='replace')
+    data, size = io.BytesIO(), 0
+    while chunk:
+        size += len(chunk)
+        is_utf8 = encoding == 'utf-8'
+        data.write(chunk if is_utf8 else decoder.decode(chunk).encode())
+        _check_size(max(size, data.tell()))
+        chunk = file.read(_CHUNK_BYTES)
+    return data.getvalue()
+
+
+def _check_size(size_bytes: int) -> None:
+    if size_bytes > MAX_MIB << 20:
+        raise ValueError(f'it is larger than the limit of {MAX_MIB} MiB')
+
+
+def _pack(data: bytes) -> bytes:
+    packed = io.BytesIO()
+    with gzip.GzipFile('', 'wb', 6, packed, mtime=0) as file:
+        # Python handles Ctrl-C only between two calls.
+        for start in range(0, len(data), _CHUNK_BYTES):
+            file.write(data[start : start + _CHUNK_BYTES])
+    return packed.getvalue()
+
+
+def _check_header(data: bytes) -> None:
+    try:
+        header = msgspec.json.decode(data, type=_Header)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        if FORMAT.encode() in data:
+            raise ValueError(
+                f'it is cut short or damaged ({error}); copy or save it again'
+            ) from error
+        header = _Header()
+    if not data or data.isspace():
+        raise ValueError(f'it is empty; {_SAVE_AGAIN}')
+    if header.format != FORMAT or not isinstance(header.version, int):
+        raise ValueError(
+            f'it is not an osc-virtcheck facts file; {_SAVE_AGAIN}'
+        )
+    if header.version > VERSION:
+        raise ValueError(
+            f'it has format version {header.version}, and this release reads '
+            f'up to {VERSION}; upgrade osc-virtcheck'
+        )

@@ -1,0 +1,22 @@
+"""The flavors and images from which a server can be booted."""
+
+from osc_virtcheck.model.base import Amount, Record
+from osc_virtcheck.model.servers import BootImage, ServerFlavor
+
+
+class Flavor(ServerFlavor, frozen=True, kw_only=True):
+    id: str
+
+
+class Image(Record, frozen=True):
+    """An image in Glance, with what Nova holds against a flavor."""
+
+    id: str
+    status: str
+    boot: BootImage
+    name: str | None = None
+    min_ram_mib: Amount = 0
+    min_disk_gib: Amount = 0
+    size_bytes: Amount = 0
+    # Left out of Glance's lists, but still bootable by its ID.
+    is_hidden: bool = False

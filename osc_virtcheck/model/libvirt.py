@@ -1,0 +1,128 @@
+"""What libvirt on a compute host says of itself and of its domains."""
+
+from typing import TypeAlias
+
+from osc_virtcheck.model.base import NOT_ASKED, Fact, Listing, Record
+from osc_virtcheck.model.nodes import Cpu
+
+Version: TypeAlias = tuple[int, int, int]
+
+
+class Owner(Record, frozen=True):
+    """Numbers only, since names differ between a host and its containers."""
+
+    uid: int
+    gid: int
+
+
+class Capabilities(Record, frozen=True, tag='capabilities'):
+    """The host's CPU, and the guests that libvirt offers to run on it."""
+
+    architecture: str
+    cpu: Cpu
+    # Domain types by guest architecture. Empty if there is no emulator.
+    domain_types: dict[str, frozenset[str]] = {}
+    # Who QEMU runs as, where libvirt says.
+    qemu_owner: Owner | None = None
+
+    @property
+    def native_domain_types(self) -> frozenset[str]:
+        """What a guest of the host's own architecture can run on."""
+        return self.domain_types.get(self.architecture, frozenset())
+
+    @property
+    def offers_kvm(self) -> bool:
+        return 'kvm' in self.native_domain_types
+
+
+class GuestCpu(Record, frozen=True):
+    """A CPU as libvirt writes it: a model, plus and minus some features.
+
+    A guest that started as ``host-model`` shows as ``custom`` while it runs.
+    """
+
+    mode: str
+    model: str | None = None
+    vendor: str | None = None
+    added: frozenset[str] = frozenset()
+    removed: frozenset[str] = frozenset()
+
+
+class Domain(Record, frozen=True):
+    """A domain as it runs or, if it is not active, as it was last defined.
+
+    For one that Nova made, ``uuid`` is the ID of the server.
+    """
+
+    uuid: str
+    name: str
+    type: str
+    # A paused domain is active too.
+    is_active: bool
+    made_by_nova: bool
+    architecture: str | None = None
+    machine_type: str | None = None
+    cpu: GuestCpu | None = None
+    tb_cache_kib: int | None = None
+    # One entry for each device passed through: pci, mdev, usb, scsi, or
+    # interface for an SR-IOV port.
+    host_devices: tuple[str, ...] = ()
+    huge_page_sizes_kib: frozenset[int] = frozenset()
+    # Whether libvirt holds its memory in a managed save, to resume it from.
+    # None if it is active, or libvirt did not say.
+    is_suspended: bool | None = None
+
+
+class CpuModel(Record, frozen=True):
+    """A named CPU model, and whether this host can give it to a guest."""
+
+    name: str
+    # None where libvirt cannot tell.
+    usable: bool | None
+    vendor: str | None = None
+    deprecated: bool = False
+    # The model that this name is an alias of.
+    canonical: str | None = None
+    # The features that the host lacks for it. Listed since libvirt 10.9.
+    blockers: frozenset[str] = frozenset()
+    # Read on x86 only, for usable models and for the host's own.
+    features: Fact[frozenset[str]] = NOT_ASKED
+
+
+class CpuSupport(Record, frozen=True):
+    """The CPUs that native guests of one domain type can have."""
+
+    domain_type: str
+    architecture: str
+    models: tuple[CpuModel, ...] = ()
+    # What ``host-model`` expands to, if that mode is supported.
+    host_model: GuestCpu | None = None
+    # Every feature of ``host_model``. A guest of a named model loses those
+    # that the model's own ``features`` lack.
+    host_features: Fact[frozenset[str]] = NOT_ASKED
+
+
+class Libvirt(Record, frozen=True, tag='libvirt'):
+    """The answers of a libvirt daemon that accepted a connection."""
+
+    hostname: str
+    version: Version | None = None
+    qemu_version: Version | None = None
+    capabilities: Fact[Capabilities] = NOT_ASKED
+    # The subject of a gap is the UUID of a domain that could not be read.
+    domains: Fact[Listing[Domain]] = NOT_ASKED
+    # By the CPU models of active x86 guests on KVM, where libvirt told.
+    model_features: dict[str, frozenset[str]] = {}
+    # One for each of kvm and qemu that is offered. It takes a read-write
+    # connection, so it is collected only on request.
+    cpu_support: Fact[tuple[CpuSupport, ...]] = NOT_ASKED
+
+
+class LibvirtDown(Record, frozen=True, tag='libvirt-down'):
+    """The daemon's socket is missing, or nothing listens on it.
+
+    That is a finding about the host. Having no permission or no virsh is
+    not, and is a ``Failure``.
+    """
+
+    reason: str

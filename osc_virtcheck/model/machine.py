@@ -1,0 +1,101 @@
+"""What a compute host's kernel says of its hardware and of KVM."""
+
+from typing import Literal, TypeAlias
+
+from osc_virtcheck.model.base import NOT_ASKED, Fact, Record
+
+KernelMessage: TypeAlias = Literal[
+    'disabled-in-firmware', 'disabled-on-command-line', 'no-hyp-mode'
+]
+Extension: TypeAlias = Literal['vmx', 'svm', 'sie']
+
+
+class Processor(Record, frozen=True, tag='processor'):
+    """A summary of /proc/cpuinfo.
+
+    ``flags`` has the kernel's spelling, which is not libvirt's. It is None
+    where the file lists none, as on POWER.
+    """
+
+    count: int
+    vendor: str | None = None
+    model: str | None = None
+    flags: frozenset[str] | None = None
+    # POWER only: PowerNV on bare metal, pSeries in a partition or a guest.
+    platform: str | None = None
+
+    @property
+    def extension(self) -> Extension | None:
+        """The virtualization flag. Arm and POWER have none to show."""
+        names: tuple[Extension, ...] = ('vmx', 'svm', 'sie')
+        return next((n for n in names if n in (self.flags or ())), None)
+
+    @property
+    def has_hypervisor_flag(self) -> bool:
+        """Whether an x86 host admits to being a virtual machine."""
+        return 'hypervisor' in (self.flags or ())
+
+
+class DeviceNode(Record, frozen=True, tag='device-node'):
+    """The result of ``stat``. ``mode`` holds the permission bits alone."""
+
+    is_character_device: bool
+    mode: int
+    uid: int
+    gid: int
+    # The members of that group. Unknown if an ACL could admit others too.
+    group_uids: Fact[frozenset[int]] = NOT_ASKED
+
+
+class Nesting(Record, frozen=True, tag='nesting'):
+    """The ``nested`` parameter of the KVM module that has one."""
+
+    module: str
+    enabled: bool
+
+
+class Iommu(Record, frozen=True, tag='iommu'):
+    group_count: int
+    # Those of DMAR, IVRS and IORT that the firmware provides.
+    acpi_tables: Fact[frozenset[str]] = NOT_ASKED
+
+
+class HugePages(Record, frozen=True):
+    """The pool of one page size on one NUMA node."""
+
+    node: int
+    size_kib: int
+    total: int
+    free: int
+
+
+class Validation(Record, frozen=True):
+    """A line of ``virt-host-validate qemu``, which tests as its caller."""
+
+    subject: str
+    result: Literal['PASS', 'WARN', 'FAIL', 'NOTE']
+    hint: str | None = None
+
+
+class Machine(Record, frozen=True, tag='machine'):
+    """A value of None means that the thing was looked for and is absent."""
+
+    hostname: str
+    # As ``uname -m`` prints it.
+    architecture: str
+    kernel_version: str
+    probed_as_root: bool = False
+    processor: Fact[Processor] = NOT_ASKED
+    online_cpus: Fact[frozenset[int]] = NOT_ASKED
+    # Those of kvm, kvm_intel, kvm_amd, kvm_hv, kvm_pr and vhost_net that
+    # are loaded or built in.
+    modules: Fact[frozenset[str]] = NOT_ASKED
+    nesting: Fact[Nesting | None] = NOT_ASKED
+    dev_kvm: Fact[DeviceNode | None] = NOT_ASKED
+    dev_vhost_net: Fact[DeviceNode | None] = NOT_ASKED
+    # The log rotates, so a message that is missing proves nothing.
+    kernel_messages: Fact[frozenset[KernelMessage]] = NOT_ASKED
+    iommu: Fact[Iommu] = NOT_ASKED
+    huge_pages: Fact[tuple[HugePages, ...]] = NOT_ASKED
+    # None where the tool is not installed.
+    validations: Fact[tuple[Validation, ...] | None] = NOT_ASKED

@@ -1,0 +1,110 @@
+"""What Nova says of hypervisors, compute services and aggregates."""
+
+from collections.abc import Iterable
+
+from osc_virtcheck import wording
+from osc_virtcheck.model.base import Amount, Failure, Record
+from osc_virtcheck.model.interning import intern_fields
+
+# Of the machine that a local probe looks at, which no cloud has named.
+LOCAL_ID = 'local'
+
+
+class Cpu(Record, frozen=True):
+    """The host's own CPU, with libvirt's names for its features."""
+
+    architecture: str | None = None
+    vendor: str | None = None
+    model: str | None = None
+    features: frozenset[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        intern_fields(self, 'features')
+
+
+class Host(Record, frozen=True):
+    """A hypervisor, which Nova also calls a compute node.
+
+    Its ``id`` is also the UUID of its root resource provider. One service
+    host can stand for many hypervisors, as with Ironic.
+    """
+
+    id: str
+    hypervisor_hostname: str
+    service_host: str
+    state: str
+    status: str
+    hypervisor_type: str | None = None
+    hypervisor_version: int | None = None
+    host_ip: str | None = None
+    disabled_reason: str | None = None
+    # Microversion 2.88 dropped the rest.
+    cpu: Cpu | None = None
+    vcpus: Amount | None = None
+    memory_mib: Amount | None = None
+    disk_gib: Amount | None = None
+    disk_available_gib: Amount | None = None
+    # As nova-compute last counted them, stopped ones too.
+    server_count: int | None = None
+
+    def __post_init__(self) -> None:
+        intern_fields(self, 'state', 'status', 'hypervisor_type')
+
+    @property
+    def is_local(self) -> bool:
+        return self.id == LOCAL_ID
+
+    @property
+    def is_up(self) -> bool:
+        return self.state == 'up'
+
+    @property
+    def is_enabled(self) -> bool:
+        return self.status == 'enabled'
+
+    @property
+    def in_service(self) -> bool:
+        """Whether the scheduler would consider the host at all."""
+        return self.is_up and self.is_enabled
+
+    @property
+    def is_qemu(self) -> bool:
+        """Whether libvirt drives QEMU here, with KVM or without."""
+        return (self.hypervisor_type or '').lower() == 'qemu'
+
+    @property
+    def is_bare_metal(self) -> bool:
+        return (self.hypervisor_type or '').lower() == 'ironic'
+
+
+class Service(Record, frozen=True):
+    """A nova-compute service. Of one in a down cell only the host is known."""
+
+    host: str
+    zone: str | None = None
+    cell_is_down: bool = False
+
+
+def down_cell(services: Iterable[Service]) -> Failure | None:
+    """Return the failure that these services show, if a cell is down."""
+    down = sorted(service.host for service in services if service.cell_is_down)
+    if not down:
+        return None
+    return Failure(
+        'a cell is down, which hides the servers and hypervisors of '
+        f'{wording.some(down)}'
+    )
+
+
+class Aggregate(Record, frozen=True):
+    """A host aggregate. Its ``uuid`` also names its twin in Placement."""
+
+    id: int
+    uuid: str
+    name: str
+    service_hosts: frozenset[str] = frozenset()
+    metadata: dict[str, str] = {}
+
+    @property
+    def zone(self) -> str | None:
+        return self.metadata.get('availability_zone')

@@ -1,0 +1,158 @@
+"""What Nova, Glance, Cinder and Keystone say of servers."""
+
+import datetime
+from typing import Literal
+
+from osc_virtcheck.model.base import NOT_ASKED, Amount, Fact, Record, known
+from osc_virtcheck.model.interning import intern_fields
+from osc_virtcheck.model.nodes import Host
+
+# Values of OS-EXT-STS:power_state.
+_RUNNING = 1
+_SHUT_DOWN = 4
+
+# The first compute microversion with Manila shares.
+WITH_SHARES = (2, 97)
+
+
+class Project(Record, frozen=True):
+    id: str
+    name: str
+
+
+class ServerFlavor(Record, frozen=True):
+    """The copy of its flavor that a server keeps from its boot or resize."""
+
+    name: str
+    vcpus: Amount
+    ram_mib: Amount
+    root_gib: Amount
+    ephemeral_gib: Amount = 0
+    swap_mib: Amount = 0
+    # None where policy hides them.
+    extra_specs: dict[str, str] | None = None
+
+
+class BootImage(Record, frozen=True, tag='boot-image'):
+    """The image properties that shape a guest or steer its scheduling.
+
+    Those from ``nova`` are the ones that the server booted with. An image or
+    a volume can be edited afterwards.
+    """
+
+    origin: Literal['nova', 'glance', 'cinder']
+    properties: dict[str, str] = {}
+    # Whether Glance last changed the image before the server was created.
+    is_unedited: bool = False
+
+    @property
+    def may_be_edited(self) -> bool:
+        return self.origin == 'glance' and not self.is_unedited
+
+
+class BootDetails(Record, frozen=True, tag='boot-details'):
+    """What the scheduler knows of a server, and its record does not show."""
+
+    # None if no device is known to be the root.
+    from_volume: bool | None = False
+    # The image's ``trait:`` properties, which Nova's copy lacks from Nova 32
+    # on. None if there is nothing to add.
+    image_traits: Fact[BootImage | None] = None
+
+
+class DiskFormat(Record, frozen=True, tag='disk-format'):
+    """How Glance stores an image: raw, qcow2 and so on."""
+
+    name: str
+
+
+class ConsoleHint(Record, frozen=True, tag='console-hint'):
+    """What the guest's kernel said that it runs on, when it last booted."""
+
+    platform: Literal['kvm', 'bare-hardware', 'not-stated']
+
+
+class ServerGroup(Record, frozen=True):
+    id: str
+    name: str
+    policy: str
+    member_ids: frozenset[str] = frozenset()
+    # For the policy anti-affinity.
+    max_per_host: int = 1
+
+
+class Server(Record, frozen=True):
+    """A server. Of one in a down cell only the IDs are known."""
+
+    id: str
+    status: str
+    project_id: str
+    name: str | None = None
+    power_state: int | None = None
+    task_state: str | None = None
+    zone: str | None = None
+    # The zone that it may not leave, if any. Shown from microversion 2.96.
+    pinned_zone: Fact[str | None] = NOT_ASKED
+    flavor: ServerFlavor | None = None
+    # A server without one boots from a volume. One with an ID may too.
+    image_id: str | None = None
+    volume_ids: tuple[str, ...] = ()
+    # Whether policy hid the next four fields, as it does from a tenant.
+    host_is_hidden: bool = False
+    service_host: str | None = None
+    hypervisor_hostname: str | None = None
+    domain_name: str | None = None
+    root_device: str | None = None
+    boot_image: Fact[BootImage] = NOT_ASKED
+    console: Fact[ConsoleHint] = NOT_ASKED
+    # Its Manila shares. Read only for a server that can have some.
+    share_ids: Fact[tuple[str, ...]] = NOT_ASKED
+    boot_details: Fact[BootDetails] = NOT_ASKED
+    created_at: datetime.datetime | None = None
+
+    def __post_init__(self) -> None:
+        intern_fields(self, 'status', 'project_id', 'image_id', 'root_device')
+        intern_fields(self, 'zone', 'pinned_zone', 'flavor', 'boot_image')
+        intern_fields(self, 'service_host', 'hypervisor_hostname')
+
+    @property
+    def label(self) -> str:
+        """What to call the server in a message."""
+        return self.name or self.id
+
+    @property
+    def from_volume(self) -> bool | None:
+        """Whether its root disk is a volume, if that is known."""
+        if not (self.image_id and self.volume_ids):
+            return self.image_id is None
+        details = known(self.boot_details)
+        return details.from_volume if details else None
+
+    @property
+    def certain_image(self) -> BootImage | None:
+        """Its image's properties, unless they may have been edited since."""
+        image = known(self.boot_image)
+        return None if image is None or image.may_be_edited else image
+
+    def is_on(self, host: Host) -> bool:
+        # A libvirt service has one node, whatever that was once called.
+        return self.service_host == host.service_host and (
+            host.is_qemu
+            or self.hypervisor_hostname == host.hypervisor_hostname
+        )
+
+    @property
+    def cell_is_down(self) -> bool:
+        return self.status == 'UNKNOWN' and self.name is None
+
+    @property
+    def is_running(self) -> bool:
+        return self.power_state == _RUNNING
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether Nova will define the domain anew when it next starts.
+
+        A suspended server is powered off too, but resumes its old domain.
+        """
+        return self.power_state == _SHUT_DOWN and self.status != 'SUSPENDED'

@@ -1,0 +1,96 @@
+"""How far pools cut down the sum of what each host could take alone."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+
+from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.packing import Packer, Part
+from osc_virtcheck.scheduler.providers import Account, Bin
+
+
+@dataclasses.dataclass(frozen=True)
+class Cut:
+    """The places that are lost because hosts count on the same supply."""
+
+    resource_class: str
+    pools: tuple[str, ...]
+    lost: int
+
+
+@dataclasses.dataclass
+class _Draw:
+    """Pools that serve the same hosts, and how many servers rely on them."""
+
+    copies: dict[Account, int]
+    names: set[str]
+    wanted: int = 0
+
+
+def cut(packer: Packer, places: Mapping[HostState, int]) -> Cut | None:
+    """Return the cut by the class whose pools run out first, if any do.
+
+    Pools that share a host count as one, which can only overstate the fit.
+    """
+    cuts = (
+        _cut(part, index, packer.parts.count(part), places)
+        for part in set(packer.parts)
+        for index in range(len(part.resources))
+    )
+    return max(
+        (found for found in cuts if found.lost),
+        key=lambda found: (found.lost, found.resource_class),
+        default=None,
+    )
+
+
+def _cut(
+    part: Part, index: int, times: int, places: Mapping[HostState, int]
+) -> Cut:
+    """Return the cut by one class of a part that a server needs ``times``."""
+    name, amount = part.resources[index]
+    draws: dict[Account, _Draw] = {}
+    for state, count in places.items():
+        bins = state.room.of_class(name)
+        if not (bins and (bins[0].pool or bins[-1].pool)):
+            continue
+        own, pooled = 0, {}
+        for offer in part.offers(state.room):
+            if not (copies := part.copies_in(offer)):
+                continue
+            if offer[index].pool:
+                pooled[offer[index]] = offer[index].free // amount
+            else:
+                own += copies
+        if pooled and count * times > own:
+            _joined(draws, pooled).wanted += count * times - own
+
+    short = [
+        (draw, draw.wanted - sum(draw.copies.values()))
+        for draw in _distinct(draws.values())
+        if draw.wanted > sum(draw.copies.values())
+    ]
+    return Cut(
+        name,
+        tuple(sorted(pool for draw, _ in short for pool in draw.names)),
+        sum(-(-lack // times) for _, lack in short),
+    )
+
+
+def _joined(draws: dict[Account, _Draw], pooled: Mapping[Bin, int]) -> _Draw:
+    """Return one draw for all of a host's pools, merging those they are in."""
+    for each, copies in pooled.items():
+        if each.account not in draws:
+            draws[each.account] = _Draw(
+                {each.account: copies}, {str(each.pool)}
+            )
+    first, *others = _distinct(draws[each.account] for each in pooled)
+    for other in others:
+        first.copies |= other.copies
+        first.names |= other.names
+        first.wanted += other.wanted
+        draws.update(dict.fromkeys(other.copies, first))
+    return first
+
+
+def _distinct(draws: Iterable[_Draw]) -> list[_Draw]:
+    return list({id(draw): draw for draw in draws}.values())
