@@ -15,7 +15,7 @@ import tempfile
 import msgspec
 
 from osc_virtcheck.model import file
-from osc_virtcheck.model.base import Listing, require
+from osc_virtcheck.model.base import Listing, items, require
 from osc_virtcheck.model.snapshot import Snapshot
 from tools import environment
 
@@ -42,7 +42,7 @@ def save() -> Snapshot:
 
 def wanted_names(snapshot: Snapshot) -> set[str]:
     planted = json.loads((environment.LAB_DIR / 'fleet.json').read_text())
-    hosts = snapshot.hosts.items
+    hosts = items(snapshot.nodes)
     names = [host.hypervisor_hostname for host in hosts if host.is_qemu]
     nodes = [host.hypervisor_hostname for host in hosts if host.is_bare_metal]
     faulty = [
@@ -52,7 +52,9 @@ def wanted_names(snapshot: Snapshot) -> set[str]:
 
 
 def trimmed(snapshot: Snapshot, names: set[str]) -> Snapshot:
-    hosts = [h for h in snapshot.hosts.items if h.hypervisor_hostname in names]
+    hosts = [
+        h for h in items(snapshot.nodes) if h.hypervisor_hostname in names
+    ]
     service_hosts = {host.service_host for host in hosts}
     providers = require(snapshot.providers, 'the providers')
     roots = {provider.uuid for provider in providers if provider.name in names}
@@ -66,7 +68,7 @@ def trimmed(snapshot: Snapshot, names: set[str]) -> Snapshot:
     }
     return msgspec.structs.replace(
         snapshot,
-        hosts=Listing(tuple(hosts)),
+        nodes=Listing(tuple(hosts)),
         consumers={
             u: c for u, c in snapshot.consumers.items() if u in holders
         },

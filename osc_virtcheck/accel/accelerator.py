@@ -12,11 +12,11 @@ import enum
 import functools
 
 from osc_virtcheck.accel import architecture, remedies
+from osc_virtcheck.model.answer import Certainty, Outcome
 from osc_virtcheck.model.base import NOT_ASKED, Fact, Listing, Unknown, known
 from osc_virtcheck.model.libvirt import Domain
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe
-from osc_virtcheck.model.verdict import Certainty, Outcome
 
 KEEP_GUESTS_RUNNING = (
     'Do not stop or hard reboot its guests: they would not start again.'
@@ -65,7 +65,7 @@ _PROBE_TO = {
 
 @dataclasses.dataclass(frozen=True)
 class HostVerdict:
-    host: Host
+    node: ComputeNode
     accelerator: Accelerator | None
     certainty: Certainty
     evidence: tuple[str, ...]
@@ -87,7 +87,7 @@ class HostVerdict:
     def architecture(self) -> str | None:
         probe = known(self.probe)
         seen = architecture.of_probe(probe) if probe else None
-        return seen or architecture.of_host(self.host, self.traits)
+        return seen or architecture.of_host(self.node, self.traits)
 
     @property
     def _domains(self) -> Listing[Domain] | None:
@@ -111,7 +111,7 @@ class HostVerdict:
     @property
     def emulated_guests(self) -> int | None:
         """How many those are, if every domain was read."""
-        if self._domains is None or self._domains.gaps:
+        if self._domains is None or self._domains.errors:
             return None
         return len(self.emulated_domains)
 
@@ -137,15 +137,15 @@ class HostVerdict:
 
     @property
     def host_cpu(self) -> str | None:
-        cpu = self.host.cpu
+        cpu = self.node.cpu
         words = (cpu.vendor, cpu.model) if cpu else ()
         return ' '.join(filter(None, words)) or None
 
     @property
     def hypervisor_version(self) -> str | None:
         """The version decoded, or as it is where the code is not known."""
-        number = self.host.hypervisor_version
-        kind = (self.host.hypervisor_type or '').lower()
+        number = self.node.hypervisor_version
+        kind = (self.node.hypervisor_type or '').lower()
         if number is None:
             return None
         if kind in _DOTTED_VERSION_TYPES:
@@ -163,13 +163,13 @@ class HostVerdict:
         return Outcome.CLEAR if self.accelerator else Outcome.UNSETTLED
 
 
-def judge(host: Host, traits: Fact[frozenset[str]]) -> HostVerdict:
+def judge(node: ComputeNode, traits: Fact[frozenset[str]]) -> HostVerdict:
     """Return a host's verdict. The traits matter only if its type is QEMU."""
-    if not host.is_qemu:
-        return _by_type(host)
-    verdict = _by_traits(host, traits)
+    if not node.is_qemu:
+        return _by_type(node)
+    verdict = _by_traits(node, traits)
     evidence = verdict.evidence
-    if verdict.accelerator and not host.is_up:
+    if verdict.accelerator and not node.is_up:
         evidence += ('The host is down, so this is what it last reported.',)
     purpose = _PROBE_TO[verdict.accelerator]
     return dataclasses.replace(
@@ -177,37 +177,37 @@ def judge(host: Host, traits: Fact[frozenset[str]]) -> HostVerdict:
         evidence=evidence,
         host_steps=(
             *verdict.host_steps,
-            f'Probe it to {purpose}: {remedies.show_host(host)}',
+            f'Probe it to {purpose}: {remedies.show_host(node)}',
         ),
         traits=known(traits) or frozenset(),
     )
 
 
-def _by_type(host: Host) -> HostVerdict:
-    kind = (host.hypervisor_type or '').lower()
-    seen = f'The hypervisor type is {host.hypervisor_type}'
-    if host.is_bare_metal:
+def _by_type(node: ComputeNode) -> HostVerdict:
+    kind = (node.hypervisor_type or '').lower()
+    seen = f'The hypervisor type is {node.hypervisor_type}'
+    if node.is_bare_metal:
         evidence = f'{seen}: a server gets the whole machine.'
         return HostVerdict(
-            host, Accelerator.BARE_METAL, Certainty.INFERRED, (evidence,)
+            node, Accelerator.BARE_METAL, Certainty.INFERRED, (evidence,)
         )
     if kind in _OTHER_TYPES:
         return HostVerdict(
-            host,
+            node,
             Accelerator.OTHER,
             Certainty.INFERRED,
             (f'{seen}, which is neither KVM nor TCG.',),
             virt_type=_OTHER_TYPES[kind],
         )
-    return _unknown(host, f'{seen}, which osc-virtcheck does not know.')
+    return _unknown(node, f'{seen}, which osc-virtcheck does not know.')
 
 
-def _by_traits(host: Host, traits: Fact[frozenset[str]]) -> HostVerdict:
+def _by_traits(node: ComputeNode, traits: Fact[frozenset[str]]) -> HostVerdict:
     if isinstance(traits, Unknown):
-        return _unknown(host, f'Its traits are not known: {traits.reason}.')
+        return _unknown(node, f'Its traits are not known: {traits.reason}.')
     if _QEMU_ONLY_TRAIT in traits:
         return HostVerdict(
-            host,
+            node,
             Accelerator.TCG,
             Certainty.INFERRED,
             (f'It has the trait {_QEMU_ONLY_TRAIT}, so virt_type is qemu.',),
@@ -215,7 +215,7 @@ def _by_traits(host: Host, traits: Fact[frozenset[str]]) -> HostVerdict:
         )
     if _QEMU_AND_KVM_TRAIT not in traits:
         return _unknown(
-            host,
+            node,
             'It has no VIF model traits, and the type QEMU stands for KVM '
             'and for emulation alike.',
         )
@@ -227,7 +227,7 @@ def _by_traits(host: Host, traits: Fact[frozenset[str]]) -> HostVerdict:
             'nova-compute started.'
         )
         return HostVerdict(
-            host,
+            node,
             Accelerator.KVM,
             Certainty.INFERRED,
             (configured, offered),
@@ -235,7 +235,7 @@ def _by_traits(host: Host, traits: Fact[frozenset[str]]) -> HostVerdict:
             kvm_usable=True,
         )
     return HostVerdict(
-        host,
+        node,
         Accelerator.BROKEN,
         Certainty.INFERRED,
         (
@@ -249,5 +249,5 @@ def _by_traits(host: Host, traits: Fact[frozenset[str]]) -> HostVerdict:
     )
 
 
-def _unknown(host: Host, reason: str) -> HostVerdict:
-    return HostVerdict(host, None, Certainty.UNKNOWN, (reason,))
+def _unknown(node: ComputeNode, reason: str) -> HostVerdict:
+    return HostVerdict(node, None, Certainty.UNKNOWN, (reason,))

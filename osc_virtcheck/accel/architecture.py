@@ -2,11 +2,10 @@
 
 from collections.abc import Collection
 
-from osc_virtcheck.model.base import known
+from osc_virtcheck.model.base import Microversion, known
 from osc_virtcheck.model.libvirt import Domain
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe
-from osc_virtcheck.model.reader import Microversion
 from osc_virtcheck.model.servers import BootImage
 
 _ALIASES = {
@@ -35,9 +34,9 @@ def canonical(name: str) -> str:
     return _ALIASES.get(name, name)
 
 
-def of_host(host: Host, traits: Collection[str]) -> str | None:
-    if host.cpu and host.cpu.architecture:
-        return canonical(host.cpu.architecture)
+def of_host(node: ComputeNode, traits: Collection[str]) -> str | None:
+    if node.cpu and node.cpu.architecture:
+        return canonical(node.cpu.architecture)
     native = [trait for trait in traits if trait.startswith(_NATIVE_TRAIT)]
     if len(native) == 1:
         return canonical(native[0].removeprefix(_NATIVE_TRAIT))

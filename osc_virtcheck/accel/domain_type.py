@@ -11,11 +11,9 @@ import shlex
 
 from osc_virtcheck.accel import architecture, remedies
 from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
-from osc_virtcheck.model.base import Fact, Unknown, known
-from osc_virtcheck.model.nodes import Host
-from osc_virtcheck.model.reader import Microversion
+from osc_virtcheck.model.answer import Certainty, Outcome
+from osc_virtcheck.model.base import Fact, Microversion, Unknown, known
 from osc_virtcheck.model.servers import ConsoleHint, Server
-from osc_virtcheck.model.verdict import Certainty, Outcome
 
 KVM = 'kvm'
 QEMU = 'qemu'
@@ -68,34 +66,21 @@ class GuestVerdict:
         return Outcome.CLEAR
 
 
-def may_ask_console(server: Server, host: Fact[Host] | None) -> bool:
-    """Whether to ask for a console log.
-
-    For a guest that is not running Nova may record a fault, and for one on
-    a host that is down the request stalls.
-    """
-    if not server.is_running:
-        return False
-    if isinstance(host, Host):
-        return host.is_up and host.is_qemu
-    return server.host_is_hidden
-
-
 def judge(
-    server: Server, host: Fact[HostVerdict] | None, newest: Microversion
+    server: Server, node: Fact[HostVerdict] | None, newest: Microversion
 ) -> GuestVerdict:
     """Return a server's verdict. ``host`` is None if it is on no host."""
-    if host is None:
+    if node is None:
         return _without_host(server)
-    if isinstance(host, Unknown):
-        verdict = _unknown(server, f'Its host is not known: {host.reason}.')
+    if isinstance(node, Unknown):
+        verdict = _unknown(server, f'Its host is not known: {node.reason}.')
         return _with_console(verdict, None)
-    if host.host.is_qemu:
-        return _with_console(_on_qemu(server, host, newest), host)
-    if host.accelerator is None:
-        return _unknown(server, *host.evidence)
+    if node.node.is_qemu:
+        return _with_console(_on_qemu(server, node, newest), node)
+    if node.accelerator is None:
+        return _unknown(server, *node.evidence)
     return GuestVerdict(
-        server, host.virt_type, Certainty.INFERRED, host.evidence
+        server, node.virt_type, Certainty.INFERRED, node.evidence
     )
 
 
@@ -111,9 +96,9 @@ def _without_host(server: Server) -> GuestVerdict:
 
 
 def _on_qemu(
-    server: Server, host: HostVerdict, newest: Microversion
+    server: Server, node: HostVerdict, newest: Microversion
 ) -> GuestVerdict:
-    foreign, guest_architecture, of_image = _is_foreign(server, host, newest)
+    foreign, guest_architecture, of_image = _is_foreign(server, node, newest)
     if foreign:
         verdict = GuestVerdict(
             server,
@@ -123,10 +108,10 @@ def _on_qemu(
             Cause.FOREIGN_ARCHITECTURE,
             after_hard_reboot=QEMU,
             next_step=remedies.go_native(
-                host.architecture, guest_architecture
+                node.architecture, guest_architecture
             ),
         )
-    elif host.accelerator is Accelerator.TCG:
+    elif node.accelerator is Accelerator.TCG:
         verdict = GuestVerdict(
             server,
             QEMU,
@@ -134,13 +119,13 @@ def _on_qemu(
             ('Its host is configured for emulation (virt_type is qemu).',),
             Cause.HOST_CONFIGURED,
             after_hard_reboot=QEMU,
-            next_step=f'Move its host to KVM first: {_see(host)}',
+            next_step=f'Move its host to KVM first: {_see(node)}',
         )
-    elif host.accelerator in (None, Accelerator.OTHER):
-        evidence = [f'Of its host: {line}' for line in host.evidence]
+    elif node.accelerator in (None, Accelerator.OTHER):
+        evidence = [f'Of its host: {line}' for line in node.evidence]
         verdict = _unknown(server, *evidence)
-    elif host.accelerator is Accelerator.BROKEN:
-        verdict = _on_broken(server, host, native=foreign is False)
+    elif node.accelerator is Accelerator.BROKEN:
+        verdict = _on_broken(server, node, native=foreign is False)
     else:
         verdict = _on_kvm(server, native=foreign is False)
 
@@ -150,8 +135,8 @@ def _on_qemu(
         image
         and image.may_be_edited
         and verdict.domain_type
-        and host.accelerator is not Accelerator.TCG
-        and architecture.emulates_others(newest, host.traits) is not False
+        and node.accelerator is not Accelerator.TCG
+        and architecture.emulates_others(newest, node.traits) is not False
     ):
         evidence.append(
             'Its image may have been edited since it booted, and Nova does '
@@ -163,7 +148,7 @@ def _on_qemu(
             after_hard_reboot=None,
             next_step=verdict.next_step or _probe_it(server),
         )
-    if not host.host.is_up:
+    if not node.node.is_up:
         evidence.append('Its host is down, so it may not be running at all.')
     return dataclasses.replace(
         verdict, evidence=tuple(evidence), architecture=guest_architecture
@@ -171,27 +156,27 @@ def _on_qemu(
 
 
 def _is_foreign(
-    server: Server, host: HostVerdict, newest: Microversion
+    server: Server, node: HostVerdict, newest: Microversion
 ) -> tuple[bool | None, str | None, tuple[str, ...]]:
     """Return whether its architecture is foreign, its name and evidence."""
     image = server.boot_image
     if isinstance(image, Unknown):
         return None, None, (f'Its architecture is not known: {image.reason}.',)
     wanted = architecture.of_image(image)
-    if wanted is None or wanted == host.architecture:
-        return False, host.architecture, ()
+    if wanted is None or wanted == node.architecture:
+        return False, node.architecture, ()
 
     asks = f'{_ORIGINS[image.origin]} asks for {wanted}'
-    emulates = architecture.emulates_others(newest, host.traits)
+    emulates = architecture.emulates_others(newest, node.traits)
     if emulates is False:
         return False, wanted, (f'{asks}, which this Nova does not emulate.',)
-    if host.architecture is None:
+    if node.architecture is None:
         return (
             None,
             wanted,
             (f"{asks}; its host's architecture is not known.",),
         )
-    differs = f'{asks} and its host is {host.architecture}'
+    differs = f'{asks} and its host is {node.architecture}'
     if emulates is None:
         return (
             None,
@@ -221,7 +206,7 @@ def _on_kvm(server: Server, *, native: bool) -> GuestVerdict:
 
 
 def _on_broken(
-    server: Server, host: HostVerdict, *, native: bool
+    server: Server, node: HostVerdict, *, native: bool
 ) -> GuestVerdict:
     evidence = ['Its host is configured for KVM but cannot run it.']
     if not server.is_stopped:
@@ -231,12 +216,12 @@ def _on_broken(
     return dataclasses.replace(
         _unknown(server, *evidence),
         after_hard_reboot=FAILS if native else None,
-        next_step=f'Mend its host before a stop or hard reboot: {_see(host)}',
+        next_step=f'Mend its host before a stop or hard reboot: {_see(node)}',
     )
 
 
-def _see(host: HostVerdict) -> str:
-    return remedies.show_host(host.host, known(host.probe))
+def _see(node: HostVerdict) -> str:
+    return remedies.show_host(node.node, known(node.probe))
 
 
 def _probe_it(server: Server) -> str:
@@ -247,7 +232,7 @@ def _probe_it(server: Server) -> str:
 
 
 def _with_console(
-    verdict: GuestVerdict, host: HostVerdict | None
+    verdict: GuestVerdict, node: HostVerdict | None
 ) -> GuestVerdict:
     """Weigh the console log, which the guest writes and so can falsify."""
     server = verdict.server
@@ -267,7 +252,7 @@ def _with_console(
     verdict = dataclasses.replace(
         verdict, domain_type=hinted, certainty=Certainty.HINTED
     )
-    if hinted == QEMU and host and verdict.after_hard_reboot in (KVM, FAILS):
+    if hinted == QEMU and node and verdict.after_hard_reboot in (KVM, FAILS):
         return dataclasses.replace(
             verdict,
             cause=Cause.STALE,

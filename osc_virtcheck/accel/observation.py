@@ -13,10 +13,10 @@ from osc_virtcheck.accel.accelerator import (
     Accelerator,
     HostVerdict,
 )
+from osc_virtcheck.model.answer import Certainty
 from osc_virtcheck.model.base import Fact, Failure, Unknown, known
 from osc_virtcheck.model.libvirt import Capabilities
 from osc_virtcheck.model.probe import Probe
-from osc_virtcheck.model.verdict import Certainty
 
 _AGAIN = 'Run this command again'
 
@@ -27,7 +27,7 @@ def observe(inferred: HostVerdict, probe: Fact[Probe]) -> HostVerdict:
         return _not_observed(inferred, probe, probe)
     if isinstance(probe, Unknown):
         return inferred
-    if not inferred.host.is_qemu:
+    if not inferred.node.is_qemu:
         return dataclasses.replace(inferred, probe=probe)
     if isinstance(probe.capabilities, Unknown):
         return _not_observed(inferred, probe, probe.capabilities)
@@ -113,7 +113,7 @@ def _virt_type(
         evidence.append(
             f'Its traits show that nova-compute runs with {running}.'
         )
-        return running, inferred.host.is_up or bool(on_disk), evidence
+        return running, inferred.node.is_up or bool(on_disk), evidence
     evidence.append(
         f'But its traits show that nova-compute runs with {running}.'
     )
@@ -155,8 +155,8 @@ def _guest_evidence(verdict: HostVerdict, probe: Probe) -> list[str]:
             f'It emulates {wording.count(len(emulated), "active guest")}: '
             f'{wording.some(domain.name for domain in emulated)}.'
         )
-    if domains.gaps:
-        unread = wording.count(len(domains.gaps), 'domain')
+    if domains.errors:
+        unread = wording.count(len(domains.errors), 'domain')
         lines.append(f'{unread} could not be read.')
     return lines
 
@@ -190,12 +190,12 @@ def _host_steps(
         or service.is_stopped(probe)
     ):
         return restart, again
-    if not verdict.host.is_up:
+    if not verdict.node.is_up:
         return 'Find why Nova reports it down, and bring it back.', again
     if inferred.accelerator is None and verdict.stale_domains:
         return (
             'Hard reboot no guest until the traits in Placement confirm that '
-            f'nova-compute runs with kvm: {remedies.show_host(verdict.host)}',
+            f'nova-compute runs with kvm: {remedies.show_host(verdict.node)}',
         )
     return ()
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from osc_virtcheck.model.base import known
 from osc_virtcheck.model.deployment import Deployment, Layout, Runner, Setting
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe
 
 HARD_REBOOT_DOWNTIME = (
@@ -148,20 +148,20 @@ def hard_reboot(server_id: str) -> str:
     return f'openstack server reboot --hard --wait {shlex.quote(server_id)}'
 
 
-def go_native(host: str | None, guest: str | None) -> str:
+def go_native(node: str | None, guest: str | None) -> str:
     """Return the cure for a guest of another architecture than its host."""
     return (
-        f'Unless emulation is meant, use an image for {host} or a host for '
+        f'Unless emulation is meant, use an image for {node} or a host for '
         f'{guest}.'
     )
 
 
-def show_host(host: Host, probe: Probe | None = None) -> str:
+def show_host(node: ComputeNode, probe: Probe | None = None) -> str:
     """Return the command that probes a host and lists its next steps."""
-    if probe and host.is_local:
+    if probe and node.is_local:
         return 'openstack hypervisor accel show --probe local'
-    name = host.hypervisor_hostname
-    name = host.id if name.startswith('-') else name
+    name = node.hypervisor_hostname
+    name = node.id if name.startswith('-') else name
     words = [name, '--probe', probe.transport if probe else 'ssh']
     if probe and (pod := _deployment(probe).libvirt_runner):
         words += _cluster(pod, 'kube-context', 'kube-namespace')

@@ -130,8 +130,8 @@ def driver(host: Subject) -> Iterator[Finding]:
     :warn: VMware, the fake driver, or one from outside Nova.
     """
     probe = known(host.verdict.probe)
-    kind = host.verdict.host.hypervisor_type
-    if probe and (known(probe.config) or host.verdict.host.is_local):
+    kind = host.verdict.node.hypervisor_type
+    if probe and (known(probe.config) or host.verdict.node.is_local):
         setting = host.config.compute_driver
         if not (name := host.value(setting)):
             yield Finding(
@@ -193,8 +193,8 @@ def tb_cache(host: Subject) -> Iterator[Finding]:
         28, which no API tells apart.
     """
     probe, setting = host.probe, host.config.tb_cache_size
-    newest = host.evidence.newest_microversion
-    if newest and newest < _NOVA_27_OR_28:
+    newest = host.evidence.snapshot.cloud.newest_compute_microversion
+    if not host.verdict.node.is_local and newest < _NOVA_27_OR_28:
         if setting.origin:
             yield Finding(
                 Severity.INFO,

@@ -3,18 +3,21 @@
 import collections
 import datetime
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel import remedies
-from osc_virtcheck.audit.allocation_rule import Inquiry, or_passed
-from osc_virtcheck.audit.finding import Finding, Severity
-from osc_virtcheck.audit.rule import Evidence, Need, cloud_rule, given
-from osc_virtcheck.audit.suspects import HOST_CLASSES
-from osc_virtcheck.capacity import capacity
-from osc_virtcheck.model.allocations import Consumer, Holding
+from osc_virtcheck.audit.evidence import Evidence, read_orphans
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed
+from osc_virtcheck.audit.rule import cloud_rule, given
+from osc_virtcheck.audit.suspects import HOST_CLASSES, AllocationAudit
+from osc_virtcheck.capacity.provider_tree import class_order
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.allocations import Consumer, ProviderAllocation
 from osc_virtcheck.model.base import known
+from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.servers import Server
+from osc_virtcheck.model.snapshot import Need
 
 _NOVA_CLASSES = HOST_CLASSES | {'DISK_GB', 'VGPU'}
 # Nova sets no consumer type yet. These are the ones meant for it.
@@ -31,7 +34,33 @@ _ALLOCATION = (
 )
 
 
-@cloud_rule('leaked-allocation', Need.CONSUMERS)
+NEEDS = Need.USAGES | Need.ALLOCATIONS | Need.SHARING_PROVIDERS
+
+
+def _read_all_servers(evidence: Evidence) -> Iterator[Needs]:
+    yield from read_orphans(evidence)
+    if evidence.is_whole_cloud and evidence.snapshot.roots:
+        yield Needs(Need.PLACED_SERVER_IDS)
+
+
+def _read_servers_by_node(evidence: Evidence) -> Iterator[Needs]:
+    yield Needs(
+        Need.ALLOCATIONS, root_uuids=list(known(evidence.orphans) or ())
+    )
+    if audit := known(evidence.allocations):
+        yield Needs(Need.SERVER_IDS, selection.these(audit.doubtful))
+    yield Needs(Need.MIGRATIONS)
+
+
+def _read_suspects(evidence: Evidence) -> Iterator[Needs]:
+    if audit := known(evidence.allocations):
+        yield Needs(consumers=audit.suspects(audit.doubtful))
+
+
+READS = (_read_all_servers, _read_servers_by_node, _read_suspects)
+
+
+@cloud_rule('leaked-allocation', NEEDS, *READS)
 def leaked_allocation(evidence: Evidence) -> list[Finding]:
     """Each allocation on a compute node is a server's or a migration's.
 
@@ -46,7 +75,7 @@ def leaked_allocation(evidence: Evidence) -> list[Finding]:
     return _judge_each(evidence, _leak, 'No allocation is leaked.')
 
 
-@cloud_rule('misplaced-allocation', Need.CONSUMERS)
+@cloud_rule('misplaced-allocation', NEEDS, *READS)
 def misplaced_allocation(evidence: Evidence) -> list[Finding]:
     """No server holds resources on a host that it is not on.
 
@@ -59,7 +88,7 @@ def misplaced_allocation(evidence: Evidence) -> list[Finding]:
     return _judge_each(evidence, _misplaced, 'No allocation is misplaced.')
 
 
-@cloud_rule('missing-allocation', Need.CONSUMERS)
+@cloud_rule('missing-allocation', NEEDS, *READS)
 def missing_allocation(evidence: Evidence) -> list[Finding]:
     """Each server on a host has an allocation.
 
@@ -73,24 +102,24 @@ def missing_allocation(evidence: Evidence) -> list[Finding]:
 
 def _judge_each(
     evidence: Evidence,
-    judge: Callable[[Inquiry, Consumer], Finding | None],
+    judge: Callable[[AllocationAudit, Consumer], Finding | None],
     all_is_well: str,
 ) -> list[Finding]:
-    inquiry = given(evidence.inquiry)
-    findings = [judge(inquiry, consumer) for consumer in inquiry.consumers]
-    return or_passed([*findings, *inquiry.unknowns()], all_is_well)
+    audit = given(evidence.allocations)
+    findings = [judge(audit, consumer) for consumer in audit.consumers]
+    return or_passed([*findings, *audit.unknowns()], all_is_well)
 
 
-def _leak(inquiry: Inquiry, consumer: Consumer) -> Finding | None:
+def _leak(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
     server = consumer.server
     held = [
-        holding
-        for holding in _unshared(inquiry, consumer)
-        if holding.root_uuid in inquiry.ledger.trees
+        allocation
+        for allocation in _unshared(audit, consumer)
+        if allocation.root_uuid in audit.trees
     ]
     if not held or consumer.server_changed or consumer.moves:
         return None
-    host = inquiry.first_host(holding.root_uuid for holding in held)
+    node = audit.first_node(allocation.root_uuid for allocation in held)
     severity = Severity.FAIL
     remedy = f'{_ALLOCATION} delete {shlex.quote(consumer.uuid)}'
     if server is not None:
@@ -99,50 +128,50 @@ def _leak(inquiry: Inquiry, consumer: Consumer) -> Finding | None:
             return None
         text = f'The deleted server {server.label} holds {_told(held)}.'
     elif consumer.kind in _NOVA_KINDS and any(
-        _is_novas(inquiry, holding) for holding in held
+        _is_novas(audit, allocation) for allocation in held
     ):
         text = (
             'A consumer that is no server and no open migration holds '
             f'{_told(held)}.'
         )
-        if inquiry.cloud_has_zun or host is None:
-            other = 'a Zun container' if host else "another Nova's server"
+        if audit.snapshot.cloud.has_zun or node is None:
+            other = 'a Zun container' if node else "another Nova's server"
             severity = Severity.WARN
             remedy = f'Make sure that it is not {other}. Then: {remedy}'
     else:
         return None
-    return Finding(severity, text, remedy, consumer.uuid, host=host)
+    return Finding(severity, text, remedy, consumer.uuid, node=node)
 
 
-def _is_novas(inquiry: Inquiry, holding: Holding) -> bool:
-    """Whether a holding is of the kind that a server or migration has."""
-    if not _NOVA_CLASSES.isdisjoint(holding.amounts):
+def _is_novas(audit: AllocationAudit, allocation: ProviderAllocation) -> bool:
+    """Whether an allocation is of the kind that a server or migration has."""
+    if not _NOVA_CLASSES.isdisjoint(allocation.amounts):
         return True
     # A bare-metal node has a custom class and nothing else.
-    tree = known(inquiry.ledger.trees[holding.root_uuid]) or ()
-    return holding.provider_uuid == holding.root_uuid and not any(
+    tree = known(audit.trees[allocation.root_uuid]) or ()
+    return allocation.provider_uuid == allocation.root_uuid and not any(
         usage.resource_class in HOST_CLASSES
         for provider in tree
         for usage in known(provider.usages) or ()
     )
 
 
-def _misplaced(inquiry: Inquiry, consumer: Consumer) -> Finding | None:
+def _misplaced(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
     server = _at_rest(consumer)
     if server is None:
         return None
-    at_home, elsewhere = _split(inquiry, consumer, server)
+    at_home, elsewhere = _split(audit, consumer, server)
     left = {m.source for m in consumer.migrations if m.is_evacuated}
     strays = [
-        holding
-        for holding in elsewhere
+        allocation
+        for allocation in elsewhere
         # Its nova-compute releases this when it next starts, if there is one.
-        if not (left & {holding.root_name, None})
-        or (inquiry.is_whole_cloud and holding.root_uuid not in inquiry.hosts)
+        if not (left & {allocation.root_name, None})
+        or (audit.is_whole_cloud and allocation.root_uuid not in audit.nodes)
     ]
-    host = inquiry.first_host(holding.root_uuid for holding in strays)
-    host = host or inquiry.host_of(server)
-    if not strays or not (host or inquiry.is_whole_cloud):
+    node = audit.first_node(allocation.root_uuid for allocation in strays)
+    node = node or audit.node_of(server)
+    if not strays or not (node or audit.is_whole_cloud):
         return None
 
     place = server.hypervisor_hostname or f'no host ({server.status})'
@@ -154,18 +183,18 @@ def _misplaced(inquiry: Inquiry, consumer: Consumer) -> Finding | None:
     else:
         text += f' holds nothing there and {_told(strays)}.'
         remedy = _heal(consumer, server)
-    return Finding(Severity.FAIL, text, remedy, server.id, host=host)
+    return Finding(Severity.FAIL, text, remedy, server.id, node=node)
 
 
-def _missing(inquiry: Inquiry, consumer: Consumer) -> Finding | None:
+def _missing(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
     server = _at_rest(consumer)
     if server is None or server.service_host is None:
         return None
-    host = inquiry.host_of(server)
-    at_home, elsewhere = _split(inquiry, consumer, server)
-    if at_home or not (host or inquiry.is_whole_cloud):
+    node = audit.node_of(server)
+    at_home, elsewhere = _split(audit, consumer, server)
+    if at_home or not (node or audit.is_whole_cloud):
         return None
-    if elsewhere and _misplaced(inquiry, consumer):
+    if elsewhere and _misplaced(audit, consumer):
         return None
     return Finding(
         Severity.FAIL,
@@ -173,7 +202,7 @@ def _missing(inquiry: Inquiry, consumer: Consumer) -> Finding | None:
         'holds no allocation there.',
         _heal(consumer, server),
         server.id,
-        host=host,
+        node=node,
     )
 
 
@@ -191,33 +220,35 @@ def _at_rest(consumer: Consumer) -> Server | None:
     return server
 
 
-def _unshared(inquiry: Inquiry, consumer: Consumer) -> list[Holding]:
-    shared = inquiry.ledger.sharing_uuids
-    return [h for h in consumer.holdings if h.provider_uuid not in shared]
+def _unshared(
+    audit: AllocationAudit, consumer: Consumer
+) -> list[ProviderAllocation]:
+    shared = audit.sharing_uuids
+    return [h for h in consumer.allocations if h.provider_uuid not in shared]
 
 
 def _split(
-    inquiry: Inquiry, consumer: Consumer, server: Server
-) -> tuple[list[Holding], list[Holding]]:
-    """Return the holdings on the server's host, and on other compute nodes."""
-    host = inquiry.host_of(server)
-    holdings = _unshared(inquiry, consumer)
+    audit: AllocationAudit, consumer: Consumer, server: Server
+) -> tuple[list[ProviderAllocation], list[ProviderAllocation]]:
+    """Return the allocations on the server's node, and on other nodes."""
+    node = audit.node_of(server)
+    allocations = _unshared(audit, consumer)
     compute_nodes = {
-        holding.root_uuid
-        for holding in holdings
-        if holding.root_uuid in inquiry.ledger.trees
-        or not HOST_CLASSES.isdisjoint(holding.amounts)
+        allocation.root_uuid
+        for allocation in allocations
+        if allocation.root_uuid in audit.trees
+        or not HOST_CLASSES.isdisjoint(allocation.amounts)
         # Nova names a bare-metal node's provider by its UUID.
-        or holding.root_name == holding.root_uuid
+        or allocation.root_name == allocation.root_uuid
     }
     at_home, elsewhere = [], []
-    for holding in holdings:
-        if holding.root_name == server.hypervisor_hostname or (
-            host and holding.root_uuid == host.id
+    for allocation in allocations:
+        if allocation.root_name == server.hypervisor_hostname or (
+            node and allocation.root_uuid == node.id
         ):
-            at_home.append(holding)
-        elif holding.root_uuid in compute_nodes:
-            elsewhere.append(holding)
+            at_home.append(allocation)
+        elif allocation.root_uuid in compute_nodes:
+            elsewhere.append(allocation)
     return at_home, elsewhere
 
 
@@ -229,9 +260,9 @@ def _heal(consumer: Consumer, server: Server) -> str:
     )
     # heal_allocations puts a flavor's resources on the root, and no others.
     if has_devices or not all(
-        holding.provider_uuid == holding.root_uuid
-        and not HOST_CLASSES.isdisjoint(holding.amounts)
-        for holding in consumer.holdings
+        allocation.provider_uuid == allocation.root_uuid
+        and not HOST_CLASSES.isdisjoint(allocation.amounts)
+        for allocation in consumer.allocations
     ):
         return (
             'nova-manage cannot heal a server with devices, pools or ports of '
@@ -240,18 +271,20 @@ def _heal(consumer: Consumer, server: Server) -> str:
         )
     uuid = shlex.quote(server.id)
     heal = f'nova-manage placement heal_allocations --instance {uuid}'
-    if not consumer.holdings:
+    if not consumer.allocations:
         return heal
     # It skips a server that has an allocation, and Nova 21 has no --force.
     return remedies.in_order(f'{_ALLOCATION} delete {uuid}', heal)
 
 
-def _told(holdings: Sequence[Holding]) -> str:
+def _told(allocations: Sequence[ProviderAllocation]) -> str:
     """Return ``2 VCPU and 512 MEMORY_MB on cmp-1``, for each tree."""
     by_root: dict[str, collections.Counter[str]] = {}
-    for holding in holdings:
-        amounts = by_root.setdefault(holding.root_name, collections.Counter())
-        amounts.update(holding.amounts)
+    for allocation in allocations:
+        amounts = by_root.setdefault(
+            allocation.root_name, collections.Counter()
+        )
+        amounts.update(allocation.amounts)
     return '; '.join(
         f'{wording.some(_amounts(amounts))} on {name}'
         for name, amounts in by_root.items()
@@ -259,5 +292,5 @@ def _told(holdings: Sequence[Holding]) -> str:
 
 
 def _amounts(amounts: collections.Counter[str]) -> Iterable[str]:
-    for name in sorted(amounts, key=capacity.class_order):
+    for name in sorted(amounts, key=class_order):
         yield f'{amounts[name]:,} {name}'

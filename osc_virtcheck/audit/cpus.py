@@ -6,16 +6,19 @@ from collections.abc import Iterable, Iterator
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel import host_details, remedies, service
+from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import (
     Finding,
     Severity,
     not_applicable,
     passed,
 )
-from osc_virtcheck.audit.rule import Need, Subject, given, probe_rule
+from osc_virtcheck.audit.rule import Subject, given, probe_rule
 from osc_virtcheck.model.base import NotCollected
 from osc_virtcheck.model.deployment import NovaConfig
 from osc_virtcheck.model.libvirt import Domain
+from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.snapshot import Need
 
 _MODES = ('host-model', 'host-passthrough', 'custom', 'none')
 _NESTING_FLAGS = frozenset({'vmx', 'svm'})
@@ -234,7 +237,12 @@ def _ranges(numbers: Iterable[int]) -> str:
     )
 
 
-@probe_rule('cpu-mode', Need.AGGREGATES)
+def _read_aggregates(evidence: Evidence) -> Iterator[Needs]:
+    if any(len(models) > 1 for models in evidence.cpu_models.values()):
+        yield Needs(Need.AGGREGATES)
+
+
+@probe_rule('cpu-mode', Need.NOTHING, _read_aggregates)
 def cpu_mode(host: Subject) -> Iterator[Finding]:
     """``cpu_mode`` and ``cpu_models`` agree, and suit the other hosts.
 
@@ -295,7 +303,7 @@ def cpu_mode(host: Subject) -> Iterator[Finding]:
 
 def _other_models(host: Subject) -> list[str]:
     """Return the vendor's other models, unless an aggregate parts them."""
-    node, evidence = host.verdict.host, host.evidence
+    node, evidence = host.verdict.node, host.evidence
     if not (node.cpu and node.cpu.model):
         return []
     models = evidence.cpu_models[node.cpu.architecture, node.cpu.vendor]
@@ -307,6 +315,6 @@ def _other_models(host: Subject) -> list[str]:
     is_apart = others and any(
         node.service_host in aggregate.service_hosts
         and all(map(aggregate.service_hosts.isdisjoint, others.values()))
-        for aggregate in given(evidence.aggregates)
+        for aggregate in given(evidence.snapshot.aggregates)
     )
     return [] if is_apart else sorted(others)

@@ -5,9 +5,10 @@ import dataclasses
 from collections.abc import Collection, Iterable, Sequence
 
 from osc_virtcheck import wording
+from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import Finding, Severity
-from osc_virtcheck.audit.rule import Evidence, Rule
-from osc_virtcheck.model.verdict import Outcome
+from osc_virtcheck.audit.rule import Rule
+from osc_virtcheck.model.answer import Outcome
 
 
 def run(
@@ -19,7 +20,7 @@ def run(
 
     ``ignored`` holds pairs of a rule's ID and a host's.
     """
-    places = {host.id: place for place, host in enumerate(evidence.hosts)}
+    places = {node.id: place for place, node in enumerate(evidence.nodes)}
     findings = [
         finding
         for rule in rules
@@ -70,7 +71,7 @@ def outcome(findings: Iterable[Finding], fail_on: Severity | None) -> Outcome:
         if fail_on and finding.severity.rank <= fail_on.rank:
             return Outcome.FOUND
         # It is no news that little can be learnt of a host that is down.
-        is_expected = finding.host is not None and not finding.host.is_up
+        is_expected = finding.node is not None and not finding.node.is_up
         if finding.severity is Severity.UNKNOWN and not is_expected:
             result = Outcome.UNSETTLED
     return result
@@ -86,4 +87,4 @@ def _merged(group: Sequence[Finding]) -> Finding:
 
 
 def _host_id(finding: Finding) -> str:
-    return finding.host.id if finding.host else ''
+    return finding.node.id if finding.node else ''

@@ -2,8 +2,9 @@
 
 import dataclasses
 import enum
+from collections.abc import Iterable
 
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 
 
 class Severity(enum.Enum):
@@ -40,7 +41,7 @@ class Finding:
     # Rules whose findings on the same host would explain this one.
     follows: tuple[str, ...] = ()
     # None for a finding about the cloud or a group of hosts.
-    host: Host | None = None
+    node: ComputeNode | None = None
     # The engine fills this in.
     rule_id: str = ''
 
@@ -58,3 +59,12 @@ def unknown(reason: str, object_id: str | None = None) -> Finding:
     return Finding(
         Severity.UNKNOWN, f'Not checked: {reason}.', None, object_id
     )
+
+
+def on(node: ComputeNode | None, finding: Finding) -> Finding:
+    return dataclasses.replace(finding, node=node)
+
+
+def or_passed(findings: Iterable[Finding | None], text: str) -> list[Finding]:
+    """Return the findings that there are, or else one pass."""
+    return [finding for finding in findings if finding] or [passed(text)]

@@ -5,15 +5,21 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from osc_virtcheck import wording
-from osc_virtcheck.audit.allocation_rule import on, or_passed
-from osc_virtcheck.audit.finding import Finding, Severity, unknown
-from osc_virtcheck.audit.rule import Evidence, Need, cloud_rule
-from osc_virtcheck.capacity import capacity
-from osc_virtcheck.model import inventories
-from osc_virtcheck.model.base import Unknown
-from osc_virtcheck.model.nodes import Host
-from osc_virtcheck.model.providers import Provider
-from osc_virtcheck.model.reader import NO_PROVIDER
+from osc_virtcheck.audit.evidence import Evidence
+from osc_virtcheck.audit.finding import (
+    Finding,
+    Severity,
+    on,
+    or_passed,
+    unknown,
+)
+from osc_virtcheck.audit.rule import cloud_rule
+from osc_virtcheck.capacity import rows
+from osc_virtcheck.capacity.provider_tree import Resource, total
+from osc_virtcheck.model.base import Unknown, known
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.providers import NO_PROVIDER, Provider
+from osc_virtcheck.model.snapshot import Need
 
 # The options of nova.conf that set the capacity of a class.
 _OPTIONS = {
@@ -36,34 +42,34 @@ def host_down(evidence: Evidence) -> list[Finding]:
     :warn: It is disabled too, but may still have servers.
     :info: It is disabled too, and had no servers when it last reported.
     """
-    nodes = collections.defaultdict(list)
-    for host in evidence.hosts:
-        if not host.is_up:
-            nodes[host.service_host].append(host)
-    return or_passed(map(_down, nodes.values()), 'No host is down.')
+    down = collections.defaultdict(list)
+    for node in evidence.nodes:
+        if not node.is_up:
+            down[node.service_host].append(node)
+    return or_passed(map(_down, down.values()), 'No host is down.')
 
 
-def _down(nodes: Sequence[Host]) -> Finding:
-    host = nodes[0]
-    count = inventories.total(node.server_count for node in nodes)
-    text = f'nova-compute on {host.service_host} is down'
+def _down(down: Sequence[ComputeNode]) -> Finding:
+    node = down[0]
+    count = total(each.server_count for each in down)
+    text = f'nova-compute on {node.service_host} is down'
     severity = Severity.FAIL
-    if not host.is_enabled:
-        reason = f' ({host.disabled_reason})' if host.disabled_reason else ''
+    if not node.is_enabled:
+        reason = f' ({node.disabled_reason})' if node.disabled_reason else ''
         text += f' and disabled{reason}'
         severity = Severity.INFO if count == 0 else Severity.WARN
     text += '.'
-    if len(nodes) > 1:
-        text += f' It serves {wording.count(len(nodes), "hypervisor")}.'
+    if len(down) > 1:
+        text += f' It serves {wording.count(len(down), "hypervisor")}.'
     if count is not None:
         text += f' It last reported {wording.count(count, "server")}.'
     remedy = (
         'Start nova-compute, or read its log. Its guests may still run, so '
         'power the host off before you evacuate any. To see whether it was '
         'forced down: openstack compute service list --long '
-        f'--host={shlex.quote(host.service_host)}'
+        f'--host={shlex.quote(node.service_host)}'
     )
-    return Finding(severity, text, remedy, host=host)
+    return Finding(severity, text, remedy, node=node)
 
 
 @cloud_rule('over-capacity', Need.USAGES)
@@ -79,33 +85,38 @@ def over_capacity(evidence: Evidence) -> list[Finding]:
         A bare-metal node in use is reserved, which is no fault.
     """
     findings: list[Finding] = []
-    for host in evidence.hosts:
-        tree = evidence.trees[host.id]
+    for node in evidence.nodes:
+        tree = evidence.tree(node)
         if isinstance(tree, Unknown):
             if tree != NO_PROVIDER:
-                findings.append(on(host, unknown(tree.reason)))
+                findings.append(on(node, unknown(tree.reason)))
             continue
         for provider in tree:
-            findings += _excesses(provider, host)
-    if isinstance(evidence.pools, Unknown):
-        findings.append(unknown(evidence.pools.reason))
-    else:
-        for provider in evidence.pools:
-            if provider.root_uuid not in evidence.trees:
-                findings += _excesses(provider, None)
+            findings += _excesses(provider, node)
+    sharing = (
+        evidence.snapshot.sharing_providers if evidence.is_whole_cloud else ()
+    )
+    if isinstance(sharing, Unknown):
+        findings.append(unknown(sharing.reason))
+    audited = {node.id for node in evidence.nodes}
+    for each in known(sharing) or ():
+        if each.provider.root_uuid not in audited:
+            findings += _excesses(each.provider, None)
     return or_passed(findings, 'No provider is over capacity.')
 
 
-def _excesses(provider: Provider, host: Host | None) -> Iterator[Finding]:
+def _excesses(
+    provider: Provider, node: ComputeNode | None
+) -> Iterator[Finding]:
     if isinstance(provider.usages, Unknown):
-        yield on(host, unknown(provider.usages.reason, provider.uuid))
+        yield on(node, unknown(provider.usages.reason, provider.uuid))
         return
     for usage in provider.usages:
         name = usage.resource_class
-        supply = inventories.Supply(name, usage.capacity, usage.used)
-        if not capacity.is_over_capacity(host, supply):
+        resource = Resource(provider, name, usage.capacity, usage.used)
+        if not rows.is_over_capacity(node, resource):
             continue
-        is_host = host is not None and provider.is_root
+        is_host = node is not None and provider.is_root
         source = (
             f"{_OPTIONS[name]} in the host's nova.conf"
             if is_host and name in _OPTIONS
@@ -119,5 +130,5 @@ def _excesses(provider: Provider, host: Host | None) -> Iterator[Finding]:
             f'Check {source}. If the capacity is meant, free '
             f'{usage.used - usage.capacity:,} {name} by moving servers away.',
             provider.uuid,
-            host=host,
+            node=node,
         )

@@ -5,11 +5,13 @@ import shlex
 from collections.abc import Iterator
 
 from osc_virtcheck import wording
-from osc_virtcheck.audit.allocation_rule import Inquiry, or_passed
-from osc_virtcheck.audit.finding import Finding, Severity
-from osc_virtcheck.audit.rule import Evidence, Need, cloud_rule, given
+from osc_virtcheck.audit.allocations import NEEDS, READS
+from osc_virtcheck.audit.evidence import Evidence
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed
+from osc_virtcheck.audit.rule import cloud_rule, given
+from osc_virtcheck.audit.suspects import AllocationAudit
 from osc_virtcheck.model.allocations import Consumer, Migration
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 
 _STUCK_AFTER = datetime.timedelta(hours=2)
 _FORGOTTEN_AFTER = datetime.timedelta(days=1)
@@ -25,7 +27,7 @@ _MOVING = ('MIGRATING', 'RESIZE', 'REVERT_RESIZE')
 _ABORTABLE = ('queued', 'preparing', 'running')
 
 
-@cloud_rule('stuck-migration', Need.CONSUMERS)
+@cloud_rule('stuck-migration', NEEDS, *READS)
 def stuck_migration(evidence: Evidence) -> list[Finding]:
     """No migration, resize or evacuation has come to a stand.
 
@@ -36,17 +38,17 @@ def stuck_migration(evidence: Evidence) -> list[Finding]:
         changed for two hours.
     :info: A resize or cold migration has awaited confirmation for a day.
     """
-    inquiry = given(evidence.inquiry)
+    audit = given(evidence.allocations)
     findings = [
         finding
-        for consumer in inquiry.consumers
+        for consumer in audit.consumers
         if not consumer.server_changed
-        for finding in _stuck(inquiry, consumer)
+        for finding in _stuck(audit, consumer)
     ]
-    return or_passed([*findings, *inquiry.unknowns()], 'No move is stuck.')
+    return or_passed([*findings, *audit.unknowns()], 'No move is stuck.')
 
 
-def _stuck(inquiry: Inquiry, consumer: Consumer) -> Iterator[Finding]:
+def _stuck(audit: AllocationAudit, consumer: Consumer) -> Iterator[Finding]:
     server = consumer.server
     moves = [m for m in consumer.moves if m.server_id == consumer.uuid]
     for move in moves:
@@ -58,7 +60,7 @@ def _stuck(inquiry: Inquiry, consumer: Consumer) -> Iterator[Finding]:
                 _told(consumer, move, wording.duration(age)),
                 _remedy(consumer, move),
                 consumer.uuid,
-                host=_host(inquiry, consumer),
+                node=_host(audit, consumer),
             )
     unchanged_for = consumer.server_unchanged_for
     if moves or server is None or unchanged_for is None:
@@ -70,17 +72,17 @@ def _stuck(inquiry: Inquiry, consumer: Consumer) -> Iterator[Finding]:
             f'{wording.duration(unchanged_for)}, with no open migration.',
             _look_into(server.id),
             server.id,
-            host=_host(inquiry, consumer),
+            node=_host(audit, consumer),
         )
 
 
-def _host(inquiry: Inquiry, consumer: Consumer) -> Host | None:
+def _host(audit: AllocationAudit, consumer: Consumer) -> ComputeNode | None:
     """Return the server's host, or else an audited one that the move uses."""
-    if consumer.server and (host := inquiry.host_of(consumer.server)):
-        return host
+    if consumer.server and (node := audit.node_of(consumer.server)):
+        return node
     names = {n for m in consumer.migrations for n in (m.source, m.target)}
-    return inquiry.first_named(names) or inquiry.first_host(
-        holding.root_uuid for holding in consumer.holdings
+    return audit.first_named(names) or audit.first_node(
+        allocation.root_uuid for allocation in consumer.allocations
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
+from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import (
     Finding,
     Severity,
@@ -12,13 +13,14 @@ from osc_virtcheck.audit.finding import (
     passed,
     unknown,
 )
-from osc_virtcheck.audit.rule import Evidence, Need, cloud_rule, given
+from osc_virtcheck.audit.rule import cloud_rule, given
 from osc_virtcheck.cpu import cpu_groups
 from osc_virtcheck.model import groups
 from osc_virtcheck.model.base import known
+from osc_virtcheck.model.snapshot import Need
 
 
-@cloud_rule('mixed-cpus', Need.VERDICTS | Need.ZONES)
+@cloud_rule('mixed-cpus', Need.ROOT_TRAITS | Need.SERVICES)
 def mixed_cpus(evidence: Evidence) -> Iterator[Finding]:
     """The audited hosts of each zone have the same CPU flags.
 
@@ -31,15 +33,19 @@ def mixed_cpus(evidence: Evidence) -> Iterator[Finding]:
     :info: A zone has several vendors or architectures, which no setting
         can join.
     """
-    hosts = [
-        verdict.host
+    nodes = [
+        verdict.node
         for verdict in evidence.verdicts.values()
-        if verdict.host.is_qemu and verdict.accelerator is not Accelerator.TCG
+        if verdict.node.is_qemu and verdict.accelerator is not Accelerator.TCG
     ]
-    zones = groups.by_zone(hosts, given(evidence.zones)) if hosts[1:] else []
-    zones = [zone for zone in zones if len(zone.hosts) > 1]
+    zones = (
+        groups.by_zone(nodes, given(evidence.snapshot.zones))
+        if nodes[1:]
+        else []
+    )
+    zones = [zone for zone in zones if len(zone.nodes) > 1]
     for zone in zones:
-        verdicts = [evidence.verdicts[host.id] for host in zone.hosts]
+        verdicts = [evidence.verdicts[node.id] for node in zone.nodes]
         where = f'zone {zone.name}' if zone.name else 'no known zone'
         yield from _of_zone(where, verdicts)
     if not zones:
@@ -47,10 +53,10 @@ def mixed_cpus(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _of_zone(where: str, verdicts: Sequence[HostVerdict]) -> Iterator[Finding]:
-    hosts = [verdict.host for verdict in verdicts]
-    models = {verdict.host.id: _custom_cpu(verdict) for verdict in verdicts}
+    nodes = [verdict.node for verdict in verdicts]
+    models = {verdict.node.id: _custom_cpu(verdict) for verdict in verdicts}
     families = collections.defaultdict(list)
-    for group in cpu_groups.of_hosts(hosts):
+    for group in cpu_groups.of_hosts(nodes):
         key = group.signature
         families[f'{key.vendor or ""} {key.architecture}'.strip()].append(
             group
@@ -58,8 +64,8 @@ def _of_zone(where: str, verdicts: Sequence[HostVerdict]) -> Iterator[Finding]:
 
     findings = []
     for family, alike in families.items():
-        members = [host for group in alike for host in group.hosts]
-        configured = {models[host.id] for host in members}
+        members = [node for group in alike for node in group.nodes]
+        configured = {models[node.id] for node in members}
         if len(alike) > 1 and (None in configured or len(configured) > 1):
             names = sorted({m for group in alike for m in group.models})
             findings.append(
@@ -83,7 +89,7 @@ def _of_zone(where: str, verdicts: Sequence[HostVerdict]) -> Iterator[Finding]:
                 'Keep spare room in each kind, and give each an aggregate.',
             )
         )
-    if missing := cpu_groups.ungrouped(hosts):
+    if missing := cpu_groups.ungrouped(nodes):
         count = wording.count(len(missing), 'host')
         findings.append(
             unknown(f'for {count} in {where}, {cpu_groups.NO_CPU_INFO}')

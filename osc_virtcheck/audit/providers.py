@@ -4,22 +4,31 @@ import shlex
 from collections.abc import Iterator
 
 from osc_virtcheck import wording
-from osc_virtcheck.audit.allocation_rule import on, or_passed
+from osc_virtcheck.audit.evidence import Evidence, read_orphans
 from osc_virtcheck.audit.finding import (
     Finding,
     Severity,
     not_applicable,
+    on,
+    or_passed,
     unknown,
 )
-from osc_virtcheck.audit.rule import Evidence, Need, cloud_rule, given
+from osc_virtcheck.audit.rule import cloud_rule, given
 from osc_virtcheck.model.allocations import Pairing
-from osc_virtcheck.model.base import Fact, Unknown, known
-from osc_virtcheck.model.nodes import Host
-from osc_virtcheck.model.providers import Provider, Tree
-from osc_virtcheck.model.reader import NO_PROVIDER
+from osc_virtcheck.model.base import NOT_ASKED, Fact, Unknown, known
+from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.providers import NO_PROVIDER, Provider, Tree
+from osc_virtcheck.model.snapshot import Need
 
 
-@cloud_rule('orphan-provider', Need.PAIRINGS)
+def read_pairings(evidence: Evidence) -> Iterator[Needs]:
+    uuids = [n.id for n in evidence.nodes if evidence.tree(n) == NO_PROVIDER]
+    if uuids := [*uuids, *(known(evidence.orphans) or ())]:
+        yield Needs(Need.PROVIDERS | Need.SERVICES, pairings=uuids)
+
+
+@cloud_rule('orphan-provider', Need.USAGES, read_orphans, read_pairings)
 def orphan_provider(evidence: Evidence) -> list[Finding]:
     """Each compute node's provider has a hypervisor.
 
@@ -32,7 +41,7 @@ def orphan_provider(evidence: Evidence) -> list[Finding]:
     """
     if not evidence.is_whole_cloud:
         return [not_applicable('Only some of the hosts are audited.')]
-    orphans = given(evidence.unpaired.orphans)
+    orphans = given(evidence.orphans)
     return or_passed(
         (_orphan(evidence, uuid, tree) for uuid, tree in orphans.items()),
         'Each provider of a compute node has its hypervisor.',
@@ -40,7 +49,7 @@ def orphan_provider(evidence: Evidence) -> list[Finding]:
 
 
 def _orphan(evidence: Evidence, uuid: str, tree: Fact[Tree]) -> Finding | None:
-    pairing = evidence.unpaired.pairings[uuid]
+    pairing = evidence.snapshot.pairings.get(uuid, NOT_ASKED)
     if isinstance(pairing, Unknown):
         return unknown(pairing.reason, uuid)
     if pairing.node == 'listed' or not pairing.has_provider:
@@ -51,11 +60,12 @@ def _orphan(evidence: Evidence, uuid: str, tree: Fact[Tree]) -> Finding | None:
     name = tree[0].name
     text = f'The provider {name} has no compute node in Nova.'
     if pairing.node == 'hidden':
-        services = evidence.unpaired.services
+        services = evidence.snapshot.services
         if isinstance(services, Unknown):
             return unknown(services.reason, uuid)
         # A node's name need not be its service's, and Ironic's never is.
-        if unlisted := evidence.services_without_nodes:
+        hosts = {node.service_host for node in evidence.nodes}
+        if unlisted := sorted({service.host for service in services} - hosts):
             return Finding(
                 Severity.WARN,
                 f'The provider {name} has a compute node that Nova does not '
@@ -88,7 +98,7 @@ def _leaves_first(tree: Tree, top: Provider) -> Iterator[Provider]:
     yield top
 
 
-@cloud_rule('missing-provider', Need.PAIRINGS)
+@cloud_rule('missing-provider', Need.USAGES, read_orphans, read_pairings)
 def missing_provider(evidence: Evidence) -> list[Finding]:
     """Each hypervisor has a resource provider.
 
@@ -99,29 +109,34 @@ def missing_provider(evidence: Evidence) -> list[Finding]:
     :warn: The same, for a host that is down or disabled.
     """
     return or_passed(
-        (_missing(evidence, host) for host in evidence.hosts),
+        (_missing(evidence, node) for node in evidence.nodes),
         'Each hypervisor has its provider.',
     )
 
 
-def _missing(evidence: Evidence, host: Host) -> Finding | None:
-    tree = evidence.trees[host.id]
+def _missing(evidence: Evidence, node: ComputeNode) -> Finding | None:
+    tree = evidence.tree(node)
     if not isinstance(tree, Unknown):
         return None
     pairing = (
-        evidence.unpaired.pairings[host.id] if tree == NO_PROVIDER else tree
+        evidence.snapshot.pairings.get(node.id, NOT_ASKED)
+        if tree == NO_PROVIDER
+        else tree
     )
     if isinstance(pairing, Unknown):
-        return on(host, unknown(pairing.reason))
+        return on(node, unknown(pairing.reason))
     if pairing != Pairing(has_provider=False, node='listed'):
         return None
 
     text = "Placement has no provider with this hypervisor's ID."
     remedy = (
-        f'Restart nova-compute on {host.service_host}, which creates it. If '
+        f'Restart nova-compute on {node.service_host}, which creates it. If '
         "it does not, look for Placement's errors in its log."
     )
-    if rival := evidence.unpaired.roots_by_name.get(host.hypervisor_hostname):
+    roots = evidence.snapshot.roots.values()
+    if rival := next(
+        (r for r in roots if r.name == node.hypervisor_hostname), None
+    ):
         text += f' The provider {rival.uuid} has taken its name.'
         # To delete it would take the allocations of the host's servers.
         remedy = (
@@ -130,5 +145,5 @@ def _missing(evidence: Evidence, host: Host) -> Finding | None:
             f'--name={shlex.quote(f"{rival.name}.old")} '
             f'{shlex.quote(rival.uuid)}'
         )
-    severity = Severity.FAIL if host.in_service else Severity.WARN
-    return Finding(severity, text, remedy, host.id, host=host)
+    severity = Severity.FAIL if node.in_service else Severity.WARN
+    return Finding(severity, text, remedy, node.id, node=node)

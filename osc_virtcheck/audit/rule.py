@@ -1,16 +1,13 @@
-"""What a rule is, what it may read, and the three ways to write one."""
+"""What a rule is, what it needs, and the three ways to write one."""
 
-import collections
 import dataclasses
-import enum
-import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from osc_virtcheck.accel import remedies, service
 from osc_virtcheck.accel.accelerator import HostVerdict
-from osc_virtcheck.audit.allocation_rule import Inquiry, Unpaired
+from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import (
     Finding,
     Severity,
@@ -18,7 +15,6 @@ from osc_virtcheck.audit.finding import (
     unknown,
 )
 from osc_virtcheck.model.base import (
-    NOT_ASKED,
     Fact,
     Failure,
     NotCollected,
@@ -28,87 +24,11 @@ from osc_virtcheck.model.base import (
 from osc_virtcheck.model.deployment import NovaConfig, Setting
 from osc_virtcheck.model.libvirt import Domain, LibvirtDown
 from osc_virtcheck.model.machine import Machine
-from osc_virtcheck.model.nodes import Aggregate, Host
+from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.probe import Probe
-from osc_virtcheck.model.providers import Provider, Tree
-from osc_virtcheck.model.reader import Microversion
-from osc_virtcheck.model.servers import DiskFormat, Server
+from osc_virtcheck.model.snapshot import Need
 
 _T = TypeVar('_T')
-# An architecture and a vendor.
-_CpuKind = tuple[str | None, str | None]
-
-
-class Need(enum.Flag):
-    """What has to be read for a rule. The hypervisors always are."""
-
-    NOTHING = 0
-    # Each host's accelerator, which is observed if there are probes.
-    VERDICTS = enum.auto()
-    # Without probes the rule is skipped.
-    PROBES = enum.auto()
-    # The servers of hosts with disks in Ceph, and their images' formats.
-    CEPH_IMAGES = enum.auto()
-    # The capacity and use of the hosts' providers, and of pools.
-    USAGES = enum.auto()
-    # Which hypervisors and providers lack each other.
-    PAIRINGS = enum.auto()
-    # Allocations, the IDs of servers, migrations, and a look at each suspect.
-    CONSUMERS = enum.auto()
-    # Each host's availability zone.
-    ZONES = enum.auto()
-    # The host aggregates, if the hosts have several CPU models.
-    AGGREGATES = enum.auto()
-
-
-# The needs that a local probe can meet.
-WITHOUT_A_CLOUD = Need.VERDICTS | Need.PROBES | Need.AGGREGATES
-
-
-@dataclasses.dataclass(frozen=True)
-class Evidence:
-    """What the rules read. A part that none of them needs stays empty."""
-
-    hosts: Sequence[Host]
-    # Whether those are all that the cloud has.
-    is_whole_cloud: bool = False
-    # By host ID.
-    verdicts: Mapping[str, HostVerdict] = dataclasses.field(
-        default_factory=dict
-    )
-    # By service host.
-    ceph_servers: Fact[Mapping[str, Sequence[Server]]] = NOT_ASKED
-    # By image ID.
-    disk_formats: Mapping[str, Fact[DiskFormat]] = dataclasses.field(
-        default_factory=dict
-    )
-    # By host ID.
-    trees: Mapping[str, Fact[Tree]] = dataclasses.field(default_factory=dict)
-    pools: Fact[Sequence[Provider]] = ()
-    unpaired: Unpaired = dataclasses.field(default_factory=Unpaired)
-    inquiry: Fact[Inquiry] = NOT_ASKED
-    # By service host.
-    zones: Fact[Mapping[str, str]] = NOT_ASKED
-    aggregates: Fact[Sequence[Aggregate]] = ()
-    # The compute API's. None with a local probe.
-    newest_microversion: Microversion | None = None
-
-    @functools.cached_property
-    def services_without_nodes(self) -> Sequence[str]:
-        """The service hosts of which Nova lists no hypervisor."""
-        services = {each.host for each in known(self.unpaired.services) or ()}
-        return sorted(services - {host.service_host for host in self.hosts})
-
-    @functools.cached_property
-    def cpu_models(self) -> Mapping[_CpuKind, Mapping[str, set[str]]]:
-        """The service hosts that have each CPU model."""
-        models: dict[_CpuKind, dict[str, set[str]]] = {}
-        for host in self.hosts:
-            if host.cpu and host.cpu.model:
-                key = host.cpu.architecture, host.cpu.vendor
-                alike = models.setdefault(key, collections.defaultdict(set))
-                alike[host.cpu.model].add(host.service_host)
-        return models
 
 
 class Inconclusive(Exception):
@@ -173,11 +93,13 @@ class Subject:
         """Yield the domains, and then end the check if some went unread."""
         listing = given(self.probe.domains)
         yield from listing.items
-        if listing.gaps:
-            raise Inconclusive(unknown(listing.gaps[0].reason))
+        if listing.errors:
+            raise Inconclusive(unknown(listing.errors[0].reason))
 
 
 Check = Callable[[_T], Iterable[Finding]]
+# Names more facts to collect, from those that are there.
+LaterRead = Callable[[Evidence], Iterable[Needs]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -185,10 +107,12 @@ class Rule:
     """``id`` ends up in scripts and alerts, so it never changes meaning."""
 
     id: str
+    # Of the cloud and of each audited node. The nodes are always read.
     needs: Need
     # In reStructuredText, with a summary as its first line.
     description: str
     check: Check[Evidence]
+    reads: Sequence[LaterRead] = ()
 
     def findings(self, evidence: Evidence) -> list[Finding]:
         return [
@@ -198,14 +122,16 @@ class Rule:
 
 
 def cloud_rule(
-    rule_id: str, needs: Need = Need.NOTHING
+    rule_id: str, needs: Need = Need.NOTHING, *reads: LaterRead
 ) -> Callable[[Check[Evidence]], Rule]:
     """Make a rule of a check that sees all the evidence at once."""
-    return lambda check: Rule(rule_id, needs, _description(check), check)
+    return lambda check: Rule(
+        rule_id, needs, _description(check), check, reads
+    )
 
 
 def host_rule(
-    rule_id: str, needs: Need = Need.NOTHING
+    rule_id: str, needs: Need = Need.NOTHING, *reads: LaterRead
 ) -> Callable[[Check[Subject]], Rule]:
     """Make a rule of a check that sees one host at a time."""
 
@@ -222,17 +148,24 @@ def host_rule(
                     yield _on_host(finding, verdict)
 
         return Rule(
-            rule_id, needs | Need.VERDICTS, _description(check), each_host
+            rule_id,
+            needs | Need.ROOT_TRAITS,
+            _description(check),
+            each_host,
+            reads,
         )
 
     return make
 
 
 def probe_rule(
-    rule_id: str, needs: Need = Need.NOTHING
+    rule_id: str, needs: Need = Need.NOTHING, *reads: LaterRead
 ) -> Callable[[Check[Subject]], Rule]:
-    """Make a rule of a check that sees one probed host at a time."""
-    return host_rule(rule_id, needs | Need.PROBES)
+    """Make a rule of a check that sees one probed host at a time.
+
+    Without probes it is skipped.
+    """
+    return host_rule(rule_id, needs | Need.PROBES, *reads)
 
 
 def _description(check: Check[_T]) -> str:
@@ -251,4 +184,4 @@ def _on_host(finding: Finding, verdict: HostVerdict) -> Finding:
     libvirt = probe.libvirt if probe else None
     if isinstance(libvirt, LibvirtDown) and finding == unknown(libvirt.reason):
         finding = dataclasses.replace(finding, follows=('libvirt',))
-    return dataclasses.replace(finding, host=verdict.host)
+    return dataclasses.replace(finding, node=verdict.node)

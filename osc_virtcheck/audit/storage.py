@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel import remedies
+from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import (
     Finding,
     Severity,
@@ -11,16 +12,30 @@ from osc_virtcheck.audit.finding import (
     passed,
     unknown,
 )
-from osc_virtcheck.audit.rule import Need, Subject, given, probe_rule
-from osc_virtcheck.model.base import Fact, Failure, Unknown, known
-from osc_virtcheck.model.probe import Probe
+from osc_virtcheck.audit.rule import Subject, given, probe_rule
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.base import NOT_ASKED, Failure, Unknown, known
+from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.selection import ServerSelector
+from osc_virtcheck.model.servers import HIDDEN_HOST
+from osc_virtcheck.model.snapshot import Need
 
 _BACKENDS = ('default', 'flat', 'lvm', 'ploop', 'qcow2', 'raw', 'rbd')
 
 
-def uses_ceph(probe: Fact[Probe]) -> bool:
-    config = None if isinstance(probe, Unknown) else known(probe.config)
-    return config is not None and config.images_type.value == 'rbd'
+def read_images(evidence: Evidence) -> Iterator[Needs]:
+    """Ask for the images of the servers on hosts that keep disks in Ceph."""
+
+    def uses_ceph(node: ComputeNode) -> bool:
+        probe = known(evidence.snapshot.probes.get(node.id))
+        config = known(probe.config) if probe else None
+        return config is not None and config.images_type.value == 'rbd'
+
+    nodes = selection.these(filter(uses_ceph, evidence.nodes))
+    if nodes.ids:
+        facts = Need.BOOT_DETAILS | Need.VOLUMES | Need.DISK_FORMATS
+        yield Needs(facts, servers=ServerSelector(nodes=nodes))
 
 
 @probe_rule('disk-backend')
@@ -67,7 +82,7 @@ def disk_backend(host: Subject) -> Iterator[Finding]:
         yield passed(f'Local disks are {backend}.')
 
 
-@probe_rule('image-format', Need.CEPH_IMAGES)
+@probe_rule('image-format', Need.DISK_FORMATS, read_images)
 def image_format(host: Subject) -> Iterator[Finding]:
     """The images of a host that keeps disks in Ceph are raw.
 
@@ -79,16 +94,17 @@ def image_format(host: Subject) -> Iterator[Finding]:
     :fail: One is not raw, and ``never_download_image_if_on_rbd`` is on.
     :warn: One is not raw.
     """
-    config, evidence = host.config, host.evidence
+    config, snapshot = host.config, host.evidence.snapshot
     if given(config.images_type.value) != 'rbd':
         yield not_applicable('Its disks are not in Ceph.')
         return
-    by_host = given(evidence.ceph_servers)
-    servers = by_host.get(host.verdict.host.service_host, ())
+    if errors := given(snapshot.servers).errors:
+        given(Failure(f'some servers were not read: {errors[0].reason}'))
+    given(HIDDEN_HOST if snapshot.hides_hosts else None)
     formats = {
-        server.image_id: evidence.disk_formats[server.image_id]
-        for server in servers
-        if server.image_id
+        server.image_id: snapshot.disk_formats.get(server.image_id, NOT_ASKED)
+        for server in snapshot.servers_on(host.verdict.node)
+        if server.image_id and not server.from_volume
     }
     others = sorted(
         f'{image_id} ({found.name})'

@@ -1,50 +1,193 @@
-"""Which entries in Placement's books deserve a second look?
+"""Find allocations that may be leaked or misplaced.
 
-The lists compared here were read at different times from a cloud that does
-not stand still. So this only names suspects, and convicts none.
+The lists compared here were read at different times from a cloud that keeps
+changing. So this only names suspects, and the rules judge a second read.
 """
 
 import collections
 import dataclasses
 import functools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from osc_virtcheck.model.allocations import Migration
-from osc_virtcheck.model.base import Fact, Unknown, known
-from osc_virtcheck.model.nodes import Host
-from osc_virtcheck.model.providers import Tree
+from osc_virtcheck.audit.finding import Finding, on, unknown
+from osc_virtcheck.model.allocations import Consumer
+from osc_virtcheck.model.base import NOT_ASKED, Fact, Unknown, known
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.providers import NO_PROVIDER, Tree
+from osc_virtcheck.model.servers import Server
+from osc_virtcheck.model.snapshot import Need, Snapshot
 
 # Every server that is not bare metal holds some of these on its host.
 HOST_CLASSES = frozenset({'VCPU', 'PCPU', 'MEMORY_MB'})
 
-# Up to this many hosts, to list the servers of each costs next to nothing.
+# Up to this many nodes, to list the servers of each costs next to nothing.
 FEW_HOSTS = 50
 
 
 @dataclasses.dataclass(frozen=True)
-class Ledger:
-    """The allocations on some compute nodes, as first read."""
-
-    hosts: Sequence[Host]
-    # By root UUID: of those hosts, and of any compute node that Nova lacks.
-    trees: Mapping[str, Fact[Tree]]
-    sharing_uuids: frozenset[str] = frozenset()
+class AllocationAudit:
+    snapshot: Snapshot
+    audited: Sequence[ComputeNode]
+    # The root UUIDs of the compute nodes that Nova does not list.
+    orphans: Sequence[str]
+    is_whole_cloud: bool
 
     @functools.cached_property
-    def holders(self) -> Mapping[str, Fact[frozenset[str]]]:
+    def nodes(self) -> Mapping[str, ComputeNode]:
+        return {node.id: node for node in self.audited}
+
+    @functools.cached_property
+    def trees(self) -> Mapping[str, Fact[Tree]]:
+        parts = Need.USAGES | Need.ALLOCATIONS
+        return {
+            u: self.snapshot.tree(u, parts)
+            for u in (*self.nodes, *self.orphans)
+        }
+
+    @functools.cached_property
+    def sharing_uuids(self) -> frozenset[str]:
+        sharing = known(self.snapshot.sharing_providers) or ()
+        return frozenset(each.provider.uuid for each in sharing)
+
+    @functools.cached_property
+    def consumer_ids(self) -> Mapping[str, Fact[frozenset[str]]]:
         """The UUIDs of each tree's consumers, by root UUID."""
-        return {root: self._holders(tree) for root, tree in self.trees.items()}
+        return {root: self._consumer_ids(t) for root, t in self.trees.items()}
 
     @functools.cached_property
     def roots_held(self) -> Mapping[str, Sequence[str]]:
         """The root UUIDs of each consumer's trees, by consumer UUID."""
         roots = collections.defaultdict(list)
-        for root, holders in self.holders.items():
-            for uuid in known(holders) or ():
+        for root, uuids in self.consumer_ids.items():
+            for uuid in known(uuids) or ():
                 roots[uuid].append(root)
         return dict(roots)
 
-    def _holders(self, tree: Fact[Tree]) -> Fact[frozenset[str]]:
+    @functools.cached_property
+    def placed(self) -> Fact[frozenset[str]] | None:
+        """The IDs of the servers on all nodes, in an audit of all."""
+        return (
+            self.snapshot.server_ids_on(None) if self.is_whole_cloud else None
+        )
+
+    @functools.cached_property
+    def doubtful(self) -> Sequence[ComputeNode]:
+        """The nodes whose own lists of servers are worth reading.
+
+        A misplaced allocation leaves one node a consumer short of Nova's count
+        of its servers, and gives another one too many.
+        """
+        placed = known(self.placed)
+        if placed is None or len(self.audited) <= FEW_HOSTS:
+            return self.audited
+
+        def adds_up(node: ComputeNode) -> bool:
+            uuids = known(self.consumer_ids[node.id])
+            # A host that is down has stopped counting.
+            return (
+                uuids is not None
+                and node.is_up
+                and node.server_count == len(uuids & placed)
+            )
+
+        return [node for node in self.audited if not adds_up(node)]
+
+    def suspects(self, compared: Iterable[ComputeNode]) -> list[str]:
+        """Return the UUIDs of consumers and servers that need a second read.
+
+        ``compared`` are the nodes whose own lists of servers were read.
+        """
+        held, migrations = self.roots_held, self.snapshot.migrations
+        if isinstance(migrations, Unknown):
+            return []
+        found = {
+            u
+            for u, roots in held.items()
+            if len(roots) > 1 or roots[0] not in self.nodes
+        }
+        if (placed := known(self.placed)) is not None:
+            found |= held.keys() ^ placed
+        for node in compared:
+            listed, uuids = (
+                self.snapshot.server_ids_on(node),
+                self.consumer_ids[node.id],
+            )
+            if isinstance(listed, Unknown):
+                continue
+            if isinstance(uuids, Unknown):
+                # What its servers hold is not known, so none stands out.
+                found -= {uuid for uuid in listed if uuid not in held}
+            else:
+                found |= uuids ^ listed
+        found.update(
+            move.server_id
+            for move in migrations
+            if not move.is_evacuated
+            and (
+                self.is_whole_cloud
+                or move.uuid in held
+                or move.server_id in held
+                or self.first_named((move.source, move.target))
+            )
+        )
+        return sorted(found - {move.uuid for move in migrations})
+
+    @functools.cached_property
+    def second_reads(self) -> Mapping[str, Fact[Consumer]]:
+        found = self.snapshot.consumers
+        return {
+            u: found.get(u, NOT_ASKED) for u in self.suspects(self.doubtful)
+        }
+
+    @property
+    def consumers(self) -> list[Consumer]:
+        return [
+            c for c in self.second_reads.values() if isinstance(c, Consumer)
+        ]
+
+    def node_of(self, server: Server) -> ComputeNode | None:
+        """Return a server's node, if that is under audit."""
+        nodes = self.snapshot.nodes_of(server)
+        return self.first_node(node.id for node in nodes)
+
+    def first_named(self, names: Iterable[str | None]) -> ComputeNode | None:
+        """Return the first node under audit with one of these hostnames."""
+        places = [self._places[name] for name in names if name in self._places]
+        return self.audited[min(places)] if places else None
+
+    def first_node(self, root_uuids: Iterable[str]) -> ComputeNode | None:
+        return next(
+            (self.nodes[u] for u in root_uuids if u in self.nodes), None
+        )
+
+    def unknowns(self) -> Iterator[Finding]:
+        """Yield a finding for each tree and suspect that cannot be judged."""
+        if isinstance(self.snapshot.migrations, Unknown):
+            yield unknown(self.snapshot.migrations.reason)
+            return
+        listed = (
+            (n.id, self.snapshot.server_ids_on(n)) for n in self.doubtful
+        )
+        unread = {
+            root: fact
+            for root, fact in (*listed, *self.consumer_ids.items())
+            # The servers of a node with no provider have missing-provider.
+            if isinstance(fact, Unknown) and fact != NO_PROVIDER
+        }
+        for root, failure in unread.items():
+            node = self.nodes.get(root)
+            yield on(node, unknown(failure.reason, None if node else root))
+        for uuid, consumer in self.second_reads.items():
+            if isinstance(consumer, Unknown):
+                node = self.first_node(self.roots_held.get(uuid, ()))
+                yield on(node, unknown(consumer.reason, uuid))
+
+    @functools.cached_property
+    def _places(self) -> Mapping[str | None, int]:
+        places = reversed(list(enumerate(self.audited)))
+        return {node.hypervisor_hostname: place for place, node in places}
+
+    def _consumer_ids(self, tree: Fact[Tree]) -> Fact[frozenset[str]]:
         if isinstance(tree, Unknown):
             return tree
         uuids: set[str] = set()
@@ -67,69 +210,3 @@ def is_compute_node(tree: Tree, *, cloud_has_zun: bool) -> bool:
     # That trait came with Nova 21, and Zun's hosts look like the older ones.
     classes = {usage.resource_class for usage in known(root.usages) or ()}
     return len(classes & HOST_CLASSES) > 1 and not cloud_has_zun
-
-
-def doubtful_hosts(ledger: Ledger, placed: Collection[str]) -> list[Host]:
-    """Return the hosts whose own lists of servers are worth their price.
-
-    ``placed`` holds the IDs of the servers on all hosts. A misplaced
-    allocation leaves one host a consumer short of Nova's count of its
-    servers, and gives another one too many.
-    """
-    if len(ledger.hosts) <= FEW_HOSTS:
-        return list(ledger.hosts)
-
-    def adds_up(host: Host) -> bool:
-        holders = known(ledger.holders[host.id])
-        # A host that is down has stopped counting.
-        if holders is None or not host.is_up:
-            return False
-        return host.server_count == sum(uuid in placed for uuid in holders)
-
-    return [host for host in ledger.hosts if not adds_up(host)]
-
-
-def suspects(
-    ledger: Ledger,
-    placed: Collection[str] | None,
-    by_host: Mapping[str, Fact[frozenset[str]]],
-    migrations: Sequence[Migration],
-) -> list[str]:
-    """Return the UUIDs of consumers and servers that need a second look.
-
-    ``placed`` is None unless the ledger is that of the whole cloud.
-    ``by_host`` holds the IDs of the servers on some of its hosts.
-    """
-    host_ids = {host.id for host in ledger.hosts}
-    found = {
-        uuid
-        for uuid, roots in ledger.roots_held.items()
-        if len(roots) > 1 or roots[0] not in host_ids
-    }
-    if placed is not None:
-        found |= ledger.roots_held.keys() ^ set(placed)
-    for host_id, listed in by_host.items():
-        holders = ledger.holders[host_id]
-        if isinstance(listed, Unknown):
-            continue
-        if isinstance(holders, Unknown):
-            # What its servers hold is not known, so none of them stands out.
-            found -= listed - ledger.roots_held.keys()
-        else:
-            found |= holders ^ listed
-    found.update(_moving(ledger, migrations, everywhere=placed is not None))
-    return sorted(found - {migration.uuid for migration in migrations})
-
-
-def _moving(
-    ledger: Ledger, migrations: Iterable[Migration], *, everywhere: bool
-) -> Iterator[str]:
-    names = {host.hypervisor_hostname for host in ledger.hosts}
-    for move in migrations:
-        if not move.is_evacuated and (
-            everywhere
-            or move.uuid in ledger.roots_held
-            or move.server_id in ledger.roots_held
-            or names & {move.source, move.target}
-        ):
-            yield move.server_id

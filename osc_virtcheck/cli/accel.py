@@ -20,17 +20,17 @@ _FINDING = 'a host emulates guests or its KVM is broken'
 def _of_nova(name: str) -> Column[HostVerdict]:
     """Return a field that a machine outside any cloud does not have."""
     return Column(
-        name, lambda v: None if v.host.is_local else getattr(v.host, name)
+        name, lambda v: None if v.node.is_local else getattr(v.node, name)
     )
 
 
 FIELDS: tuple[Column[HostVerdict], ...] = (
     _of_nova('id'),
-    Column('hypervisor_hostname', lambda v: v.host.hypervisor_hostname),
+    Column('hypervisor_hostname', lambda v: v.node.hypervisor_hostname),
     _of_nova('service_host'),
     _of_nova('state'),
     _of_nova('status'),
-    Column('hypervisor_type', lambda v: v.host.hypervisor_type),
+    Column('hypervisor_type', lambda v: v.node.hypervisor_type),
     Column('hypervisor_version', lambda v: v.hypervisor_version),
     Column('architecture', lambda v: v.architecture),
     Column('host_cpu', lambda v: v.host_cpu),
@@ -61,16 +61,16 @@ def _probe_fields(verdict: HostVerdict) -> list[Column[HostVerdict]]:
 
 def _columns(zones: Mapping[str, str]) -> tuple[Column[HostVerdict], ...]:
     return (
-        Column('Hypervisor Hostname', lambda v: v.host.hypervisor_hostname),
-        Column('State', lambda v: v.host.state),
-        Column('Status', lambda v: v.host.status),
+        Column('Hypervisor Hostname', lambda v: v.node.hypervisor_hostname),
+        Column('State', lambda v: v.node.state),
+        Column('Status', lambda v: v.node.status),
         Column('Accelerator', lambda v: v.accelerator),
         Column('Certainty', lambda v: v.certainty),
         Column('Emulated Guests', lambda v: v.emulated_guests),
-        Column('ID', lambda v: v.host.id, long=True),
-        Column('Host', lambda v: v.host.service_host, long=True),
-        Column('Zone', lambda v: zones.get(v.host.service_host), long=True),
-        Column('Hypervisor Type', lambda v: v.host.hypervisor_type, long=True),
+        Column('ID', lambda v: v.node.id, long=True),
+        Column('Host', lambda v: v.node.service_host, long=True),
+        Column('Zone', lambda v: zones.get(v.node.service_host), long=True),
+        Column('Hypervisor Type', lambda v: v.node.hypervisor_type, long=True),
         Column(
             'Hypervisor Version', lambda v: v.hypervisor_version, long=True
         ),
@@ -114,25 +114,19 @@ class ShowAccel(base.ShowOne):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[Any]]:
-        from osc_virtcheck.accel import service
-        from osc_virtcheck.model import selection
-        from osc_virtcheck.model.base import known
+        from osc_virtcheck.accel import hosts
         from osc_virtcheck.model.nodes import LOCAL_ID
-        from osc_virtcheck.queries import accelerators
 
-        source = self.session.source
-        name = parsed_args.hypervisor or LOCAL_ID
-        hosts = source.hosts(options.host_selector(parsed_args, name))
-        (verdict,) = accelerators.of_hosts(
-            source, [selection.only_host(hosts, name)]
+        nodes = options.node_selector(
+            parsed_args, parsed_args.hypervisor or LOCAL_ID
         )
-        probe = known(verdict.probe)
-        if probe and not service.is_absent(probe):
-            source.note_probed(verdict.host, probe.machine, probe.config)
-        if parsed_args.check:
-            self.session.check(hosts, [verdict.outcome])
-        fields = (*FIELDS, *_probe_fields(verdict))
-        return self.fields(parsed_args, fields, verdict)
+        asked = hosts.Options(nodes, check=parsed_args.check)
+        [verdict] = self.session.ask(
+            hosts.READS_OF_ONE, hosts.answer_for_one, asked
+        )
+        return self.fields(
+            parsed_args, (*FIELDS, *_probe_fields(verdict)), verdict
+        )
 
 
 class ListAccel(base.Lister):
@@ -166,28 +160,15 @@ class ListAccel(base.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
-        from osc_virtcheck import wording
+        from osc_virtcheck.accel import hosts
         from osc_virtcheck.model.base import known
-        from osc_virtcheck.model.providers import Detail
-        from osc_virtcheck.queries import accelerators
 
-        session = self.session
-        selector = options.host_selector(parsed_args)
-        hosts = session.hosts(selector, ahead=Detail.TRAITS)
-        verdicts = accelerators.of_hosts(session.source, hosts)
-        wanted = parsed_args.accelerators or ACCELERATORS
-        shown = [v for v in verdicts if v.label in wanted]
-
-        # A host with no verdict could be one that the filter asks for.
-        unknown = [v for v in verdicts if v.accelerator is None]
-        if unknown and not session.source.gaps:
-            names = wording.some(v.host.hypervisor_hostname for v in unknown)
-            session.remark(
-                f"{names}: no verdict; 'hypervisor accel show' says why"
-            )
-        if parsed_args.check:
-            session.check(hosts, (v.outcome for v in shown + unknown))
-        zones = None
-        if self.uses(parsed_args, 'Zone'):
-            zones = known(session.source.zones())
-        return self.table(parsed_args, _columns(zones or {}), shown)
+        asked = hosts.Options(
+            options.node_selector(parsed_args),
+            parsed_args.accelerators or (),
+            with_zones=self.uses(parsed_args, 'Zone'),
+            check=parsed_args.check,
+        )
+        rows = self.session.ask(hosts.READS, hosts.answer, asked)
+        zones = known(self.session.snapshot.zones) or {}
+        return self.table(parsed_args, _columns(zones), rows)

@@ -9,19 +9,19 @@ from osc_virtcheck.cli import base, options, probing
 from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
+    from osc_virtcheck.audit import audit
     from osc_virtcheck.audit.finding import Finding
-    from osc_virtcheck.queries import audit
 
 COLUMNS: tuple[Column[Finding], ...] = (
     Column('Severity', lambda f: f.severity),
     Column('Rule', lambda f: f.rule_id),
     Column(
-        'Hypervisor Hostname', lambda f: f.host and f.host.hypervisor_hostname
+        'Hypervisor Hostname', lambda f: f.node and f.node.hypervisor_hostname
     ),
     Column('Object', lambda f: f.object_id),
     Column('Finding', lambda f: f.text),
     Column('Remedy', lambda f: f.remedy),
-    Column('Host', lambda f: f.host and f.host.service_host, long=True),
+    Column('Host', lambda f: f.node and f.node.service_host, long=True),
 )
 
 
@@ -128,61 +128,18 @@ class Audit(base.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
-        from osc_virtcheck import wording
-        from osc_virtcheck.audit import engine
+        from osc_virtcheck.audit import audit
         from osc_virtcheck.audit.finding import Severity
-        from osc_virtcheck.queries import audit
 
-        session = self.session
-        selector = options.host_selector(parsed_args, *parsed_args.hypervisors)
-        hosts = session.hosts(selector)
-        is_whole_cloud = (
-            selector.is_everything and parsed_args.probe != 'local'
+        fail_on = parsed_args.fail_on
+        asked = audit.Options(
+            options.node_selector(parsed_args, *parsed_args.hypervisors),
+            parsed_args.rule_ids,
+            ignores(parsed_args),
+            None if fail_on == 'never' else Severity(fail_on),
+            parsed_args.show_passed,
+            self.session.without_probes,
+            is_local=parsed_args.probe == 'local',
         )
-        result = audit.audit(
-            session.source,
-            hosts,
-            is_whole_cloud=is_whole_cloud,
-            rule_ids=parsed_args.rule_ids,
-            ignores=ignores(parsed_args),
-        )
-        never = parsed_args.fail_on == 'never'
-        fail_on = None if never else Severity(parsed_args.fail_on)
-        session.check(hosts, [engine.outcome(result.findings, fail_on)])
-
-        essential = engine.essential(result.findings)
-        if not essential:
-            session.remark(
-                f'No findings from {wording.count(len(result.ran), "rule")} '
-                f'on {wording.count(len(hosts), "hypervisor")}'
-            )
-        self._name_skipped(parsed_args, result)
-        if result.unmatched and is_whole_cloud:
-            session.remark(
-                f'{wording.some(result.unmatched)}: no such hypervisor to '
-                'ignore'
-            )
-        rows = result.findings if parsed_args.show_passed else essential
+        rows = self.session.ask(audit.READS, audit.answer, asked)
         return self.table(parsed_args, COLUMNS, rows)
-
-    def _name_skipped(
-        self, args: argparse.Namespace, result: audit.Audit
-    ) -> None:
-        from osc_virtcheck import wording
-        from osc_virtcheck.model.verdict import Outcome
-
-        if not result.skipped:
-            return
-        which = wording.count(len(result.skipped), 'rule')
-        if args.rule_ids or len(result.skipped) == 1:
-            which = wording.some(rule.id for rule in result.skipped)
-        if args.rule_ids:
-            # Silence about a rule that was asked for would read as a pass.
-            self.session.conclude([Outcome.UNSETTLED])
-        if args.probe == 'local':
-            why = 'a local probe asks no cloud'
-        elif args.facts:
-            why = 'the facts were saved without --probe'
-        else:
-            why = 'add --probe ssh to look at the hosts themselves'
-        self.session.remark(f'Skipped {which}: {why}')

@@ -99,8 +99,6 @@ class Command(command.Command):
                 ) from error
             except MemoryError:
                 raise exceptions.CommandError(_OUT_OF_MEMORY) from None
-            finally:
-                self.session.close()
             return self.session.finish()
 
     def write_file(

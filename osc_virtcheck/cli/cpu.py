@@ -4,24 +4,13 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from osc_virtcheck.cli import base, options, probing
 from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
-    from osc_virtcheck.cpu.cpu_baseline import Baseline
-    from osc_virtcheck.model.nodes import Host
-
-
-class _GroupRow(NamedTuple):
-    hosts: Sequence[Host]
-    name: str | None = None
-    architecture: str | None = None
-    vendor: str | None = None
-    model: str | None = None
-    reachable: Sequence[str] | None = None
-    missing_flags: Mapping[str, Sequence[str]] | None = None
+    from osc_virtcheck.cpu.models import Baseline
 
 
 def _by_group(
@@ -50,37 +39,16 @@ class ListCpu(base.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
-        from osc_virtcheck import wording
-        from osc_virtcheck.cpu import cpu_groups
+        from osc_virtcheck.cpu import listing
 
-        hosts = self.session.hosts(options.host_selector(parsed_args))
-        groups = cpu_groups.of_hosts(hosts)
-        rows = [
-            _GroupRow(
-                group.hosts,
-                group.name,
-                group.signature.architecture,
-                group.signature.vendor,
-                ', '.join(group.models) or None,
-                group.reachable(groups),
-                group.missing_flags(groups),
-            )
-            for group in groups
-        ]
-        if unknown := cpu_groups.ungrouped(hosts):
-            rows.append(_GroupRow(unknown))
-            who = wording.some(host.hypervisor_hostname for host in unknown)
-            self.session.remark(f'{who}: {cpu_groups.NO_CPU_INFO}')
-        if nodes := len(hosts) - sum(len(row.hosts) for row in rows):
-            count = wording.count(nodes, 'bare-metal node')
-            self.session.remark(f'Left out: {count}')
-
-        columns: list[Column[_GroupRow]] = [
+        nodes = options.node_selector(parsed_args)
+        rows = self.session.ask(listing.READS, listing.answer, nodes)
+        columns: list[Column[listing.Row]] = [
             Column('Group', lambda r: r.name),
             Column('Architecture', lambda r: r.architecture),
             Column('Vendor', lambda r: r.vendor),
             Column('Model', lambda r: r.model),
-            Column('Hosts', lambda r: len(r.hosts)),
+            Column('Hosts', lambda r: len(r.nodes)),
             Column('Can Move To', lambda r: r.reachable),
             Column(
                 'Missing Flags',
@@ -89,7 +57,7 @@ class ListCpu(base.Lister):
             ),
             Column(
                 'Members',
-                lambda r: [host.service_host for host in r.hosts],
+                lambda r: [node.service_host for node in r.nodes],
                 long=True,
             ),
         ]
@@ -129,11 +97,14 @@ class ListBaseline(base.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
+        from osc_virtcheck.cpu import baseline
+        from osc_virtcheck.model.base import CannotAnswer
+
         columns: list[Column[Baseline]] = [
             Column('Architecture', lambda r: r.architecture),
             Column('Vendor', lambda r: r.vendor),
             Column('Virt Type', lambda r: r.virt_type),
-            Column('Hosts', lambda r: len(r.hosts)),
+            Column('Hosts', lambda r: len(r.nodes)),
             Column('Config', lambda r: r.config),
             Column(
                 'Lost Flags', lambda r: _by_group(r.lost_flags, parsed_args)
@@ -142,7 +113,13 @@ class ListBaseline(base.Lister):
             Column('Spare Flags', lambda r: r.spare_flags, long=True),
             Column('Note', lambda r: '; '.join(r.notes), long=True),
         ]
-        rows = self._baselines(parsed_args)
+        if self.session.without_probes:
+            raise CannotAnswer(
+                'The facts file holds no CPU models; save one with --probe '
+                'and --cpu-models'
+            )
+        nodes = options.node_selector(parsed_args, *parsed_args.hypervisors)
+        rows = self.session.ask(baseline.READS, baseline.answer, nodes)
         names, cells = self.table(parsed_args, columns, rows)
         if parsed_args.formatter in ('table', 'value') and 'Config' in names:
             # These lines are to be copied as they stand.
@@ -150,25 +127,3 @@ class ListBaseline(base.Lister):
                 if row.config:
                     its_cells[names.index('Config')] = '\n'.join(row.config)
         return names, cells
-
-    def _baselines(self, args: argparse.Namespace) -> list[Baseline]:
-        from osc_virtcheck import wording
-        from osc_virtcheck.model.verdict import Outcome
-        from osc_virtcheck.queries import cpus
-
-        session = self.session
-        selected = session.hosts(
-            options.host_selector(args, *args.hypervisors)
-        )
-        hosts = [host for host in selected if host.is_qemu]
-        if others := len(selected) - len(hosts):
-            count = wording.count(others, 'hypervisor')
-            session.remark(f'Left out: {count} of another type than QEMU')
-        rows = cpus.baselines(session.source, hosts)
-        for row in rows:
-            kind = filter(None, (row.vendor, row.architecture, row.virt_type))
-            if row.notes and row.hosts:
-                session.remark(f'{" ".join(kind)}: {"; ".join(row.notes)}')
-            if row.config is None:
-                session.conclude([Outcome.UNSETTLED])
-        return rows

@@ -100,60 +100,22 @@ class ListDomainType(base.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
+        from osc_virtcheck.accel import servers
         from osc_virtcheck.model.selection import ServerSelector
-        from osc_virtcheck.queries import accelerators, servers
 
-        source = self.session.source
         selector = ServerSelector(
             tuple(parsed_args.servers),
-            options.host_selector(parsed_args, *parsed_args.hypervisors),
+            options.node_selector(parsed_args, *parsed_args.hypervisors),
             parsed_args.project,
             parsed_args.all_projects,
         )
-        verdicts = accelerators.of_servers(
-            source,
-            servers.select(source, selector),
+        asked = servers.Options(
+            selector,
             console_log=parsed_args.console_log,
+            only_emulated=parsed_args.emulated,
+            shows_evidence=self.uses(parsed_args, 'Evidence'),
+            check=parsed_args.check,
+            accept_inferred=parsed_args.accept_inferred,
         )
-        self._explain_unknown(parsed_args, verdicts)
-        if parsed_args.check:
-            self._check(verdicts, accept_inferred=parsed_args.accept_inferred)
-        if parsed_args.emulated:
-            verdicts = [
-                verdict for verdict in verdicts if verdict.may_be_emulated
-            ]
-        return self.table(parsed_args, COLUMNS, verdicts)
-
-    def _explain_unknown(
-        self, args: argparse.Namespace, verdicts: list[GuestVerdict]
-    ) -> None:
-        from osc_virtcheck import wording
-        from osc_virtcheck.model.verdict import Certainty
-
-        unknown = [
-            v.server.label
-            for v in verdicts
-            if v.certainty is Certainty.UNKNOWN
-        ]
-        explained = self.session.source.gaps or self.uses(args, 'Evidence')
-        if unknown and not explained:
-            self.session.remark(
-                f'{wording.some(unknown)}: no verdict; --long says why'
-            )
-
-    def _check(
-        self, verdicts: list[GuestVerdict], *, accept_inferred: bool
-    ) -> None:
-        from osc_virtcheck import wording
-
-        self.session.check(
-            verdicts,
-            (v.outcome(accept_inferred=accept_inferred) for v in verdicts),
-        )
-        inferred = sum(verdict.is_inferred_kvm for verdict in verdicts)
-        if inferred and not accept_inferred:
-            self.session.remark(
-                f'{wording.count(inferred, "server")}: kvm is only inferred, '
-                'as no API can see a stale guest; --probe settles that, and '
-                '--accept-inferred lets it pass'
-            )
+        rows = self.session.ask(servers.READS, servers.answer, asked)
+        return self.table(parsed_args, COLUMNS, rows)

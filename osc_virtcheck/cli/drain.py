@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from osc_virtcheck.cli import base, options, probing
 from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
-    from osc_virtcheck.maintenance.drain import Move
-    from osc_virtcheck.queries.drain import Plan
+    from osc_virtcheck.maintenance.planner import Move
 
 COLUMNS: tuple[Column[Move], ...] = (
     Column('ID', lambda r: r.server.id),
@@ -56,23 +54,19 @@ class PlanDrain(base.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
-        from osc_virtcheck.maintenance import script
-        from osc_virtcheck.queries import drain
+        from osc_virtcheck.maintenance import drain, script
+        from osc_virtcheck.model.selection import NodeSelector
 
-        plan = drain.plan(
-            self.session.source,
-            [name.strip() for name in parsed_args.hypervisors],
-            options.host_selector(parsed_args),
+        asked = drain.Options(
+            NodeSelector(
+                tuple(name.strip() for name in parsed_args.hypervisors)
+            ),
+            options.node_selector(parsed_args),
             options.pool_options(parsed_args),
+            parsed_args.check,
+            parsed_args.accept_unchecked,
         )
-        for line in _remarks(plan):
-            self.session.remark(line)
-        if parsed_args.check:
-            self.session.check(
-                plan.sources,
-                (move.outcome for move in plan.moves),
-                (name for move in plan.moves for name in move.unchecked),
-            )
+        moves = self.session.ask(drain.READS, drain.answer, asked)
         is_script = parsed_args.formatter == 'value' and [
             name.strip().lower() for name in parsed_args.columns
         ] == ['command']
@@ -81,34 +75,4 @@ class PlanDrain(base.Lister):
             script.command_or_comment if is_script else script.command,
             long=True,
         )
-        return self.table(parsed_args, (*COLUMNS, command), plan.moves)
-
-
-def _remarks(plan: Plan) -> Iterator[str]:
-    from osc_virtcheck import wording
-
-    if plan.empty:
-        names = wording.some(host.hypervisor_hostname for host in plan.empty)
-        yield f'{names}: no guests'
-    for host in plan.sources:
-        if leaks := plan.leaks.get(host.id):
-            yield (
-                f'{host.hypervisor_hostname}: the allocations of '
-                f'{wording.some(leaks)} belong to no server on it; '
-                "'hypervisor audit' says whether they are leaked"
-            )
-    cold = [
-        move.server.label
-        for move in plan.moves
-        if move.method and move.server.status == 'SHUTOFF' and not move.blocker
-    ]
-    if cold:
-        yield f'{wording.some(cold)}: stopped, so to be migrated cold'
-    down = {m.source.service_host for m in plan.moves if not m.source.is_up}
-    if down:
-        yield (
-            f'{wording.some(sorted(down))}: down; power it off before you '
-            'evacuate, or two copies of a guest may write to one disk'
-        )
-    if plan.without_groups:
-        yield f'Server groups are not checked: {plan.without_groups}'
+        return self.table(parsed_args, (*COLUMNS, command), moves)

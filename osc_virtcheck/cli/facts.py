@@ -41,26 +41,24 @@ class SaveFacts(base.Command):
         from osc_virtcheck.cli import atomic
         from osc_virtcheck.model import file
         from osc_virtcheck.model.base import CannotAnswer, describe
-        from osc_virtcheck.queries import snapshot
+        from osc_virtcheck.report import facts
 
         name = parsed_args.file
         is_file = not atomic.is_stdout(name)
 
         def content() -> bytes:
-            facts = snapshot.take(
-                self.session.source,
-                self.session.facts_time,
-                console_log=parsed_args.console_log,
+            [snapshot] = self.session.ask(
+                facts.READS, facts.answer, parsed_args.console_log
             )
             replaces = (
                 is_file and os.path.exists(name) and os.path.getsize(name)
             )
-            if replaces and snapshot.has_failed(facts):
+            if replaces and facts.has_failed(snapshot):
                 raise CannotAnswer(
                     f'{name} was not replaced, because almost nothing could '
-                    f'be read. {describe(self.session.source.gaps)[0]}'
+                    f'be read. {describe(self.session.answer.errors)[0]}'
                 )
             compress = is_file and name.lower().endswith('.gz')
-            return file.encode(facts, compress=compress)
+            return file.encode(snapshot, compress=compress)
 
         self.write_file(name, content, mode=0o600, keep_access=False)

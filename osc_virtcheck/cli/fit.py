@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from osc_virtcheck.cli import base, options
@@ -11,9 +10,9 @@ from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
     from osc_virtcheck.model.groups import Group
+    from osc_virtcheck.scheduler.counting import Fit
     from osc_virtcheck.scheduler.explanation import Line
-    from osc_virtcheck.scheduler.fit import Fit
-    from osc_virtcheck.scheduler.request_spec import Boot
+    from osc_virtcheck.scheduler.fit import Row
 
 _GROUP_COLUMNS = {
     'total': None,
@@ -23,36 +22,19 @@ _GROUP_COLUMNS = {
 }
 
 
-class _Row(NamedTuple):
-    group: Group
-    fit: Fit
-
-
 class _StepRow(NamedTuple):
     group: Group
     fit: Fit
     line: Line
 
 
-def _notes(row: _Row) -> Iterator[str]:
-    from osc_virtcheck import wording
-
-    yield from row.group.notes
-    if row.fit.unread:
-        yield f'{wording.count(len(row.fit.unread), "host")} not read'
-    if row.fit.cut:
-        yield f'shared pool {wording.some(row.fit.cut.pools)} runs out'
-    if row.fit.doubtful_disks:
-        yield 'suspected shared pool'
-
-
-FIT_COLUMNS: tuple[Column[_Row], ...] = (
+FIT_COLUMNS: tuple[Column[Row], ...] = (
     Column('Fits', lambda r: r.fit.fits),
-    Column('Hosts', lambda r: r.fit.hosts),
+    Column('Hosts', lambda r: r.fit.nodes),
     Column('Limited By', lambda r: r.fit.limited_by),
     Column('Not Checked', lambda r: r.fit.not_checked),
     Column('Emulated', lambda r: r.fit.emulated),
-    Column('Note', lambda r: '; '.join(_notes(r)), long=True),
+    Column('Note', lambda r: '; '.join(r.notes), long=True),
 )
 
 STEP_COLUMNS: tuple[Column[_StepRow], ...] = (
@@ -155,28 +137,23 @@ class ListFit(base.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
-        from osc_virtcheck.model.providers import Detail
-        from osc_virtcheck.queries import fit, grouping
-        from osc_virtcheck.scheduler import explanation
+        from osc_virtcheck.scheduler import explanation, fit
 
-        # A mistyped name should fail before the long read of the hosts.
-        boots = self._boots(parsed_args)
-        source = self.session.source
-        selector = options.host_selector(parsed_args)
-        hosts = self.session.hosts(selector, ahead=Detail.ALL)
         by = parsed_args.by or 'total'
-        groups = grouping.of_hosts(source, hosts, by, selector)
-        states = fit.host_states(
-            source, hosts, options.pool_options(parsed_args)
+        asked = fit.Options(
+            parsed_args.flavors,
+            parsed_args.image,
+            parsed_args.boot_from_volume,
+            parsed_args.server,
+            options.node_selector(parsed_args),
+            by,
+            options.pool_options(parsed_args),
+            parsed_args.need,
+            parsed_args.accept_unchecked,
         )
-        rows = [_Row(*r) for r in fit.of_groups(source, boots, groups, states)]
-        self._remark_on(rows)
-        if parsed_args.need:
-            empty = grouping.empty(source, groups, by, selector)
-            self._check(rows, parsed_args.need, empty)
-
+        rows = self.session.ask(fit.READS, fit.answer, asked)
         leading: list[Column[Any]] = [
-            Column('Flavor', lambda r: r.fit.boot.flavor.name)
+            Column('Flavor', lambda r: r.fit.spec.flavor.name)
         ]
         if title := _GROUP_COLUMNS[by]:
             leading.append(Column(title, lambda r: r.group.name))
@@ -190,49 +167,3 @@ class ListFit(base.Lister):
             for line in explanation.of(row.fit)
         )
         return self.table(parsed_args, [*leading, *STEP_COLUMNS], steps)
-
-    def _boots(self, args: argparse.Namespace) -> list[Boot]:
-        from osc_virtcheck.queries import fit
-        from osc_virtcheck.scheduler.request_spec import Boot
-
-        source = self.session.source
-        if args.server:
-            return [fit.boot_of_server(source, args.server)]
-        flavors = source.flavors(args.flavors)
-        image = source.image(args.image) if args.image else None
-        return [Boot(f, image, args.boot_from_volume) for f in flavors]
-
-    def _remark_on(self, rows: Iterable[_Row]) -> None:
-        if any(row.fit.doubtful_disks for row in rows):
-            self.session.remark(
-                'Some hosts seem to share a disk pool, so fewer may fit; '
-                'declare it with --shared-disk'
-            )
-
-    def _check(
-        self, rows: Sequence[_Row], need: int, empty_groups: Sequence[str]
-    ) -> None:
-        from osc_virtcheck import wording
-        from osc_virtcheck.model.verdict import Outcome
-        from osc_virtcheck.scheduler import unchecked
-
-        all_read = not self.session.source.gaps
-        labels: dict[Outcome, list[str]] = {outcome: [] for outcome in Outcome}
-        for group, fit in rows:
-            where = f' in {group.name}' if group.name else ''
-            outcome = fit.outcome(need, all_read=all_read)
-            labels[outcome].append(fit.boot.flavor.name + where)
-        for outcome, verdict in (
-            (Outcome.FOUND, f'no room for {need:,}'),
-            (Outcome.UNSETTLED, f'room for {need:,} is not ruled out'),
-        ):
-            if labels[outcome]:
-                self.session.remark(
-                    f'{wording.some(labels[outcome])}: {verdict}'
-                )
-        self.session.check(
-            rows,
-            (outcome for outcome in Outcome if labels[outcome]),
-            unchecked.asked_for(n for r in rows for n in r.fit.not_checked),
-            empty_groups,
-        )

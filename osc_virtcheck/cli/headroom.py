@@ -9,13 +9,13 @@ from osc_virtcheck.cli import base, options
 from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
-    from osc_virtcheck.maintenance.headroom import Headroom
+    from osc_virtcheck.maintenance.host_loss import Headroom
 
 
 def _critical_hosts(row: Headroom) -> list[str] | None:
-    if row.critical_hosts is None:
+    if row.critical_nodes is None:
         return None
-    return [host.service_host for host in row.critical_hosts]
+    return [node.service_host for node in row.critical_nodes]
 
 
 def _not_checked(row: Headroom) -> list[str]:
@@ -23,9 +23,9 @@ def _not_checked(row: Headroom) -> list[str]:
 
 
 COLUMNS: tuple[Column[Headroom], ...] = (
-    Column('Hosts', lambda r: r.hosts),
+    Column('Hosts', lambda r: r.nodes),
     Column('Survives', lambda r: r.survives),
-    Column('Worst Host', lambda r: r.worst_host and r.worst_host.service_host),
+    Column('Worst Host', lambda r: r.worst_node and r.worst_node.service_host),
     Column('Stranded', lambda r: r.stranded),
     Column('Limited By', lambda r: r.limited_by),
     Column('Not Checked', _not_checked),
@@ -66,41 +66,17 @@ class ListHeadroom(base.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
-        from osc_virtcheck.model.providers import Detail
-        from osc_virtcheck.queries import grouping, headroom
+        from osc_virtcheck.maintenance import headroom
 
-        source, by = self.session.source, parsed_args.by
-        selector = options.host_selector(parsed_args)
-        hosts = self.session.hosts(selector, ahead=Detail.EVERYTHING)
-        groups = (
-            grouping.of_hosts(source, hosts, by, selector) if hosts else []
-        )
-        rows = headroom.of_groups(
-            source,
-            groups,
+        by = parsed_args.by
+        asked = headroom.Options(
+            options.node_selector(parsed_args),
+            by,
             options.pool_options(parsed_args),
-            with_servers=parsed_args.check
-            and not parsed_args.accept_unchecked,
+            parsed_args.check,
+            parsed_args.accept_unchecked,
         )
-        if not (rows or parsed_args.check):
-            self.session.remark('No host is selected')
-        for row in rows:
-            if row.survives is None:
-                lead = f'{row.group.name}: no' if row.group.name else 'No'
-                self.session.remark(f'{lead} verdict: {"; ".join(row.notes)}')
-        if parsed_args.check:
-            judged = [
-                row
-                for row in rows
-                if not all(host.is_bare_metal for host in row.group.hosts)
-            ]
-            self.session.check(
-                judged,
-                (row.outcome for row in judged),
-                (name for row in judged for name in row.unchecked),
-                grouping.empty(source, groups, by, selector),
-            )
-
+        rows = self.session.ask(headroom.READS, headroom.answer, asked)
         columns = COLUMNS
         if by != 'total':
             columns = (Column(by.title(), lambda r: r.group.name), *columns)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from osc_lib.command import command
 
 from osc_virtcheck.collect import identity, limits
+from osc_virtcheck.collect.cloud import CloudCollector, Prober
 from osc_virtcheck.collect.failures import ApiError, Retrier
-from osc_virtcheck.collect.reader import CloudReader, Prober
-from osc_virtcheck.collect.tokens import Token
+from osc_virtcheck.collect.reads import Collector
 from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.base import CannotAnswer
 
@@ -28,7 +28,7 @@ def connect(
     workers: Workers,
     timeout_s: float,
     prober: Prober | None = None,
-) -> Iterator[CloudReader]:
+) -> Iterator[Collector]:
     app = owner.app
     if not app.options.debug:
         for name in _NOISY_LOGGERS:
@@ -50,5 +50,6 @@ def connect(
             raise CannotAnswer(f'Cannot log in: {error}') from error
 
         connection = app.client_manager.sdk_connection
-        token = Token(connection.session.auth)
-        yield CloudReader(connection, login, token, workers, timeout_s, prober)
+        yield CloudCollector(
+            connection, login, workers, timeout_s, prober
+        ).collect

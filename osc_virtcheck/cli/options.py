@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from osc_virtcheck.model.pools import PoolOptions
-    from osc_virtcheck.model.selection import HostSelector
+    from osc_virtcheck.model.selection import NodeSelector
 
 DEFAULT_TIMEOUT_S = 90
 DEFAULT_PARALLEL = 8
@@ -156,10 +156,10 @@ def add_host_filters(
     )
 
 
-def host_selector(args: argparse.Namespace, *names: str) -> HostSelector:
-    from osc_virtcheck.model.selection import HostSelector
+def node_selector(args: argparse.Namespace, *names: str) -> NodeSelector:
+    from osc_virtcheck.model.selection import NodeSelector
 
-    return HostSelector(
+    return NodeSelector(
         tuple(name.strip() for name in names),
         tuple(args.zones),
         tuple(args.aggregates),

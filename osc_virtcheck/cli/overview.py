@@ -27,22 +27,15 @@ class _OverviewCommand(base.Command):
         return audit.misuse_of_ignore(args) or probing.misuse(args)
 
     def overview(self, args: argparse.Namespace) -> Overview:
-        from osc_virtcheck.model.verdict import Outcome
-        from osc_virtcheck.queries import overview
+        from osc_virtcheck.report import overview
 
-        found = overview.gather(
-            self.session.source,
-            options.host_selector(args),
-            options.pool_options(args),
-            audit.ignores(args),
-            self.session.facts_time,
+        asked = overview.Options(
+            options.node_selector(args),
+            ignores=audit.ignores(args),
+            without_probes=self.session.without_probes,
+            pools=options.pool_options(args),
         )
-        if found.unchecked and not found.gaps:
-            self.session.remark(
-                "Some rules could not be checked; 'hypervisor audit' says why"
-            )
-            self.session.conclude([Outcome.UNSETTLED])
-        return found
+        return self.session.ask(overview.READS, overview.answer, asked)[0]
 
 
 class WriteMetrics(_OverviewCommand):

@@ -140,9 +140,9 @@ def _moved(
     for column, rest in zip(columns, narrowed, strict=True):
         for row, text in enumerate(column.cells):
             if text != rest.cells[row]:
-                gap = '\n' if '\n' in text else ' '
+                error = '\n' if '\n' in text else ' '
                 moved.setdefault(row, []).append(
-                    f'{column.header}:{gap}{text}'
+                    f'{column.header}:{error}{text}'
                 )
     return moved
 

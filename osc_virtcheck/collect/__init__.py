@@ -1,1 +1,1 @@
-"""Reads the OpenStack APIs and turns their answers into facts."""
+"""All input: reads the OpenStack APIs and the hosts, and gives a snapshot."""

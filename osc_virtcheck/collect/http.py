@@ -15,7 +15,7 @@ from keystoneauth1.adapter import Adapter
 from osc_virtcheck.collect import breaker, failures
 from osc_virtcheck.collect.failures import ApiError, Retrier
 from osc_virtcheck.collect.tokens import Token
-from osc_virtcheck.model.reader import Microversion
+from osc_virtcheck.model.base import Microversion
 
 LOG = logging.getLogger(__name__)
 

@@ -117,9 +117,15 @@ class Images:
                 found[server.id] = self._of_image(server.image_id, server)
         return [found.get(server.id, server.boot_image) for server in servers]
 
-    def details(self, servers: Sequence[Server]) -> list[Fact[BootDetails]]:
+    def details(
+        self, servers: Sequence[Server], *, with_volumes: bool
+    ) -> list[Fact[BootDetails]]:
         self._read_images(s.image_id for s in servers if _may_lack_traits(s))
-        unsure = [server for server in servers if server.from_volume is None]
+        unsure = [
+            server
+            for server in servers
+            if server.from_volume is None and with_volumes
+        ]
         answers = self._workers.map(
             lambda server: attempt(self._has_root_volume, server),
             unsure,
@@ -131,10 +137,15 @@ class Images:
             for server in servers
         ]
 
-    def disk_formats(self, image_ids: Sequence[str]) -> list[Fact[DiskFormat]]:
+    def disk_formats(
+        self, image_ids: Sequence[str]
+    ) -> dict[str, Fact[DiskFormat]]:
         self._read_images(image_ids)
-        images = (self._images[image_id] for image_id in image_ids)
-        return [i if isinstance(i, Unknown) else i.disk_format for i in images]
+        images = {image_id: self._images[image_id] for image_id in image_ids}
+        return {
+            key: i if isinstance(i, Unknown) else i.disk_format
+            for key, i in images.items()
+        }
 
     def _details(
         self, server: Server, from_volume: Fact[bool | None]

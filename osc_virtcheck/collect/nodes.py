@@ -18,8 +18,14 @@ from osc_virtcheck.collect.nova import (
 )
 from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model import selection
-from osc_virtcheck.model.base import Gap, Listing, Unknown
-from osc_virtcheck.model.nodes import Aggregate, Cpu, Host, Service, down_cell
+from osc_virtcheck.model.base import Listing, ReadError, Unknown
+from osc_virtcheck.model.nodes import (
+    Aggregate,
+    ComputeNode,
+    Cpu,
+    Service,
+    down_cell,
+)
 from osc_virtcheck.model.providers import Provider
 from osc_virtcheck.model.selection import Match
 
@@ -97,7 +103,7 @@ class _Aggregates(msgspec.Struct):
 
 def list_all(
     nova: Nova, workers: Workers, roots: Sequence[Provider]
-) -> Listing[Host]:
+) -> Listing[ComputeNode]:
     """Return every hypervisor.
 
     Nova drops the nodes that have no service after it has cut a page, so an
@@ -116,8 +122,7 @@ def list_all(
         _read_pages(nova, workers, roots, take)
     unlisted = [root for root in roots if root.uuid not in seen]
     parts += workers.map(lambda root: _of_provider(nova, root), unlisted)
-    listing = joined(parts)
-    return Listing(selection.sorted_hosts(listing.items), listing.gaps)
+    return joined(parts, selection.sorted_nodes)
 
 
 def _read_pages(
@@ -149,22 +154,22 @@ def _read_pages(
     )
 
 
-def _of_provider(nova: Nova, root: Provider) -> Listing[Host]:
+def _of_provider(nova: Nova, root: Provider) -> Listing[ComputeNode]:
     path = f'/os-hypervisors/{root.uuid}'
     records = attempt(nova.record, path, 'hypervisor')
     if isinstance(records, Unknown):
         reason = f'cannot tell whether it is a hypervisor: {records.reason}'
-        return Listing(gaps=(Gap(root.name, reason),))
+        return Listing(errors=(ReadError(root.name, reason),))
     return _parse(nova, records)
 
 
-def look_up(nova: Nova, name: str) -> Listing[Host] | None:
+def look_up(nova: Nova, name: str) -> Listing[ComputeNode] | None:
     """Return all that a name can mean, or None if only the full list tells."""
     records = []
     if selection.is_uuid(name):
         records = nova.record(f'/os-hypervisors/{name.lower()}', 'hypervisor')
     listing = _parse(nova, records or _search(nova, name))
-    match, found = selection.match_hosts(listing.items, name)
+    match, found = selection.match_nodes(listing.items, name)
     if match in (Match.ID, Match.HYPERVISOR_HOSTNAME):
         return listing
     # A libvirt service has one node; others can have more, named otherwise.
@@ -195,16 +200,15 @@ def _may_be_service_host(nova: Nova, name: str) -> bool:
         return True
 
 
-def _parse(nova: Nova, records: Iterable[Json]) -> Listing[Host]:
+def _parse(nova: Nova, records: Iterable[Json]) -> Listing[ComputeNode]:
     has_figures = nova.microversion() == BASE_MICROVERSION
     parse = _host_with_figures if has_figures else _host
-    listing = parse_each(records, parse, 'hypervisor_hostname')
-    return Listing(selection.sorted_hosts(listing.items), listing.gaps)
+    return parse_each(records, parse, 'hypervisor_hostname')
 
 
-def _host(record: Json) -> Host:
+def _host(record: Json) -> ComputeNode:
     wire = msgspec.convert(record, _Hypervisor)
-    return Host(
+    return ComputeNode(
         id=wire.id,
         hypervisor_hostname=wire.hypervisor_hostname,
         service_host=wire.service.host,
@@ -217,7 +221,7 @@ def _host(record: Json) -> Host:
     )
 
 
-def _host_with_figures(record: Json) -> Host:
+def _host_with_figures(record: Json) -> ComputeNode:
     host, wire = _host(record), msgspec.convert(record, _Figures)
     return msgspec.structs.replace(
         host,
@@ -230,7 +234,7 @@ def _host_with_figures(record: Json) -> Host:
     )
 
 
-def _cpu(host: Host, info: Json | str) -> Cpu | None:
+def _cpu(host: ComputeNode, info: Json | str) -> Cpu | None:
     if isinstance(info, str) or not info:
         return None
     if host.is_qemu:
@@ -251,15 +255,17 @@ def services(nova: Nova, **filters: str) -> tuple[Service, ...]:
     )
 
 
-def check_cells(nova: Nova) -> None:
-    """Raise if a cell is down.
+def check_cells(nova: Nova) -> tuple[Service, ...]:
+    """Return the compute services, or raise if a cell is down.
 
     Nova's lists of servers and migrations skip such a cell in silence, even
     for a single page. So they are read twice, with this check in between.
     An outage then either spoils only one of the reads, or is seen here.
     """
-    if failure := down_cell(services(nova)):
+    found = services(nova)
+    if failure := down_cell(found):
         raise ApiError(failure.reason)
+    return found
 
 
 def aggregates(nova: Nova) -> tuple[Aggregate, ...]:

@@ -4,7 +4,7 @@ import datetime
 import functools
 import http
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,8 +13,7 @@ from osc_virtcheck.collect.failures import ApiError, malformed
 from osc_virtcheck.collect.http import Api, Params
 from osc_virtcheck.collect.pace import Pace
 from osc_virtcheck.collect.paging import Limit, Pages
-from osc_virtcheck.model.base import Gap, Listing
-from osc_virtcheck.model.reader import Microversion
+from osc_virtcheck.model.base import Listing, Microversion, ReadError
 
 _T = TypeVar('_T')
 
@@ -177,10 +176,14 @@ def in_utc(when: datetime.datetime) -> datetime.datetime:
     return when if when.tzinfo else when.replace(tzinfo=datetime.timezone.utc)
 
 
-def joined(parts: Sequence[Listing[_T]]) -> Listing[_T]:
+def joined(
+    parts: Iterable[Listing[_T]],
+    order: Callable[[Iterable[_T]], tuple[_T, ...]],
+) -> Listing[_T]:
+    parts = list(parts)
     return Listing(
-        tuple(item for part in parts for item in part.items),
-        tuple(gap for part in parts for gap in part.gaps),
+        order(item for part in parts for item in part.items),
+        tuple(dict.fromkeys(error for part in parts for error in part.errors)),
     )
 
 
@@ -188,12 +191,12 @@ def parse_each(
     records: Iterable[Json], parse: Callable[[Json], _T], name_key: str
 ) -> Listing[_T]:
     """Parse records one by one, so that a bad one costs only itself."""
-    items, gaps = [], []
+    items, errors = [], []
     for record in records:
         try:
             items.append(parse(record))
         except msgspec.ValidationError as error:
             name = record.get(name_key) or record.get('id') or 'A record'
             reason = f"Nova's record cannot be read ({error})"
-            gaps.append(Gap(str(name), reason))
-    return Listing(tuple(items), tuple(gaps))
+            errors.append(ReadError(str(name), reason))
+    return Listing(tuple(items), tuple(errors))

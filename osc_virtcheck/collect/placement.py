@@ -7,11 +7,10 @@ of every tree that has so much free. The few providers that it leaves out
 are then read one by one.
 """
 
-import contextlib
 import functools
 import http
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -20,7 +19,7 @@ from osc_virtcheck.collect import placement_bodies as bodies
 from osc_virtcheck.collect.failures import ApiError, attempt
 from osc_virtcheck.collect.http import Api, Params
 from osc_virtcheck.collect.workers import Workers
-from osc_virtcheck.model.allocations import Holding
+from osc_virtcheck.model.allocations import ProviderAllocation
 from osc_virtcheck.model.base import (
     NOT_ASKED,
     Fact,
@@ -29,17 +28,17 @@ from osc_virtcheck.model.base import (
     Unknown,
     known,
 )
+from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import (
     SHARING_TRAIT,
     Allocation,
-    Detail,
     Inventory,
     Provider,
     SharingProvider,
     Usage,
     Vocabulary,
 )
-from osc_virtcheck.model.reader import NO_PROVIDER
+from osc_virtcheck.model.snapshot import PROVIDER_PARTS, PROVIDER_SUMMARY, Need
 
 _T = TypeVar('_T')
 
@@ -64,7 +63,18 @@ class Placement:
         self._summaries: dict[str, bodies.Summary] = {}
         self._has_every_summary = False
         self._read: dict[str, Provider] = {}
-        self._trees: dict[str, tuple[Provider, ...]] = {}
+        self._absent: set[str] = set()
+        self._failure: Unknown | None = None
+        self._list_tree = functools.cache(self._read_tree)
+        self._provider = functools.cache(self._find_provider)
+
+    @property
+    def providers(self) -> Fact[tuple[Provider, ...]]:
+        """All that were read, unless a needed list of them has failed."""
+        if self._failure:
+            return Failure(self._failure.reason)
+        listed = {p.uuid: p for p in known(self._listed) or ()}
+        return tuple((listed | self._read).values())
 
     def get(
         self, path: str, shape: type[_T], params: Params | None = None
@@ -78,64 +88,66 @@ class Placement:
                 self._listed = attempt(self._list)
             return self._listed
 
-    @contextlib.contextmanager
-    def reading_ahead(self, detail: Detail | None) -> Iterator[None]:
-        """Read the providers that surely are hosts', while a block runs."""
-        if detail is None:
-            yield
-            return
-        abandoned = threading.Event()
+    def read_list(self) -> None:
+        if isinstance(listed := self.listed(), Unknown):
+            self._failure = listed
+
+    def read_while(
+        self, list_nodes: Callable[[], Fact[_T]], parts: Need
+    ) -> Fact[_T]:
+        """Read the providers of compute nodes while Nova lists those."""
+        found: list[Fact[_T]] = []
 
         def complete(provider: Provider) -> None:
-            if provider.uuid in self._summaries and not abandoned.is_set():
-                self._complete(provider, detail)
+            has_failed = found and isinstance(found[0], Unknown)
+            if provider.uuid in self._summaries and not has_failed:
+                self._complete(provider, parts)
 
         def read() -> None:
-            self._summarise_all()
-            providers = known(self.listed()) or ()
-            # Short reads would retake each free slot before Nova's two chains.
-            self._workers.less(2).map(complete, providers, 'Reading providers')
+            if parts & (PROVIDER_PARTS | Need.ROOT_TRAITS):
+                self._summarise_all()
+                # Short reads would take each free slot before Nova's lists.
+                self._workers.less(2).map(
+                    complete, known(self.listed()) or (), 'Reading providers'
+                )
 
-        with self._workers.alongside(read):
-            try:
-                yield
-            except ApiError:
-                abandoned.set()
-                raise
-
-    def root_traits(
-        self, uuids: Collection[str]
-    ) -> Mapping[str, Fact[frozenset[str]]]:
-        if len(uuids) > _FEW:
-            if isinstance(listed := self.listed(), Unknown):
-                return dict.fromkeys(uuids, listed)
-            self._summarise_all()
-        traits = self._workers.map(
-            self._root_traits, list(uuids), 'Reading traits'
+        Workers(2).map(
+            lambda job: job(), [lambda: found.append(list_nodes()), read]
         )
-        return dict(zip(uuids, traits, strict=True))
+        return found[0]
 
-    def providers(
-        self, root_uuids: Collection[str], detail: Detail
-    ) -> Fact[tuple[Provider, ...]]:
-        if len(root_uuids) > _FEW:
-            if isinstance(listed := self.listed(), Unknown):
-                return listed
-            self._summarise_all()
-            roots = set(root_uuids)
-            wanted = [p for p in listed if p.root_uuid in roots]
+    def read_trees(self, root_uuids: Collection[str], parts: Need) -> None:
+        if self._is_bulk(root_uuids):
+            wanted = [
+                p
+                for p in known(self._listed) or ()
+                if p.root_uuid in root_uuids
+            ]
         else:
             trees = attempt(
                 self._workers.map, self._list_tree, list(root_uuids)
             )
             if isinstance(trees, Unknown):
-                return trees
-            wanted = [provider for tree in trees for provider in tree]
-        return self._in_detail(wanted, detail)
+                self._failure = trees
+            wanted = [
+                provider for tree in known(trees) or () for provider in tree
+            ]
+        self._in_detail(wanted, parts)
 
-    @functools.cached_property
-    def sharing_providers(self) -> Fact[tuple[SharingProvider, ...]]:
-        return attempt(self._list_sharing)
+    def read_root_traits(self, nodes: Sequence[ComputeNode]) -> None:
+        # Nova gives a root provider the name and the ID of its node.
+        roots = [Provider(n.id, n.hypervisor_hostname, n.id) for n in nodes]
+        if self._is_bulk(uuids := {root.uuid for root in roots}):
+            roots = [p for p in known(self._listed) or () if p.uuid in uuids]
+        if not self._failure:
+            self._workers.map(self._read_root_traits, roots, 'Reading traits')
+
+    def sharing_providers(self) -> tuple[SharingProvider, ...]:
+        providers = self._in_detail(
+            self._list({'required': SHARING_TRAIT}), PROVIDER_SUMMARY
+        )
+        served = self._workers.map(self._served_by, providers)
+        return tuple(map(SharingProvider, providers, served))
 
     def vocabulary(self) -> Vocabulary:
         traits = self.get('/traits', bodies.Traits).traits
@@ -155,21 +167,21 @@ class Placement:
             for consumer, held in sorted(body.allocations.items())
         )
 
-    def holdings(
+    def of_consumer(
         self, consumer: str
-    ) -> tuple[tuple[Holding, ...], str | None]:
+    ) -> tuple[tuple[ProviderAllocation, ...], str | None]:
         """Return what a consumer holds now, and its type if it has one."""
         microversion = min(self._newest, _WITH_CONSUMER_TYPES)
         path = f'/allocations/{consumer}'
         body = self._api.get(path, bodies.Allocations, microversion)
-        holdings = []
+        allocations = []
         for uuid, held in sorted(body.allocations.items()):
             root = self._provider(self._provider(uuid).root_uuid)
-            holdings.append(
-                Holding(uuid, root.uuid, root.name, held.resources)
+            allocations.append(
+                ProviderAllocation(uuid, root.uuid, root.name, held.resources)
             )
         kind = body.consumer_type
-        return tuple(holdings), None if kind == 'unknown' else kind
+        return tuple(allocations), None if kind == 'unknown' else kind
 
     def aggregate_members(self, uuid: str) -> frozenset[str]:
         return frozenset(p.root_uuid for p in self._list({'member_of': uuid}))
@@ -182,19 +194,21 @@ class Placement:
     def _newest(self) -> tuple[int, int]:
         return self._api.microversions()[1]
 
-    def _provider(self, uuid: str) -> Provider:
-        if uuid not in self._read:
-            if not (found := self._list({'uuid': uuid})):
-                raise ApiError(_WENT)
-            self._read[uuid] = found[0]
-        return self._read[uuid]
+    def _is_bulk(self, root_uuids: Collection[str]) -> bool:
+        """List and summarise all providers, if that takes fewer requests."""
+        if len(root_uuids) > _FEW:
+            self.read_list()
+            if not self._failure:
+                self._summarise_all()
+            return True
+        return self._has_every_summary and known(self._listed) is not None
 
-    def _list_sharing(self) -> tuple[SharingProvider, ...]:
-        providers = self._in_detail(
-            self._list({'required': SHARING_TRAIT}), Detail.ALL
-        )
-        served = self._workers.map(self._served_by, providers)
-        return tuple(map(SharingProvider, providers, served))
+    def _find_provider(self, uuid: str) -> Provider:
+        if uuid in self._read:
+            return self._read[uuid]
+        if not (found := self._list({'uuid': uuid})):
+            raise ApiError(_WENT)
+        return found[0]
 
     def _served_by(self, provider: Provider) -> frozenset[str]:
         path = f'/resource_providers/{provider.uuid}/aggregates'
@@ -213,13 +227,13 @@ class Placement:
             for p in body.resource_providers
         )
 
-    def _list_tree(self, root_uuid: str) -> tuple[Provider, ...]:
-        if root_uuid not in self._trees:
-            tree = self._list({'in_tree': root_uuid})
-            if tree and root_uuid not in self._summaries:
-                self._summarise({'in_tree': root_uuid})
-            self._trees[root_uuid] = tree
-        return self._trees[root_uuid]
+    def _read_tree(self, root_uuid: str) -> tuple[Provider, ...]:
+        tree = self._list({'in_tree': root_uuid})
+        if not tree:
+            self._absent.add(root_uuid)
+        elif root_uuid not in self._summaries:
+            self._summarise({'in_tree': root_uuid})
+        return tree
 
     def _summarise_all(self) -> None:
         if not self._has_every_summary:
@@ -236,17 +250,17 @@ class Placement:
             self._summaries.update(body.provider_summaries)
 
     def _in_detail(
-        self, providers: Sequence[Provider], detail: Detail
+        self, providers: Sequence[Provider], parts: Need
     ) -> tuple[Provider, ...]:
         return tuple(
             self._workers.map(
-                lambda provider: self._complete(provider, detail),
+                lambda provider: self._complete(provider, parts),
                 providers,
                 'Reading providers',
             )
         )
 
-    def _complete(self, provider: Provider, detail: Detail) -> Provider:
+    def _complete(self, provider: Provider, parts: Need) -> Provider:
         """Add the parts that are wanted and that no earlier read gave."""
         uuid = provider.uuid
         provider = self._read.get(uuid, provider)
@@ -254,17 +268,17 @@ class Placement:
         traits, inventories = provider.traits, provider.inventories
         usages, allocations = provider.usages, provider.allocations
 
-        if traits is NOT_ASKED and (summary or Detail.TRAITS in detail):
+        if traits is NOT_ASKED and (summary or Need.TRAITS in parts):
             traits = attempt(self._traits, uuid)
         if inventories is NOT_ASKED and (
-            Detail.INVENTORIES in detail
-            or (Detail.USAGES in detail and summary is None)
+            Need.INVENTORIES in parts
+            or (Need.USAGES in parts and summary is None)
         ):
             inventories = attempt(self._inventories, uuid)
             usages = NOT_ASKED
-        if usages is NOT_ASKED and Detail.USAGES in detail:
+        if usages is NOT_ASKED and Need.USAGES in parts:
             usages = self._usages(uuid, inventories)
-        if allocations is NOT_ASKED and Detail.ALLOCATIONS in detail:
+        if allocations is NOT_ASKED and Need.ALLOCATIONS in parts:
             allocations = attempt(self.allocations, uuid)
 
         self._read[uuid] = msgspec.structs.replace(
@@ -276,19 +290,22 @@ class Placement:
         )
         return self._read[uuid]
 
-    def _root_traits(self, uuid: str) -> Fact[frozenset[str]]:
+    def _read_root_traits(self, root: Provider) -> None:
+        uuid, root = root.uuid, self._read.get(root.uuid, root)
+        if root.traits is not NOT_ASKED or uuid in self._absent:
+            return
+        traits: Fact[frozenset[str]]
         try:
-            return self._traits(uuid)
+            traits = self._traits(uuid)
         except ApiError as error:
-            if error.status != http.HTTPStatus.NOT_FOUND:
-                return Failure(str(error))
-            if any(p.uuid == uuid for p in known(self._listed) or ()):
-                return Failure(_WENT)
-            # A wrong endpoint also answers 404, so ask in another way.
-            found = attempt(self._list, {'uuid': uuid})
-            if isinstance(found, Unknown):
-                return found
-            return Failure(str(error)) if found else NO_PROVIDER
+            traits = Failure(str(error))
+            if error.status == http.HTTPStatus.NOT_FOUND:
+                if any(p.uuid == uuid for p in known(self._listed) or ()):
+                    traits = Failure(_WENT)
+                # A wrong endpoint also answers 404, so ask in another way.
+                elif attempt(self.has_provider, uuid) is False:
+                    return self._absent.add(uuid)
+        self._read[uuid] = msgspec.structs.replace(root, traits=traits)
 
     def _traits(self, uuid: str) -> frozenset[str]:
         if summary := self._summaries.get(uuid):
@@ -324,8 +341,13 @@ class Placement:
             used = attempt(self._used, uuid, classes)
         if isinstance(used, Unknown):
             return used
+        # Placement truncates a binary float: 100 at 1.15 gives 114.
         return tuple(
-            Usage(i.resource_class, i.capacity, used[i.resource_class])
+            Usage(
+                i.resource_class,
+                int((i.total - i.reserved) * i.allocation_ratio),
+                used[i.resource_class],
+            )
             for i in inventories
         )
 

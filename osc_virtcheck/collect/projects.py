@@ -6,8 +6,10 @@ import re
 import msgspec
 
 from osc_virtcheck.collect import paging
-from osc_virtcheck.collect.failures import ApiError
+from osc_virtcheck.collect.failures import ApiError, attempt
 from osc_virtcheck.collect.http import Api, Params
+from osc_virtcheck.collect.identity import Identity
+from osc_virtcheck.model.base import Fact, Unknown
 from osc_virtcheck.model.servers import Project
 
 
@@ -23,6 +25,19 @@ class _Projects(msgspec.Struct):
 
 class _ProjectBody(msgspec.Struct):
     project: Project
+
+
+def find(
+    keystone: Api, login: Identity, name: str
+) -> Fact[tuple[Project, ...]]:
+    """A tenant may not list projects, but can still name its own."""
+    own = login.project
+    if own and name == own.id:
+        return (own,)
+    found = attempt(read, keystone, name)
+    if own and name == own.name and isinstance(found, Unknown):
+        return (own,)
+    return found
 
 
 def read(keystone: Api, name: str | None) -> tuple[Project, ...]:

@@ -1,7 +1,7 @@
 """Reads which servers there are, at a tenth of the cost of their details.
 
 Nova's lists skip a cell that does not answer, and do not say so. Each is
-therefore read twice: see ``hosts.check_cells``.
+therefore read twice: see ``nodes.check_cells``.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from osc_virtcheck.collect.http import Params
 from osc_virtcheck.collect.nova import PAGE_SIZE, Nova
 from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.base import Fact, Unknown
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 
 _EVERYONES: Params = {'all_tenants': 1, 'limit': PAGE_SIZE}
 
@@ -27,10 +27,12 @@ def placed(nova: Nova, workers: Workers) -> frozenset[str]:
         return frozenset(first).union(servers.list_ids(nova, params, advance))
 
 
-def by_host(
-    nova: Nova, workers: Workers, hosts: Sequence[Host]
+def by_node(
+    nova: Nova, workers: Workers, hosts: Sequence[ComputeNode]
 ) -> Mapping[str, Fact[frozenset[str]]]:
-    def add(node: Host, earlier: Fact[frozenset[str]]) -> Fact[frozenset[str]]:
+    def add(
+        node: ComputeNode, earlier: Fact[frozenset[str]]
+    ) -> Fact[frozenset[str]]:
         if isinstance(earlier, Unknown):
             return earlier
         ids = attempt(servers.list_ids, nova, _filters(node))
@@ -61,7 +63,7 @@ def check_filters(nova: Nova) -> None:
         )
 
 
-def _filters(host: Host) -> Params:
+def _filters(host: ComputeNode) -> Params:
     params = {**_EVERYONES, 'host': host.service_host}
     if host.is_qemu:
         return params

@@ -4,6 +4,7 @@ import datetime
 import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -21,9 +22,8 @@ from osc_virtcheck.collect.nova import (
 )
 from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model import selection
-from osc_virtcheck.model.base import NOT_ASKED, Gap, Listing, Unknown
+from osc_virtcheck.model.base import NOT_ASKED, Listing, ReadError, Unknown
 from osc_virtcheck.model.nodes import down_cell
-from osc_virtcheck.model.reader import ServerQuery
 from osc_virtcheck.model.servers import Server
 
 # The first with the image properties that a server booted with.
@@ -90,6 +90,14 @@ class _Place(msgspec.Struct, rename=lambda name: f'OS-EXT-SRV-ATTR:{name}'):
 _HIDDEN = _Place(None, None, '', None)
 
 
+class ServerQuery(NamedTuple):
+    """Filters for Nova's list. An empty field means any."""
+
+    names: tuple[str, ...] = ()
+    project_id: str | None = None
+    service_hosts: frozenset[str] = frozenset()
+
+
 def read(
     nova: Nova,
     workers: Workers,
@@ -113,8 +121,7 @@ def read(
         with workers.progress('Reading servers') as advance:
             found = _CheckedRead(nova, workers, advance).of(filters)
 
-    listing = joined(found)
-    return Listing(selection.sorted_servers(listing.items), listing.gaps)
+    return joined(found, selection.sorted_servers)
 
 
 def list_ids(
@@ -135,7 +142,7 @@ def list_ids(
 class _CheckedRead:
     """Reads the details of servers, and checks them against their IDs.
 
-    The list of IDs costs a tenth as much. ``hosts.check_cells`` tells why two
+    The list of IDs costs a tenth as much. ``nodes.check_cells`` tells why two
     reads, with a look at the cells in between, miss nothing.
     """
 
@@ -152,17 +159,17 @@ class _CheckedRead:
         listed = self._workers.map(lambda f: list_ids(self._nova, f), filters)
         # A tenant may not look at the cells. Instead, a list with no filter
         # has a stub for each server of a down cell, on its first page.
-        gaps = _down_cells(self._nova, filters, required=any(filters))
+        errors = _down_cells(self._nova, filters, required=any(filters))
         lists = list(zip(filters, listed, strict=True))
         self._workers.map(lambda pair: self._read(*pair), lists)
         short = [
             (f, ids) for f, ids in lists if not self._seen.issuperset(ids)
         ]
-        if short and not gaps:
-            gaps = _down_cells(self._nova, filters)
-            for params, ids in () if gaps else short:
-                gaps += self._read_missing(params, ids)
-        return [*self._parts, Listing(gaps=gaps)]
+        if short and not errors:
+            errors = _down_cells(self._nova, filters)
+            for params, ids in () if errors else short:
+                errors += self._read_missing(params, ids)
+        return [*self._parts, Listing(errors=errors)]
 
     def _read(self, params: Params, ids: Sequence[str]) -> None:
         pages = _pages(self._nova, params)
@@ -176,7 +183,7 @@ class _CheckedRead:
 
     def _read_missing(
         self, params: Params, earlier: Sequence[str]
-    ) -> tuple[Gap, ...]:
+    ) -> tuple[ReadError, ...]:
         """Read again the servers that were left out, but not deleted."""
         ids = list_ids(self._nova, params)
         missing = set(earlier).intersection(ids) - self._seen
@@ -194,7 +201,7 @@ class _CheckedRead:
             f"Nova's list left out {count} of them twice; check that every "
             'cell answers, and try again'
         )
-        return (Gap('Servers', reason),)
+        return (ReadError('Servers', reason),)
 
     def _take(self, page: list[Json]) -> None:
         self._parts.append(_parse(self._nova, page))
@@ -211,11 +218,11 @@ def _search(
     found = dict(zip(names, workers.map(search, names), strict=True))
     missing = [name for name in found if not _has(found[name], name)]
     # A search skips a down cell. Only an admin can learn of one.
-    gaps = _down_cells(nova, required=False) if missing else ()
-    if not gaps:
+    errors = _down_cells(nova, required=False) if missing else ()
+    if not errors:
         # The cell may have been out for that one request.
         found.update(zip(missing, workers.map(search, missing), strict=True))
-    return [*found.values(), Listing(gaps=gaps)]
+    return [*found.values(), Listing(errors=errors)]
 
 
 def _named(nova: Nova, name: str, scope: Params) -> Iterable[Json]:
@@ -255,17 +262,17 @@ def _pages(
 
 def _down_cells(
     nova: Nova, filters: Sequence[Params] = (), *, required: bool = True
-) -> tuple[Gap, ...]:
+) -> tuple[ReadError, ...]:
     """Return a gap if a down cell can hide servers from these lists."""
     services = attempt(nodes.services, nova)
     if isinstance(services, Unknown):
         reason = (
             f'cannot tell whether a down cell hides some: {services.reason}'
         )
-        return (Gap('Servers', reason),) if required else ()
+        return (ReadError('Servers', reason),) if required else ()
     named = {params['host'] for params in filters if 'host' in params}
     failure = down_cell(s for s in services if not named or s.host in named)
-    return (Gap('Servers', failure.reason),) if failure else ()
+    return (ReadError('Servers', failure.reason),) if failure else ()
 
 
 def _parse(nova: Nova, records: Iterable[Json]) -> Listing[Server]:

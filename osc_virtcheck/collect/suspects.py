@@ -1,4 +1,4 @@
-"""Takes the second look at what seemed wrong in the books.
+"""Reads once more what seemed wrong in the allocation audit.
 
 Nothing here is cached, and whatever could hide a record is a failure.
 """
@@ -19,7 +19,7 @@ from osc_virtcheck.collect.placement import Placement
 from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.allocations import Consumer, Migration, Pairing
 from osc_virtcheck.model.base import Fact, Unknown
-from osc_virtcheck.model.servers import Server
+from osc_virtcheck.model.servers import HIDDEN_HOST, Server
 
 _T = TypeVar('_T')
 
@@ -55,7 +55,7 @@ class Suspects:
         return _each_or_none(self._pairings, uuids)
 
     def _consumers(self, uuids: Sequence[str]) -> list[Fact[Consumer]]:
-        """Read each one's holdings between two looks at its server."""
+        """Read each one's allocations between two looks at its server."""
         # A request for a server in a down cell can stall for a minute.
         nodes.check_cells(self._nova)
         server_ids.check_filters(self._nova)
@@ -77,12 +77,14 @@ class Suspects:
     ) -> Consumer:
         if isinstance(before, Unknown):
             raise ApiError(before.reason)
-        holdings, kind = self._placement.holdings(uuid)
+        allocations, kind = self._placement.of_consumer(uuid)
         after = self._sight(uuid) if before.server else before
+        if after.server and after.server.host_is_hidden:
+            raise ApiError(HIDDEN_HOST.reason)
         return Consumer(
             uuid,
             datetime.datetime.now(datetime.timezone.utc),
-            holdings,
+            allocations,
             after.server,
             after.updated_at,
             server_changed=after != before,

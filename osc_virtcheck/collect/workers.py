@@ -71,31 +71,6 @@ class Workers:
         return [results[index] for index in range(len(items))]
 
     @contextlib.contextmanager
-    def alongside(self, function: Callable[[], object]) -> Iterator[None]:
-        """Call a function while a block runs, and then wait for it.
-
-        Only an interrupt leaves it running.
-        """
-        ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
-
-        def work() -> None:
-            try:
-                function()
-            except BaseException as error:
-                ended.put(error)
-            else:
-                ended.put(None)
-
-        threading.Thread(target=work, daemon=True).start()
-        try:
-            yield
-        except Exception:
-            ended.get()
-            raise
-        if error := ended.get():
-            raise error
-
-    @contextlib.contextmanager
     def progress(
         self, label: str | None, total: int | None = None
     ) -> Iterator[Callable[[int], object]]:

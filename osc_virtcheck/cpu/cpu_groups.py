@@ -10,7 +10,7 @@ import functools
 from collections.abc import Iterable, Sequence
 
 from osc_virtcheck.accel import architecture
-from osc_virtcheck.model.nodes import Cpu, Host
+from osc_virtcheck.model.nodes import ComputeNode, Cpu
 
 NO_CPU_INFO = (
     'Nova reports no CPU flags, which takes the libvirt driver and '
@@ -44,12 +44,12 @@ class Signature:
 class CpuGroup:
     name: str
     signature: Signature
-    hosts: tuple[Host, ...]
+    nodes: tuple[ComputeNode, ...]
 
     @property
     def models(self) -> list[str]:
         return sorted(
-            {h.cpu.model for h in self.hosts if h.cpu and h.cpu.model}
+            {h.cpu.model for h in self.nodes if h.cpu and h.cpu.model}
         )
 
     def reachable(self, groups: Iterable['CpuGroup']) -> list[str]:
@@ -89,12 +89,12 @@ def signature(cpu: Cpu | None) -> Signature | None:
     return Signature(name, cpu.vendor, cpu.features, cpu.model)
 
 
-def of_hosts(hosts: Iterable[Host]) -> list[CpuGroup]:
+def of_hosts(nodes: Iterable[ComputeNode]) -> list[CpuGroup]:
     """Return groups such as ``intel-1``, numbered from the fewest flags up."""
     members = collections.defaultdict(list)
-    for host in hosts:
-        if found := signature(host.cpu):
-            members[found].append(host)
+    for node in nodes:
+        if found := signature(node.cpu):
+            members[found].append(node)
     numbers: collections.Counter[str] = collections.Counter()
     groups = []
     for key in sorted(members, key=_order):
@@ -110,6 +110,6 @@ def _order(key: Signature) -> tuple[str, str, str, int, Sequence[str]]:
     return *names, len(key.flags), sorted(key.flags)
 
 
-def ungrouped(hosts: Iterable[Host]) -> list[Host]:
+def ungrouped(nodes: Iterable[ComputeNode]) -> list[ComputeNode]:
     """Return the hosts that have guests to move, but no known CPU."""
-    return [h for h in hosts if not (h.is_bare_metal or signature(h.cpu))]
+    return [h for h in nodes if not (h.is_bare_metal or signature(h.cpu))]

@@ -4,15 +4,17 @@ import collections
 from collections.abc import Mapping, Sequence
 
 from osc_virtcheck.model.base import Fact, Failure, Unknown, known
+from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import Tree
+from osc_virtcheck.model.snapshot import Need, Snapshot
 
 # A class and an amount, for each that is held on each provider.
 Shape = tuple[tuple[str, int], ...]
 # By the consumer's UUID.
-Holdings = Mapping[str, Shape]
+Allocations = Mapping[str, Shape]
 
 
-def of_tree(tree: Fact[Tree]) -> Fact[Holdings]:
+def of_tree(tree: Fact[Tree]) -> Fact[Allocations]:
     if isinstance(tree, Unknown):
         return tree
     held: dict[str, list[tuple[str, int]]] = collections.defaultdict(list)
@@ -26,6 +28,10 @@ def of_tree(tree: Fact[Tree]) -> Fact[Holdings]:
                 return Failure('an allocation on it has no usable amount')
             held[allocation.consumer_uuid] += allocation.amounts.items()
     return {uuid: tuple(sorted(shape)) for uuid, shape in held.items()}
+
+
+def of_node(snapshot: Snapshot, node: ComputeNode) -> Fact[Allocations]:
+    return of_tree(snapshot.tree(node.id, Need.ALLOCATIONS))
 
 
 def over_capacity(tree: Tree) -> Mapping[str, Sequence[str]]:

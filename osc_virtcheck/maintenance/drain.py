@@ -1,321 +1,211 @@
-"""A target for each guest of some hosts, with room counted over them all."""
+"""Where could the guests of these hosts go?"""
 
-import collections
 import dataclasses
-import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from osc_virtcheck.accel.domain_type import KVM, QEMU, GuestVerdict
-from osc_virtcheck.maintenance import (
-    candidates,
-    guest_cpu,
-    mobility,
-    search,
-    targets,
+from osc_virtcheck import wording
+from osc_virtcheck.accel import hosts, servers
+from osc_virtcheck.maintenance import allocations, targets, unlisted
+from osc_virtcheck.maintenance.planner import Guest, Move, Planner
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.answer import Answer
+from osc_virtcheck.model.base import (
+    Failure,
+    NotCollected,
+    ReadError,
+    Unknown,
+    errors_of,
+    known,
 )
-from osc_virtcheck.maintenance.allocations import Shape
-from osc_virtcheck.maintenance.candidates import Mover
-from osc_virtcheck.maintenance.guest_cpu import CpuVerdict, Match
-from osc_virtcheck.maintenance.mobility import Method, Mobility
-from osc_virtcheck.maintenance.search import Ledger, Packing, Way
-from osc_virtcheck.maintenance.targets import Choice, Membership, Traveller
-from osc_virtcheck.model.base import Fact, Unknown, known
-from osc_virtcheck.model.libvirt import Domain
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
+from osc_virtcheck.model.selection import (
+    ALL_NODES,
+    NodeSelector,
+    ServerSelector,
+)
 from osc_virtcheck.model.servers import Server
-from osc_virtcheck.model.verdict import Outcome
-from osc_virtcheck.scheduler import request_spec, unchecked
-from osc_virtcheck.scheduler.host_state import HostState
-from osc_virtcheck.scheduler.request import Request
-from osc_virtcheck.scheduler.request_spec import (
-    Boot,
-    Demands,
-    Refusal,
-    Scheduler,
-)
-
-_MOVE_TO_ZONE = 'move to zone'
+from osc_virtcheck.model.snapshot import PROVIDER_PARTS, Need, Snapshot
+from osc_virtcheck.scheduler import chain, host_state, request_spec
 
 
 @dataclasses.dataclass(frozen=True)
-class Guest:
-    verdict: GuestVerdict
-    source: HostState
-    membership: Fact[Membership | None] = None
-    # What it holds on its host now, as far as known.
-    held: Shape = ()
-    # The classes that it holds on a provider that is over capacity.
-    over_capacity: Sequence[str] = ()
-    share_ids: Fact[tuple[str, ...]] = ()
+class Options:
+    # Only the sources are ever probed.
+    sources: NodeSelector
+    targets: NodeSelector = ALL_NODES
+    pools: PoolOptions = BY_PROPERTY
+    check: bool = False
+    accept_unchecked: bool = False
 
     @property
-    def server(self) -> Server:
-        return self.verdict.server
-
-    @property
-    def domain(self) -> Domain | None:
-        return self.source.verdict.domains_by_uuid.get(self.server.id)
+    def guests(self) -> ServerSelector:
+        return ServerSelector(nodes=self.sources)
 
 
-@dataclasses.dataclass(frozen=True)
-class Move:
-    server: Server
-    source: Host
-    mobility: Mobility
-    outcome: Outcome
-    blocker: str | None = None
-    target: Host | None = None
-    cpu: CpuVerdict | None = None
-    not_checked: tuple[str, ...] = ()
-
-    @property
-    def unchecked(self) -> list[str]:
-        """The entries of ``not_checked`` that keep a check from passing."""
-        return unchecked.asked_for(
-            n for n in self.not_checked if not n.startswith(_MOVE_TO_ZONE)
-        )
-
-    @property
-    def method(self) -> Method | None:
-        return self.mobility.method if self.target else None
+def _read_sources(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    yield Needs(servers=options.guests)
+    yield Needs(Need.ALLOCATIONS, options.sources)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Kind:
-    """Guests that can stand in for each other."""
-
-    traveller: Traveller
-    demands: Demands
-    mover: Mover
-    choice: Choice
-    # The best first.
-    ways: Sequence[Way]
-
-    @property
-    def is_certain(self) -> bool:
-        return self.choice.is_certain and not (
-            self.mover.is_cut_short or self.may_fall_back
-        )
-
-    @functools.cached_property
-    def may_fall_back(self) -> bool:
-        return any(map(self.demands.may_fall_back, self.choice.ranks))
-
-
-class Planner:
-    """Plans onto these hosts, among which no source may be."""
-
-    def __init__(
-        self,
-        states: Sequence[HostState],
-        scheduler: Scheduler,
-        zones: Mapping[str, str],
-        *,
-        hosts_are_missing: bool = False,
-    ) -> None:
-        self._states = sorted(
-            states, key=candidates.free_memory_mib, reverse=True
-        )
-        self._scheduler = scheduler
-        self._zones = zones
-        self._hosts_are_missing = hosts_are_missing
-        self._kinds: dict[tuple[Traveller, bytes], _Kind] = {}
-        self._movers: dict[tuple[Request, str | None], Mover] = {}
-
-    def plan(self, guests: Sequence[Guest]) -> list[Move]:
-        """Return a move for each guest, in the same order."""
-        moves: dict[int, Move] = {}
-        waiting = collections.defaultdict(list)
-        for place, guest in enumerate(guests):
-            moves[place], kind = self._prepare(guest)
-            if kind:
-                waiting[kind].append(place)
-
-        kinds = sorted(waiting, key=_hardest_first)
-        queue = [kind for kind in kinds for _ in waiting[kind]]
-        packing = _pack(queue)
-        is_proven = packing.least_stranded > sum(
-            not kind.is_certain for kind in queue
-        )
-        places = (place for kind in kinds for place in waiting[kind])
-        for place, kind, way in zip(places, queue, packing.ways, strict=True):
-            move = moves[place]
-            if way:
-                moves[place] = self._placed(move, guests[place], kind, way)
-            else:
-                moves[place] = _stranded(move, kind, packing, is_proven)
-        return list(moves.values())
-
-    def _prepare(self, guest: Guest) -> tuple[Move, _Kind | None]:
-        server, host = guest.server, guest.source.host
-        newest = self._scheduler.newest
-        can = mobility.of(server, host, guest.domain, newest)
-        can = mobility.with_shares(can, guest.share_ids)
-        can = mobility.over_capacity(can, guest.over_capacity, newest)
-        outcome = _outcome(can.is_certain) if can.blocker else Outcome.CLEAR
-        move = Move(server, host, can, outcome, can.blocker)
-        boot = request_spec.of_server(server)
-        if can.method is None or boot is None:
-            return move, None
-        demands = request_spec.demands(boot, self._scheduler)
-        if demands is None:
-            why = "its flavor's extra specs are hidden"
-            return _blocked(move, why, is_certain=False), None
-        if isinstance(demands, Refusal):
-            why = f'{demands.name}: {demands.reasons[0]}'
-            return _blocked(move, why, is_certain=True), None
-        return move, self._kind(_traveller(guest, can), boot, demands)
-
-    def _kind(
-        self, traveller: Traveller, boot: Boot, demands: Demands
-    ) -> _Kind:
-        key = traveller, msgspec.json.encode(boot)
-        if key not in self._kinds:
-            pool = candidates.declared_pool(traveller.source)
-            mover = self._movers.setdefault(
-                (demands.request, pool), Mover(demands.packer, pool)
+def _read_targets(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    guests = selection.select_servers(snapshot, options.guests)
+    sources = selection.select_nodes(snapshot, options.sources)
+    ids = {guest.id for guest in guests}
+    if any(set(unlisted.consumers(snapshot, node)) - ids for node in sources):
+        yield Needs(Need.MIGRATIONS)
+    if not guests:
+        # A mistyped zone is an error all the same.
+        yield Needs(
+            nodes=msgspec.structs.replace(
+                options.targets, names=options.sources.names
             )
-            choice = targets.choose(
-                traveller, demands, self._states, self._zones
-            )
-            if self._hosts_are_missing:
-                choice = dataclasses.replace(
-                    choice,
-                    blocker=choice.blocker
-                    and f'{choice.blocker}; some hosts could not be read',
-                    is_certain=False,
-                )
-            member = traveller.membership
-            found = [
-                Way(state, way.costs + member.costs(state)) if member else way
-                for state in sorted(choice.ranks, key=choice.ranks.__getitem__)
-                for way in mover.ways(state)
-            ]
-            self._kinds[key] = _Kind(traveller, demands, mover, choice, found)
-        return self._kinds[key]
-
-    def _placed(self, move: Move, guest: Guest, kind: _Kind, way: Way) -> Move:
-        cpu = kind.traveller.judge_cpu(way.target)
-        not_checked = tuple(self._not_checked(move, guest, kind, way.target))
-        return dataclasses.replace(
-            move,
-            outcome=move.outcome
-            if cpu.match is Match.LIKELY
-            else max(move.outcome, Outcome.UNSETTLED),
-            target=way.target.host,
-            cpu=cpu,
-            not_checked=not_checked,
         )
-
-    def _not_checked(
-        self, move: Move, guest: Guest, kind: _Kind, target: HostState
-    ) -> Iterator[str]:
-        yield from move.mobility.not_checked
-        yield from kind.demands.not_checked
-        yield from kind.choice.undecided.get(target, ())
-        if guest.server.hypervisor_hostname != guest.source.name:
-            yield f'old node name {guest.server.hypervisor_hostname}'
-        member = guest.membership
-        if isinstance(member, Unknown) or (member and not member.is_complete):
-            yield 'server groups'
-        # Ports and PCI aliases add classes that the flavor does not name.
-        held = {name for name, _ in guest.held}
-        yield from sorted(held - kind.demands.request.totals.keys())
-        zone = self._zones.get(target.host.service_host)
-        if zone and guest.server.zone not in (None, zone):
-            yield f'{_MOVE_TO_ZONE} {zone}'
-        if candidates.declared_pool(target) != candidates.declared_pool(
-            guest.source
-        ):
-            yield 'other disk pool'
-
-
-def _traveller(guest: Guest, can: Mobility) -> Traveller:
-    server, domain_type = guest.server, guest.verdict.domain_type
-    cpu = None
-    if can.method is Method.LIVE:
-        cpu = guest_cpu.needs(
-            guest.source.verdict, guest.domain, is_emulated=domain_type == QEMU
-        )
-    return Traveller(
-        guest.source,
-        known(server.pinned_zone) or server.zone,
-        None if domain_type is None else domain_type == KVM,
-        cpu,
-        known(guest.membership),
+        return
+    facts = (
+        host_state.FACTS | Need.VOCABULARY | Need.SERVICES | Need.SERVER_GROUPS
+    )
+    yield Needs(facts, options.targets, pools=options.pools)
+    yield Needs(facts | hosts.OBSERVED, options.sources, pools=options.pools)
+    yield Needs(
+        servers.FACTS | Need.BOOT_DETAILS | Need.VOLUMES | Need.SHARES,
+        servers=options.guests,
     )
 
 
-def _hardest_first(kind: _Kind) -> tuple[int, int]:
-    memory_mib = kind.demands.request.totals.get('MEMORY_MB', 0)
-    return len({way.target for way in kind.ways}), -memory_mib
-
-
-def _pack(queue: Sequence[_Kind]) -> Packing:
-    """Spread guests as Nova does, unless a tighter packing strands fewer."""
-    ledger = Ledger()
-    chosen = []
-    for kind in queue:
-        if way := _roomiest(kind, ledger):
-            ledger.book(way)
-        chosen.append(way)
-    spread = Packing(chosen, sum(not kind.ways for kind in queue))
-    if spread.stranded == spread.least_stranded:
-        return spread
-    tight = search.pack([kind.ways for kind in queue])
-    if tight.stranded < spread.stranded:
-        return tight
-    return Packing(chosen, tight.least_stranded)
-
-
-def _roomiest(kind: _Kind, ledger: Ledger) -> Way | None:
-    """Return the way to the host of the best rank with the most memory."""
-    ranks = kind.choice.ranks
-    best, most_mib = None, 0
-    for way in kind.ways:
-        if best and (
-            ranks[way.target] != ranks[best.target]
-            or candidates.free_memory_mib(way.target) <= most_mib
-        ):
-            break
-        free_mib = candidates.free_memory_mib(way.target, ledger)
-        if (not best or free_mib > most_mib) and ledger.allows(way):
-            best, most_mib = way, free_mib
-    return best
-
-
-def _stranded(
-    move: Move, kind: _Kind, packing: Packing, is_proven: bool
-) -> Move:
-    member, hosts = kind.traveller.membership, kind.choice.ranks
-    if kind.may_fall_back:
-        move = dataclasses.replace(
-            move, not_checked=(unchecked.PCPU_FALLBACK,)
+def _read_the_rest(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    guests = selection.select_servers(snapshot, options.guests)
+    specs = filter(None, map(request_spec.of_server, guests))
+    yield from chain.zone_needs(snapshot, (spec.zone for spec in specs))
+    ids = {guest.id for guest in guests}
+    groups = targets.binding_groups(known(snapshot.server_groups) or (), ids)
+    if others := {key for group in groups for key in group.member_ids} - ids:
+        yield Needs(
+            servers=ServerSelector(tuple(sorted(others)), all_projects=True)
         )
-    if not kind.ways:
-        why = (
-            kind.choice.blocker or f'no room: {kind.mover.shortage(hosts, {})}'
-        )
-        return _blocked(move, why, is_certain=kind.is_certain)
-    ledger = Ledger(packing.ways)
-    why = kind.mover.shortage(hosts, ledger)
-    if member and any(
-        ledger.allows(way) for host in hosts for way in kind.mover.ways(host)
-    ):
-        why = f'{member.group.policy} group {member.group.name}'
-    why = f'no room beside the rest of the plan: {why}'
-    return _blocked(move, why, is_certain=is_proven)
+    sources = selection.select_nodes(snapshot, options.sources)
+    yield Needs(consumers=unlisted.without_migration(snapshot, sources))
 
 
-def _blocked(move: Move, why: str, *, is_certain: bool) -> Move:
-    return dataclasses.replace(
-        move,
-        blocker='; '.join(filter(None, (why, move.blocker))),
-        outcome=max(move.outcome, _outcome(is_certain)),
+READS = (_read_sources, _read_targets, _read_the_rest)
+
+
+def answer(snapshot: Snapshot, options: Options) -> Answer[Move]:
+    sources = selection.select_nodes(snapshot, options.sources)
+    guests = selection.select_servers(snapshot, options.guests)
+    result = Answer(
+        snapshot, _plan(snapshot, options, sources, guests) if guests else ()
     )
+    result.errors += (
+        ReadError(guest.label, request_spec.HIDDEN_SPECS)
+        for guest in guests
+        if guest.flavor and guest.flavor.extra_specs is None
+    )
+    _compare_with_allocations(snapshot, sources, result)
+    result.remarks += _remarks(result.rows)
+    if guests and isinstance(snapshot.server_groups, NotCollected):
+        result.remarks.append(
+            f'Server groups are not checked: {snapshot.server_groups.reason}'
+        )
+    if options.check:
+        names = (name for move in result.rows for name in move.unchecked)
+        result.check(
+            sources,
+            (move.outcome for move in result.rows),
+            () if options.accept_unchecked else names,
+        )
+    return result
 
 
-def _outcome(is_certain: bool) -> Outcome:
-    return Outcome.FOUND if is_certain else Outcome.UNSETTLED
+def _plan(
+    snapshot: Snapshot,
+    options: Options,
+    sources: Sequence[ComputeNode],
+    found: Sequence[Server],
+) -> list[Move]:
+    """Return the moves by source, and then by name."""
+    # A libvirt service that was renamed has two nodes, but is one machine.
+    machines = {node.service_host for node in sources if node.is_qemu}
+    others = [
+        node
+        for node in selection.select_nodes(snapshot, options.targets)
+        if node not in sources and node.service_host not in machines
+    ]
+    states = host_state.of_nodes(snapshot, [*sources, *others], options.pools)
+    memberships = targets.memberships(snapshot, found)
+    waiting = servers.verdicts(snapshot, found)
+    homes = {
+        s.id: next(n for n in snapshot.nodes_of(s) if n in sources)
+        for s in found
+    }
+    guests = []
+    for node in sources:
+        shapes = known(allocations.of_node(snapshot, node)) or {}
+        over_capacity = allocations.over_capacity(
+            known(snapshot.tree(node.id, PROVIDER_PARTS)) or ()
+        )
+        guests += [
+            Guest(
+                verdict,
+                states[node.id],
+                memberships
+                if isinstance(memberships, Unknown)
+                else memberships.get(server.id),
+                shapes.get(server.id, ()),
+                over_capacity.get(server.id, ()),
+                server.share_ids if snapshot.can_have_shares(server) else (),
+            )
+            for verdict in waiting
+            if homes[(server := verdict.server).id] == node
+        ]
+    planner = Planner(
+        [states[node.id] for node in others],
+        chain.scheduler_of(snapshot),
+        known(snapshot.zones) or {},
+        hosts_are_missing=bool(snapshot.unreadable_nodes),
+    )
+    return planner.plan(guests)
+
+
+def _compare_with_allocations(
+    snapshot: Snapshot, sources: Sequence[ComputeNode], result: Answer[Move]
+) -> None:
+    """Say which sources are empty, and which may have a guest not listed."""
+    listing, empty, leaks = known(snapshot.servers), [], []
+    for node in sources:
+        name = node.hypervisor_hostname
+        held = allocations.of_node(snapshot, node)
+        reasons = unlisted.reasons(snapshot, node, sources)
+        doubts = [ReadError(name, why) for why in reasons.values() if why]
+        result.errors += [*errors_of(name, held), *doubts]
+        if leaked := [uuid for uuid, why in reasons.items() if not why]:
+            leaks.append(
+                f'{name}: the allocations of {wording.some(leaked)} belong '
+                'to no server on it; '
+                "'hypervisor audit' says whether they are leaked"
+            )
+        if not (
+            doubts or isinstance(held, Failure) or snapshot.servers_on(node)
+        ):
+            empty.append(name)
+    if empty and listing and not listing.errors:
+        result.remarks.append(f'{wording.some(empty)}: no guests')
+    result.remarks += leaks
+
+
+def _remarks(moves: Sequence[Move]) -> Iterator[str]:
+    cold = [
+        m.server.label
+        for m in moves
+        if m.method and m.server.status == 'SHUTOFF' and not m.blocker
+    ]
+    if cold:
+        yield f'{wording.some(cold)}: stopped, so to be migrated cold'
+    if down := {m.source.service_host for m in moves if not m.source.is_up}:
+        yield (
+            f'{wording.some(sorted(down))}: down; power it off before you '
+            'evacuate, or two copies of a guest may write to one disk'
+        )

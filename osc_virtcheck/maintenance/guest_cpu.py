@@ -31,7 +31,7 @@ STARTS_ANEW = CpuVerdict(Match.LIKELY, 'it starts anew on the target')
 class GuestCpuNeeds:
     """What a guest needs of a target's CPU. By default, all its host has."""
 
-    host: Signature | None
+    node: Signature | None
     is_emulated: bool = False
     is_passthrough: bool = False
     # The guest's own, if a probe saw them.
@@ -42,14 +42,14 @@ class GuestCpuNeeds:
     def judge(self, target: HostVerdict) -> CpuVerdict:
         if self.is_emulated and target.accelerator is Accelerator.TCG:
             return CpuVerdict(Match.LIKELY, 'its CPU is emulated')
-        theirs = cpu_groups.signature(target.host.cpu)
-        if self.host is None or theirs is None:
+        theirs = cpu_groups.signature(target.node.cpu)
+        if self.node is None or theirs is None:
             return CpuVerdict(None, cpu_groups.NO_CPU_INFO)
-        if not self.host.is_kin(theirs):
+        if not self.node.is_kin(theirs):
             return _at_risk("the target's CPU is of another vendor or kind")
-        if self.is_passthrough and self.host != theirs:
+        if self.is_passthrough and self.node != theirs:
             return _at_risk('it has host-passthrough, and the CPUs differ')
-        missing = self.host.flags - theirs.flags
+        missing = self.node.flags - theirs.flags
         if not missing:
             return CpuVerdict(
                 Match.LIKELY, 'the target has every flag of the source'
@@ -78,7 +78,7 @@ def _at_risk(reason: str) -> CpuVerdict:
 def needs(
     source: HostVerdict, domain: Domain | None, *, is_emulated: bool
 ) -> GuestCpuNeeds:
-    found = GuestCpuNeeds(cpu_groups.signature(source.host.cpu), is_emulated)
+    found = GuestCpuNeeds(cpu_groups.signature(source.node.cpu), is_emulated)
     probe = known(source.probe)
     daemon = known(probe.daemon) if probe else None
     if not (probe and daemon and domain and domain.is_active and domain.cpu):

@@ -9,9 +9,11 @@ from osc_virtcheck.maintenance import targets
 from osc_virtcheck.model.base import Fact, Unknown, known
 from osc_virtcheck.model.servers import Server, ServerGroup
 from osc_virtcheck.scheduler import filters, request_spec, unchecked
+from osc_virtcheck.scheduler.chain import Refusal, Scheduler, of_spec
+from osc_virtcheck.scheduler.filtering import Filtered
 from osc_virtcheck.scheduler.host_state import HostState
-from osc_virtcheck.scheduler.request import DISABLED_TRAIT
-from osc_virtcheck.scheduler.request_spec import Boot, Refusal, Scheduler
+from osc_virtcheck.scheduler.request_spec import RequestSpec
+from osc_virtcheck.scheduler.trait_filters import NOT_DISABLED
 
 
 def unchecked_in_group(
@@ -22,17 +24,16 @@ def unchecked_in_group(
     scheduler: Scheduler,
 ) -> tuple[str, ...]:
     """Return what a packing of the servers' allocations leaves unchecked."""
-    in_service = [
-        state
-        for state in states
-        if all(test.passes(state) for test in filters.IN_SERVICE)
-        and DISABLED_TRAIT not in state.room.root_traits
-    ]
-    distinct = {msgspec.json.encode(b): b for b in map(_boot, servers)}
+    in_service = (
+        Filtered(states)
+        .apply((*filters.IN_SERVICE, filters.HAS_PROVIDER, NOT_DISABLED))
+        .left
+    )
+    distinct = {msgspec.json.encode(b): b for b in map(_spec, servers)}
     names = {
         name
-        for boot in distinct.values()
-        for name in _of_boot(boot, in_service, scheduler)
+        for spec in distinct.values()
+        for name in _of_spec(spec, in_service, scheduler)
     }
     ids = {server.id for server in servers}
     if ids.difference(consumer_ids):
@@ -44,26 +45,21 @@ def unchecked_in_group(
     return tuple(sorted(unchecked.asked_for(names)))
 
 
-def _boot(server: Server) -> Boot | None:
-    boot = request_spec.of_server(server)
-    return boot and dataclasses.replace(boot, zone=known(server.pinned_zone))
+def _spec(server: Server) -> RequestSpec | None:
+    spec = request_spec.of_server(server)
+    return spec and dataclasses.replace(spec, zone=known(server.pinned_zone))
 
 
-def _of_boot(
-    boot: Boot | None, states: Sequence[HostState], scheduler: Scheduler
+def _of_spec(
+    spec: RequestSpec | None, states: Sequence[HostState], scheduler: Scheduler
 ) -> Iterator[str]:
-    demands = request_spec.demands(boot, scheduler) if boot else None
-    if demands is None:
+    chain = of_spec(spec, scheduler) if spec else None
+    if chain is None:
         yield 'extra specs'
-    elif isinstance(demands, Refusal):
-        yield f'a flavor that is {demands.name}'
+    elif isinstance(chain, Refusal):
+        yield f'a flavor that is {chain.name}'
     else:
-        yield from demands.not_checked
+        yield from chain.not_checked
         # A filter that every host passes cannot change the packing.
-        for test in (
-            *demands.host_filters,
-            *demands.trait_filters,
-            *demands.late_filters,
-        ):
-            if not all(map(test.passes, states)):
-                yield test.name
+        found = Filtered(states).apply(chain.filters)
+        yield from (*(step.name for step in found.steps), *found.undecided)

@@ -1,242 +1,154 @@
-"""Whether a group's guests would find room if any one of its hosts died.
+"""Would these groups of hosts survive the loss of any one host?"""
 
-A guest is whatever holds an allocation in Placement. Nova's list of servers
-takes ten times as long to read, so only a check reads it.
-"""
-
-import collections
 import dataclasses
-import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from osc_virtcheck import wording
-from osc_virtcheck.accel.accelerator import Accelerator
-from osc_virtcheck.maintenance import candidates, search
-from osc_virtcheck.maintenance.allocations import Holdings, Shape
-from osc_virtcheck.maintenance.candidates import Mover, Ways
-from osc_virtcheck.maintenance.search import Packing
-from osc_virtcheck.model.base import Fact, Failure, known
-from osc_virtcheck.model.groups import ZONE_NOT_KNOWN, Group
-from osc_virtcheck.model.nodes import Host
-from osc_virtcheck.model.verdict import Outcome
-from osc_virtcheck.scheduler import filters
-from osc_virtcheck.scheduler.host_state import NO_ROOM, HostState
-from osc_virtcheck.scheduler.packing import Packer
-from osc_virtcheck.scheduler.request import Request, RequestGroup
+import msgspec
 
-# For all the hosts of a group together.
-_STEPS = 10 * search.STEPS
+from osc_virtcheck.maintenance import allocations, guest_demands, host_loss
+from osc_virtcheck.maintenance.host_loss import Headroom
+from osc_virtcheck.model import groups, selection
+from osc_virtcheck.model.answer import Answer
+from osc_virtcheck.model.base import ReadError, errors_of, items, known
+from osc_virtcheck.model.groups import Group
+from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
+from osc_virtcheck.model.selection import (
+    ALL_NODES,
+    NodeSelector,
+    ServerSelector,
+)
+from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.scheduler import chain, host_state
+from osc_virtcheck.scheduler.host_state import HostState
 
 
 @dataclasses.dataclass(frozen=True)
-class Headroom:
-    group: Group
-    # Those that are up and enabled. Bare-metal nodes are not counted.
-    hosts: int
-    survives: bool | None
-    # If all can be lost, the one whose guests hold the most memory.
-    worst_host: Host | None = None
-    # In the best packing that was found.
-    stranded: int | None = None
-    limited_by: str | None = None
-    # The hosts whose loss is certain to strand a guest.
-    critical_hosts: tuple[Host, ...] | None = None
-    not_checked: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-    # What the guests ask for and the packing ignores, if servers were read.
-    unchecked: tuple[str, ...] = ()
+class Options:
+    nodes: NodeSelector = ALL_NODES
+    by: str = 'zone'
+    pools: PoolOptions = BY_PROPERTY
+    check: bool = False
+    accept_unchecked: bool = False
 
     @property
-    def excluded(self) -> int:
-        return len(self.group.hosts) - self.hosts
+    def hypervisors(self) -> NodeSelector:
+        return msgspec.structs.replace(self.nodes, with_bare_metal=False)
 
-    @property
-    def outcome(self) -> Outcome:
-        if self.survives:
-            return Outcome.CLEAR
-        return Outcome.UNSETTLED if self.survives is None else Outcome.FOUND
+    def needs_servers(self, rows: Iterable[Headroom]) -> bool:
+        """Servers are slow to read, and cannot turn a no into a yes."""
+        return (
+            self.check
+            and not self.accept_unchecked
+            and all(r.survives is not False for r in rows)
+        )
+
+
+def _read_allocations(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    facts = host_state.FACTS | Need.ALLOCATIONS | groups.needs(options.by)
+    yield Needs(facts, options.hypervisors, pools=options.pools)
+
+
+def _read_servers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    if options.needs_servers(()) and options.needs_servers(
+        _rows(snapshot, options)[0]
+    ):
+        nodes = selection.select_nodes(snapshot, options.hypervisors)
+        facts = (
+            Need.BOOT_IMAGES
+            | Need.BOOT_DETAILS
+            | Need.SERVER_GROUPS
+            | Need.VOCABULARY
+        )
+        yield Needs(
+            facts, servers=ServerSelector(nodes=selection.these(nodes))
+        )
+
+
+def _read_zones(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    servers = items(snapshot.servers) if options.needs_servers(()) else ()
+    return chain.zone_needs(snapshot, (known(s.pinned_zone) for s in servers))
+
+
+READS = (_read_allocations, _read_servers, _read_zones)
+
+
+def answer(snapshot: Snapshot, options: Options) -> Answer[Headroom]:
+    rows, states = _rows(snapshot, options)
+    if options.needs_servers(rows):
+        rows = [_with_unchecked(snapshot, row, states) for row in rows]
+    result = Answer(snapshot, rows)
+    result.errors += errors(
+        snapshot, (state.node for state in states.values())
+    )
+    if not (rows or options.check):
+        result.remarks.append('No host is selected')
+    for row in rows:
+        if row.survives is None:
+            lead = f'{row.group.name}: no' if row.group.name else 'No'
+            result.remarks.append(f'{lead} verdict: {"; ".join(row.notes)}')
+    if options.check:
+        judged = [
+            r for r in rows if not all(n.is_bare_metal for n in r.group.nodes)
+        ]
+        result.check(
+            judged,
+            (row.outcome for row in judged),
+            (name for row in judged for name in row.unchecked),
+            groups.empty(
+                snapshot, options.nodes, options.by, (r.group for r in rows)
+            ),
+        )
+    return result
 
 
 def of_group(
-    group: Group,
-    states: Mapping[str, HostState],
-    holdings: Mapping[str, Fact[Holdings]],
-    steps: int = _STEPS,
+    snapshot: Snapshot, group: Group, states: Mapping[str, HostState]
 ) -> Headroom:
-    """Judge a group. Both mappings go by host ID."""
-    members = [states[h.id] for h in group.hosts if not h.is_bare_metal]
-    guests = {
-        state: list((known(holdings[state.host.id]) or {}).values())
-        for state in members
+    held = {
+        n.id: allocations.of_node(snapshot, n)
+        for n in group.nodes
+        if not n.is_bare_metal
     }
-    unread = [
-        state
-        for state in members
-        if state.failure
-        or state.room.unread_classes
-        or isinstance(holdings[state.host.id], Failure)
-    ]
-    headroom = Headroom(
-        group,
-        sum(state.host.in_service for state in members),
-        None,
-        not_checked=tuple(_not_checked(members)) if members else (),
-        notes=tuple(_notes(group, guests, unread)),
-    )
-    if group.unreadable or group.remark == ZONE_NOT_KNOWN:
-        return headroom
-    # A host in service that was not read may have the room that is missing.
-    if not members or any(
-        state.host.in_service and (state.failure or state.room.unread_classes)
-        for state in unread
-    ):
-        return headroom
-
-    survivors = _Survivors(members, steps)
-    losses = [survivors.lose(state, guests[state]) for state in members]
-    worst = max(losses, key=lambda loss: loss.severity)
-    if unread and not worst.is_fatal:
-        return headroom
-    headroom = dataclasses.replace(
-        headroom,
-        worst_host=worst.state.host if worst.guests else None,
-        stranded=worst.packing.stranded,
-        limited_by=worst.limited_by,
-        critical_hosts=tuple(x.state.host for x in losses if x.is_fatal),
-    )
-    if worst.is_fatal or not worst.packing.stranded:
-        return dataclasses.replace(headroom, survives=not worst.is_fatal)
-    note = 'the search neither found a packing nor ruled one out'
-    return dataclasses.replace(
-        headroom, stranded=None, notes=(*headroom.notes, note)
-    )
+    return host_loss.of_group(group, states, held)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Loss:
-    state: HostState
-    guests: Sequence[Ways]
-    packing: Packing
-
-    @property
-    def is_fatal(self) -> bool:
-        return self.packing.least_stranded > 0 and not any(
-            guest.mover.is_cut_short for guest in self.guests
-        )
-
-    @property
-    def severity(self) -> tuple[bool, int, int]:
-        memory_mib = sum(
-            guest.mover.packer.request.totals.get('MEMORY_MB', 0)
-            for guest in self.guests
-        )
-        return self.is_fatal, self.packing.stranded, memory_mib
-
-    @property
-    def limited_by(self) -> str | None:
-        if not self.packing.stranded:
-            return None
-        guest = self.guests[self.packing.ways.index(None)]
-        others = (t for t in guest.targets if t is not self.state)
-        return guest.mover.shortage(others, self.packing.taken)
-
-
-class _Survivors:
-    """The hosts of a group that can take guests. Losses share their sums."""
-
-    def __init__(self, members: Sequence[HostState], steps: int) -> None:
-        self._steps = steps
-        self._by_kind = collections.defaultdict(list)
-        for state in sorted(
-            members, key=candidates.free_memory_mib, reverse=True
-        ):
-            if all(test.passes(state) for test in filters.IN_SERVICE):
-                self._by_kind[_kind(state)].append(state)
-        self._ways = functools.cache(self._new_ways)
-
-    def lose(self, state: HostState, shapes: Sequence[Shape]) -> _Loss:
-        kind, pool = _kind(state), candidates.declared_pool(state)
-        guests = [
-            self._ways(shape, kind, pool)
-            for shape in sorted(shapes, key=_size, reverse=True)
-        ]
-        packing = search.pack(guests, state, min(search.STEPS, self._steps))
-        self._steps -= packing.steps
-        return _Loss(state, guests, packing)
-
-    def _new_ways(
-        self, shape: Shape, kind: tuple[str | None, ...], pool: str | None
-    ) -> Ways:
-        targets = [
-            state
-            for other, states in self._by_kind.items()
-            if all(
-                a == b or not (a and b)
-                for a, b in zip(kind, other, strict=True)
+def errors(
+    snapshot: Snapshot, nodes: Iterable[ComputeNode]
+) -> Iterator[ReadError]:
+    """Yield an error for each node whose allocations are of no use."""
+    for node in nodes:
+        if not node.is_bare_metal:
+            yield from errors_of(
+                node.hypervisor_hostname, allocations.of_node(snapshot, node)
             )
-            for state in states
-        ]
-        return Ways(Mover(Packer(_request(shape)), pool), targets)
 
 
-def _kind(state: HostState) -> tuple[str | None, ...]:
-    """Return what a guest's new host has to have in common with its old."""
-    return state.host.hypervisor_type, state.verdict.architecture
+def _rows(
+    snapshot: Snapshot, options: Options
+) -> tuple[Sequence[Headroom], Mapping[str, HostState]]:
+    nodes = selection.select_nodes(snapshot, options.hypervisors)
+    states = host_state.of_nodes(snapshot, nodes, options.pools)
+    found = groups.select(snapshot, options.nodes, options.by)
+    return [of_group(snapshot, g, states) for g in found if g.nodes], states
 
 
-def _size(shape: Shape) -> tuple[int, int, Shape]:
-    """A guest with devices has the fewest hosts to choose from."""
-    return len(shape), dict(shape).get('MEMORY_MB', 0), shape
-
-
-def _request(shape: Shape) -> Request:
-    """Ask again for each amount, whole, from any one provider."""
-    groups = (RequestGroup(str(n), (part,)) for n, part in enumerate(shape, 1))
-    return Request(tuple(groups), group_policy='none')
-
-
-def _not_checked(members: Sequence[HostState]) -> Iterator[str]:
-    yield from ('traits', 'server groups')
-    if any(state.room.of_class('PCPU') for state in members):
-        yield 'NUMA'
-    zones = {
-        next((a.zone for a in state.aggregates or () if a.zone), None)
-        for state in members
-    }
-    if any(state.aggregates is None for state in members):
-        yield 'aggregates'
-    if len(zones) > 1:
-        yield 'pinned zones'
-    accelerators = {state.verdict.accelerator for state in members}
-    if {Accelerator.KVM, Accelerator.TCG} <= accelerators:
-        yield 'emulation'
-    lenders = {
-        frozenset(
-            p.uuid
-            for p in state.room.providers
-            if p.root_uuid != state.host.id
-        )
-        for state in members
-        if state.room.providers
-    }
-    if len(lenders) > 1:
-        yield 'sharing providers'
-    if bare := sum(s.room is NO_ROOM and not s.failure for s in members):
-        yield f'{wording.count(bare, "host")} with no provider'
-
-
-def _notes(
-    group: Group,
-    guests: Mapping[HostState, Sequence[Shape]],
-    unread: Sequence[HostState],
-) -> Iterator[str]:
-    yield from group.notes
-    if unread:
-        yield f'{wording.count(len(unread), "host")} not read'
-    if nodes := len(group.hosts) - len(guests):
-        yield f'{wording.count(nodes, "bare-metal node")} left out'
-    if down := sum(len(g) for s, g in guests.items() if not s.host.is_up):
-        yield f'no room set aside for {wording.count(down, "guest")} now down'
-    accelerators = [state.verdict.accelerator for state in guests]
-    if broken := accelerators.count(Accelerator.BROKEN):
-        yield f'{broken:,} with KVM broken'
+def _with_unchecked(
+    snapshot: Snapshot, row: Headroom, states: Mapping[str, HostState]
+) -> Headroom:
+    nodes = [node for node in row.group.nodes if not node.is_bare_metal]
+    held = (known(allocations.of_node(snapshot, node)) for node in nodes)
+    names = guest_demands.unchecked_in_group(
+        # Volumes would take a request each, and allocations show the disks.
+        [
+            msgspec.structs.replace(s, volume_ids=())
+            for node in nodes
+            for s in snapshot.servers_on(node)
+        ],
+        [states[node.id] for node in nodes],
+        {uuid for consumers in held for uuid in consumers or ()},
+        snapshot.server_groups,
+        chain.scheduler_of(snapshot),
+    )
+    return dataclasses.replace(row, unchecked=names)

@@ -8,10 +8,9 @@ import enum
 from collections.abc import Iterator, Sequence
 
 from osc_virtcheck import wording
-from osc_virtcheck.model.base import Fact, Unknown
+from osc_virtcheck.model.base import Fact, Microversion, Unknown
 from osc_virtcheck.model.libvirt import Domain
-from osc_virtcheck.model.nodes import Host
-from osc_virtcheck.model.reader import Microversion
+from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.servers import Server
 from osc_virtcheck.scheduler.settings import Settings, is_true
 
@@ -53,9 +52,12 @@ class Mobility:
 
 
 def of(
-    server: Server, host: Host, domain: Domain | None, newest: Microversion
+    server: Server,
+    node: ComputeNode,
+    domain: Domain | None,
+    newest: Microversion,
 ) -> Mobility:
-    if host.is_bare_metal:
+    if node.is_bare_metal:
         return Mobility(None, 'a bare-metal server cannot be moved')
     if server.flavor is None:
         return Mobility(None, 'its flavor is not known', is_certain=False)
@@ -63,7 +65,7 @@ def of(
         awaits_operator = server.status == 'VERIFY_RESIZE'
         return Mobility(None, _UNDER_WAY[server.status], awaits_operator)
     settings = Settings(server.flavor, server.certain_image)
-    if not host.is_up:
+    if not node.is_up:
         return _from_down_host(server, settings)
     if settings.specs.get('accel:device_profile'):
         return Mobility(None, 'Nova cannot migrate its accelerator; shelve it')

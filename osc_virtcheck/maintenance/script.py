@@ -3,9 +3,9 @@
 import shlex
 
 from osc_virtcheck import wording
-from osc_virtcheck.maintenance.drain import Move
 from osc_virtcheck.maintenance.guest_cpu import Match
 from osc_virtcheck.maintenance.mobility import Method
+from osc_virtcheck.maintenance.planner import Move
 
 # The client's verb, and the server's status while it moves.
 _ACTIONS = {
@@ -37,12 +37,12 @@ def command_or_comment(move: Move) -> str:
     return command(move) or f'# No command for {move.server.id}: see Blocker'
 
 
-def _steps(method: Method, move: Move, host: str) -> str:
+def _steps(method: Method, move: Move, node: str) -> str:
     verb, status = _ACTIONS[method]
     server = shlex.quote(move.server.id)
     start = (
         f'openstack --os-compute-api-version 2.87 server {verb} '
-        + shlex.quote(f'--host={host}')
+        + shlex.quote(f'--host={node}')
     )
     if method is Method.LIVE and move.server.status == 'ACTIVE':
         return f'{start} --wait {server}'

@@ -11,9 +11,9 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from osc_virtcheck.capacity.provider_tree import ResourceKey
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.packing import Taken
-from osc_virtcheck.scheduler.providers import Account
 
 # A step is one look at one way. These take about a fifth of a second.
 STEPS = 200_000
@@ -23,57 +23,57 @@ _MOST_GUESTS = 500
 
 
 class Cost(NamedTuple):
-    account: Account
+    key: ResourceKey
     amount: int
     # What the account has before any guest moves.
     free: int
 
 
-class Way(NamedTuple):
+class Candidate(NamedTuple):
     """One way to put a guest on a host, which works if no other comes."""
 
     target: HostState
     costs: tuple[Cost, ...]
 
 
-class Ledger(collections.defaultdict[Account, int]):
+class Claims(collections.defaultdict[ResourceKey, int]):
     """What the guests placed so far take from each account."""
 
-    def __init__(self, ways: Iterable[Way | None] = ()) -> None:
+    def __init__(self, candidates: Iterable[Candidate | None] = ()) -> None:
         super().__init__(int)
-        for way in filter(None, ways):
-            self.book(way)
+        for candidate in filter(None, candidates):
+            self.book(candidate)
 
-    def allows(self, way: Way) -> bool:
+    def allows(self, candidate: Candidate) -> bool:
         return all(
-            self.get(account, 0) + amount <= free
-            for account, amount, free in way.costs
+            self.get(key, 0) + amount <= free
+            for key, amount, free in candidate.costs
         )
 
-    def book(self, way: Way, times: int = 1) -> None:
-        for account, amount, _ in way.costs:
-            self[account] += amount * times
+    def book(self, candidate: Candidate, times: int = 1) -> None:
+        for key, amount, _ in candidate.costs:
+            self[key] += amount * times
 
 
 @dataclasses.dataclass(frozen=True)
 class Packing:
     # For each guest, in the order given.
-    ways: Sequence[Way | None]
+    candidates: Sequence[Candidate | None]
     # No packing leaves out fewer.
     least_stranded: int
     steps: int = 0
 
     @property
     def stranded(self) -> int:
-        return self.ways.count(None)
+        return self.candidates.count(None)
 
     @property
     def taken(self) -> Taken:
-        return Ledger(self.ways)
+        return Claims(self.candidates)
 
 
 def pack(
-    guests: Sequence[Iterable[Way]],
+    guests: Sequence[Iterable[Candidate]],
     without: HostState | None = None,
     steps: int = STEPS,
 ) -> Packing:
@@ -88,9 +88,14 @@ def pack(
 
     # The kinds that found room can have ways onto every host of a cloud.
     unlucky = {
-        id(ways) for ways, way in zip(guests, best, strict=True) if not way
+        id(candidates)
+        for candidates, candidate in zip(guests, best, strict=True)
+        if not candidate
     }
-    few = _listed([ways for ways in guests if id(ways) in unlucky], without)
+    few = _listed(
+        [candidates for candidates in guests if id(candidates) in unlucky],
+        without,
+    )
     if _least_stranded(few) == best.count(None):
         return Packing(best, best.count(None))
 
@@ -109,60 +114,70 @@ def pack(
 
 
 def _listed(
-    guests: Sequence[Iterable[Way]], without: HostState | None
-) -> list[list[Way]]:
+    guests: Sequence[Iterable[Candidate]], without: HostState | None
+) -> list[list[Candidate]]:
     kinds = {
-        id(ways): [way for way in ways if way.target is not without]
-        for ways in {id(ways): ways for ways in guests}.values()
+        id(candidates): [
+            candidate
+            for candidate in candidates
+            if candidate.target is not without
+        ]
+        for candidates in {
+            id(candidates): candidates for candidates in guests
+        }.values()
     }
-    return [kinds[id(ways)] for ways in guests]
+    return [kinds[id(candidates)] for candidates in guests]
 
 
 def _first_fit(
-    guests: Sequence[Iterable[Way]], without: HostState | None
-) -> list[Way | None]:
-    ledger = Ledger()
-    chosen: list[Way | None] = []
+    guests: Sequence[Iterable[Candidate]], without: HostState | None
+) -> list[Candidate | None]:
+    claims = Claims()
+    chosen: list[Candidate | None] = []
     for _, alike in itertools.groupby(guests, key=id):
         first, *others = alike
         # A way that one guest found full is full for the next of its kind.
-        ways = (way for way in first if way.target is not without)
-        way = next(ways, None)
+        candidates = (
+            candidate for candidate in first if candidate.target is not without
+        )
+        candidate = next(candidates, None)
         for _ in range(1 + len(others)):
-            while way and not ledger.allows(way):
-                way = next(ways, None)
-            if way:
-                ledger.book(way)
-            chosen.append(way)
+            while candidate and not claims.allows(candidate):
+                candidate = next(candidates, None)
+            if candidate:
+                claims.book(candidate)
+            chosen.append(candidate)
     return chosen
 
 
-def _least_stranded(guests: Sequence[Sequence[Way]]) -> int:
+def _least_stranded(guests: Sequence[Sequence[Candidate]]) -> int:
     """Return how many guests counting alone shows to have no room."""
     counts = collections.Counter(map(id, guests))
-    kinds = {id(ways): ways for ways in guests}
+    kinds = {id(candidates): candidates for candidates in guests}
     by_kind = sum(
-        max(0, counts[key] - sum(map(_copies, ways)))
-        for key, ways in kinds.items()
+        max(0, counts[key] - sum(map(_copies, candidates)))
+        for key, candidates in kinds.items()
     )
-    free: dict[str, dict[Account, int]] = collections.defaultdict(dict)
+    free: dict[str, dict[ResourceKey, int]] = collections.defaultdict(dict)
     needs: dict[str, list[_Need]] = collections.defaultdict(list)
-    for key, ways in kinds.items():
-        for way in ways:
-            for cost in way.costs:
-                free[cost.account[1]][cost.account] = cost.free
-        for name, need in _needs(ways):
+    for key, candidates in kinds.items():
+        for candidate in candidates:
+            for cost in candidate.costs:
+                free[cost.key[1]][cost.key] = cost.free
+        for name, need in _needs(candidates):
             needs[name] += [need] * counts[key]
     by_class = max(
         (_excess(needs[name], list(free[name].values())) for name in needs),
         default=0,
     )
-    return max(by_kind, by_class + sum(not ways for ways in guests))
+    return max(
+        by_kind, by_class + sum(not candidates for candidates in guests)
+    )
 
 
-def _copies(way: Way) -> int:
+def _copies(candidate: Candidate) -> int:
     return min(
-        (free // amount for _, amount, free in way.costs),
+        (free // amount for _, amount, free in candidate.costs),
         default=_MOST_GUESTS**2,
     )
 
@@ -171,13 +186,13 @@ class _Need(NamedTuple):
     """The least that a guest takes of a class, whichever way it goes."""
 
     total: int
-    from_one_account: int
+    from_one_resource: int
 
 
-def _needs(ways: Sequence[Way]) -> Iterator[tuple[str, _Need]]:
+def _needs(candidates: Sequence[Candidate]) -> Iterator[tuple[str, _Need]]:
     shapes = {
-        tuple((cost.account[1], cost.amount) for cost in way.costs)
-        for way in ways
+        tuple((cost.key[1], cost.amount) for cost in candidate.costs)
+        for candidate in candidates
     }
     for name in {name for shape in shapes for name, _ in shape}:
         amounts = [[n for of, n in shape if of == name] for shape in shapes]
@@ -192,9 +207,9 @@ def _excess(needs: Sequence[_Need], free: Sequence[int]) -> int:
     sums = itertools.accumulate(sorted(need.total for need in needs))
     by_volume = sum(total > supply for total in sums)
     by_size = max(
-        sum(need.from_one_account >= size for need in needs)
+        sum(need.from_one_resource >= size for need in needs)
         - sum(amount // size for amount in free)
-        for size in {need.from_one_account for need in needs}
+        for size in {need.from_one_resource for need in needs}
     )
     return max(by_volume, by_size)
 
@@ -206,46 +221,48 @@ class _OutOfSteps(Exception):
 class _Search:
     """Tries every packing, depth first, but none of them twice."""
 
-    def __init__(self, guests: Sequence[Sequence[Way]], steps: int) -> None:
+    def __init__(
+        self, guests: Sequence[Sequence[Candidate]], steps: int
+    ) -> None:
         self._guests = guests
         self._most_steps = steps
-        self._ledger = Ledger()
+        self._claims = Claims()
         # The most guests that a dead end was allowed to leave out.
         self._dead_ends: dict[object, int] = {}
         self.steps = 0
-        self.chosen: list[Way | None] = []
+        self.chosen: list[Candidate | None] = []
 
     def succeeds(self, spare: int, start: int = 0) -> bool:
         """Whether the guests still to place fit, but for ``spare`` of them."""
         index = len(self.chosen)
         if index == len(self._guests):
             return True
-        ways = self._guests[index]
+        candidates = self._guests[index]
         # The order among guests of one kind makes no difference.
-        if not index or ways is not self._guests[index - 1]:
+        if not index or candidates is not self._guests[index - 1]:
             start = 0
         state = (
             index,
             start,
-            frozenset(i for i in self._ledger.items() if i[1]),
+            frozenset(i for i in self._claims.items() if i[1]),
         )
         if self._dead_ends.get(state, -1) >= spare:
             return False
-        self.steps += 1 + len(ways) - start
+        self.steps += 1 + len(candidates) - start
         if self.steps > self._most_steps:
             raise _OutOfSteps
 
-        for place in range(start, len(ways)):
-            if self._ledger.allows(way := ways[place]):
-                self._ledger.book(way)
-                self.chosen.append(way)
+        for place in range(start, len(candidates)):
+            if self._claims.allows(candidate := candidates[place]):
+                self._claims.book(candidate)
+                self.chosen.append(candidate)
                 if self.succeeds(spare, place):
                     return True
                 self.chosen.pop()
-                self._ledger.book(way, -1)
+                self._claims.book(candidate, -1)
         if spare:
             self.chosen.append(None)
-            if self.succeeds(spare - 1, len(ways)):
+            if self.succeeds(spare - 1, len(candidates)):
                 return True
             self.chosen.pop()
         self._dead_ends[state] = spare

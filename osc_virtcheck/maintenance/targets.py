@@ -5,17 +5,20 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck.accel.accelerator import Accelerator
-from osc_virtcheck.maintenance import candidates, guest_cpu
+from osc_virtcheck.maintenance import guest_cpu
 from osc_virtcheck.maintenance.guest_cpu import (
     CpuVerdict,
     GuestCpuNeeds,
     Match,
 )
 from osc_virtcheck.maintenance.search import Cost
-from osc_virtcheck.model.servers import ServerGroup
+from osc_virtcheck.model.base import Fact, Unknown, items
+from osc_virtcheck.model.servers import Server, ServerGroup
+from osc_virtcheck.model.snapshot import Snapshot
+from osc_virtcheck.scheduler.chain import FilterChain
+from osc_virtcheck.scheduler.filtering import Filtered
 from osc_virtcheck.scheduler.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
-from osc_virtcheck.scheduler.request_spec import Demands
 
 AFFINITY = 'affinity'
 ANTI_AFFINITY = 'anti-affinity'
@@ -49,19 +52,41 @@ class Membership:
         """Count the places that a group has on a host like any resource."""
         if self.group.policy != ANTI_AFFINITY:
             return ()
-        name = target.host.service_host
+        name = target.node.service_host
         free = self.group.max_per_host - self.counts[name]
         return (Cost((name, self.group.id), 1, free),)
 
     def passes(self, target: HostState) -> bool:
         if self.group.policy == AFFINITY:
             # Nova counts the moving server too, so it cannot lead the way.
-            return target.host.service_host in self.counts
+            return target.node.service_host in self.counts
         return all(cost.free > 0 for cost in self.costs(target))
 
 
+def memberships(
+    snapshot: Snapshot, servers: Iterable[Server]
+) -> Fact[Mapping[str, Membership]]:
+    """Return the group that binds each of the servers, by the server's ID."""
+    if isinstance(snapshot.server_groups, Unknown):
+        return snapshot.server_groups
+    read = {s.id: s for s in items(snapshot.servers) if not s.cell_is_down}
+    found = {}
+    for group in binding_groups(
+        snapshot.server_groups, (s.id for s in servers)
+    ):
+        seen = [read[key] for key in group.member_ids if key in read]
+        counts = collections.Counter(
+            filter(None, (s.service_host for s in seen))
+        )
+        membership = Membership(
+            group, counts, len(seen) == len(group.member_ids)
+        )
+        found.update(dict.fromkeys(group.member_ids, membership))
+    return found
+
+
 @dataclasses.dataclass(frozen=True)
-class Traveller:
+class MoveSpec:
     """All but its flavor and image that decides where a guest can go."""
 
     source: HostState
@@ -91,73 +116,55 @@ class Choice:
 
 
 def choose(
-    guest: Traveller,
-    demands: Demands,
+    guest: MoveSpec,
+    chain: FilterChain,
     states: Sequence[HostState],
     zones: Mapping[str, str],
 ) -> Choice:
-    left, is_certain = states, True
-    blocker = None if states else 'there is no other host'
+    found = Filtered(states).apply(
+        (*of_hypervisor(guest.source), *chain.filters, *_of_guest(guest))
+    )
+    left, blocker = found.left, None
+    if not states:
+        blocker = 'there is no other host'
+    elif not left and isinstance(last := found.steps[-1].test, Filter):
+        blocker = f'only hosts {last.fault} are left'
     undecided = collections.defaultdict(list)
-    for test in _filters(guest, demands):
-        kept = []
-        for state in left:
-            if (passes := test.passes(state)) is None:
-                undecided[state].append(test.name)
-            if passes is not False:
-                kept.append(state)
-        is_certain &= test.is_certain or len(kept) == len(left)
-        if left and not kept:
-            blocker = f'only hosts {test.fault} are left'
-        left = kept
+    for step, some in found.undecided.items():
+        for state in some:
+            undecided[state].append(step)
 
-    pool = candidates.declared_pool(guest.source)
+    pool = guest.source.tree.declared_pool
     ranks: dict[HostState, tuple[int, ...]] = {
         state: (
             state in undecided,
             _CPU_ORDER.index(guest.judge_cpu(state).match),
-            zones.get(state.host.service_host) != guest.zone,
-            candidates.declared_pool(state) != pool,
+            zones.get(state.node.service_host) != guest.zone,
+            state.tree.declared_pool != pool,
             state.verdict.accelerator is not guest.source.verdict.accelerator,
         )
         for state in left
     }
-    return Choice(ranks, undecided, blocker, is_certain)
-
-
-def _filters(guest: Traveller, demands: Demands) -> Iterator[Filter]:
-    yield from _of_hypervisor(guest)
-    yield from demands.host_filters
-    yield _has_been_read(demands.request.totals)
-    yield from demands.trait_filters
-    yield from demands.late_filters
-    yield from _of_guest(guest)
-
-
-def _has_been_read(classes: Iterable[str]) -> Filter:
-    return Filter(
-        'not read',
-        lambda state: state.is_read(classes),
-        'whose room could not be read',
-        'Mend what the warning names, and plan again.',
-        is_certain=False,
-    )
+    return Choice(ranks, undecided, blocker, found.is_certain)
 
 
 def _same(ours: object, theirs: object) -> bool | None:
     return None if ours is None or theirs is None else ours == theirs
 
 
-def _of_hypervisor(guest: Traveller) -> Iterator[Filter]:
-    kind = guest.source.host.hypervisor_type
+def of_hypervisor(source: HostState) -> Iterator[Filter]:
+    """Yield what any new host has to have in common with the old one."""
+    kind = source.node.hypervisor_type
     yield Filter(
+        'Conductor',
         'hypervisor type',
-        lambda state: _same(kind, state.host.hypervisor_type),
+        lambda state: _same(kind, state.node.hypervisor_type),
         f'of another type than {kind}',
         'Add a host of that type.',
     )
-    native = guest.source.verdict.architecture
+    native = source.verdict.architecture
     yield Filter(
+        'Compute',
         'architecture',
         lambda state: _same(native, state.verdict.architecture),
         f'of another architecture than {native}',
@@ -165,22 +172,25 @@ def _of_hypervisor(guest: Traveller) -> Iterator[Filter]:
     )
 
 
-def _of_guest(guest: Traveller) -> Iterator[Filter]:
+def _of_guest(guest: MoveSpec) -> Iterator[Filter]:
     def offers_kvm(state: HostState) -> bool | None:
         has_kvm = _same(Accelerator.KVM, state.verdict.accelerator)
         return has_kvm or (has_kvm if guest.uses_kvm else None)
 
     def is_new_enough(state: HostState) -> bool | None:
-        ours = guest.source.host.hypervisor_version
-        theirs = state.host.hypervisor_version
+        ours = guest.source.node.hypervisor_version
+        theirs = state.node.hypervisor_version
         return None if ours is None or theirs is None else theirs >= ours
 
-    if guest.source.host.is_qemu and guest.uses_kvm is not False:
+    if guest.source.node.is_qemu and guest.uses_kvm is not False:
         # To Nova both are QEMU, so it would let the guest go and fail.
-        yield Filter('KVM', offers_kvm, 'that emulate', 'Add a KVM host.')
+        yield Filter(
+            'Compute', 'KVM', offers_kvm, 'that emulate', 'Add a KVM host.'
+        )
     if guest.cpu is not None:
         version = guest.source.verdict.hypervisor_version
         yield Filter(
+            'Conductor',
             'hypervisor version',
             is_new_enough,
             f'with a hypervisor older than {version}',
@@ -189,6 +199,9 @@ def _of_guest(guest: Traveller) -> Iterator[Filter]:
     if member := guest.membership:
         policy, name = member.group.policy, member.group.name
         yield Filter(
+            'ServerGroupAffinityFilter'
+            if policy == AFFINITY
+            else 'ServerGroupAntiAffinityFilter',
             'server group',
             member.passes,
             f'ruled out by the {policy} group {name}',

@@ -1,43 +1,82 @@
 """Explain an allocation on a host whose list of servers lacks its consumer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from osc_virtcheck.maintenance import allocations
 from osc_virtcheck.model.allocations import Consumer, Migration
-from osc_virtcheck.model.base import Fact, Unknown
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.base import NOT_ASKED, Fact, Unknown, known
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.snapshot import Snapshot
 
 
-def migration_of(
-    uuid: str, migrations: Iterable[Migration]
-) -> Migration | None:
+def consumers(snapshot: Snapshot, node: ComputeNode) -> list[str]:
+    """Return the UUIDs that hold an allocation, and are no server on it."""
+    held = known(allocations.of_node(snapshot, node)) or {}
+    return sorted(held.keys() - {s.id for s in snapshot.servers_on(node)})
+
+
+def without_migration(
+    snapshot: Snapshot, sources: Sequence[ComputeNode]
+) -> list[str]:
+    """Return the unlisted consumers that only a second read can explain."""
+    uuids = {uuid for node in sources for uuid in consumers(snapshot, node)}
+    return sorted(
+        u
+        for u in uuids - _guest_ids(snapshot, sources)
+        if not _migration_of(snapshot, u)
+    )
+
+
+def reasons(
+    snapshot: Snapshot, node: ComputeNode, sources: Sequence[ComputeNode]
+) -> dict[str, str | None]:
+    """Return why each consumer may be a guest, or None if it is a leak."""
+    ids = _guest_ids(snapshot, sources)
+    found: dict[str, str | None] = {}
+    for uuid in consumers(snapshot, node):
+        migration = _migration_of(snapshot, uuid)
+        if uuid in ids or (migration and migration.server_id in ids):
+            continue
+        consumer = snapshot.consumers.get(uuid, NOT_ASKED)
+        found[uuid] = (
+            _describe_migration(migration)
+            if migration
+            else _describe_consumer(uuid, consumer, node)
+        )
+    return found
+
+
+def _guest_ids(snapshot: Snapshot, nodes: Iterable[ComputeNode]) -> set[str]:
+    return {server.id for n in nodes for server in snapshot.servers_on(n)}
+
+
+def _migration_of(snapshot: Snapshot, uuid: str) -> Migration | None:
     """Return the open migration that is this consumer, or that moves it."""
-    for migration in migrations:
-        if not migration.is_evacuated and (
-            uuid in (migration.uuid, migration.server_id)
-        ):
-            return migration
+    for move in known(snapshot.migrations) or ():
+        if not move.is_evacuated and uuid in (move.uuid, move.server_id):
+            return move
     return None
 
 
-def describe_migration(migration: Migration) -> str:
+def _describe_migration(migration: Migration) -> str:
     server = f'server {migration.server_id}'
     if migration.awaits_confirmation:
         return f'{server} is not gone yet; confirm or revert its migration'
     return f'{server} is moving to or from it; plan again when that ends'
 
 
-def describe_consumer(
-    uuid: str, consumer: Fact[Consumer], host: Host
+def _describe_consumer(
+    uuid: str, consumer: Fact[Consumer], node: ComputeNode
 ) -> str | None:
     """Return why the host may have a guest, or None for a leak."""
     if isinstance(consumer, Unknown):
         return f'cannot tell what holds allocations on it: {consumer.reason}'
     if consumer.moves:
-        return describe_migration(consumer.moves[0])
+        return _describe_migration(consumer.moves[0])
     server = consumer.server
     if server is None or server.status == 'DELETED':
         return None
-    if server.is_on(host) or server.status == 'BUILD' or server.task_state:
+    if server.is_on(node) or server.status == 'BUILD' or server.task_state:
         return (
             f'server {uuid} ({server.status}) has an allocation on it, and '
             'is not in the plan'

@@ -1,4 +1,4 @@
-"""What Nova and Placement say when their books seem to disagree."""
+"""Migrations, and the second reads of the allocation audit."""
 
 import datetime
 from typing import Annotated, Literal
@@ -54,7 +54,7 @@ class Migration(Record, frozen=True):
         return self.status == 'finished'
 
 
-class Holding(Record, frozen=True):
+class ProviderAllocation(Record, frozen=True):
     """What a consumer holds on one provider."""
 
     provider_uuid: str
@@ -69,11 +69,13 @@ class Consumer(Record, frozen=True, tag='consumer'):
 
     uuid: str
     read_at: Time
-    holdings: tuple[Holding, ...] = ()
+    allocations: tuple[ProviderAllocation, ...] = msgspec.field(
+        default=(), name='holdings'
+    )
     # None if Nova has no record, not even of a deleted server.
     server: Server | None = None
     server_updated_at: Time | None = None
-    # Whether the server's record changed while the holdings were read.
+    # Whether the server's record changed while the allocations were read.
     server_changed: bool = False
     # The open ones that move this server, or that have this UUID.
     migrations: tuple[Migration, ...] = ()

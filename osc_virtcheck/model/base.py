@@ -10,6 +10,8 @@ from osc_virtcheck import wording
 
 T = TypeVar('T')
 
+Microversion = tuple[int, int]
+
 # No database of a cloud holds more, and sums of these still fit in a float.
 Amount = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
@@ -21,9 +23,9 @@ class CannotAnswer(Exception):
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     """A typed, immutable record that a facts file can hold.
 
-    Field names, defaults and tags are part of the file format. A record
-    that is the value of a ``Fact`` needs a ``tag``, by which the reader
-    tells it from a ``Failure``.
+    Stored names, defaults and tags are part of the file format. A record
+    that is the value of a ``Fact`` needs a ``tag``, which tells it from a
+    ``Failure``.
     """
 
 
@@ -46,26 +48,40 @@ Fact: TypeAlias = T | Failure | NotCollected
 NOT_ASKED = NotCollected('it was not collected')
 
 
-class Gap(Record, frozen=True):
-    """A failed read, and the host, server or list that it cost."""
+class ReadError(Record, frozen=True):
+    """A failed read, and the host, server or list that it is about."""
 
     subject: str
     reason: str
+    # An expected error is shown, but leaves the answer complete.
+    is_expected: bool = False
 
 
 class Listing(Record, Generic[T], frozen=True, tag='listing'):
     """The records of a list that could be read, and what is missing."""
 
     items: tuple[T, ...] = ()
-    gaps: tuple[Gap, ...] = ()
+    errors: tuple[ReadError, ...] = msgspec.field(default=(), name='gaps')
 
 
-def describe(gaps: Iterable[Gap]) -> list[str]:
+def describe(errors: Iterable[ReadError]) -> list[str]:
     """Return one line for each reason, however many hosts it has cost."""
     subjects: dict[str, dict[str, None]] = collections.defaultdict(dict)
-    for gap in gaps:
-        subjects[gap.reason][gap.subject] = None
+    for error in errors:
+        subjects[error.reason][error.subject] = None
     return [f'{wording.some(names)}: {why}' for why, names in subjects.items()]
+
+
+def errors_of(subject: str, *facts: object) -> list[ReadError]:
+    """Return a read error for each of these facts that is a failure."""
+    return [
+        ReadError(subject, f.reason) for f in facts if isinstance(f, Failure)
+    ]
+
+
+def items(listing: Fact[Listing[T]]) -> tuple[T, ...]:
+    """Return those records of a list that were read."""
+    return () if isinstance(listing, Unknown) else listing.items
 
 
 def known(fact: Fact[T]) -> T | None:

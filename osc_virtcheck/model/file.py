@@ -12,7 +12,8 @@ from typing import IO, cast
 
 import msgspec
 
-from osc_virtcheck.model.base import CannotAnswer
+from osc_virtcheck.model.base import CannotAnswer, known
+from osc_virtcheck.model.nodes import down_cell
 from osc_virtcheck.model.snapshot import Snapshot
 
 FORMAT = 'osc-virtcheck-facts'
@@ -30,12 +31,19 @@ _SAVE_AGAIN = "make one with 'openstack hypervisor facts save'"
 
 
 class _Header(msgspec.Struct):
+    """Two keys that never change their meaning, whatever the release."""
+
     format: object = None
     version: object = None
 
 
 def encode(snapshot: Snapshot, *, compress: bool) -> bytes:
-    data = msgspec.json.encode(snapshot, order='deterministic') + b'\n'
+    facts = msgspec.structs.replace(snapshot, read_errors=())
+    # The header comes first, so that a file which is cut short still has it.
+    data = b'%s,%s\n' % (
+        msgspec.json.encode(_Header(FORMAT, VERSION))[:-1],
+        msgspec.json.encode(facts, order='deterministic')[1:],
+    )
     if len(data) > MAX_MIB << 20:
         raise CannotAnswer(
             f'The facts take {len(data) >> 20} MiB, and a facts file holds '
@@ -66,9 +74,12 @@ def decode(data: bytes) -> Snapshot:
 def _parse(data: bytes) -> Snapshot:
     _check_header(data)
     try:
-        return msgspec.json.decode(data, type=Snapshot)
+        snapshot = msgspec.json.decode(data, type=Snapshot)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise ValueError(f'it is damaged ({error}); {_SAVE_AGAIN}') from error
+    # The first release stored the services of a down cell, and no failure.
+    services = down_cell(known(snapshot.services) or ()) or snapshot.services
+    return msgspec.structs.replace(snapshot, services=services)
 
 
 def _content(file: IO[bytes]) -> bytes:

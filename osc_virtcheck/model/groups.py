@@ -6,7 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.model import selection
-from osc_virtcheck.model.nodes import Aggregate, Host
+from osc_virtcheck.model.base import known, require
+from osc_virtcheck.model.nodes import Aggregate, ComputeNode
+from osc_virtcheck.model.selection import NodeSelector
+from osc_virtcheck.model.snapshot import Need, Snapshot
 
 ZONE_NOT_KNOWN = 'zone not known'
 
@@ -15,7 +18,7 @@ ZONE_NOT_KNOWN = 'zone not known'
 class Group:
     # None for the total, and for the hosts that belong to no named group.
     name: str | None
-    hosts: tuple[Host, ...]
+    nodes: tuple[ComputeNode, ...]
     remark: str | None = None
     # How many of Nova's records could not be read. Any may belong here.
     unreadable: int = 0
@@ -30,41 +33,84 @@ class Group:
             yield f'{wording.count(self.unreadable, "host")} may be missing'
 
 
-def total(hosts: Sequence[Host]) -> list[Group]:
-    return [Group(None, tuple(hosts))]
+def needs(by: str) -> Need:
+    """Return what has to be read to group nodes in this way."""
+    by_name = {'zone': Need.SERVICES, 'aggregate': Need.AGGREGATES}
+    return by_name.get(by, Need.NOTHING)
 
 
-def by_host(hosts: Iterable[Host]) -> list[Group]:
-    return [Group(host.hypervisor_hostname, (host,)) for host in hosts]
-
-
-def by_zone(hosts: Iterable[Host], zones: Mapping[str, str]) -> list[Group]:
-    members = collections.defaultdict(list)
-    for host in hosts:
-        members[zones.get(host.service_host)].append(host)
+def select(snapshot: Snapshot, selector: NodeSelector, by: str) -> list[Group]:
+    """Group nodes by ``host``, ``zone`` or ``aggregate``, or in a total."""
+    nodes = selection.select_nodes(snapshot, selector)
+    groups = [Group(None, nodes)]
+    if by == 'host':
+        groups = [Group(node.hypervisor_hostname, (node,)) for node in nodes]
+    elif by == 'zone':
+        groups = by_zone(
+            nodes, require(snapshot.zones, 'the availability zones')
+        )
+    elif by == 'aggregate':
+        # Any other than those named would show with only some of its hosts.
+        named = selection.find_aggregates(snapshot, selector.aggregates)
+        groups = _by_aggregate(
+            nodes, named or known(snapshot.aggregates) or ()
+        )
     return [
-        dataclasses.replace(group, is_by_zone=True)
-        for group in _ordered(members, ZONE_NOT_KNOWN)
+        dataclasses.replace(
+            group,
+            unreadable=0
+            if by == 'host' or selector.names
+            else snapshot.unreadable_nodes,
+            is_by_zone=by == 'zone' or bool(selector.zones),
+        )
+        for group in groups
     ]
 
 
-def by_aggregate(
-    hosts: Sequence[Host], aggregates: Iterable[Aggregate]
+def empty(
+    snapshot: Snapshot,
+    selector: NodeSelector,
+    by: str,
+    groups: Iterable[Group],
+) -> list[str]:
+    """Return the named zones or aggregates that have none of these groups."""
+    names: Iterable[str] = selector.zones if by == 'zone' else ()
+    if by == 'aggregate':
+        names = (
+            a.name
+            for a in selection.find_aggregates(snapshot, selector.aggregates)
+        )
+    return sorted(set(names).difference(group.name for group in groups))
+
+
+def by_zone(
+    nodes: Iterable[ComputeNode], zones: Mapping[str, str]
+) -> list[Group]:
+    members = collections.defaultdict(list)
+    for node in nodes:
+        members[zones.get(node.service_host)].append(node)
+    return _ordered(members, ZONE_NOT_KNOWN)
+
+
+def _by_aggregate(
+    nodes: Sequence[ComputeNode], aggregates: Iterable[Aggregate]
 ) -> list[Group]:
     """Return a group for each aggregate. A host can be in several."""
     names = collections.defaultdict(set)
     for aggregate in aggregates:
         for service_host in aggregate.service_hosts:
             names[service_host].add(aggregate.name)
-    members: dict[str | None, list[Host]] = collections.defaultdict(list)
-    for host in hosts:
-        for name in names[host.service_host] or (None,):
-            members[name].append(host)
+    members: dict[str | None, list[ComputeNode]] = collections.defaultdict(
+        list
+    )
+    for node in nodes:
+        for name in names[node.service_host] or (None,):
+            members[name].append(node)
     return _ordered(members, 'in no aggregate')
 
 
 def _ordered(
-    members: Mapping[str | None, Sequence[Host]], remark: str
+    members: Mapping[str | None, Sequence[ComputeNode]], remark: str
 ) -> list[Group]:
     names = sorted(filter(None, members), key=selection.natural)
     groups = [Group(name, tuple(members[name])) for name in names]

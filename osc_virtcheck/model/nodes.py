@@ -3,7 +3,13 @@
 from collections.abc import Iterable
 
 from osc_virtcheck import wording
-from osc_virtcheck.model.base import Amount, Failure, Record
+from osc_virtcheck.model.base import (
+    Amount,
+    Failure,
+    ReadError,
+    Record,
+    errors_of,
+)
 from osc_virtcheck.model.interning import intern_fields
 
 # Of the machine that a local probe looks at, which no cloud has named.
@@ -22,7 +28,7 @@ class Cpu(Record, frozen=True):
         intern_fields(self, 'features')
 
 
-class Host(Record, frozen=True):
+class ComputeNode(Record, frozen=True):
     """A hypervisor, which Nova also calls a compute node.
 
     Its ``id`` is also the UUID of its root resource provider. One service
@@ -75,6 +81,20 @@ class Host(Record, frozen=True):
     @property
     def is_bare_metal(self) -> bool:
         return (self.hypervisor_type or '').lower() == 'ironic'
+
+    def probe_errors(self, *facts: object) -> list[ReadError]:
+        """Return a read error for each part of a probe that is a failure."""
+        errors = errors_of(self.hypervisor_hostname, *facts)
+        if self.is_up:
+            return errors
+        return [
+            ReadError(
+                e.subject,
+                f'Nova reports it down, and {e.reason}',
+                is_expected=True,
+            )
+            for e in errors
+        ]
 
 
 class Service(Record, frozen=True):

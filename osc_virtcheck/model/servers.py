@@ -3,9 +3,16 @@
 import datetime
 from typing import Literal
 
-from osc_virtcheck.model.base import NOT_ASKED, Amount, Fact, Record, known
+from osc_virtcheck.model.base import (
+    NOT_ASKED,
+    Amount,
+    Fact,
+    Failure,
+    Record,
+    known,
+)
 from osc_virtcheck.model.interning import intern_fields
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 
 # Values of OS-EXT-STS:power_state.
 _RUNNING = 1
@@ -13,6 +20,11 @@ _SHUT_DOWN = 4
 
 # The first compute microversion with Manila shares.
 WITH_SHARES = (2, 97)
+
+HIDDEN_HOST = Failure(
+    'Nova does not show this login which host a server is on (policy rule '
+    'os_compute_api:os-extended-server-attributes, admin role by default)'
+)
 
 
 class Project(Record, frozen=True):
@@ -134,11 +146,11 @@ class Server(Record, frozen=True):
         image = known(self.boot_image)
         return None if image is None or image.may_be_edited else image
 
-    def is_on(self, host: Host) -> bool:
+    def is_on(self, node: ComputeNode) -> bool:
         # A libvirt service has one node, whatever that was once called.
-        return self.service_host == host.service_host and (
-            host.is_qemu
-            or self.hypervisor_hostname == host.hypervisor_hostname
+        return self.service_host == node.service_host and (
+            node.is_qemu
+            or self.hypervisor_hostname == node.hypervisor_hostname
         )
 
     @property

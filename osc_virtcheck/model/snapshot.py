@@ -1,40 +1,38 @@
-"""All the facts of a cloud at one time, and reading from them."""
+"""The facts of a cloud at one time: all of them, or those that were needed."""
 
 import collections
-import datetime
-from collections.abc import Collection, Mapping, Sequence
-from typing import Annotated
+import enum
+import functools
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from osc_virtcheck.model.allocations import Consumer, Migration, Pairing
+from osc_virtcheck.model.allocations import Consumer, Migration, Pairing, Time
 from osc_virtcheck.model.base import (
     NOT_ASKED,
     Fact,
     Failure,
     Listing,
+    Microversion,
+    ReadError,
     Record,
     Unknown,
+    items,
+    known,
 )
 from osc_virtcheck.model.flavors import Flavor, Image
-from osc_virtcheck.model.nodes import Aggregate, Host, Service
+from osc_virtcheck.model.nodes import Aggregate, ComputeNode, Service
 from osc_virtcheck.model.probe import Probe
 from osc_virtcheck.model.providers import (
-    Detail,
+    NO_PROVIDER,
     Provider,
     SharingProvider,
+    Tree,
     Vocabulary,
 )
-from osc_virtcheck.model.reader import (
-    HIDDEN_HOST,
-    NO_PROVIDER,
-    Cloud,
-    ServerQuery,
-)
 from osc_virtcheck.model.servers import (
-    BootDetails,
-    BootImage,
-    ConsoleHint,
+    HIDDEN_HOST,
+    WITH_SHARES,
     DiskFormat,
     Project,
     Server,
@@ -42,25 +40,83 @@ from osc_virtcheck.model.servers import (
 )
 
 
-class Snapshot(Record, frozen=True):
-    """The content of a facts file.
+class Need(enum.Flag):
+    """A kind of fact that a question can ask for."""
 
-    ``format`` and ``version`` come first and never change their meaning,
-    so that any release can tell what it has been given.
-    """
+    NOTHING = 0
 
-    format: str
-    version: int
-    saved_at: Annotated[datetime.datetime, msgspec.Meta(tz=True)]
+    # Of the whole cloud. Each has the name of its field in the snapshot.
+    SERVICES = enum.auto()
+    AGGREGATES = enum.auto()
+    PROVIDERS = enum.auto()
+    SHARING_PROVIDERS = enum.auto()
+    PROJECTS = enum.auto()
+    SERVER_GROUPS = enum.auto()
+    VOCABULARY = enum.auto()
+    FLAVORS = enum.auto()
+    IMAGES = enum.auto()
+    MIGRATIONS = enum.auto()
+
+    # The IDs of the servers on all nodes, and on each selected node.
+    PLACED_SERVER_IDS = enum.auto()
+    SERVER_IDS = enum.auto()
+
+    # Of each provider of each selected node.
+    USAGES = enum.auto()
+    INVENTORIES = enum.auto()
+    TRAITS = enum.auto()
+    ALLOCATIONS = enum.auto()
+    # Only of the root provider, and only of a QEMU node.
+    ROOT_TRAITS = enum.auto()
+
+    # Of each selected node, with --probe. A probe reads all its parts. It is
+    # a read error if one of these parts is needed and has failed.
+    PROBES = enum.auto()
+    CAPABILITIES = enum.auto()
+    DOMAINS = enum.auto()
+
+    # Of each selected server.
+    SERVER_NODES = enum.auto()
+    CONSOLES = enum.auto()
+    # The boot images of all, or only those that can decide a domain type.
+    BOOT_IMAGES = enum.auto()
+    QEMU_IMAGES = enum.auto()
+    BOOT_DETAILS = enum.auto()
+    # Whether to ask for these at a request for each server with a volume.
+    VOLUMES = enum.auto()
+    SHARES = enum.auto()
+    DISK_FORMATS = enum.auto()
+
+
+# All that the scheduler sees of a provider.
+PROVIDER_SUMMARY = Need.USAGES | Need.INVENTORIES | Need.TRAITS
+PROVIDER_PARTS = PROVIDER_SUMMARY | Need.ALLOCATIONS
+
+ANY_NODE = '*'
+
+
+class Cloud(Record, frozen=True):
+    """The cloud as a whole, and the project from which it was seen."""
+
+    newest_compute_microversion: Microversion
+    project_id: str | None = None
+    # Zun's containers hold the same classes as servers, on the same hosts.
+    has_zun: bool = False
+
+
+class Snapshot(Record, frozen=True, dict=True):
+    """A list can hold more records than were asked for. Select from it."""
+
+    saved_at: Time
     cloud: Cloud
-    hosts: Listing[Host]
-    services: Fact[tuple[Service, ...]]
-    aggregates: Fact[tuple[Aggregate, ...]]
-    providers: Fact[tuple[Provider, ...]]
-    sharing_providers: Fact[tuple[SharingProvider, ...]]
-    projects: Fact[tuple[Project, ...]]
-    servers: Fact[Listing[Server]]
-    # By host ID. Empty unless the hosts were probed.
+    nodes: Fact[Listing[ComputeNode]] = msgspec.field(name='hosts')
+    services: Fact[tuple[Service, ...]] = NOT_ASKED
+    aggregates: Fact[tuple[Aggregate, ...]] = NOT_ASKED
+    providers: Fact[tuple[Provider, ...]] = NOT_ASKED
+    sharing_providers: Fact[tuple[SharingProvider, ...]] = NOT_ASKED
+    projects: Fact[tuple[Project, ...]] = NOT_ASKED
+    servers: Fact[Listing[Server]] = NOT_ASKED
+    # By node ID. Empty unless the hosts were probed.
     probes: dict[str, Fact[Probe]] = {}
     # By image ID, for the servers of hosts that keep disks in Ceph.
     disk_formats: dict[str, Fact[DiskFormat]] = {}
@@ -69,150 +125,168 @@ class Snapshot(Record, frozen=True):
     flavors: Fact[Listing[Flavor]] = NOT_ASKED
     images: Fact[tuple[Image, ...]] = NOT_ASKED
     migrations: Fact[tuple[Migration, ...]] = NOT_ASKED
-    # The second looks at what seemed wrong in the facts above, by UUID.
+    # The second reads of what seemed wrong in the facts above, by UUID.
     consumers: dict[str, Fact[Consumer]] = {}
     pairings: dict[str, Fact[Pairing]] = {}
     # The root providers in Placement's copy of each zone's aggregate.
     aggregate_members: dict[str, Fact[frozenset[str]]] = {}
+    # By node ID or ANY_NODE. Much faster to read than the servers.
+    server_ids: dict[str, Fact[frozenset[str]]] = {}
+    # Of the facts that were needed. A file does not store them.
+    read_errors: tuple[ReadError, ...] = ()
 
+    @property
+    def unreadable_nodes(self) -> int:
+        """How many records Nova's list of hypervisors lacks."""
+        listing = known(self.nodes)
+        return len(set(listing.errors)) if listing else 0
 
-_NO_CONSOLE = Failure(
-    'the facts file holds no console log for it; save one with --console-log'
-)
+    @functools.cached_property
+    def zones(self) -> Fact[Mapping[str, str]]:
+        """The availability zone of each service host."""
+        if isinstance(self.services, Unknown):
+            return self.services
+        return {s.host: s.zone for s in self.services if s.zone is not None}
 
+    @functools.cached_property
+    def roots(self) -> Mapping[str, Provider]:
+        """The root providers, by UUID."""
+        return {p.uuid: p for p in known(self.providers) or () if p.is_root}
 
-class SnapshotReader:
-    """A ``Reader`` that gives back what was stored, failures included."""
+    def root_traits(self, node: ComputeNode) -> Fact[frozenset[str]]:
+        if isinstance(self.providers, Unknown):
+            return self.providers
+        root = self.roots.get(node.id)
+        return root.traits if root else NO_PROVIDER
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    def tree(self, root_uuid: str, parts: Need) -> Fact[Tree]:
+        """Return a root's providers, unless a needed part of one failed."""
+        if isinstance(self.providers, Unknown):
+            return self.providers
+        if root_uuid not in self.roots:
+            return NO_PROVIDER
+        tree = self._trees[root_uuid]
+        failures = (failure_of(provider, parts) for provider in tree)
+        return next(filter(None, failures), tuple(tree))
 
-    def cloud(self) -> Cloud:
-        return self._snapshot.cloud
+    def orphans(self) -> list[Provider]:
+        """Return the roots that are no hypervisor and no sharing provider."""
+        taken = {node.id for node in items(self.nodes)}
+        taken.update(
+            s.provider.root_uuid for s in known(self.sharing_providers) or ()
+        )
+        return [root for uuid, root in self.roots.items() if uuid not in taken]
 
-    def hosts(
-        self, names: Collection[str], ahead: Detail | None = None
-    ) -> Fact[Listing[Host]]:
-        return self._snapshot.hosts
+    @functools.cached_property
+    def hides_hosts(self) -> bool:
+        """Whether policy hides which host a server is on."""
+        return any(server.host_is_hidden for server in items(self.servers))
 
-    def services(self) -> Fact[tuple[Service, ...]]:
-        return self._snapshot.services
-
-    def aggregates(self) -> Fact[tuple[Aggregate, ...]]:
-        return self._snapshot.aggregates
-
-    def aggregate_members(self, uuid: str) -> Fact[frozenset[str]]:
-        return self._snapshot.aggregate_members.get(uuid, NOT_ASKED)
-
-    def listed_providers(self) -> Fact[tuple[Provider, ...]]:
-        return self._snapshot.providers
-
-    def root_traits(
-        self, uuids: Collection[str]
-    ) -> Mapping[str, Fact[frozenset[str]]]:
-        providers = self._snapshot.providers
-        if isinstance(providers, Unknown):
-            return dict.fromkeys(uuids, providers)
-        traits = {p.uuid: p.traits for p in providers if p.is_root}
-        return {uuid: traits.get(uuid, NO_PROVIDER) for uuid in uuids}
-
-    def providers(
-        self, root_uuids: Collection[str], detail: Detail
-    ) -> Fact[tuple[Provider, ...]]:
-        return self._snapshot.providers
-
-    def sharing_providers(self) -> Fact[tuple[SharingProvider, ...]]:
-        return self._snapshot.sharing_providers
-
-    def vocabulary(self) -> Fact[Vocabulary]:
-        return self._snapshot.vocabulary
-
-    def flavors(self) -> Fact[Listing[Flavor]]:
-        return self._snapshot.flavors
-
-    def images(self, name: str | None) -> Fact[tuple[Image, ...]]:
-        return self._snapshot.images
-
-    def projects(self, name: str | None) -> Fact[tuple[Project, ...]]:
-        return self._snapshot.projects
-
-    def servers(self, query: ServerQuery) -> Fact[Listing[Server]]:
-        return self._snapshot.servers
-
-    def placed_server_ids(self) -> Fact[frozenset[str]]:
-        servers = self._placed_servers()
-        if isinstance(servers, Unknown):
-            return servers
-        return frozenset(server.id for server in servers)
-
-    def server_ids(
-        self, hosts: Sequence[Host]
-    ) -> Mapping[str, Fact[frozenset[str]]]:
-        servers = self._placed_servers()
-        if isinstance(servers, Unknown):
-            return {host.id: servers for host in hosts}
-        by_service = collections.defaultdict(list)
-        for server in servers:
-            by_service[server.service_host].append(server)
-        return {
-            host.id: frozenset(
-                s.id for s in by_service[host.service_host] if s.is_on(host)
-            )
-            for host in hosts
-        }
-
-    def _placed_servers(self) -> Fact[list[Server]]:
-        listing = self._snapshot.servers
-        if isinstance(listing, Unknown):
-            return listing
-        if any(server.host_is_hidden for server in listing.items):
+    def node_of(self, server: Server) -> Fact[ComputeNode] | None:
+        """Return the node that a server is on, or None if it is on none."""
+        if server.cell_is_down:
+            return Failure('its cell is down')
+        if server.host_is_hidden:
             return HIDDEN_HOST
-        return [s for s in listing.items if s.hypervisor_hostname]
+        if server.service_host is None:
+            return None
+        if isinstance(self.nodes, Unknown):
+            return self.nodes
+        missing = Failure(
+            f'Nova lists no hypervisor for the host {server.service_host}'
+        )
+        return next(iter(self.nodes_of(server)), missing)
 
-    def migrations(self) -> Fact[tuple[Migration, ...]]:
-        return self._snapshot.migrations
+    def nodes_of(self, server: Server) -> list[ComputeNode]:
+        """A renamed libvirt host has two. The server's own is first."""
+        nodes = filter(
+            server.is_on, self._nodes_by_host.get(server.service_host, ())
+        )
+        return sorted(
+            nodes,
+            key=lambda n: n.hypervisor_hostname != server.hypervisor_hostname,
+        )
 
-    def consumers(self, uuids: Sequence[str]) -> Mapping[str, Fact[Consumer]]:
-        return {u: self._snapshot.consumers.get(u, NOT_ASKED) for u in uuids}
+    def servers_on(self, node: ComputeNode) -> list[Server]:
+        servers = self._servers_by_host.get(node.service_host, ())
+        return [server for server in servers if server.is_on(node)]
 
-    def pairings(self, uuids: Sequence[str]) -> Mapping[str, Fact[Pairing]]:
-        return {u: self._snapshot.pairings.get(u, NOT_ASKED) for u in uuids}
+    def server_ids_on(self, node: ComputeNode | None) -> Fact[frozenset[str]]:
+        """Return the IDs of the servers on a node, or with None, on any."""
+        key = node.id if node else ANY_NODE
+        if key in self.server_ids:
+            return self.server_ids[key]
+        if isinstance(self.servers, Unknown):
+            return self.servers
+        if self.hides_hosts:
+            return HIDDEN_HOST
+        servers = self.servers_on(node) if node else self.servers.items
+        return frozenset(s.id for s in servers if s.hypervisor_hostname)
 
-    def server_groups(self) -> Fact[tuple[ServerGroup, ...]]:
-        return self._snapshot.server_groups
+    def is_on_qemu(self, server: Server) -> bool:
+        node = known(self.node_of(server))
+        return node is not None and node.is_qemu
 
-    def boot_images(
-        self, servers: Sequence[Server]
-    ) -> Sequence[Fact[BootImage]]:
-        return [server.boot_image for server in servers]
+    def may_ask_console(self, server: Server) -> bool:
+        """Tell whether it is safe to ask for a server's console log.
 
-    def boot_details(
-        self, servers: Sequence[Server]
-    ) -> Sequence[Fact[BootDetails]]:
-        return [server.boot_details for server in servers]
+        For a guest that is not running Nova may record a fault, and for one
+        on a host that is down the request stalls.
+        """
+        node = known(self.node_of(server))
+        answers = (
+            node.is_up and node.is_qemu if node else server.host_is_hidden
+        )
+        return server.is_running and answers
 
-    def consoles(
-        self, servers: Sequence[Server]
-    ) -> Sequence[Fact[ConsoleHint]]:
-        return [
-            _NO_CONSOLE if server.console == NOT_ASKED else server.console
-            for server in servers
-        ]
+    def can_have_shares(self, server: Server) -> bool:
+        """Nova attaches a share only to guests with pages or file memory."""
+        if self.cloud.newest_compute_microversion < WITH_SHARES:
+            return False
+        node = known(self.node_of(server))
+        traits = (
+            known(self.root_traits(node)) if node and node.is_qemu else None
+        )
+        specs = server.flavor.extra_specs if server.flavor else None
+        return 'hw:mem_page_size' in (
+            specs or ()
+        ) or 'COMPUTE_MEM_BACKING_FILE' in (traits or ())
 
-    def share_ids(
-        self, servers: Sequence[Server]
-    ) -> Sequence[Fact[tuple[str, ...]]]:
-        return [server.share_ids for server in servers]
+    @functools.cached_property
+    def _trees(self) -> Mapping[str, Sequence[Provider]]:
+        trees = collections.defaultdict(list)
+        providers = known(self.providers) or ()
+        for provider in sorted(
+            providers, key=lambda p: (not p.is_root, p.name)
+        ):
+            trees[provider.root_uuid].append(provider)
+        return trees
 
-    def disk_formats(
-        self, image_ids: Sequence[str]
-    ) -> Sequence[Fact[DiskFormat]]:
-        stored = self._snapshot.disk_formats
-        return [stored.get(image_id, NOT_ASKED) for image_id in image_ids]
+    @functools.cached_property
+    def _nodes_by_host(self) -> Mapping[str | None, Sequence[ComputeNode]]:
+        found: dict[str | None, list[ComputeNode]] = collections.defaultdict(
+            list
+        )
+        for node in items(self.nodes):
+            found[node.service_host].append(node)
+        return found
 
-    def has_probes(self) -> bool:
-        return bool(self._snapshot.probes)
+    @functools.cached_property
+    def _servers_by_host(self) -> Mapping[str | None, Sequence[Server]]:
+        found = collections.defaultdict(list)
+        for server in items(self.servers):
+            found[server.service_host].append(server)
+        return found
 
-    def probes(self, hosts: Sequence[Host]) -> Mapping[str, Fact[Probe]]:
-        stored = self._snapshot.probes
-        return {host.id: stored.get(host.id, NOT_ASKED) for host in hosts}
+
+def failure_of(provider: Provider, parts: Need) -> Failure | None:
+    """Return why one of these parts of a provider could not be read."""
+    for part, fact in (
+        (Need.USAGES, provider.usages),
+        (Need.INVENTORIES, provider.inventories),
+        (Need.TRAITS, provider.traits),
+        (Need.ALLOCATIONS, provider.allocations),
+    ):
+        if isinstance(fact, Failure) and part in parts:
+            return fact
+    return None

@@ -1,1 +1,1 @@
-"""Renders an overview for monitoring and for people."""
+"""Everything at once: the overview as metrics or HTML, and all facts."""

@@ -15,7 +15,7 @@ from osc_virtcheck import wording
 from osc_virtcheck.accel.accelerator import HostVerdict
 from osc_virtcheck.audit import engine
 from osc_virtcheck.audit.finding import Finding, Severity
-from osc_virtcheck.capacity.capacity import HostRow
+from osc_virtcheck.capacity.rows import NodeRow
 from osc_virtcheck.model.base import describe
 from osc_virtcheck.report.overview import Overview
 
@@ -36,7 +36,7 @@ _SHADES = {'low': 0, 'half': 50, 'high': 75, 'full': 90}
 class _HostView:
     verdict: HostVerdict
     zone: str | None
-    rows: Sequence[HostRow]
+    rows: Sequence[NodeRow]
 
     def percent(self, *classes: str) -> float | None:
         """Return the use of the fullest of these classes, or of all."""
@@ -58,7 +58,7 @@ class _HostView:
         is_held = self.rows and all(
             r.capacity == r.used == 0 for r in self.rows
         )
-        if is_held or not self.verdict.host.in_service:
+        if is_held or not self.verdict.node.in_service:
             return 'off'
         if any(row.free is not None and row.free < 0 for row in self.rows):
             return 'over'
@@ -87,19 +87,19 @@ def render(overview: Overview) -> bytes:
         number=_number,
         shade=_shade,
     )
-    hosts = [
+    nodes = [
         _HostView(
             overview.verdicts[h.id], zone.group.name, overview.capacity[h.id]
         )
         for zone in overview.zones
-        for h in zone.group.hosts
+        for h in zone.group.nodes
     ]
     findings = engine.essential(overview.findings)
     page = environment.from_string(_read('page.html')).render(
         overview=overview,
-        gaps=describe(overview.gaps),
-        hosts=hosts,
-        accelerators=collections.Counter(h.verdict.label for h in hosts),
+        errors=describe(overview.errors),
+        nodes=nodes,
+        accelerators=collections.Counter(h.verdict.label for h in nodes),
         severities=collections.Counter(f.severity.value for f in findings),
         finding_groups=_by_rule(findings),
         version=osc_virtcheck.__version__,
@@ -138,9 +138,9 @@ def _by_rule(findings: Iterable[Finding]) -> list[list[Finding]]:
 
 def _gist(findings: Sequence[Finding]) -> str:
     """Return the line that stands for one rule's findings while folded."""
-    text, host = findings[0].text, findings[0].host
-    if host and host.service_host not in text:
-        text = f'{host.hypervisor_hostname}: {text}'
+    text, node = findings[0].text, findings[0].node
+    if node and node.service_host not in text:
+        text = f'{node.hypervisor_hostname}: {text}'
     if len(findings) > 1:
         text += f' And {len(findings) - 1:,} more.'
     return text

@@ -13,10 +13,10 @@ from prometheus_client.registry import Collector
 
 from osc_virtcheck import wording
 from osc_virtcheck.audit.finding import Severity
-from osc_virtcheck.capacity.capacity import GroupRow, HostRow
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.capacity.rows import GroupRow, NodeRow
+from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.report.overview import Overview, Zone
-from osc_virtcheck.scheduler.fit import Fit
+from osc_virtcheck.scheduler.counting import Fit
 
 PREFIX = 'virtcheck_'
 
@@ -77,7 +77,9 @@ class _Gauges(Collector):
 def render(overview: Overview) -> bytes:
     gauges = _Gauges()
     gauges.add('run_complete', overview.is_complete, {})
-    gauges.add('facts_timestamp_seconds', overview.facts_time.timestamp(), {})
+    gauges.add(
+        'facts_timestamp_seconds', overview.snapshot.saved_at.timestamp(), {}
+    )
     if not any(zone.group.unreadable for zone in overview.zones):
         _add_fits(gauges, 'flavor_fits', overview.fits, {})
     # A host whose zone is not known could be missing from any zone.
@@ -86,8 +88,8 @@ def render(overview: Overview) -> bytes:
         labels = {'zone': zone.group.name}
         if zones_are_known:
             _add_zone(gauges, zone, labels)
-        for host in zone.group.hosts:
-            _add_host(gauges, overview, host, {**labels, **_labels_of(host)})
+        for node in zone.group.nodes:
+            _add_host(gauges, overview, node, {**labels, **_labels_of(node)})
     _add_findings(gauges, overview)
 
     registry = prometheus_client.CollectorRegistry()
@@ -112,26 +114,26 @@ def _add_fits(
             gauges.add(name, fit.fits, {**labels, 'flavor': flavor})
 
 
-def _labels_of(host: Host) -> _Labels:
-    return {'hypervisor': host.hypervisor_hostname, 'host': host.service_host}
+def _labels_of(node: ComputeNode) -> _Labels:
+    return {'hypervisor': node.hypervisor_hostname, 'host': node.service_host}
 
 
 def _add_host(
-    gauges: _Gauges, overview: Overview, host: Host, labels: _Labels
+    gauges: _Gauges, overview: Overview, node: ComputeNode, labels: _Labels
 ) -> None:
-    verdict = overview.verdicts[host.id]
+    verdict = overview.verdicts[node.id]
     info = {'accelerator': verdict.label, 'certainty': verdict.certainty.value}
     gauges.add('host_info', 1, {**labels, **info})
-    gauges.add('host_up', host.is_up, labels)
-    gauges.add('host_enabled', host.is_enabled, labels)
+    gauges.add('host_up', node.is_up, labels)
+    gauges.add('host_enabled', node.is_enabled, labels)
     gauges.add('host_emulated_guests', verdict.emulated_guests, labels)
-    _add_capacity(gauges, 'host', overview.capacity[host.id], labels)
+    _add_capacity(gauges, 'host', overview.capacity[node.id], labels)
 
 
 def _add_capacity(
     gauges: _Gauges,
     scope: str,
-    rows: Iterable[HostRow | GroupRow],
+    rows: Iterable[NodeRow | GroupRow],
     labels: _Labels,
 ) -> None:
     for row in rows:
@@ -162,8 +164,8 @@ def _add_findings(gauges: _Gauges, overview: Overview) -> None:
                 gauges.add('findings', totals[rule_id, severity], labels)
 
     by_host = collections.Counter(
-        (f.host, f.rule_id, f.severity) for f in found if f.host
+        (f.node, f.rule_id, f.severity) for f in found if f.node
     )
-    for (host, rule_id, severity), number in by_host.items():
+    for (node, rule_id, severity), number in by_host.items():
         labels = {'rule': rule_id, 'severity': severity.value}
-        gauges.add('host_findings', number, {**_labels_of(host), **labels})
+        gauges.add('host_findings', number, {**_labels_of(node), **labels})

@@ -1,19 +1,33 @@
-"""Every answer about some hosts at one time."""
+"""How do these hosts stand, all questions taken together?"""
 
 import dataclasses
-import datetime
-from collections.abc import Collection, Mapping, Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 
+from osc_virtcheck.accel import hosts
 from osc_virtcheck.accel.accelerator import HostVerdict
-from osc_virtcheck.audit import engine
+from osc_virtcheck.audit import audit, engine
 from osc_virtcheck.audit.finding import Finding
-from osc_virtcheck.capacity.capacity import GroupRow, HostRow
-from osc_virtcheck.maintenance.headroom import Headroom
-from osc_virtcheck.model.base import Gap, NotCollected
+from osc_virtcheck.capacity.rows import GroupRow, NodeRow, Rows
+from osc_virtcheck.maintenance import headroom
+from osc_virtcheck.maintenance.host_loss import Headroom
+from osc_virtcheck.model import groups, selection
+from osc_virtcheck.model.answer import Answer, Outcome
+from osc_virtcheck.model.base import NotCollected, ReadError, Unknown, known
 from osc_virtcheck.model.groups import Group
-from osc_virtcheck.model.nodes import Host
-from osc_virtcheck.model.verdict import Outcome
-from osc_virtcheck.scheduler.fit import Fit
+from osc_virtcheck.model.needs import Needs, Read
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
+from osc_virtcheck.model.providers import NO_PROVIDER
+from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.scheduler import chain, fit, host_state
+from osc_virtcheck.scheduler.counting import Fit
+from osc_virtcheck.scheduler.request_spec import RequestSpec
+
+
+@dataclasses.dataclass(frozen=True)
+class Options(audit.Options):
+    pools: PoolOptions = BY_PROPERTY
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,10 +41,10 @@ class Zone:
 
 @dataclasses.dataclass(frozen=True)
 class Overview:
-    facts_time: datetime.datetime
+    snapshot: Snapshot
     # By host ID, in the order of the hosts.
     verdicts: Mapping[str, HostVerdict]
-    capacity: Mapping[str, Sequence[HostRow]]
+    capacity: Mapping[str, Sequence[NodeRow]]
     zones: Sequence[Zone]
     # In all zones together, by flavor name.
     fits: Mapping[str, Fit]
@@ -38,8 +52,7 @@ class Overview:
     findings: Sequence[Finding]
     rule_ids: Sequence[str]
     skipped_rule_ids: Sequence[str]
-    gaps: Sequence[Gap]
-    host_ids_without_provider: Collection[str]
+    errors: Sequence[ReadError]
 
     @property
     def unchecked(self) -> list[str]:
@@ -48,17 +61,111 @@ class Overview:
             finding.rule_id
             for finding in self.findings
             if engine.outcome([finding], fail_on=None) is Outcome.UNSETTLED
-            and not (finding.host and self._has_no_evidence(finding.host))
+            and not (finding.node and self._has_no_evidence(finding.node))
         )
         return list(dict.fromkeys(rule_ids))
 
-    def _has_no_evidence(self, host: Host) -> bool:
+    def _has_no_evidence(self, node: ComputeNode) -> bool:
         """A missing provider is a finding, and leaves no traits to read."""
-        return host.id in self.host_ids_without_provider and isinstance(
-            self.verdicts[host.id].probe, NotCollected
+        return self.snapshot.root_traits(node) == NO_PROVIDER and isinstance(
+            self.verdicts[node.id].probe, NotCollected
         )
 
     @property
     def is_complete(self) -> bool:
         """Whether all was read, and every rule could be checked."""
-        return not (self.gaps or self.unchecked)
+        return not (self.errors or self.unchecked)
+
+
+def _read(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    facts = (
+        host_state.FACTS
+        | hosts.OBSERVED
+        | Need.ALLOCATIONS
+        | Need.SERVICES
+        | Need.FLAVORS
+        | Need.VOCABULARY
+    )
+    yield Needs(facts, options.nodes, pools=options.pools)
+
+
+def _read_zones(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    return chain.zone_needs(
+        snapshot, (z.name for z in _zones(snapshot, options))
+    )
+
+
+READS: Sequence[Read[Options]] = (_read, _read_zones, *audit.READS)
+
+
+def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
+    """Answer as much as can be. Only the list of nodes has to be there."""
+    nodes = selection.select_nodes(snapshot, options.nodes)
+    zones = _zones(snapshot, options)
+    states = host_state.of_nodes(snapshot, nodes, options.pools)
+    verdicts = {key: state.verdict for key, state in states.items()}
+    capacity = Rows(
+        snapshot, {key: s.tree for key, s in states.items()}, verdicts
+    )
+    specs = []
+    result: Answer[Overview] = Answer(snapshot, ())
+    if isinstance(snapshot.flavors, Unknown):
+        result.errors.append(ReadError('Flavors', snapshot.flavors.reason))
+    else:
+        specs = [RequestSpec(f) for f in selection.find_flavors(snapshot, ())]
+    result.errors += fit.errors(snapshot, specs, of_all=True)
+    result.errors += headroom.errors(snapshot, nodes)
+    result.errors += (
+        ReadError(
+            node.hypervisor_hostname, 'Nova lists no zone for its service'
+        )
+        for zone in zones
+        for node in zone.nodes
+        if zone.name is None and known(snapshot.zones) is not None
+    )
+
+    total = Group(None, nodes)
+    fits: dict[int, dict[str, Fit]] = {
+        id(group): {} for group in (total, *zones)
+    }
+    for row in fit.of_groups(snapshot, specs, [total, *zones], states):
+        fits[id(row.group)][row.fit.spec.flavor.name] = row.fit
+    overview = Overview(
+        snapshot,
+        verdicts,
+        {node.id: list(capacity.of_node(node)) for node in nodes},
+        [
+            Zone(
+                zone,
+                list(capacity.of_group(zone)),
+                fits[id(zone)],
+                headroom.of_group(snapshot, zone, states),
+            )
+            for zone in zones
+        ],
+        fits[id(total)],
+        audit.findings(snapshot, options),
+        [rule.id for rule in options.rules],
+        [rule.id for rule in options.skipped],
+        [error for error in result.errors if not error.is_expected],
+    )
+    result.rows.append(overview)
+    if overview.unchecked and result.is_complete:
+        result.remarks.append(
+            "Some rules could not be checked; 'hypervisor audit' says why"
+        )
+        result.outcomes.add(Outcome.UNSETTLED)
+    return result
+
+
+def _zones(snapshot: Snapshot, options: Options) -> list[Group]:
+    nodes = selection.select_nodes(snapshot, options.nodes)
+    mark = functools.partial(
+        dataclasses.replace,
+        unreadable=snapshot.unreadable_nodes,
+        is_by_zone=True,
+    )
+    return [
+        mark(zone)
+        for zone in groups.by_zone(nodes, known(snapshot.zones) or {})
+    ]

@@ -4,14 +4,15 @@ import dataclasses
 from collections.abc import Iterator
 
 from osc_virtcheck import wording
-from osc_virtcheck.capacity.capacity import class_order
+from osc_virtcheck.capacity.provider_tree import class_order
 from osc_virtcheck.scheduler import request_spec, shortfalls, unchecked
+from osc_virtcheck.scheduler.chain import FilterChain, Refusal
+from osc_virtcheck.scheduler.counting import Fit
+from osc_virtcheck.scheduler.filtering import Step
 from osc_virtcheck.scheduler.filters import Filter
-from osc_virtcheck.scheduler.fit import Fit, Step
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.packing import Packer, Part
 from osc_virtcheck.scheduler.request import Request
-from osc_virtcheck.scheduler.request_spec import Demands, Refusal
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,19 +24,19 @@ class Line:
 
 def of(fit: Fit) -> list[Line]:
     """Return the steps. If nothing fits, the last one is the cause."""
-    demands = fit.demands
-    if demands is None:
+    chain = fit.chain
+    if chain is None:
         return [Line('request', None, (f'{request_spec.HIDDEN_SPECS}.',))]
-    if isinstance(demands, Refusal):
-        return [Line(demands.name, 0, tuple(_refusal(demands)))]
+    if isinstance(chain, Refusal):
+        return [Line(chain.name, 0, tuple(_refusal(chain)))]
 
-    lines = [Line('request', fit.considered, tuple(_request(fit, demands)))]
+    lines = [Line('request', fit.considered, tuple(_request(fit, chain)))]
     for step in fit.steps:
         # With hosts unread, that none is left is not known.
         left = None if fit.unread and not step.left else step.left
         lines.append(Line(step.name, left, tuple(_step(step, fit))))
     if fit.places:
-        lines.append(Line('result', fit.hosts, tuple(_result(fit))))
+        lines.append(Line('result', fit.nodes, tuple(_result(fit))))
     return lines
 
 
@@ -50,14 +51,14 @@ def _refusal(refusal: Refusal) -> Iterator[str]:
         yield 'Correct the flavor or image, or choose another.'
 
 
-def _request(fit: Fit, demands: Demands) -> Iterator[str]:
-    request = demands.request
+def _request(fit: Fit, chain: FilterChain) -> Iterator[str]:
+    request = chain.request
     totals = sorted(request.totals.items(), key=lambda t: class_order(t[0]))
-    zone = f' in the zone {fit.boot.zone}' if fit.boot.zone else ''
+    zone = f' in the zone {fit.spec.zone}' if fit.spec.zone else ''
     yield f'Asks for {shortfalls.amounts(totals)}{zone}.'
-    if zone and not fit.boot.is_pinned:
+    if zone and not fit.spec.is_pinned:
         yield 'This Nova does not show whether it may leave that zone.'
-    if fit.boot.from_volume:
+    if fit.spec.from_volume:
         yield 'The root disk is a volume.'
     required = request.root_required.union(
         *(group.required for group in request.groups)
@@ -88,8 +89,8 @@ def _step(step: Step, fit: Fit) -> Iterator[str]:
 
 
 def _filter(step: Step, test: Filter) -> Iterator[str]:
-    if step.room_before is not None:
-        yield f'Placement has room for {step.room_before:,} up to here.'
+    if step.fits_before is not None:
+        yield f'Placement has room for {step.fits_before:,} up to here.'
     yield f'Out: {wording.count(len(step.out), "host")} {test.fault}.'
     if step.left:
         return
@@ -98,7 +99,7 @@ def _filter(step: Step, test: Filter) -> Iterator[str]:
 
 
 def _label(state: HostState) -> str:
-    reason = None if state.host.is_enabled else state.host.disabled_reason
+    reason = None if state.node.is_enabled else state.node.disabled_reason
     return f'{state.name} ({reason})' if reason else state.name
 
 
@@ -120,8 +121,8 @@ def _together(step: Step, request: Request) -> Iterator[str]:
 
 
 def _result(fit: Fit) -> Iterator[str]:
-    hosts = wording.count(len(fit.places), 'host')
-    yield f'Room for {fit.fits:,} more on {hosts}.'
+    nodes = wording.count(len(fit.places), 'host')
+    yield f'Room for {fit.fits:,} more on {nodes}.'
     if fit.cut:
         yield (
             f'The hosts could take {sum(fit.places.values()):,}, but '

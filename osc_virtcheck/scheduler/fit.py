@@ -1,301 +1,179 @@
-"""How many more servers of one kind some hosts can take."""
+"""How many more servers of these kinds fit, and where?"""
 
-import collections
 import dataclasses
-import functools
-import itertools
-import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from osc_virtcheck.model.inventories import DISK
-from osc_virtcheck.model.verdict import Outcome
-from osc_virtcheck.scheduler import pooling, unchecked
-from osc_virtcheck.scheduler.filters import Filter
-from osc_virtcheck.scheduler.host_state import NO_ROOM, HostState
-from osc_virtcheck.scheduler.packing import Packer, Part
-from osc_virtcheck.scheduler.pooling import Cut
-from osc_virtcheck.scheduler.request_spec import Boot, Demands, Refusal
-
-_T = TypeVar('_T')
-
-Places = Mapping[HostState, int]
-
-# An image's filters are made anew for each flavor, and would pile up.
-_FILTERS_KEPT = 64
-
-_HAS_PROVIDER = Filter(
-    'no provider',
-    lambda state: state.room is not NO_ROOM,
-    'with no resource provider in Placement',
-    "nova-compute creates it when it starts; see that service's log.",
+from osc_virtcheck import wording
+from osc_virtcheck.model import groups, selection
+from osc_virtcheck.model.answer import Answer, Outcome
+from osc_virtcheck.model.base import CannotAnswer, ReadError, known
+from osc_virtcheck.model.groups import Group
+from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
+from osc_virtcheck.model.selection import (
+    ALL_NODES,
+    NodeSelector,
+    ServerSelector,
 )
+from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.scheduler import chain, host_state, request_spec, unchecked
+from osc_virtcheck.scheduler.chain import FilterChain
+from osc_virtcheck.scheduler.counting import Counter, Fit
+from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.request_spec import RequestSpec
 
 
 @dataclasses.dataclass(frozen=True)
-class Step:
-    """A test that some hosts failed."""
-
-    # A packer stands for all parts of the request together.
-    test: Filter | Part | Packer
-    out: Sequence[HostState]
-    left: int
-    # How many servers had room before the step, once that is known.
-    room_before: int | None = None
-
-    @property
-    def name(self) -> str:
-        if isinstance(self.test, Packer):
-            return 'providers together'
-        return self.test.name
-
-
-@dataclasses.dataclass(frozen=True)
-class Fit:
-    boot: Boot
-    demands: Demands | Refusal | None
-    considered: int
-    # None if nothing was found, but not everything could be read.
-    fits: int | None
-    limited_by: str | None = None
-    steps: tuple[Step, ...] = ()
-    # What each host could take if no other drew on its pools.
-    places: Places = dataclasses.field(default_factory=dict)
-    # How many of those hosts run out of each thing first.
-    limits: tuple[tuple[str, int], ...] = ()
-    cut: Cut | None = None
-    unread: tuple[HostState, ...] = ()
-    not_checked: tuple[str, ...] = ()
-    # With the hosts that are not ruled out for certain. None if not known.
-    at_most: int | None = None
-    # Whether a host would run such a server without KVM.
-    emulates: Callable[[HostState], bool | None] = lambda state: None
+class Options:
+    # With none of them and no server, every flavor.
+    flavors: Sequence[str] = ()
+    image: str | None = None
+    from_volume: bool = False
+    server: str | None = None
+    nodes: NodeSelector = ALL_NODES
+    by: str = 'total'
+    pools: PoolOptions = BY_PROPERTY
+    need: int | None = None
+    accept_unchecked: bool = False
 
     @property
-    def hosts(self) -> int | None:
-        """How many hosts could take the next server."""
-        return None if self.fits is None else len(self.places)
+    def servers(self) -> ServerSelector:
+        return ServerSelector((self.server or '',), all_projects=True)
 
-    @functools.cached_property
-    def emulated(self) -> int | None:
-        """How many of the servers the emulating hosts alone have room for."""
-        if not self.fits or not isinstance(self.demands, Demands):
-            return self.fits
-        emulates = list(map(self.emulates, self.places))
-        if None in emulates:
-            return None
-        places = dict(itertools.compress(self.places.items(), emulates))
-        return _total(self.demands.packer, places, places)[0]
+
+class Row(NamedTuple):
+    group: Group
+    fit: Fit
 
     @property
-    def doubtful_disks(self) -> int:
-        """How many of the hosts may be counting one pool as their own."""
-        if isinstance(self.demands, Demands) and (
-            DISK in self.demands.request.totals
-        ):
-            return sum(state.may_share_disk for state in self.places)
-        return 0
-
-    def outcome(self, need: int, *, all_read: bool = True) -> Outcome:
-        """Return ``FOUND`` if it is certain that fewer fit than are needed."""
-        if isinstance(self.demands, Refusal):
-            return Outcome.FOUND
-        if self.fits is not None and self.fits >= need:
-            return Outcome.CLEAR
-        if self.at_most is None or self.at_most >= need or not all_read:
-            return Outcome.UNSETTLED
-        return Outcome.FOUND
+    def notes(self) -> Iterator[str]:
+        yield from self.group.notes
+        if self.fit.unread:
+            yield f'{wording.count(len(self.fit.unread), "host")} not read'
+        if self.fit.cut:
+            yield f'shared pool {wording.some(self.fit.cut.pools)} runs out'
+        if self.fit.doubtful_disks:
+            yield 'suspected shared pool'
 
 
-class _Funnel:
-    """Hosts on their way through the tests."""
-
-    def __init__(self, states: Sequence[HostState]) -> None:
-        self.left = states
-        self.steps: list[Step] = []
-        self.undecided: list[str] = []
-
-    @property
-    def has_doubt(self) -> bool:
-        """Whether the scheduler could take a host that was dropped."""
-        return any(
-            isinstance(step.test, Filter) and not step.test.is_certain
-            for step in self.steps
+def _read_request(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    if options.server:
+        yield Needs(
+            Need.BOOT_IMAGES | Need.BOOT_DETAILS | Need.VOLUMES,
+            servers=options.servers,
         )
-
-    def narrow(
-        self,
-        test: Filter | Part | Packer,
-        results: Sequence[int | None],
-        room_before: int | None = None,
-    ) -> None:
-        """Drop the hosts whose result is false. Those with none stay."""
-        if all(results):
-            return
-        if None in results and isinstance(test, Filter):
-            self.undecided.append(test.name)
-        fails = [result == 0 for result in results]
-        if out := list(itertools.compress(self.left, fails)):
-            stays = map(operator.not_, fails)
-            self.left = list(itertools.compress(self.left, stays))
-            self.steps.append(Step(test, out, len(self.left), room_before))
+    else:
+        yield Needs(Need.FLAVORS, image=options.image)
 
 
-def _remembered(ask: Callable[[HostState], _T]) -> Callable[[HostState], _T]:
-    """Like ``functools.cache``, but with no key to build for each host."""
-
-    class Answers(dict[HostState, _T]):
-        def __missing__(self, state: HostState) -> _T:
-            self[state] = answer = ask(state)
-            return answer
-
-    return Answers().__getitem__
+def _read_nodes(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    # A mistyped name should fail before the long read of the nodes.
+    _specs(snapshot, options)
+    facts = host_state.FACTS | Need.VOCABULARY | groups.needs(options.by)
+    yield Needs(facts, options.nodes, pools=options.pools)
 
 
-@functools.cache
-def _has_been_read(classes: frozenset[str]) -> Filter:
-    return Filter(
-        'not read',
-        lambda state: state.is_read(classes),
-        'whose room could not be read, and which may have some',
-        'Mend what the warning names, and ask again.',
+def _read_zones(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    zones = {spec.zone for spec in _specs(snapshot, options)}
+    if options.by == 'zone' or options.nodes.zones:
+        zones.update(
+            g.name for g in groups.select(snapshot, options.nodes, 'zone')
+        )
+    return chain.zone_needs(snapshot, zones)
+
+
+READS = (_read_request, _read_nodes, _read_zones)
+
+
+def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
+    specs = _specs(snapshot, options)
+    nodes = selection.select_nodes(snapshot, options.nodes)
+    found = groups.select(snapshot, options.nodes, options.by)
+    states = host_state.of_nodes(snapshot, nodes, options.pools)
+    result = Answer(snapshot, of_groups(snapshot, specs, found, states))
+    result.errors += errors(
+        snapshot, specs, of_all=not (options.flavors or options.server)
+    )
+    if any(row.fit.doubtful_disks for row in result.rows):
+        result.remarks.append(
+            'Some hosts seem to share a disk pool, so fewer may fit; '
+            'declare it with --shared-disk'
+        )
+    if options.need:
+        names = (name for row in result.rows for name in row.fit.not_checked)
+        result.check(
+            result.rows,
+            _outcomes(result, options.need),
+            () if options.accept_unchecked else unchecked.asked_for(names),
+            groups.empty(snapshot, options.nodes, options.by, found),
+        )
+    return result
+
+
+def of_groups(
+    snapshot: Snapshot,
+    specs: Sequence[RequestSpec],
+    found: Sequence[Group],
+    states: Mapping[str, HostState],
+) -> Iterator[Row]:
+    """Yield the fit of each request, taken alone, in each group."""
+    scheduler, counter = chain.scheduler_of(snapshot), Counter()
+    members = [[states[node.id] for node in group.nodes] for group in found]
+    for spec in specs:
+        anywhere = in_zone = chain.of_spec(spec, scheduler)
+        if isinstance(anywhere, FilterChain) and not spec.zone:
+            in_zone = anywhere.with_filter(scheduler.in_placement_zone)
+        for group, its_states in zip(found, members, strict=True):
+            filters = in_zone if group.is_by_zone else anywhere
+            yield Row(group, counter.count(spec, filters, its_states))
+
+
+def errors(
+    snapshot: Snapshot, specs: Sequence[RequestSpec], *, of_all: bool
+) -> Iterator[ReadError]:
+    """Yield what is missing from these flavors, or from the list of all."""
+    if of_all and (listing := known(snapshot.flavors)):
+        yield from listing.errors
+    for spec in specs:
+        if spec.flavor.extra_specs is None:
+            yield ReadError(spec.flavor.name, request_spec.HIDDEN_SPECS)
+
+
+def _specs(snapshot: Snapshot, options: Options) -> list[RequestSpec]:
+    if not options.server:
+        flavors = selection.find_flavors(snapshot, options.flavors)
+        image = (
+            selection.find_image(snapshot, options.image)
+            if options.image
+            else None
+        )
+        return [RequestSpec(f, image, options.from_volume) for f in flavors]
+    [server] = selection.select_servers(snapshot, options.servers)
+    if spec := request_spec.of_server(server):
+        return [spec]
+    why = 'its cell is down' if server.cell_is_down else 'Nova does not say'
+    raise CannotAnswer(
+        f'Cannot tell the flavor of {server.label}: {why}; name the flavor '
+        'in place of --server'
     )
 
 
-class Counter:
-    """Counts any number of boots, and asks no host the same thing twice.
-
-    Most flavors have their filters and some of their parts in common.
-    """
-
-    def __init__(self) -> None:
-        self._copies = functools.cache(
-            lambda part: _remembered(lambda state: part.copies(state.room))
+def _outcomes(result: Answer[Row], need: int) -> list[Outcome]:
+    """Return the outcomes of ``--need``, and remark on the rows that fail."""
+    labels: dict[Outcome, list[str]] = {outcome: [] for outcome in Outcome}
+    all_read = result.is_complete
+    for group, fit in result.rows:
+        where = f' in {group.name}' if group.name else ''
+        labels[fit.outcome(need, all_read=all_read)].append(
+            fit.spec.flavor.name + where
         )
-        self._passes = functools.lru_cache(_FILTERS_KEPT)(
-            lambda test: _remembered(test.passes)
-        )
-        self._emulates = functools.cache(
-            lambda guest: _remembered(lambda state: state.emulates(guest))
-        )
-        self._has_pool = _remembered(lambda state: state.room.has_pool)
-
-    def count(
-        self,
-        boot: Boot,
-        demands: Demands | Refusal | None,
-        states: Sequence[HostState],
-    ) -> Fit:
-        if demands is None:
-            return Fit(boot, demands, len(states), None)
-        if isinstance(demands, Refusal):
-            return Fit(boot, demands, len(states), 0, demands.name)
-
-        packer = demands.packer
-        funnel = _Funnel(states)
-        for test in demands.host_filters:
-            self._apply(test, funnel)
-        is_read = _has_been_read(frozenset(packer.request.totals))
-        unread = tuple(
-            itertools.filterfalse(self._passes(is_read), funnel.left)
-        )
-        for test in (is_read, _HAS_PROVIDER, *demands.trait_filters):
-            self._apply(test, funnel)
-        may_fall_back = any(map(demands.may_fall_back, funnel.left))
-        at_most_is_known = not (unread or may_fall_back or funnel.has_doubt)
-        candidates, limits = self._pack(packer, funnel)
-        places = candidates
-        for test in demands.late_filters:
-            self._apply(test, funnel, self._total(packer, places)[0])
-            places = {state: places[state] for state in funnel.left}
-
-        fits, cut = self._total(packer, places)
-        at_most = fits
-        if funnel.has_doubt:
-            at_most = self._at_most(demands, candidates)
-        tally = collections.Counter(map(limits.__getitem__, places))
-        ranked = tuple(sorted(tally.items(), key=lambda t: (-t[1], t[0])))
-        not_checked = [*demands.not_checked, *funnel.undecided]
-        if may_fall_back:
-            not_checked.append(unchecked.PCPU_FALLBACK)
-        is_known = bool(fits or not unread)
-        return Fit(
-            boot,
-            demands,
-            len(states),
-            fits if is_known else None,
-            _limit(cut, ranked, funnel.steps) if is_known else None,
-            tuple(funnel.steps),
-            places,
-            ranked,
-            cut,
-            unread,
-            tuple(not_checked),
-            at_most if at_most_is_known else None,
-            emulates=self._emulates(boot.architecture),
-        )
-
-    def _at_most(self, demands: Demands, candidates: Places) -> int:
-        """Return how many fit if only the certain filters apply."""
-        funnel = _Funnel(list(candidates))
-        for test in demands.late_filters:
-            if test.is_certain:
-                self._apply(test, funnel)
-        places = {state: candidates[state] for state in funnel.left}
-        return self._total(demands.packer, places)[0]
-
-    def _apply(
-        self, test: Filter, funnel: _Funnel, room_before: int | None = None
-    ) -> None:
-        results = list(map(self._passes(test), funnel.left))
-        funnel.narrow(test, results, room_before)
-
-    def _total(self, packer: Packer, places: Places) -> tuple[int, Cut | None]:
-        return _total(packer, places, filter(self._has_pool, places))
-
-    def _pack(
-        self, packer: Packer, funnel: _Funnel
-    ) -> tuple[Places, dict[HostState, str]]:
-        """Return how many fit on each host, and what runs out there."""
-        parts = list(dict.fromkeys(packer.parts))
-        for part in parts:
-            funnel.narrow(part, list(map(self._copies(part), funnel.left)))
-
-        columns = []
-        for part in parts:
-            copies = map(self._copies(part), funnel.left)
-            times = packer.parts.count(part)
-            columns.append([count // times for count in copies])
-        rows = list(zip(*columns, strict=True))
-        counts = list(map(min, rows))
-        names = [part.name for part in parts]
-        limits = [names[index] for index in map(tuple.index, rows, counts)]
-        if packer.parts_can_interfere:
-            for index, state in enumerate(funnel.left):
-                if packer.parts_are_independent(state.room):
-                    continue
-                if (count := packer.count(state.room)) < counts[index]:
-                    limits[index] = names[0]
-                counts[index] = count
-        by_host = dict(zip(funnel.left, limits, strict=True))
-        funnel.narrow(packer, counts)
-        places = zip(funnel.left, filter(None, counts), strict=True)
-        return dict(places), by_host
-
-
-def _total(
-    packer: Packer, places: Places, pooled: Iterable[HostState]
-) -> tuple[int, Cut | None]:
-    """``pooled`` has at least those of the hosts that draw on a pool."""
-    cut = pooling.cut(packer, {state: places[state] for state in pooled})
-    return sum(places.values()) - (cut.lost if cut else 0), cut
-
-
-def _limit(
-    cut: Cut | None, ranked: Sequence[tuple[str, int]], steps: Sequence[Step]
-) -> str:
-    if cut:
-        return cut.resource_class
-    if ranked:
-        return ranked[0][0]
-    return steps[-1].name if steps else 'no hosts'
+    for outcome, verdict in (
+        (Outcome.FOUND, f'no room for {need:,}'),
+        (Outcome.UNSETTLED, f'room for {need:,} is not ruled out'),
+    ):
+        if labels[outcome]:
+            result.remarks.append(
+                f'{wording.some(labels[outcome])}: {verdict}'
+            )
+    return [outcome for outcome in Outcome if labels[outcome]]

@@ -1,32 +1,34 @@
-"""All that the scheduler knows of a host, in one record."""
+"""All that the scheduler knows of a compute node, in one record."""
 
 import collections
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
+from osc_virtcheck.accel import hosts
 from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
-from osc_virtcheck.model.base import Failure
-from osc_virtcheck.model.nodes import Aggregate, Host
-from osc_virtcheck.scheduler.providers import Room
+from osc_virtcheck.capacity import provider_tree, shared_disk
+from osc_virtcheck.capacity.provider_tree import ProviderTree
+from osc_virtcheck.model.base import known
+from osc_virtcheck.model.nodes import Aggregate, ComputeNode
+from osc_virtcheck.model.pools import PoolOptions
+from osc_virtcheck.model.snapshot import PROVIDER_SUMMARY, Need, Snapshot
 
-NO_ROOM = Room(frozenset(), {}, ())
+FACTS = PROVIDER_SUMMARY | Need.SHARING_PROVIDERS | Need.AGGREGATES
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class HostState:
-    host: Host
+    node: ComputeNode
     verdict: HostVerdict
-    # NO_ROOM if the host has no provider, or if there is a failure.
-    room: Room
+    tree: ProviderTree
     # None if they could not be read.
     aggregates: tuple[Aggregate, ...] | None
-    failure: Failure | None = None
     may_share_disk: bool = False
 
     @property
     def name(self) -> str:
-        return self.host.hypervisor_hostname
+        return self.node.hypervisor_hostname
 
     @functools.cached_property
     def metadata(self) -> Mapping[str, set[str]]:
@@ -37,12 +39,6 @@ class HostState:
                 values[key].update(part.strip() for part in text.split(','))
         return dict(values)
 
-    def is_read(self, classes: Iterable[str]) -> bool:
-        """Whether it is known how much the host has left of these."""
-        return not self.failure and self.room.unread_classes.isdisjoint(
-            classes
-        )
-
     def emulates(self, architecture: str | None) -> bool | None:
         """Whether a new guest would lack KVM. None means the host's kind."""
         accelerator = self.verdict.accelerator
@@ -52,3 +48,27 @@ class HostState:
             return False
         native = self.verdict.architecture
         return None if native is None else architecture != native
+
+
+def of_nodes(
+    snapshot: Snapshot, nodes: Sequence[ComputeNode], pools: PoolOptions
+) -> dict[str, HostState]:
+    """Return the state of each node, by its ID."""
+    trees = provider_tree.of_nodes(snapshot, nodes, pools, PROVIDER_SUMMARY)
+    verdicts = hosts.verdicts(snapshot, nodes)
+    suspected = shared_disk.suspected(snapshot, trees.values())
+    aggregates = known(snapshot.aggregates)
+    by_host = collections.defaultdict(list)
+    for aggregate in aggregates or ():
+        for host in aggregate.service_hosts:
+            by_host[host].append(aggregate)
+    return {
+        node.id: HostState(
+            node,
+            verdicts[node.id],
+            trees[node.id],
+            None if aggregates is None else tuple(by_host[node.service_host]),
+            may_share_disk=node.id in suspected,
+        )
+        for node in nodes
+    }

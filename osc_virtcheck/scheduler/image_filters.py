@@ -61,6 +61,7 @@ def _filter(image: BootImage, test: _Test, *keys: str) -> list[Filter]:
         )
     return [
         Filter(
+            'ImagePropertiesFilter',
             f'image {key}',
             lambda state: test(state, value.lower()),
             fault,
@@ -80,9 +81,9 @@ def _has_architecture(state: HostState, wanted: str) -> bool | None:
 
 
 def _has_type(state: HostState, wanted: str) -> bool | None:
-    if state.host.is_bare_metal:
+    if state.node.is_bare_metal:
         return wanted == 'baremetal'
-    if not state.host.is_qemu:
+    if not state.node.is_qemu:
         return False if wanted in ('kvm', 'qemu', 'baremetal') else None
     if wanted != 'kvm':
         return wanted == 'qemu'
@@ -93,13 +94,13 @@ def _has_type(state: HostState, wanted: str) -> bool | None:
 
 
 def _has_mode(state: HostState, wanted: str) -> bool | None:
-    if state.host.is_qemu or state.host.is_bare_metal:
+    if state.node.is_qemu or state.node.is_bare_metal:
         return wanted in ('hvm', 'hv', 'baremetal')
     return None
 
 
 def _has_version(state: HostState, wanted: str) -> bool | None:
-    number = state.host.hypervisor_version
+    number = state.node.hypervisor_version
     if not number:
         return True
     # Nova splits any hypervisor's version into groups of three digits.

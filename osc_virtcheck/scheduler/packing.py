@@ -11,15 +11,19 @@ import itertools
 import types
 from collections.abc import Iterator, Mapping, Sequence
 
-from osc_virtcheck.capacity.capacity import class_order
-from osc_virtcheck.scheduler.providers import Account, Bin, Room
+from osc_virtcheck.capacity.provider_tree import (
+    ProviderTree,
+    Resource,
+    ResourceKey,
+    class_order,
+)
 from osc_virtcheck.scheduler.request import Request
 
 # What one server takes from each bin.
-Allocation = Mapping[Bin, int]
+Allocation = Mapping[Resource, int]
 
 # What a plan has used since the facts were read; negative if it has freed.
-Taken = Mapping[Account, int]
+Taken = Mapping[ResourceKey, int]
 NOTHING: Taken = types.MappingProxyType({})
 
 # How many packings of one host to try before settling for a bound.
@@ -45,11 +49,11 @@ class Part:
     def name(self) -> str:
         return '+'.join(name for name, _ in self.resources)
 
-    def offers(self, room: Room) -> list[tuple[Bin, ...]]:
+    def offers(self, tree: ProviderTree) -> list[tuple[Resource, ...]]:
         """Return the bins of each provider with the classes and traits."""
         (first, _), *others = self.resources
         offers = []
-        for head in room.of_class(first):
+        for head in tree.of_class(first):
             if (
                 self.required <= head.traits
                 and not self.forbidden & head.traits
@@ -57,37 +61,39 @@ class Part:
                 rest = [
                     each
                     for name, _ in others
-                    for each in room.of_class(name)
+                    for each in tree.of_class(name)
                     if each.provider is head.provider
                 ]
                 if len(rest) == len(others):
                     offers.append((head, *rest))
         return offers
 
-    def copies_in(self, offer: Sequence[Bin], taken: Taken = NOTHING) -> int:
+    def copies_in(
+        self, offer: Sequence[Resource], taken: Taken = NOTHING
+    ) -> int:
         """Return how many times one provider can give this part."""
         return min(
             max(0, _free(each, taken) // amount) if each.allows(amount) else 0
             for each, (_, amount) in zip(offer, self.resources, strict=True)
         )
 
-    def copies(self, room: Room, taken: Taken = NOTHING) -> int:
+    def copies(self, tree: ProviderTree, taken: Taken = NOTHING) -> int:
         """Return how many times a host can give this part, taken alone."""
-        offers = self.offers(room)
+        offers = self.offers(tree)
         # The bins of a declared pool are one supply, however many they are.
-        by_account = {o[0].account: self.copies_in(o, taken) for o in offers}
+        by_account = {o[0].key: self.copies_in(o, taken) for o in offers}
         return sum(by_account.values())
 
 
-def _free(each: Bin, taken: Taken) -> int:
-    return each.free - taken.get(each.account, 0)
+def _free(each: Resource, taken: Taken) -> int:
+    return each.free - taken.get(each.key, 0)
 
 
 def claim(taken: Taken, allocation: Allocation, times: int = 1) -> Taken:
     """Return what is taken once this allocation is made too."""
     after = dict(taken)
     for each, amount in allocation.items():
-        after[each.account] = after.get(each.account, 0) + amount * times
+        after[each.key] = after.get(each.key, 0) + amount * times
     return after
 
 
@@ -122,51 +128,46 @@ class Packer:
         # If not, they are independent on every host.
         self.parts_can_interfere = self._parts_compete or bool(self._required)
 
-    def place(self, room: Room, taken: Taken = NOTHING) -> Allocation | None:
-        """Return a way to fit, on the roomiest providers, if one is found."""
-        if not self._bound(room, taken):
-            return None
-        try:
-            return next(self._allocations(room, taken), None)
-        except _SearchTooLong:
-            return None
-
-    def count(self, room: Room, taken: Taken = NOTHING) -> int:
+    def count(self, tree: ProviderTree, taken: Taken = NOTHING) -> int:
         """Return the most servers that fit, one after the other.
 
         Where unequal groups compete for many providers and the search for
         the best packing grows too long, this is a bound from above.
         """
-        bound = self._bound(room, taken)
-        if not bound or self.parts_are_independent(room):
+        bound = self._bound(tree, taken)
+        if not bound or self.parts_are_independent(tree):
             return bound
         try:
-            if all(len(part.offers(room)) == 1 for part in self._repeats):
-                way = next(self._allocations(room, taken), {})
-                counts = (_free(each, taken) // n for each, n in way.items())
+            if all(len(part.offers(tree)) == 1 for part in self._repeats):
+                candidate = next(self._allocations(tree, taken), {})
+                counts = (
+                    _free(each, taken) // n for each, n in candidate.items()
+                )
                 return min(counts, default=0)
-            found = self._count_greedily(room, taken, bound)
+            found = self._count_greedily(tree, taken, bound)
             if found in (0, bound):
                 return found
-            return self._count_exhaustively(room, taken, bound)
+            return self._count_exhaustively(tree, taken, bound)
         except _SearchTooLong:
             return bound
 
-    def ways(self, room: Room, most: int) -> tuple[list[Allocation], bool]:
+    def candidates(
+        self, tree: ProviderTree, most: int
+    ) -> tuple[list[Allocation], bool]:
         """Return some ways to fit, the best first, and whether that is all."""
-        if not self._bound(room, NOTHING):
+        if not self._bound(tree, NOTHING):
             return [], True
         found = []
         try:
-            for way in self._allocations(room, NOTHING):
-                found.append(way)
+            for candidate in self._allocations(tree, NOTHING):
+                found.append(candidate)
                 if len(found) == most:
                     return found, False
         except _SearchTooLong:
             return found, False
         return found, True
 
-    def parts_are_independent(self, room: Room) -> bool:
+    def parts_are_independent(self, tree: ProviderTree) -> bool:
         """Whether as many fit as of the part of which the fewest do."""
         if self._parts_compete:
             return False
@@ -174,55 +175,63 @@ class Packer:
         for name in self._loose_classes:
             if not missing:
                 break
-            if len(bins := room.of_class(name)) == 1:
-                missing -= bins[0].traits
+            if len(resources := tree.of_class(name)) == 1:
+                missing -= resources[0].traits
         return not missing
 
-    def _admits(self, room: Room) -> bool:
-        request, traits = self.request, room.root_traits
+    def _admits(self, tree: ProviderTree) -> bool:
+        request, traits = self.request, tree.root_traits
         return (
             request.root_required <= traits
             and not request.root_forbidden & traits
         )
 
-    def _bound(self, room: Room, taken: Taken) -> int:
-        if not self._admits(room):
+    def _bound(self, tree: ProviderTree, taken: Taken) -> int:
+        if not self._admits(tree):
             return 0
         bounds = []
         for part, times in self._repeats.items():
-            most = part.copies(room, taken) // times
+            most = part.copies(tree, taken) // times
             if self._isolates and part.is_numbered and times > 1:
                 # Each server can use a provider only once.
-                copies = [part.copies_in(o, taken) for o in part.offers(room)]
+                copies = [part.copies_in(o, taken) for o in part.offers(tree)]
                 while sum(min(n, most) for n in copies) < most * times:
                     most -= 1
             bounds.append(most)
         if self._parts_compete:
             bounds += [
-                sum(max(0, _free(each, taken)) for each in room.of_class(name))
+                sum(max(0, _free(each, taken)) for each in tree.of_class(name))
                 // amount
                 for name, amount in self.request.totals.items()
             ]
         return min(bounds)
 
-    def _count_greedily(self, room: Room, taken: Taken, bound: int) -> int:
+    def _count_greedily(
+        self, tree: ProviderTree, taken: Taken, bound: int
+    ) -> int:
         found = 0
-        while found < bound and self._bound(room, taken):
-            if not (way := next(self._allocations(room, taken), None)):
+        while found < bound and self._bound(tree, taken):
+            if not (candidate := next(self._allocations(tree, taken), None)):
                 break
-            taken = claim(taken, way)
+            taken = claim(taken, candidate)
             found += 1
         return found
 
-    def _count_exhaustively(self, room: Room, taken: Taken, bound: int) -> int:
-        ways = list(self._allocations(room, taken))
-        free = {b.account: _free(b, taken) for way in ways for b in way}
+    def _count_exhaustively(
+        self, tree: ProviderTree, taken: Taken, bound: int
+    ) -> int:
+        candidates = list(self._allocations(tree, taken))
+        free = {
+            b.key: _free(b, taken)
+            for candidate in candidates
+            for b in candidate
+        }
         costs = {
-            tuple(cost.get(account, 0) for account in free)
-            for cost in (claim(NOTHING, way) for way in ways)
+            tuple(cost.get(key, 0) for key in free)
+            for cost in (claim(NOTHING, candidate) for candidate in candidates)
         }
         states = {tuple(free.values())}
-        steps = len(ways)
+        steps = len(candidates)
         for found in range(bound):
             steps += len(states) * len(costs)
             if steps > _SEARCH_STEPS:
@@ -236,11 +245,13 @@ class Packer:
                 return found
         return bound
 
-    def _allocations(self, room: Room, taken: Taken) -> Iterator[Allocation]:
+    def _allocations(
+        self, tree: ProviderTree, taken: Taken
+    ) -> Iterator[Allocation]:
         offers = {
-            part: _best_first(part, room, taken) for part in self._repeats
+            part: _best_first(part, tree, taken) for part in self._repeats
         }
-        chosen: list[tuple[Bin, ...]] = []
+        chosen: list[tuple[Resource, ...]] = []
         steps = itertools.count()
 
         def extend(so_far: Allocation, start: int) -> Iterator[Allocation]:
@@ -269,20 +280,25 @@ class Packer:
         return extend({}, 0)
 
     def _is_apart(
-        self, part: Part, offer: Sequence[Bin], chosen: Sequence[Sequence[Bin]]
+        self,
+        part: Part,
+        offer: Sequence[Resource],
+        chosen: Sequence[Sequence[Resource]],
     ) -> bool:
         if not (self._isolates and part.is_numbered):
             return True
         return not any(
-            other.is_numbered and bins[0].provider is offer[0].provider
-            for other, bins in zip(self.parts, chosen, strict=False)
+            other.is_numbered and resources[0].provider is offer[0].provider
+            for other, resources in zip(self.parts, chosen, strict=False)
         )
 
-    def _has_required_traits(self, chosen: Sequence[Sequence[Bin]]) -> bool:
+    def _has_required_traits(
+        self, chosen: Sequence[Sequence[Resource]]
+    ) -> bool:
         return not self._required.difference(
             *(
-                bins[0].traits
-                for part, bins in zip(self.parts, chosen, strict=True)
+                resources[0].traits
+                for part, resources in zip(self.parts, chosen, strict=True)
                 if not part.is_numbered
             )
         )
@@ -293,9 +309,11 @@ def _scarce_first(part: Part) -> tuple[bool, tuple[int, str]]:
     return name in _COMMON_CLASSES, class_order(name)
 
 
-def _best_first(part: Part, room: Room, taken: Taken) -> list[tuple[Bin, ...]]:
+def _best_first(
+    part: Part, tree: ProviderTree, taken: Taken
+) -> list[tuple[Resource, ...]]:
     """Return the offers with room. A pool, which others need, comes last."""
-    copies = {o: part.copies_in(o, taken) for o in part.offers(room)}
+    copies = {o: part.copies_in(o, taken) for o in part.offers(tree)}
     return sorted(
         (offer for offer in copies if copies[offer]),
         key=lambda offer: (offer[0].pool is not None, -copies[offer]),
@@ -303,12 +321,12 @@ def _best_first(part: Part, room: Room, taken: Taken) -> list[tuple[Bin, ...]]:
 
 
 def _grown(
-    so_far: Allocation, part: Part, offer: Sequence[Bin], taken: Taken
+    so_far: Allocation, part: Part, offer: Sequence[Resource], taken: Taken
 ) -> Allocation | None:
     """Add a part. Parts on one provider merge, and max_unit limits the sum."""
     grown = dict(so_far)
     for each, (_, amount) in zip(offer, part.resources, strict=True):
         grown[each] = grown.get(each, 0) + amount
-        if grown[each] > min(_free(each, taken), each.inventory.max_unit):
+        if grown[each] > min(_free(each, taken), each.max_unit):
             return None
     return grown

@@ -3,9 +3,9 @@
 import dataclasses
 from collections.abc import Iterable, Mapping
 
+from osc_virtcheck.capacity.provider_tree import Resource, ResourceKey
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.packing import Packer, Part
-from osc_virtcheck.scheduler.providers import Account, Bin
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Cut:
 class _Draw:
     """Pools that serve the same hosts, and how many servers rely on them."""
 
-    copies: dict[Account, int]
+    copies: dict[ResourceKey, int]
     names: set[str]
     wanted: int = 0
 
@@ -48,13 +48,13 @@ def _cut(
 ) -> Cut:
     """Return the cut by one class of a part that a server needs ``times``."""
     name, amount = part.resources[index]
-    draws: dict[Account, _Draw] = {}
+    draws: dict[ResourceKey, _Draw] = {}
     for state, count in places.items():
-        bins = state.room.of_class(name)
-        if not (bins and (bins[0].pool or bins[-1].pool)):
+        resources = state.tree.of_class(name)
+        if not (resources and (resources[0].pool or resources[-1].pool)):
             continue
         own, pooled = 0, {}
-        for offer in part.offers(state.room):
+        for offer in part.offers(state.tree):
             if not (copies := part.copies_in(offer)):
                 continue
             if offer[index].pool:
@@ -76,14 +76,14 @@ def _cut(
     )
 
 
-def _joined(draws: dict[Account, _Draw], pooled: Mapping[Bin, int]) -> _Draw:
+def _joined(
+    draws: dict[ResourceKey, _Draw], pooled: Mapping[Resource, int]
+) -> _Draw:
     """Return one draw for all of a host's pools, merging those they are in."""
     for each, copies in pooled.items():
-        if each.account not in draws:
-            draws[each.account] = _Draw(
-                {each.account: copies}, {str(each.pool)}
-            )
-    first, *others = _distinct(draws[each.account] for each in pooled)
+        if each.key not in draws:
+            draws[each.key] = _Draw({each.key: copies}, {str(each.pool)})
+    first, *others = _distinct(draws[each.key] for each in pooled)
     for other in others:
         first.copies |= other.copies
         first.names |= other.names

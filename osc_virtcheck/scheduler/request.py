@@ -10,8 +10,8 @@ import functools
 import re
 from collections.abc import Iterable, Iterator
 
-from osc_virtcheck.model.inventories import DISK
-from osc_virtcheck.model.reader import Microversion
+from osc_virtcheck.model.base import Microversion
+from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.model.servers import BootImage, ServerFlavor
 from osc_virtcheck.scheduler import pinning
 from osc_virtcheck.scheduler.settings import (

@@ -7,7 +7,7 @@ Most settings have two names: ``hw:cpu_policy`` on a flavor is
 import copy
 from collections.abc import Mapping
 
-from osc_virtcheck.model.reader import Microversion
+from osc_virtcheck.model.base import Microversion
 from osc_virtcheck.model.servers import BootImage, ServerFlavor
 
 _TRUE = frozenset({'1', 't', 'true', 'on', 'y', 'yes'})

@@ -5,46 +5,46 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from osc_virtcheck import wording
+from osc_virtcheck.capacity.provider_tree import Resource
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.packing import Part
-from osc_virtcheck.scheduler.providers import Bin
 
 
 @dataclasses.dataclass(frozen=True)
 class _Miss:
-    """The bin of a host that fails by the least."""
+    """The resource of a host that fails by the least."""
 
     state: HostState
-    bin: Bin
+    resource: Resource
     amount: int
 
     @property
     def largest(self) -> int:
-        """The most that the bin could give now, up to what is asked."""
-        limits = self.bin.inventory
-        most = min(self.amount, self.bin.free, limits.max_unit)
+        """The most that the resource could give now, up to what is asked."""
+        limits = self.resource
+        most = min(self.amount, self.resource.free, limits.max_unit)
         most -= most % limits.step_size
         return most if most >= limits.min_unit else 0
 
     @property
     def is_too_wide(self) -> bool:
-        return self.amount > self.bin.inventory.max_unit
+        return self.amount > self.resource.max_unit
 
     @property
     def is_split(self) -> bool:
-        bins = self.state.room.of_class(self.bin.inventory.resource_class)
-        free = [max(0, each.free) for each in bins]
+        resources = self.state.tree.of_class(self.resource.resource_class)
+        free = [max(0, each.free) for each in resources]
         return max(free) < self.amount <= sum(free)
 
     @property
     def fault(self) -> str:
         if self.is_split:
             return 'with enough in all, but on no single provider'
-        if self.is_too_wide and self.bin.free >= self.amount:
+        if self.is_too_wide and self.resource.free >= self.amount:
             return 'with that much free, but a lower max_unit'
         if self.is_too_wide:
             return 'too small even if empty'
-        if not self.bin.allows(self.amount):
+        if not self.resource.allows(self.amount):
             return 'whose min_unit or step_size forbids that amount'
         return 'with too little free'
 
@@ -80,7 +80,7 @@ def describe(
 
 
 def _closeness(miss: _Miss) -> tuple[float, bool, int]:
-    return miss.largest / miss.amount, not miss.is_too_wide, miss.bin.free
+    return miss.largest / miss.amount, not miss.is_too_wide, miss.resource.free
 
 
 def _miss(part: Part, state: HostState) -> _Miss | None:
@@ -94,13 +94,13 @@ def _miss(part: Part, state: HostState) -> _Miss | None:
             ),
             key=_closeness,
         )
-        for offer in part.offers(state.room)
+        for offer in part.offers(state.tree)
     )
     return max(worst, key=_closeness, default=None)
 
 
 def _nearest(miss: _Miss) -> str:
-    each, limits = miss.bin, miss.bin.inventory
+    each = limits = miss.resource
     where = miss.state.name
     if each.pool:
         where += f' (pool {each.pool})'
@@ -121,16 +121,18 @@ def _nearest(miss: _Miss) -> str:
 
 
 def _remedy(miss: _Miss) -> str:
-    limits = miss.bin.inventory
+    limits = miss.resource
     if miss.is_too_wide:
         remedy = (
             'It takes a larger host, as no allocation ratio lifts max_unit '
             f'({limits.max_unit:,} there)'
         )
-    elif not miss.bin.allows(miss.amount):
+    elif not miss.resource.allows(miss.amount):
         remedy = 'Ask for such an amount, or change the inventory'
     else:
-        remedy = f'Free {miss.amount - miss.bin.free:,} there, or add capacity'
+        remedy = (
+            f'Free {miss.amount - miss.resource.free:,} there, or add capacity'
+        )
     if not miss.largest:
         return f'{remedy}.'
     return (

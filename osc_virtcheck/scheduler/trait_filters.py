@@ -10,16 +10,17 @@ from osc_virtcheck.scheduler.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.request import DISABLED_TRAIT, Request
 
-_NOT_DISABLED = Filter(
+NOT_DISABLED = Filter(
+    'compute_status_filter',
     f'trait {DISABLED_TRAIT}',
-    lambda state: DISABLED_TRAIT not in state.room.root_traits,
+    lambda state: DISABLED_TRAIT not in state.tree.root_traits,
     f'enabled in Nova but still marked {DISABLED_TRAIT} in Placement',
     'nova-compute removes the trait at its next update; see its log.',
 )
 
 
 def of_request(request: Request) -> Iterator[Filter]:
-    yield _NOT_DISABLED
+    yield NOT_DISABLED
     for trait in sorted(request.root_required):
         yield _on_root(trait)
     for group in request.groups:
@@ -33,8 +34,9 @@ def of_request(request: Request) -> Iterator[Filter]:
 @functools.cache
 def _on_root(trait: str) -> Filter:
     return Filter(
+        'Placement',
         f'trait {trait}',
-        lambda state: trait in state.room.root_traits,
+        lambda state: trait in state.tree.root_traits,
         f'without the trait {trait}',
         'Set a host up for that feature, or stop asking for it.',
     )
@@ -46,10 +48,11 @@ def _required(trait: str, classes: tuple[str, ...]) -> Filter:
         return any(
             trait in each.traits
             for name in classes
-            for each in state.room.of_class(name)
+            for each in state.tree.of_class(name)
         )
 
     return Filter(
+        'Placement',
         f'trait {trait}',
         passes,
         f'without the trait {trait}',
@@ -62,11 +65,12 @@ def _required(trait: str, classes: tuple[str, ...]) -> Filter:
 def _forbidden(trait: str, classes: tuple[str, ...]) -> Filter:
     def passes(state: HostState) -> bool:
         return not any(
-            bins and all(trait in each.traits for each in bins)
-            for bins in map(state.room.of_class, classes)
+            resources and all(trait in each.traits for each in resources)
+            for resources in map(state.tree.of_class, classes)
         )
 
     return Filter(
+        'Placement',
         f'trait {trait}',
         passes,
         f'with the forbidden trait {trait}',

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from osc_virtcheck.collect.probe import libvirt_xml
-from osc_virtcheck.cpu import cpu_baseline
+from osc_virtcheck.cpu import models
 from tests import samples
 from tests.functional.waiting import wait_until
 from tools import environment
@@ -284,6 +284,6 @@ def test_two_generations_of_epyc_share_an_amd_model(lab):
         rome, models=tuple(map(with_features, rome.models))
     )
 
-    best = cpu_baseline.choose([rome, genoa], 'AMD')
+    best = models.choose([rome, genoa], 'AMD')
 
     assert (best.name, best.vendor) == ('EPYC-IBPB', 'AMD')

@@ -12,7 +12,7 @@ import pytest
 from osc_virtcheck.collect.probe import ProbeSettings, probe_hosts
 from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.base import NotCollected
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe
 
 pytestmark = pytest.mark.lab
@@ -26,7 +26,7 @@ def hosts(lab):
         'select uuid, hypervisor_hostname, host from nova_cell1.compute_nodes '
         f'where host in {NAMES} and deleted = 0 order by host'
     )
-    return [Host(*row, 'up', 'enabled', 'QEMU') for row in rows]
+    return [ComputeNode(*row, 'up', 'enabled', 'QEMU') for row in rows]
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def proof(lab):
 
 
 def domains_of(probe):
-    assert probe.domains.gaps == ()
+    assert probe.domains.errors == ()
     return {
         domain.uuid: (domain.type, domain.is_active, domain.architecture)
         for domain in probe.domains.items

@@ -7,11 +7,13 @@ import random
 
 import pytest
 
-from osc_virtcheck.model.inventories import HostSupplies
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.capacity import provider_tree
+from osc_virtcheck.model.pools import BY_PROPERTY
 from osc_virtcheck.model.providers import Inventory, Provider, Usage
-from osc_virtcheck.scheduler import packing, providers
+from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.scheduler import packing
 from osc_virtcheck.scheduler.request import Request, RequestGroup
+from tests.unit import snapshots
 
 FAST = frozenset({'FAST'})
 
@@ -30,9 +32,12 @@ def provider(name, traits=frozenset(), max_unit=99, step=1, **totals):
     )
 
 
-def room_of(*tree):
-    host = Host('root', 'host', 'host', 'up', 'enabled')
-    return providers.of_host(tree, HostSupplies(host), ())
+def tree_of(*tree):
+    nodes = [snapshots.node('root')]
+    snapshot = snapshots.snapshot(nodes, providers=tree)
+    return provider_tree.of_nodes(snapshot, nodes, BY_PROPERTY, Need.USAGES)[
+        'root'
+    ]
 
 
 def every_allocation(request, tree):
@@ -120,18 +125,18 @@ def generated(rng):
     return Request(groups, rng.choice(('none', 'isolate'))), tree
 
 
-def test_the_count_is_the_best_packing_and_a_place_is_a_candidate():
+def test_the_count_is_the_best_packing_and_each_candidate_is_valid():
     rng, counts = random.Random(4), collections.Counter()
     for _ in range(800):
         request, tree = generated(rng)
         allocations = list(every_allocation(request, tree))
         expected = most(allocations, tree)
-        packer, space = packing.Packer(request), room_of(*tree)
+        packer, space = packing.Packer(request), tree_of(*tree)
 
         assert packer.count(space) == expected, (request, tree)
-        place = packer.place(space)
-        assert bool(place) == bool(expected)
-        assert not place or packing.claim({}, place) in allocations
+        found, _ = packer.candidates(space, most=3)
+        assert bool(found) == bool(expected)
+        assert all(packing.claim({}, each) in allocations for each in found)
         counts[expected] += 1
     assert min(counts[n] for n in range(5)) >= 10
 
@@ -139,20 +144,11 @@ def test_the_count_is_the_best_packing_and_a_place_is_a_candidate():
 @pytest.mark.parametrize('policy', ['none', 'isolate'])
 @pytest.mark.parametrize(('groups', 'fits'), [(8, 4), (32, 1), (33, 0)])
 def test_a_wide_tree_does_not_explode(policy, groups, fits):
-    space = room_of(*(provider(f'vf-{n}', VF=1) for n in range(32)))
+    space = tree_of(
+        provider('root'), *(provider(f'vf-{n}', VF=1) for n in range(32))
+    )
     request = Request(
         tuple(RequestGroup(f'_{n}', (('VF', 1),)) for n in range(groups)),
         policy,
     )
     assert packing.Packer(request).count(space) == fits
-
-
-def test_a_plan_carries_what_it_has_taken():
-    space = room_of(provider('root', VCPU=5))
-    packer = packing.Packer(Request((RequestGroup('', (('VCPU', 2),)),)))
-
-    once = packing.claim(packing.NOTHING, packer.place(space))
-    twice = packing.claim(once, packer.place(space, once))
-
-    assert [packer.count(space, t) for t in ({}, once, twice)] == [2, 1, 0]
-    assert packer.place(space, twice) is None

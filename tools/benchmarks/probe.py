@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Sequence
 from osc_virtcheck.collect.probe import ProbeSettings, probe_hosts
 from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.base import require
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 from tools.environment import LAB_DIR
 
 SSH_CONFIG = str(LAB_DIR / 'ssh_config')
@@ -40,7 +40,7 @@ BY_HAND = (
 )
 
 
-def ssh(host: Host, command: str, stdin: str = '') -> str:
+def ssh(host: ComputeNode, command: str, stdin: str = '') -> str:
     argv = ['ssh', '-F', SSH_CONFIG, host.service_host, command]
     done = subprocess.run(  # noqa: S603 - the lab's own hosts
         argv, input=stdin, capture_output=True, text=True
@@ -50,11 +50,13 @@ def ssh(host: Host, command: str, stdin: str = '') -> str:
     return done.stdout
 
 
-def lab_host(name: str) -> Host:
+def lab_host(name: str) -> ComputeNode:
     path = LAB_DIR / 'hosts' / name / 'var/lib/nova/compute_id'
     if not path.exists():
         raise SystemExit(f'Is the lab up? There is no {path}')
-    return Host(path.read_text(), f'{name}.lab.test', name, 'up', 'enabled')
+    return ComputeNode(
+        path.read_text(), f'{name}.lab.test', name, 'up', 'enabled'
+    )
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -63,7 +65,7 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def by_hand(hosts: Iterable[Host]) -> None:
+def by_hand(hosts: Iterable[ComputeNode]) -> None:
     for host in hosts:
         for command in BY_HAND:
             ssh(host, command)
@@ -71,13 +73,13 @@ def by_hand(hosts: Iterable[Host]) -> None:
             ssh(host, f'virsh -r dumpxml {uuid}')
 
 
-def count_domains(host: Host) -> int:
+def count_domains(host: ComputeNode) -> int:
     """Probe a host. A probe that fails must not pass for a fast one."""
     probe = probe_hosts([host], SETTINGS, Workers(1))[host.id]
     return len(require(require(probe, 'the host').domains, 'domains').items)
 
 
-def compare_with_hand(hosts: Sequence[Host], sample: int) -> None:
+def compare_with_hand(hosts: Sequence[ComputeNode], sample: int) -> None:
     probed = seconds(lambda: Workers(PARALLEL).map(count_domains, hosts))
     # One host after another takes the same time for each.
     typed = seconds(lambda: by_hand(hosts[:sample])) * len(hosts) / sample
@@ -87,7 +89,7 @@ def compare_with_hand(hosts: Sequence[Host], sample: int) -> None:
     )
 
 
-def compare_domain_counts(host: Host) -> None:
+def compare_domain_counts(host: ComputeNode) -> None:
     def median() -> float:
         return statistics.median(
             seconds(lambda: count_domains(host)) for _ in range(ROUNDS)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from osc_virtcheck.model import file
 from osc_virtcheck.model.allocations import Consumer, Migration
-from osc_virtcheck.model.base import Listing, require
+from osc_virtcheck.model.base import Listing, items, require
 from osc_virtcheck.model.providers import SHARING_TRAIT, SharingProvider
 from osc_virtcheck.model.servers import ServerGroup
 from osc_virtcheck.model.snapshot import Snapshot
@@ -18,8 +18,8 @@ _SERVICE_HOSTS = ('compute-01', 'compute-02', 'node-6', 'node-18')
 @functools.cache
 def small() -> Snapshot:
     demo = file.load(file.DEMO)
-    hosts = [h for h in demo.hosts.items if h.service_host in _SERVICE_HOSTS]
-    hosts.append(next(h for h in demo.hosts.items if h.is_bare_metal))
+    hosts = [h for h in items(demo.nodes) if h.service_host in _SERVICE_HOSTS]
+    hosts.append(next(h for h in items(demo.nodes) if h.is_bare_metal))
     ids = frozenset(each.id for each in hosts)
     providers = tuple(
         p for p in require(demo.providers, 'providers') if p.root_uuid in ids
@@ -43,7 +43,7 @@ def small() -> Snapshot:
     probe = host.probe(host.SOUND)
     return replace(
         demo,
-        hosts=Listing(tuple(hosts)),
+        nodes=Listing(tuple(hosts)),
         services=tuple(
             service
             for service in require(demo.services, 'services')
@@ -65,7 +65,7 @@ def small() -> Snapshot:
             server.id: Consumer(
                 server.id,
                 demo.saved_at,
-                leak.holdings,
+                leak.allocations,
                 server,
                 demo.saved_at,
                 migrations=(migration,) if server is moving else (),

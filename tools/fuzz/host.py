@@ -18,12 +18,12 @@ from osc_virtcheck.collect.probe.script.outcome import Unreadable, failure
 from osc_virtcheck.collect.probe.script.programs import Programs, Result
 from osc_virtcheck.collect.probe.shell import Shell
 from osc_virtcheck.collect.probe.visit import Visit
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe
 
 SOUND = pathlib.Path(__file__).with_name('host.txt').read_text()
 # The demo's first host.
-HOST = Host(
+HOST = ComputeNode(
     '14595b9f-d46a-4e13-81a9-1db100c0c4a0',
     'compute-01.lab.test',
     'compute-01',

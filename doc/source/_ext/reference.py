@@ -9,7 +9,8 @@ from sphinx.util.docutils import SphinxDirective
 from sphinx.util.nodes import nested_parse_with_titles
 
 from osc_virtcheck.audit.catalog import RULES
-from osc_virtcheck.audit.rule import Need, Rule
+from osc_virtcheck.audit.rule import Rule
+from osc_virtcheck.model.snapshot import Need
 from osc_virtcheck.report import metrics
 
 

@@ -4,7 +4,7 @@ import re
 
 from osc_virtcheck.collect.probe.script.outcome import Unreadable
 from osc_virtcheck.collect.probe.settings import ProbeSettings
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 
 # ssh can hand the name to a shell, in a ProxyCommand or a Match, so being
 # one argument is not enough. ipaddress would let any text pass as a scope.
@@ -12,7 +12,7 @@ _NAME = re.compile(r'\w[\w.-]{0,252}', re.ASCII)
 _IPV6 = re.compile(r'[0-9a-fA-F]{0,4}(:[0-9a-fA-F.]{0,15}){2,8}')
 
 
-def address_of(host: Host, settings: ProbeSettings) -> str:
+def address_of(host: ComputeNode, settings: ProbeSettings) -> str:
     address = {
         'hostname': host.hypervisor_hostname,
         'service-host': host.service_host,

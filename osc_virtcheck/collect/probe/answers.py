@@ -9,8 +9,8 @@ from osc_virtcheck.model.base import (
     NOT_ASKED,
     Fact,
     Failure,
-    Gap,
     Listing,
+    ReadError,
     Unknown,
     known,
 )
@@ -86,7 +86,11 @@ def _domains(
     reason = f'libvirt did not describe the domain ({cause}); probe again'
     return Listing(
         tuple(found[uuid] for uuid in sorted(found)),
-        tuple(Gap(uuid, reason) for uuid in answer.uuids if uuid not in found),
+        tuple(
+            ReadError(uuid, reason)
+            for uuid in answer.uuids
+            if uuid not in found
+        ),
     )
 
 

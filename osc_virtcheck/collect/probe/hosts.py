@@ -15,7 +15,7 @@ from osc_virtcheck.collect.probe.shell import Shell
 from osc_virtcheck.collect.probe.visit import Visit
 from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.base import CannotAnswer, Fact, Failure, NotCollected
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe
 
 LOG = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ _GRACE_S = 0.5
 
 
 def probe_hosts(
-    hosts: Sequence[Host], settings: ProbeSettings, workers: Workers
+    hosts: Sequence[ComputeNode], settings: ProbeSettings, workers: Workers
 ) -> dict[str, Fact[Probe]]:
     """Return the probe of each host, by its ID.
 
@@ -90,11 +90,11 @@ def _check(settings: ProbeSettings) -> None:
 
 def _transport(
     settings: ProbeSettings, programs: Programs
-) -> Callable[[Host], Probe]:
-    def visit(host: Host) -> Visit:
+) -> Callable[[ComputeNode], Probe]:
+    def visit(host: ComputeNode) -> Visit:
         return Visit(host, settings, programs)
 
-    def by_uri(host: Host) -> Probe:
+    def by_uri(host: ComputeNode) -> Probe:
         address = address_of(host, settings)
         literal = f'[{address}]' if ':' in address else address
         return visit(host).through_uri(
@@ -118,7 +118,9 @@ def _local() -> Shell:
     return Shell(list, pythons=[sys.executable])
 
 
-def _attempt(reach: Callable[[Host], Probe], host: Host) -> Fact[Probe]:
+def _attempt(
+    reach: Callable[[ComputeNode], Probe], host: ComputeNode
+) -> Fact[Probe]:
     started = time.monotonic()
     try:
         return reach(host)

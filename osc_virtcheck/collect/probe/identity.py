@@ -6,13 +6,15 @@ another host's row.
 
 from osc_virtcheck.collect.probe.script.outcome import Unreadable
 from osc_virtcheck.model.base import Unknown, known
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe, Proof
 
 _ADVICE = 'check where the address leads, or try another --probe-address'
 
 
-def prove(probe: Probe, host: Host, canonical_name: str | None) -> Proof:
+def prove(
+    probe: Probe, host: ComputeNode, canonical_name: str | None
+) -> Proof:
     """``canonical_name`` stands in for the name from a silent libvirt."""
     deployment = known(probe.deployment)
     compute_id = known(deployment.compute_id) if deployment else None

@@ -14,7 +14,7 @@ from osc_virtcheck.collect.probe.shell import Shell
 from osc_virtcheck.model.base import Failure, Unknown
 from osc_virtcheck.model.deployment import Deployment, Runner
 from osc_virtcheck.model.libvirt import LibvirtDown
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe
 
 _SELECTOR = 'application in (libvirt,nova),component in (libvirt,compute)'
@@ -73,7 +73,9 @@ class Cluster:
             and _POD_NAME.fullmatch(row[0])
         ]
 
-    def probe(self, host: Host, visit: Callable[[Shell], Probe]) -> Probe:
+    def probe(
+        self, host: ComputeNode, visit: Callable[[Shell], Probe]
+    ) -> Probe:
         pod = self._pod(host, 'libvirt')
         if pod is None:
             raise Unreadable(
@@ -112,7 +114,7 @@ class Cluster:
 
         return Shell(lambda argv: [*command, '--', *argv], diagnose)
 
-    def _with_pods(self, probe: Probe, host: Host) -> Probe:
+    def _with_pods(self, probe: Probe, host: ComputeNode) -> Probe:
         """Add the pods' names, which cannot be seen from inside them."""
         if isinstance(probe.deployment, Unknown):
             return probe
@@ -131,7 +133,7 @@ class Cluster:
             )
         return msgspec.structs.replace(probe, deployment=deployment)
 
-    def _runner(self, host: Host, application: str) -> Runner | None:
+    def _runner(self, host: ComputeNode, application: str) -> Runner | None:
         pod = self._pod(host, application)
         if pod is None:
             return None
@@ -139,7 +141,7 @@ class Cluster:
             'kubernetes', pod.name, self._namespace, pod.node, self._context
         )
 
-    def _pod(self, host: Host, application: str) -> _Pod | None:
+    def _pod(self, host: ComputeNode, application: str) -> _Pod | None:
         """Match the node by full name, else by address, else by short name."""
         names = {host.hypervisor_hostname.lower(), host.service_host.lower()}
         short_names = {name.partition('.')[0] for name in names}

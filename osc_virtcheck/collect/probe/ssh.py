@@ -7,7 +7,7 @@ from osc_virtcheck.collect.probe.address import address_of, without_address
 from osc_virtcheck.collect.probe.script.programs import Result
 from osc_virtcheck.collect.probe.settings import ProbeSettings
 from osc_virtcheck.collect.probe.shell import Shell
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 
 # The status of ssh's own failures, as against those of the remote command.
 _SSH_FAILED = 255
@@ -35,7 +35,7 @@ _REASONS = {
 }
 
 
-def shell(host: Host, settings: ProbeSettings) -> Shell:
+def shell(host: ComputeNode, settings: ProbeSettings) -> Shell:
     address = address_of(host, settings)
     command = ['ssh', '-T']
     for option in (

@@ -16,7 +16,7 @@ from osc_virtcheck.model.base import Fact, NotCollected
 from osc_virtcheck.model.deployment import Deployment
 from osc_virtcheck.model.libvirt import LibvirtDown
 from osc_virtcheck.model.machine import Machine
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe
 
 # The script's part of the timeout. The rest is for connecting, and for
@@ -38,7 +38,10 @@ class Visit:
     """
 
     def __init__(
-        self, host: Host | None, settings: ProbeSettings, programs: Programs
+        self,
+        host: ComputeNode | None,
+        settings: ProbeSettings,
+        programs: Programs,
     ) -> None:
         self._host = host
         self._settings = settings

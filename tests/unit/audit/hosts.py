@@ -7,15 +7,18 @@ from msgspec.structs import replace
 from osc_virtcheck.accel import accelerator, observation
 from osc_virtcheck.audit import engine
 from osc_virtcheck.audit.catalog import RULES
-from osc_virtcheck.audit.rule import Evidence, Need
+from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.model.base import Listing
 from osc_virtcheck.model.deployment import Origin
 from osc_virtcheck.model.libvirt import Domain
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.providers import Provider
+from osc_virtcheck.model.snapshot import Need
+from tests.unit import snapshots
 from tests.unit.fake_cloud import KVM_TRAITS
 from tests.unit.probe import documents
 
-HOST = Host('1', 'cmp', 'cmp', 'up', 'enabled', 'QEMU')
+HOST = ComputeNode('1', 'cmp', 'cmp', 'up', 'enabled', 'QEMU')
 QEMU = '[libvirt]\nvirt_type = qemu\n'
 
 
@@ -79,11 +82,11 @@ def domain(number=1, kind='kvm', **fields):
     return Domain(documents.domain_uuid(number), f'vm{number}', kind, **fields)
 
 
-def vary(probe, *, kvm=True, domains=(), gaps=(), **changes):
+def vary(probe, *, kvm=True, domains=(), errors=(), **changes):
     """Return a probe with other options, machine facts or CPU fields."""
     machine, config = probe.machine, probe.config
     capabilities, deployment = probe.capabilities, probe.deployment
-    libvirt = replace(probe.libvirt, domains=Listing(tuple(domains), gaps))
+    libvirt = replace(probe.libvirt, domains=Listing(tuple(domains), errors))
     for name, value in changes.items():
         if name == 'has_listed_device':
             config = replace(config, has_listed_device=value)
@@ -129,10 +132,13 @@ def findings(probe, traits=(), rule_id=None):
     rules = [
         rule
         for rule in RULES
-        if Need.VERDICTS in rule.needs and rule_id in (None, rule.id)
+        if Need.ROOT_TRAITS in rule.needs and rule_id in (None, rule.id)
     ]
-    verdicts = {HOST.id: verdict(probe, traits)}
-    return engine.run(rules, Evidence([HOST], True, verdicts, {}))
+    root = Provider(HOST.id, 'cmp', HOST.id, traits=frozenset(traits))
+    snapshot = snapshots.snapshot(
+        [HOST], providers=(root,), probes={HOST.id: probe}, servers=Listing()
+    )
+    return engine.run(rules, Evidence(snapshot, [HOST], is_whole_cloud=True))
 
 
 def summary(probe, traits=()):

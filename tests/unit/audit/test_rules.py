@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from osc_virtcheck.audit import engine
 from osc_virtcheck.audit.catalog import RULES
 from osc_virtcheck.audit.finding import Severity
-from osc_virtcheck.audit.rule import Need
-from osc_virtcheck.model.base import Failure, Gap, NotCollected
+from osc_virtcheck.model.base import Failure, NotCollected, ReadError
 from osc_virtcheck.model.deployment import LogMatch, ReservedPages
 from osc_virtcheck.model.libvirt import GuestCpu, LibvirtDown, Owner
 from osc_virtcheck.model.machine import (
@@ -19,6 +18,7 @@ from osc_virtcheck.model.machine import (
     Nesting,
     Validation,
 )
+from osc_virtcheck.model.snapshot import Need
 from tests.unit.audit.hosts import domain, findings, summary, vary
 from tests.unit.fake_cloud import KVM_TRAITS
 
@@ -214,7 +214,7 @@ FAULTS = {
         'Install QEMU and its firmware for aarch64',
     ),
     'unread-domain': (
-        {'domains': [domain(1, 'qemu')], 'gaps': (Gap('2', 'it hung'),)},
+        {'domains': [domain(1, 'qemu')], 'gaps': (ReadError('2', 'it hung'),)},
         ['fail stale-guest', 'unknown stale-guest'],
         'it hung',
     ),

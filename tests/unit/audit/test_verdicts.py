@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from osc_virtcheck.accel import live_domain
-from osc_virtcheck.model.base import Failure, Gap
+from osc_virtcheck.model.base import Failure, ReadError
 from osc_virtcheck.model.deployment import Process
 from tests.result import pick
 from tests.unit.audit.hosts import (
@@ -284,7 +284,7 @@ def test_a_kvm_guest_on_a_host_set_to_qemu_is_warned(healthy):
 
 
 def test_a_count_of_some_domains_is_no_count(healthy):
-    probe = vary(healthy, domains=[STALE], gaps=(Gap('2', 'it hung'),))
+    probe = vary(healthy, domains=[STALE], errors=(ReadError('2', 'it hung'),))
 
     assert verdict(probe, KVM_TRAITS).emulated_guests is None
 

@@ -1,6 +1,6 @@
 import pytest
 
-from osc_virtcheck.cpu import cpu_baseline
+from osc_virtcheck.cpu import models
 from osc_virtcheck.model.libvirt import CpuModel, CpuSupport, GuestCpu
 from tests.result import pick
 from tests.unit.fake_cloud import TCG_TRAITS
@@ -219,6 +219,6 @@ def test_without_features_only_a_hosts_own_model_is_chosen():
     odd = support('z16', z13=True, z14=True)
     mute = support('z15', z13=None)
 
-    assert cpu_baseline.choose([new, old], 'IBM').name == 'z14'
-    assert 'no features' in cpu_baseline.choose([new, odd], 'IBM')
-    assert 'no current model' in cpu_baseline.choose([new, mute], 'IBM')
+    assert models.choose([new, old], 'IBM').name == 'z14'
+    assert 'no features' in models.choose([new, odd], 'IBM')
+    assert 'no current model' in models.choose([new, mute], 'IBM')

@@ -5,19 +5,17 @@ import random
 
 import pytest
 
-from osc_virtcheck.accel import accelerator
-from osc_virtcheck.maintenance import allocations, headroom
-from osc_virtcheck.model import inventories
+from osc_virtcheck.maintenance import allocations, host_loss
 from osc_virtcheck.model.groups import Group
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.pools import BY_PROPERTY
 from osc_virtcheck.model.providers import (
     Allocation,
     Inventory,
     Provider,
     Usage,
 )
-from osc_virtcheck.scheduler import providers
-from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler import host_state
+from tests.unit import snapshots
 from tests.unit.fake_cloud import KVM_TRAITS
 
 CLASSES = ('VCPU', 'MEMORY_MB', 'DISK_GB')
@@ -64,11 +62,11 @@ def fewest_stranded(guests, rooms):
 
 
 def judge(cluster, **options):
-    states, held = {}, {}
+    nodes, providers = [], []
     for number, machine in enumerate(cluster):
         name = str(number)
         state = 'up' if machine.is_up else 'down'
-        host = Host(name, name, name, state, 'enabled', 'QEMU')
+        nodes.append(snapshots.node(name, state))
         used = [sum(g[n] for g in machine.guests) for n in range(len(CLASSES))]
         figures = list(zip(CLASSES, used, machine.free, strict=True))
         provider = Provider(
@@ -86,14 +84,15 @@ def judge(cluster, **options):
                 for n, guest in enumerate(machine.guests)
             ),
         )
-        own = inventories.of_hosts([host], {name: (provider,)})[name]
-        verdict = accelerator.judge(host, provider.traits)
-        states[name] = HostState(
-            host, verdict, providers.of_host((provider,), own, ()), ()
-        )
-        held[name] = allocations.of_tree((provider,))
-    group = Group(None, tuple(state.host for state in states.values()))
-    return headroom.of_group(group, states, held, **options)
+        providers.append(provider)
+    snapshot = snapshots.snapshot(
+        nodes, providers=tuple(providers), aggregates=()
+    )
+    states = host_state.of_nodes(snapshot, nodes, BY_PROPERTY)
+    held = {node.id: allocations.of_node(snapshot, node) for node in nodes}
+    return host_loss.of_group(
+        Group(None, tuple(nodes)), states, held, **options
+    )
 
 
 @pytest.fixture(scope='module')
@@ -125,7 +124,7 @@ def test_it_agrees_and_is_seldom_null(cases):
         assert found.survives == (not any(stranded)), cluster
         assert found.stranded == max(stranded), cluster
         critical = [str(n) for n, count in enumerate(stranded) if count]
-        assert [host.id for host in found.critical_hosts] == critical
+        assert [host.id for host in found.critical_nodes] == critical
     assert verdicts[None] < CLUSTERS / 100
     assert min(verdicts[True], verdicts[False]) > CLUSTERS / 5, verdicts
 

@@ -100,7 +100,7 @@ def test_an_unread_domain_is_a_gap_but_a_deleted_one_is_not(tree):
     domains = tree.probe().domains
 
     assert [domain.uuid for domain in domains.items] == [read]
-    assert [gap.subject for gap in domains.gaps] == [unread]
+    assert [gap.subject for gap in domains.errors] == [unread]
 
 
 def test_a_domain_that_blocks_leaves_the_rest_of_the_probe(tree):
@@ -111,7 +111,7 @@ def test_a_domain_that_blocks_leaves_the_rest_of_the_probe(tree):
 
     assert probe.config.virt_type.value == 'kvm'
     assert [domain.uuid for domain in probe.domains.items] == [first]
-    assert [gap.subject for gap in probe.domains.gaps] == [stuck]
+    assert [gap.subject for gap in probe.domains.errors] == [stuck]
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ import uuid
 
 from osc_virtcheck.collect.probe import ProbeSettings, probe_hosts
 from osc_virtcheck.collect.workers import Workers
-from osc_virtcheck.model.nodes import Host
+from osc_virtcheck.model.nodes import ComputeNode
 from tests.unit.probe import documents
 
 _STANDINS = pathlib.Path(__file__).with_name('standins.py')
@@ -128,7 +128,7 @@ class Tree(_Directory):
         self.fleet = fleet
         self.name = name
         host_id = str(uuid.uuid5(uuid.NAMESPACE_DNS, name))
-        self.host = Host(host_id, name, name, 'up', 'enabled', 'QEMU')
+        self.host = ComputeNode(host_id, name, name, 'up', 'enabled', 'QEMU')
         # What virsh prints, by command.
         self.answers = {
             'hostname': name,

@@ -8,10 +8,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from osc_virtcheck import wording
 from osc_virtcheck.accel.accelerator import HostVerdict
 from osc_virtcheck.cpu import cpu_groups
-from osc_virtcheck.model.base import NOT_ASKED, Fact, Failure, Unknown, known
+from osc_virtcheck.model.base import (
+    NOT_ASKED,
+    Fact,
+    Failure,
+    Microversion,
+    Unknown,
+    known,
+)
 from osc_virtcheck.model.libvirt import CpuModel, CpuSupport
-from osc_virtcheck.model.nodes import Host
-from osc_virtcheck.model.reader import Microversion
+from osc_virtcheck.model.nodes import ComputeNode
 
 # The name comes from a host, and goes into a configuration file.
 _MODEL_NAME = re.compile(r'[\w.+-]+', re.ASCII)
@@ -55,7 +61,7 @@ class Baseline:
     vendor: str | None
     virt_type: str | None
     # Those that answered. The model is not known to suit any other.
-    hosts: Sequence[Host]
+    nodes: Sequence[ComputeNode]
     model: str | None = None
     # The mitigations that every host has, and the model lacks.
     extra_flags: Sequence[str] = ()
@@ -102,9 +108,9 @@ def of_hosts(
 ) -> list[Baseline]:
     """Return a baseline for each architecture, vendor and virt_type."""
     group_names = {
-        host.id: group.name
-        for group in cpu_groups.of_hosts(v.host for v in verdicts)
-        for host in group.hosts
+        node.id: group.name
+        for group in cpu_groups.of_hosts(v.node for v in verdicts)
+        for node in group.nodes
     }
     families = collections.defaultdict(list)
     for verdict in verdicts:
@@ -118,7 +124,7 @@ def of_hosts(
 def _family(verdict: HostVerdict) -> _Family:
     probe = known(verdict.probe)
     capabilities = known(probe.capabilities) if probe else None
-    cpu = capabilities.cpu if capabilities else verdict.host.cpu
+    cpu = capabilities.cpu if capabilities else verdict.node.cpu
     return verdict.architecture, cpu.vendor if cpu else None, verdict.virt_type
 
 
@@ -128,14 +134,14 @@ def _baseline(
     group_names: Mapping[str, str],
     newest: Microversion,
 ) -> Baseline:
-    read = [(v.host, s) for v in verdicts if (s := known(support(v)))]
+    read = [(v.node, s) for v in verdicts if (s := known(support(v)))]
     notes = []
     if unread := len(verdicts) - len(read):
         notes.append(f'{wording.count(unread, "host")} not read')
     offers = [offer for _, offer in read]
-    hosts = [host for host, _ in read]
-    if hosts and family[0] in _HOST_CPU_ONLY and family[2] == 'kvm':
-        return _passthrough(Baseline(*family, hosts, notes=tuple(notes)))
+    nodes = [node for node, _ in read]
+    if nodes and family[0] in _HOST_CPU_ONLY and family[2] == 'kvm':
+        return _passthrough(Baseline(*family, nodes, notes=tuple(notes)))
     model = None
     if offers and isinstance(best := choose(offers, family[1]), CpuModel):
         model = best
@@ -143,7 +149,7 @@ def _baseline(
         notes.append(str(best))
     baseline = Baseline(
         *family,
-        hosts,
+        nodes,
         model.name if model else None,
         notes=tuple(notes),
     )
@@ -162,9 +168,9 @@ def _with_flags(
     newest: Microversion,
 ) -> Baseline:
     """Compare the model's flags with those that host-model gives."""
-    hosts = baseline.hosts
+    nodes = baseline.nodes
     lost = collections.defaultdict(list)
-    for host, offer in zip(hosts, offers, strict=True):
+    for node, offer in zip(nodes, offers, strict=True):
         if flags is None or isinstance(offer.host_features, Unknown):
             if baseline.architecture == 'x86_64':
                 return _noted(
@@ -172,13 +178,13 @@ def _with_flags(
                     'libvirt gave no flags, so the model may lack mitigations',
                 )
             return baseline
-        name = group_names.get(host.id, host.hypervisor_hostname)
+        name = group_names.get(node.id, node.hypervisor_hostname)
         lost[name].append(offer.host_features - flags)
     spare = frozenset.intersection(*(f for fs in lost.values() for f in fs))
     extra = spare & _MITIGATIONS
     if newest < _NOVA_27:
         extra = extra.intersection(
-            *(host.cpu.features if host.cpu else () for host in hosts)
+            *(node.cpu.features if node.cpu else () for node in nodes)
         )
     lost_flags = {
         name: sorted(frozenset.union(*lost[name]) - extra)
@@ -199,8 +205,8 @@ def _with_flags(
 
 
 def _passthrough(baseline: Baseline) -> Baseline:
-    groups = cpu_groups.of_hosts(baseline.hosts)
-    if not all(host.cpu and host.cpu.model for host in baseline.hosts):
+    groups = cpu_groups.of_hosts(baseline.nodes)
+    if not all(node.cpu and node.cpu.model for node in baseline.nodes):
         return _noted(baseline, 'Nova does not name the CPU of every host')
     if len(groups) > 1:
         return _noted(

@@ -1,0 +1,146 @@
+"""What is wrong with these hosts, and with the cloud?"""
+
+import dataclasses
+import functools
+from collections.abc import Collection, Iterator, Sequence
+
+from osc_virtcheck import wording
+from osc_virtcheck.audit import engine
+from osc_virtcheck.audit.catalog import RULES
+from osc_virtcheck.audit.evidence import Evidence
+from osc_virtcheck.audit.finding import Finding, Severity
+from osc_virtcheck.audit.rule import Rule
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.answer import Answer, Outcome
+from osc_virtcheck.model.needs import Needs, Read
+from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
+from osc_virtcheck.model.snapshot import Need, Snapshot
+
+# A rule's ID, and the name of a hypervisor or None for all of them.
+Ignore = tuple[str, str | None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    nodes: NodeSelector = ALL_NODES
+    # With none, all.
+    rule_ids: Collection[str] = ()
+    ignores: Collection[Ignore] = ()
+    # The mildest severity that gives exit code 3, if any.
+    fail_on: Severity | None = Severity.FAIL
+    show_passed: bool = False
+    # Why the hosts are not probed, or None if they are.
+    without_probes: str | None = 'the hosts were not probed'
+    # Whether the one host is this machine, with no cloud.
+    is_local: bool = False
+
+    @functools.cached_property
+    def rules(self) -> list[Rule]:
+        return [rule for rule in self._chosen() if self._can_run(rule)]
+
+    @property
+    def skipped(self) -> list[Rule]:
+        return [rule for rule in self._chosen() if not self._can_run(rule)]
+
+    @property
+    def is_whole_cloud(self) -> bool:
+        return self.nodes.is_everything and not self.is_local
+
+    def _chosen(self) -> Iterator[Rule]:
+        for rule in RULES:
+            if (
+                rule.id in (self.rule_ids or [rule.id])
+                and (rule.id, None) not in self.ignores
+            ):
+                yield rule
+
+    def _can_run(self, rule: Rule) -> bool:
+        if self.is_local:
+            return rule.needs | Need.PROBES == Need.ROOT_TRAITS | Need.PROBES
+        return not (self.without_probes and Need.PROBES in rule.needs)
+
+
+def _read(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    facts = Need.NOTHING
+    for rule in options.rules:
+        facts |= rule.needs
+    if Need.ROOT_TRAITS in facts and Need.PROBES not in facts:
+        # No rule is there to say that a verdict is not observed.
+        facts |= Need.PROBES | Need.CAPABILITIES
+    if Need.USAGES in facts and options.is_whole_cloud:
+        facts |= Need.PROVIDERS | Need.SHARING_PROVIDERS
+    yield Needs(facts, options.nodes)
+
+
+def _read_later(
+    turn: int, snapshot: Snapshot, options: Options
+) -> Iterator[Needs]:
+    evidence = _evidence(snapshot, options)
+    reads = (rule.reads[turn] for rule in options.rules if rule.reads[turn:])
+    for read in dict.fromkeys(reads):
+        yield from read(evidence)
+
+
+_TURNS = range(max(len(rule.reads) for rule in RULES))
+READS: Sequence[Read[Options]] = (
+    _read,
+    *(functools.partial(_read_later, turn) for turn in _TURNS),
+)
+
+
+def findings(snapshot: Snapshot, options: Options) -> list[Finding]:
+    """Return all of them, passes too."""
+    evidence = _evidence(snapshot, options)
+    ignored = {
+        (rule_id, node.id)
+        for rule_id, name in options.ignores
+        if name and selection.match_nodes(evidence.nodes, name)[1]
+        for node in selection.find_nodes(evidence.nodes, name)
+    }
+    return engine.run(options.rules, evidence, ignored)
+
+
+def answer(snapshot: Snapshot, options: Options) -> Answer[Finding]:
+    nodes = selection.select_nodes(snapshot, options.nodes)
+    found = findings(snapshot, options)
+    essential = engine.essential(found)
+    result = Answer(snapshot, found if options.show_passed else essential)
+    result.name_left_out(options.nodes, nodes)
+    result.check(nodes, [engine.outcome(found, options.fail_on)])
+    if not essential:
+        result.remarks.append(
+            f'No findings from {wording.count(len(options.rules), "rule")} '
+            f'on {wording.count(len(nodes), "hypervisor")}'
+        )
+    if skipped := options.skipped:
+        result.remarks.append(_name_skipped(skipped, options))
+        if options.rule_ids:
+            # Silence about a rule that was asked for would read as a pass.
+            result.outcomes.add(Outcome.UNSETTLED)
+    unknown = [
+        n
+        for _, n in options.ignores
+        if n and not selection.match_nodes(nodes, n)[1]
+    ]
+    if unknown and options.is_whole_cloud:
+        result.remarks.append(
+            f'{wording.some(unknown)}: no such hypervisor to ignore'
+        )
+    return result
+
+
+def _evidence(snapshot: Snapshot, options: Options) -> Evidence:
+    nodes = selection.select_nodes(snapshot, options.nodes)
+    return Evidence(snapshot, nodes, options.is_whole_cloud)
+
+
+def _name_skipped(rules: Sequence[Rule], options: Options) -> str:
+    which = wording.count(len(rules), 'rule')
+    if options.rule_ids or len(rules) == 1:
+        which = wording.some(rule.id for rule in rules)
+    why = (
+        'a local probe asks no cloud'
+        if options.is_local
+        else options.without_probes
+    )
+    return f'Skipped {which}: {why}'

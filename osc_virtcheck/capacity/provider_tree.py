@@ -1,0 +1,290 @@
+"""What a compute node can give: its own providers, and shared ones."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+
+import msgspec
+
+from osc_virtcheck.model import pools
+from osc_virtcheck.model.base import Failure, Unknown, known
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.pools import DiskPool, PoolOptions
+from osc_virtcheck.model.providers import DISK, Provider
+from osc_virtcheck.model.snapshot import Need, Snapshot
+
+# The hosts of one pool report its size at different times.
+SIZE_TOLERANCE = 0.02
+
+_FIRST_CLASSES = ('VCPU', 'PCPU', 'MEMORY_MB', DISK)
+
+# A provider's UUID or a declared pool's name, and a resource class.
+ResourceKey = tuple[str, str]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Resource:
+    """One provider's inventory of a class, and its use. None is not known."""
+
+    provider: Provider
+    resource_class: str
+    capacity: int | None = None
+    used: int | None = None
+    total: int | None = None
+    reserved: int | None = None
+    allocation_ratio: float | None = None
+    min_unit: int = 1
+    max_unit: int = 0
+    step_size: int = 1
+    # The name of a sharing provider, or of a pool that the operator declared.
+    pool: str | None = None
+    is_declared: bool = False
+    remark: str | None = None
+
+    @property
+    def is_known(self) -> bool:
+        return self.capacity is not None and self.used is not None
+
+    @functools.cached_property
+    def free(self) -> int:
+        """Negative over capacity, and 0 if it is not known."""
+        if self.capacity is None or self.used is None:
+            return 0
+        return self.capacity - self.used
+
+    @functools.cached_property
+    def key(self) -> ResourceKey:
+        """The same for all nodes that take from one pool."""
+        owner = self.pool if self.is_declared else None
+        return owner or self.provider.uuid, self.resource_class
+
+    @functools.cached_property
+    def traits(self) -> frozenset[str]:
+        return known(self.provider.traits) or frozenset()
+
+    def allows(self, amount: int) -> bool:
+        """Tell whether one allocation can have this size, free or not."""
+        return (
+            self.min_unit <= amount <= self.max_unit
+            and amount % self.step_size == 0
+        )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ProviderTree:
+    node: ComputeNode
+    # The root first, and sharing providers last. Empty if there is no root.
+    providers: tuple[Provider, ...]
+    # By class, the node's own before those of sharing providers.
+    resources: Mapping[str, tuple[Resource, ...]]
+    # Why the providers were not read. The resources then are Nova's totals.
+    failure: Failure | None = None
+    # The classes of which a pool's use could not be read.
+    unread_classes: frozenset[str] = frozenset()
+
+    def of_class(self, resource_class: str) -> tuple[Resource, ...]:
+        return self.resources.get(resource_class, ())
+
+    def summed(self, resource_class: str) -> list[Resource]:
+        """Return the sum of the node's own resources, and each pool once."""
+        found = self.of_class(resource_class)
+        own = [resource for resource in found if not resource.pool]
+        shared = {r.key: r for r in found if r.pool}
+        return [*([add(own)] if own else ()), *shared.values()]
+
+    @functools.cached_property
+    def root_traits(self) -> frozenset[str]:
+        traits = known(self.providers[0].traits) if self.providers else None
+        return traits or frozenset()
+
+    @functools.cached_property
+    def has_pool(self) -> bool:
+        return any(r.pool for found in self.resources.values() for r in found)
+
+    @property
+    def declared_pool(self) -> str | None:
+        """The pool that the node reports as its own disk, if any."""
+        return next(
+            (r.pool for r in self.of_class(DISK) if r.is_declared), None
+        )
+
+    def is_read(self, classes: Iterable[str]) -> bool:
+        """Tell whether it is known how much of these classes is free."""
+        return not self.failure and self.unread_classes.isdisjoint(classes)
+
+
+def class_order(resource_class: str) -> tuple[int, str]:
+    """Return a sort key that puts CPU, memory and disk first."""
+    if resource_class in _FIRST_CLASSES:
+        return _FIRST_CLASSES.index(resource_class), resource_class
+    return len(_FIRST_CLASSES), resource_class
+
+
+def add(resources: Sequence[Resource]) -> Resource:
+    """Return the sum of resources of one class."""
+    if len(resources) == 1:
+        return resources[0]
+    ratios = {resource.allocation_ratio for resource in resources}
+    return dataclasses.replace(
+        resources[0],
+        capacity=total(resource.capacity for resource in resources),
+        used=total(resource.used for resource in resources),
+        total=total(resource.total for resource in resources),
+        reserved=total(resource.reserved for resource in resources),
+        allocation_ratio=ratios.pop() if len(ratios) == 1 else None,
+    )
+
+
+def total(figures: Iterable[int | None]) -> int | None:
+    """Return a sum, which is not known if any part of it is not."""
+    figures = list(figures)
+    return None if None in figures else sum(filter(None, figures))
+
+
+def resources_of(
+    provider: Provider, pool: str | None = None
+) -> list[Resource]:
+    inventories = {
+        i.resource_class: i for i in known(provider.inventories) or ()
+    }
+    resources = []
+    for usage in known(provider.usages) or ():
+        name = usage.resource_class
+        found = inventories.get(name)
+        fields = (
+            msgspec.structs.asdict(found)
+            if found
+            else {'resource_class': name}
+        )
+        resources.append(
+            Resource(
+                provider,
+                capacity=usage.capacity,
+                used=usage.used,
+                pool=pool,
+                **fields,
+            )
+        )
+    return resources
+
+
+def of_nodes(
+    snapshot: Snapshot,
+    nodes: Sequence[ComputeNode],
+    options: PoolOptions,
+    parts: Need,
+) -> dict[str, ProviderTree]:
+    """Return each node's tree by its ID, from these parts of providers."""
+    sharing = known(snapshot.sharing_providers) or ()
+    shared_uuids = {each.provider.uuid for each in sharing}
+    served = collections.defaultdict(list)
+    for each in sharing:
+        resources = resources_of(each.provider, pool=each.provider.name)
+        for uuid in {each.provider.root_uuid, *each.served_root_uuids}:
+            served[uuid].append((each.provider, resources))
+
+    def tree(
+        node: ComputeNode, pool_disk: Resource | None = None
+    ) -> ProviderTree:
+        found = snapshot.tree(node.id, parts)
+        providers = [
+            p
+            for p in known(found) or ()
+            if p.uuid not in shared_uuids or p.is_root
+        ]
+        resources = [
+            r
+            for p in providers
+            if p.uuid not in shared_uuids
+            for r in resources_of(p)
+        ]
+        if isinstance(found, Failure):
+            resources = _from_nova(node)
+        elif pool_disk:
+            resources = [
+                _in_pool(resource, pool_disk) for resource in resources
+            ]
+        by_class = collections.defaultdict(list)
+        for resource in resources + [
+            r for _, some in served[node.id] for r in some
+        ]:
+            by_class[resource.resource_class].append(resource)
+        shared = [provider for provider, _ in served[node.id]]
+        is_disk_unread = (
+            any(not disk.is_known for disk in by_class.get(DISK, ()))
+            # Any pool that was not read could be the one that Nova can use.
+            or any(isinstance(provider.usages, Unknown) for provider in shared)
+            or (
+                DISK not in by_class
+                and isinstance(snapshot.sharing_providers, Failure)
+            )
+        )
+        return ProviderTree(
+            node,
+            (*providers, *shared) if providers else (),
+            {name: tuple(some) for name, some in by_class.items()},
+            found if isinstance(found, Failure) else None,
+            frozenset({DISK} if providers and is_disk_unread else ()),
+        )
+
+    disks = {}
+    for pool in pools.declared(snapshot, nodes, options):
+        disk = _pool_disk(pool, [tree(node) for node in pool.nodes])
+        disks.update({node.id: disk for node in pool.nodes})
+    return {node.id: tree(node, disks.get(node.id)) for node in nodes}
+
+
+def _from_nova(node: ComputeNode) -> list[Resource]:
+    """Return the totals alone: Nova's usage includes what is reserved."""
+    root = Provider(node.id, node.hypervisor_hostname, node.id)
+    totals = {
+        'VCPU': node.vcpus,
+        'MEMORY_MB': node.memory_mib,
+        DISK: node.disk_gib,
+    }
+    return [Resource(root, name, total=n) for name, n in totals.items() if n]
+
+
+def _pool_disk(
+    pool: DiskPool, members: Sequence[ProviderTree]
+) -> Resource | None:
+    """Return the one disk of a pool, with the use of all its nodes."""
+    disks = {
+        tree.node: disk
+        for tree in members
+        for disk in tree.summed(DISK)
+        if not (tree.failure or disk.pool)
+    }
+    if not disks:
+        return None
+    # A host that is down reports the size that the pool once had.
+    smallest, *others = sorted(
+        [disks[node] for node in disks if node.is_up] or disks.values(),
+        key=lambda disk: (disk.capacity, disk.total or 0, disk.reserved or 0),
+    )
+    used, remark = total(disk.used for disk in disks.values()), None
+    if pool.may_lack_nodes or any(
+        t.failure and not t.node.is_bare_metal for t in members
+    ):
+        used, remark = None, 'not all of its hosts were read'
+    elif others and (smallest.capacity or 0) < (others[-1].capacity or 0) * (
+        1 - SIZE_TOLERANCE
+    ):
+        remark = 'its hosts report different sizes, and the smallest counts'
+    return dataclasses.replace(
+        smallest, used=used, pool=pool.name, is_declared=True, remark=remark
+    )
+
+
+def _in_pool(resource: Resource, pool_disk: Resource) -> Resource:
+    """Give a node's disk the figures of its pool. Its own limits stay."""
+    if resource.resource_class != DISK:
+        return resource
+    return dataclasses.replace(
+        pool_disk,
+        provider=resource.provider,
+        min_unit=resource.min_unit,
+        max_unit=resource.max_unit,
+        step_size=resource.step_size,
+    )

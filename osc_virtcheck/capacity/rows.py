@@ -1,0 +1,217 @@
+"""Capacity, use and what is free, as a row for each node or group."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from osc_virtcheck import wording
+from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
+from osc_virtcheck.capacity import shared_disk
+from osc_virtcheck.capacity.provider_tree import (
+    ProviderTree,
+    Resource,
+    add,
+    class_order,
+    total,
+)
+from osc_virtcheck.model.base import Failure
+from osc_virtcheck.model.groups import Group
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.providers import DISK
+from osc_virtcheck.model.snapshot import Snapshot
+
+POOLS_NOT_READ = 'shared pools not read'
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    # None if not even the classes could be read.
+    resource_class: str | None
+    capacity: int | None = None
+    used: int | None = None
+    free: int | None = None
+    used_percent: float | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NodeRow(Row):
+    node: ComputeNode
+    total: int | None = None
+    reserved: int | None = None
+    ratio: float | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GroupRow(Row):
+    group: str | None
+    nodes: int
+    excluded: int
+    # Whether the sums leave out a node that could not be read.
+    is_partial: bool = False
+
+
+def is_over_capacity(node: ComputeNode | None, resource: Resource) -> bool:
+    """``node`` is None for a pool."""
+    # Ironic reserves a node that is in use, so capacity 0 and use 1 is normal.
+    return not (node and node.is_bare_metal) and resource.free < 0
+
+
+class Rows:
+    """Both mappings go by node ID."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        trees: Mapping[str, ProviderTree],
+        verdicts: Mapping[str, HostVerdict],
+    ) -> None:
+        self._trees = trees
+        self._broken = {
+            key
+            for key, v in verdicts.items()
+            if v.accelerator is Accelerator.BROKEN
+        }
+        self._suspected = shared_disk.suspected(snapshot, trees.values())
+        self._may_lack_pools = isinstance(snapshot.aggregates, Failure) or (
+            isinstance(snapshot.sharing_providers, Failure)
+            and any(tree.providers for tree in trees.values())
+        )
+
+    def of_node(self, node: ComputeNode) -> Iterator[NodeRow]:
+        tree = self._trees[node.id]
+        if tree.failure and not tree.resources:
+            yield NodeRow(None, node=node, notes=tuple(self._node_notes(tree)))
+        for name in _classes([tree]):
+            parts = tree.summed(name)
+            resource = add(parts)
+            notes = [*self._node_notes(tree), *_pool_notes(parts)]
+            free = resource.free if resource.is_known else None
+            if is_over_capacity(node, resource):
+                notes.append('over capacity')
+            elif node.is_bare_metal and free is not None and free <= 0:
+                free = 0
+                notes.append('in use' if resource.used else 'unavailable')
+            if name == DISK and node.id in self._suspected:
+                notes.append('suspected shared pool')
+            if name == DISK and self._may_lack_pools:
+                notes.append(POOLS_NOT_READ)
+            yield NodeRow(
+                name,
+                resource.capacity,
+                resource.used,
+                free,
+                _percent(resource.used, resource.capacity),
+                tuple(notes),
+                node=node,
+                total=resource.total,
+                reserved=resource.reserved,
+                ratio=resource.allocation_ratio,
+            )
+
+    def of_group(self, group: Group) -> Iterator[GroupRow]:
+        trees = [self._trees[node.id] for node in group.nodes]
+        notes = tuple(group.notes)
+        unread = sum(bool(t.failure) and t.node.in_service for t in trees)
+        if unread:
+            notes += (f'{wording.count(unread, "host")} not read',)
+        classes = _classes(trees)
+        if unread and not classes:
+            excluded = sum(not node.in_service for node in group.nodes)
+            yield GroupRow(
+                None,
+                notes=notes,
+                group=group.name,
+                nodes=unread,
+                excluded=excluded,
+            )
+        for name in classes:
+            row = self._sum(
+                group, [t for t in trees if t.of_class(name)], name
+            )
+            yield dataclasses.replace(
+                row,
+                notes=notes + row.notes,
+                is_partial=bool(unread or group.unreadable),
+            )
+
+    def _node_notes(self, tree: ProviderTree) -> Iterator[str]:
+        if not tree.node.is_up:
+            yield 'down'
+        if not tree.node.is_enabled:
+            yield 'disabled'
+        if tree.node.id in self._broken:
+            yield 'KVM broken'
+        if tree.failure:
+            yield 'not read from Placement'
+
+    def _sum(
+        self, group: Group, trees: Sequence[ProviderTree], name: str
+    ) -> GroupRow:
+        in_service = [tree for tree in trees if tree.node.in_service]
+        counted = [tree for tree in in_service if not tree.failure]
+        nodes = len(counted or in_service)
+        row = GroupRow(
+            name, group=group.name, nodes=nodes, excluded=len(trees) - nodes
+        )
+        if in_service and not counted:
+            return row
+
+        found = [(tree.node, r) for tree in counted for r in tree.summed(name)]
+        own = [(node, r) for node, r in found if not r.pool]
+        pools = {r.pool: r for _, r in found if r.pool}
+        parts = [
+            *(r for _, r in own),
+            *(pools[pool] for pool in sorted(pools)),
+        ]
+        capacity, used = (
+            total(r.capacity for r in parts),
+            total(r.used for r in parts),
+        )
+        in_use = sum(max(0, -r.free) for node, r in own if node.is_bare_metal)
+
+        ids, notes = (
+            {tree.node.id for tree in counted},
+            list(_pool_notes(parts)),
+        )
+        if over := sum(is_over_capacity(node, r) for node, r in own):
+            notes.append(f'{over:,} over capacity')
+        if broken := len(ids & self._broken):
+            notes.append(f'{broken:,} with KVM broken')
+        if name == DISK and self._may_lack_pools:
+            notes.append(POOLS_NOT_READ)
+        if name == DISK and (suspects := len(ids & self._suspected)):
+            notes.append(
+                f'suspected shared pool of {suspects:,} hosts: '
+                'see --shared-disk'
+            )
+        if in_use:
+            notes.append(
+                f'{wording.count(in_use, "node")} in use, not in capacity'
+            )
+        return dataclasses.replace(
+            row,
+            capacity=capacity,
+            used=used,
+            free=total(max(0, r.free) if r.is_known else None for r in parts),
+            used_percent=_percent(used, total((capacity, in_use))),
+            notes=tuple(notes),
+        )
+
+
+def _classes(trees: Iterable[ProviderTree]) -> list[str]:
+    return sorted(
+        {name for tree in trees for name in tree.resources}, key=class_order
+    )
+
+
+def _percent(used: int | None, capacity: int | None) -> float | None:
+    if used is None or not capacity:
+        return None
+    return round(100 * used / capacity, 1)
+
+
+def _pool_notes(parts: Iterable[Resource]) -> Iterator[str]:
+    for part in parts:
+        if part.pool:
+            note = f'shared pool {part.pool}'
+            yield f'{note}: {part.remark}' if part.remark else note

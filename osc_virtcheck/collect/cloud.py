@@ -1,0 +1,280 @@
+"""Collect facts from a live cloud, and read none of them twice."""
+
+import datetime
+import functools
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import msgspec
+from openstack.connection import Connection
+
+from osc_virtcheck.collect import (
+    console,
+    flavors,
+    glance,
+    migrations,
+    nodes,
+    projects,
+    server_groups,
+    server_ids,
+    servers,
+    shares,
+)
+from osc_virtcheck.collect.failures import attempt
+from osc_virtcheck.collect.http import Api
+from osc_virtcheck.collect.identity import Identity
+from osc_virtcheck.collect.images import Images
+from osc_virtcheck.collect.nova import Nova, joined
+from osc_virtcheck.collect.placement import Placement
+from osc_virtcheck.collect.servers import ServerQuery
+from osc_virtcheck.collect.suspects import Suspects
+from osc_virtcheck.collect.tokens import Token
+from osc_virtcheck.collect.workers import Workers
+from osc_virtcheck.model import pools, selection
+from osc_virtcheck.model.base import (
+    NOT_ASKED,
+    Fact,
+    Listing,
+    Unknown,
+    errors_of,
+    known,
+    require,
+)
+from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.probe import Probe
+from osc_virtcheck.model.selection import NodeSelector, ServerSelector
+from osc_virtcheck.model.snapshot import (
+    ANY_NODE,
+    PROVIDER_PARTS,
+    Cloud,
+    Need,
+    Snapshot,
+)
+
+# Up to this many nodes are looked up by name, and more in the whole list.
+_FEW_NAMES = 20
+
+Prober = Callable[[Sequence[ComputeNode]], Mapping[str, Fact[Probe]]]
+
+
+def now() -> datetime.datetime:
+    return datetime.datetime.now(datetime.timezone.utc).replace(microsecond=0)
+
+
+class CloudCollector:
+    def __init__(
+        self,
+        connection: Connection,
+        login: Identity,
+        workers: Workers,
+        timeout_s: float,
+        prober: Prober | None = None,
+    ) -> None:
+        token = Token(connection.session.auth)
+        slots = threading.Semaphore(workers.count)
+
+        def api(name: str, service: str) -> Api:
+            connect = functools.partial(getattr, connection, service)
+            return Api(name, connect, token, timeout_s, slots)
+
+        self._login, self._workers, self._prober = login, workers, prober
+        self._nova = nova = Nova(api('Nova', 'compute'))
+        self._placement = placement = Placement(
+            api('Placement', 'placement'), workers
+        )
+        keystone = api('Keystone', 'identity')
+        self._glance = api('Glance', 'image')
+        self._images = Images(
+            nova, self._glance, api('Cinder', 'block_storage'), workers
+        )
+        self._suspects = Suspects(nova, placement, workers)
+
+        # How to read each fact of the whole cloud. An ApiError is stored as
+        # a Failure.
+        self._readers: dict[Need, Callable[[], object]] = {
+            Need.SERVICES: lambda: nodes.check_cells(nova),
+            Need.AGGREGATES: lambda: nodes.aggregates(nova),
+            Need.SHARING_PROVIDERS: placement.sharing_providers,
+            Need.PROJECTS: lambda: projects.read(keystone, None),
+            Need.SERVER_GROUPS: lambda: server_groups.read(nova, login),
+            Need.VOCABULARY: placement.vocabulary,
+            Need.FLAVORS: lambda: flavors.read(nova),
+            Need.IMAGES: lambda: glance.read(self._glance, None),
+            Need.MIGRATIONS: lambda: migrations.read_open(nova),
+        }
+        self._look_up = functools.cache(functools.partial(nodes.look_up, nova))
+        self._find_project = functools.cache(
+            functools.partial(projects.find, keystone, login)
+        )
+        self._has_every_node = False
+        self._queries: set[ServerQuery] = set()
+
+        cloud = Cloud(
+            require(attempt(lambda: nova.newest), 'the compute API'),
+            login.project.id if login.project else None,
+            has_zun='container' in login.service_types,
+        )
+        self._snapshot = Snapshot(now(), cloud, NOT_ASKED)
+
+    def collect(self, needs: Needs) -> Snapshot:
+        if needs.image:
+            self._set(images=attempt(glance.read, self._glance, needs.image))
+        if needs.nodes:
+            self._select_nodes(needs.nodes, needs.facts)
+        if needs.servers:
+            self._select_servers(needs.servers)
+        if Need.SERVER_NODES in needs.facts:
+            found = needs.selected_servers(self._snapshot)
+            if names := {s.hypervisor_hostname or '' for s in found} - {''}:
+                self._read_nodes(names)
+        self._read_node_facts(needs, needs.selected_nodes(self._snapshot))
+        self._read_server_facts(needs)
+        self._read_cloud_facts(needs.facts)
+        for aggregate in needs.zone_aggregates(self._snapshot):
+            if aggregate.uuid not in self._snapshot.aggregate_members:
+                members = attempt(
+                    self._placement.aggregate_members, aggregate.uuid
+                )
+                self._add('aggregate_members', {aggregate.uuid: members})
+        self._add('pairings', self._suspects.pairings(needs.pairings))
+        self._add('consumers', self._suspects.consumers(needs.consumers))
+        return self._snapshot
+
+    def _set(self, **facts: object) -> None:
+        self._snapshot = msgspec.structs.replace(self._snapshot, **facts)
+
+    def _add(self, field: str, more: Mapping[str, object]) -> None:
+        if more:
+            self._set(**{field: {**getattr(self._snapshot, field), **more}})
+
+    def _read_cloud_facts(self, facts: Need) -> None:
+        for need in [need for need in self._readers if need in facts]:
+            self._set(
+                **{str(need.name).lower(): attempt(self._readers.pop(need))}
+            )
+
+    def _select_nodes(
+        self, selector: NodeSelector, facts: Need = Need.NOTHING
+    ) -> None:
+        if selector.zones:
+            self._read_cloud_facts(Need.SERVICES)
+        zones = known(self._snapshot.zones) or {}
+        if selector.aggregates or set(selector.zones) - set(zones.values()):
+            self._read_cloud_facts(Need.AGGREGATES)
+        # A mistyped name should fail before the long read of the nodes.
+        selection.allowed_hosts(self._snapshot, selector)
+        if selector.ids is None:
+            self._read_nodes(
+                selector.names,
+                facts if selector.is_everything else Need.NOTHING,
+            )
+
+    def _read_nodes(
+        self, names: Collection[str] = (), facts: Need = Need.NOTHING
+    ) -> None:
+        """Read the nodes that these names can mean, or with no name, all."""
+        if self._has_every_node:
+            return
+        if 0 < len(names) <= _FEW_NAMES:
+            found = attempt(self._workers.map, self._look_up, sorted(names))
+            if isinstance(found, Unknown):
+                return self._set(nodes=found)
+            if None not in found:
+                listings = filter(None, [known(self._snapshot.nodes), *found])
+                return self._set(
+                    nodes=joined(listings, selection.sorted_nodes)
+                )
+        self._has_every_node = True
+        self._set(nodes=self._placement.read_while(self._list_nodes, facts))
+
+    def _list_nodes(self) -> Fact[Listing[ComputeNode]]:
+        roots = [p for p in known(self._placement.listed()) or () if p.is_root]
+        return attempt(nodes.list_all, self._nova, self._workers, roots)
+
+    def _read_node_facts(
+        self, needs: Needs, selected: Sequence[ComputeNode]
+    ) -> None:
+        facts, placement = needs.facts, self._placement
+        # Settings that can reach no host should fail before the long reads.
+        unprobed = [n for n in selected if n.id not in self._snapshot.probes]
+        if Need.PROBES in facts and self._prober and unprobed:
+            self._add('probes', self._prober(unprobed))
+        if needs.pools:
+            self._read_cloud_facts(Need.AGGREGATES)
+            if pools.have_other_nodes(self._snapshot, selected, needs.pools):
+                self._read_nodes()
+        if Need.PROVIDERS in facts:
+            placement.read_list()
+        if facts & PROVIDER_PARTS:
+            placement.read_trees(needs.roots(self._snapshot, selected), facts)
+        if Need.ROOT_TRAITS in facts:
+            placement.read_root_traits([n for n in selected if n.is_qemu])
+        self._set(providers=placement.providers)
+        if Need.PLACED_SERVER_IDS in facts:
+            placed = attempt(server_ids.placed, self._nova, self._workers)
+            self._add('server_ids', {ANY_NODE: placed})
+        if Need.SERVER_IDS in facts:
+            self._add(
+                'server_ids',
+                server_ids.by_node(self._nova, self._workers, selected),
+            )
+
+    def _select_servers(self, selector: ServerSelector) -> None:
+        hosts: frozenset[str] = frozenset()
+        if not selector.nodes.is_everything:
+            self._select_nodes(selector.nodes)
+            selected = selection.select_nodes(self._snapshot, selector.nodes)
+            hosts = frozenset(node.service_host for node in selected)
+        if selector.project:
+            self._set(projects=self._find_project(selector.project))
+        project_id = selection.project_id(self._snapshot, selector)
+        query = ServerQuery(selector.names, project_id, hosts)
+        if {query, ServerQuery()} & self._queries or not (
+            hosts or selector.nodes.is_everything
+        ):
+            return
+        self._queries.add(query)
+        own_project_id = self._snapshot.cloud.project_id
+        found = attempt(
+            servers.read, self._nova, self._workers, query, own_project_id
+        )
+        if earlier := known(self._snapshot.servers):
+            later = known(found) or Listing(
+                errors=tuple(errors_of('Servers', found))
+            )
+            found = joined([later, earlier], selection.sorted_servers)
+        self._set(servers=found)
+
+    def _read_server_facts(self, needs: Needs) -> None:
+        nova, workers, images = self._nova, self._workers, self._images
+        readers: dict[str, Callable[..., Sequence[Any]]] = {
+            'console': functools.partial(console.read, nova, workers),
+            'boot_image': images.of_servers,
+            'boot_details': functools.partial(
+                images.details, with_volumes=Need.VOLUMES in needs.facts
+            ),
+            'share_ids': functools.partial(
+                shares.read, nova, workers, self._login
+            ),
+        }
+        listing = known(self._snapshot.servers)
+        if not (needs.servers and listing):
+            return
+        by_id = {server.id: server for server in listing.items}
+        for field, wanted in needs.server_facts(self._snapshot):
+            unread = [
+                by_id[s.id] for s in wanted if getattr(s, field) is NOT_ASKED
+            ]
+            for server, fact in zip(
+                unread, readers[field](unread), strict=True
+            ):
+                by_id[server.id] = msgspec.structs.replace(
+                    server, **{field: fact}
+                )
+        self._set(servers=Listing(tuple(by_id.values()), listing.errors))
+        self._add(
+            'disk_formats',
+            images.disk_formats(needs.image_ids(self._snapshot)),
+        )

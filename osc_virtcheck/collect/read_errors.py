@@ -1,0 +1,124 @@
+"""Find the needed facts that could not be read, in a cloud or a file alike."""
+
+from collections.abc import Iterator, Sequence
+
+from osc_virtcheck.model import pools, selection
+from osc_virtcheck.model.base import Failure, ReadError, errors_of, known
+from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.servers import HIDDEN_HOST
+from osc_virtcheck.model.snapshot import (
+    PROVIDER_PARTS,
+    Need,
+    Snapshot,
+    failure_of,
+)
+
+# What a message calls a list, if not by the name of its field.
+_SUBJECTS = {
+    'services': 'Availability zones',
+    'providers': 'Resource providers',
+    'vocabulary': 'Trait and class names',
+}
+
+
+def find(snapshot: Snapshot, needs: Needs) -> Iterator[ReadError]:
+    """Raises ``CannotAnswer`` if a selector names something unknown."""
+    nodes = needs.selected_nodes(snapshot)
+    if _lists_nodes(snapshot, needs, nodes) and (
+        listing := known(snapshot.nodes)
+    ):
+        yield from listing.errors
+    yield from _of_servers(snapshot, needs)
+    yield from _of_server_facts(snapshot, needs)
+    for node in nodes:
+        yield from _of_node(snapshot, node, needs.facts)
+    if needs.facts & PROVIDER_PARTS:
+        for uuid, name in needs.roots(snapshot, nodes).items():
+            yield from errors_of(name, snapshot.tree(uuid, needs.facts))
+    yield from _of_cloud(snapshot, needs.facts)
+    for aggregate in needs.zone_aggregates(snapshot):
+        members = snapshot.aggregate_members.get(aggregate.uuid)
+        yield from errors_of(f'Aggregate {aggregate.name}', members)
+    for uuid in needs.pairings:
+        yield from errors_of(f'Provider {uuid}', snapshot.pairings.get(uuid))
+    for uuid in needs.consumers:
+        yield from errors_of(f'Consumer {uuid}', snapshot.consumers.get(uuid))
+
+
+def _lists_nodes(
+    snapshot: Snapshot, needs: Needs, nodes: Sequence[ComputeNode]
+) -> bool:
+    """Tell whether a node that is missing from the list would be needed."""
+    selector = needs.servers.nodes if needs.servers else needs.nodes
+    if selector is None or (needs.servers and selector.is_everything):
+        return False
+    if needs.pools and pools.have_other_nodes(snapshot, nodes, needs.pools):
+        return True
+    return not selector.names and selector.ids is None
+
+
+def _of_cloud(snapshot: Snapshot, facts: Need) -> Iterator[ReadError]:
+    for field in Snapshot.__struct_fields__:
+        if (need := Need.__members__.get(field.upper())) and need in facts:
+            subject = _SUBJECTS.get(
+                field, field.replace('_', ' ').capitalize()
+            )
+            yield from errors_of(subject, getattr(snapshot, field))
+    if Need.VOCABULARY in facts and (vocabulary := known(snapshot.vocabulary)):
+        yield from errors_of('Class names', vocabulary.resource_classes)
+    if Need.SHARING_PROVIDERS in facts:
+        for sharing in known(snapshot.sharing_providers) or ():
+            provider = sharing.provider
+            yield from errors_of(provider.name, failure_of(provider, facts))
+    if Need.PLACED_SERVER_IDS in facts:
+        yield from errors_of('Servers', snapshot.server_ids_on(None))
+
+
+def _of_node(
+    snapshot: Snapshot, node: ComputeNode, facts: Need
+) -> Iterator[ReadError]:
+    name = node.hypervisor_hostname
+    if Need.ROOT_TRAITS in facts and node.is_qemu:
+        yield from errors_of(name, snapshot.root_traits(node))
+    if Need.SERVER_IDS in facts:
+        yield from errors_of(name, snapshot.server_ids_on(node))
+    if node.id not in snapshot.probes or Need.PROBES not in facts:
+        return
+    yield from node.probe_errors(snapshot.probes[node.id])
+    probe = known(snapshot.probes[node.id])
+    if probe and Need.CAPABILITIES in facts:
+        yield from node.probe_errors(probe.capabilities)
+    if probe and Need.DOMAINS in facts:
+        domains = known(probe.domains)
+        unread = [
+            Failure(e.reason) for e in (domains.errors if domains else ())
+        ]
+        yield from node.probe_errors(probe.domains, *unread)
+
+
+def _of_servers(snapshot: Snapshot, needs: Needs) -> Iterator[ReadError]:
+    if needs.servers is None:
+        return
+    if not needs.servers.nodes.is_everything:
+        if not selection.select_nodes(snapshot, needs.servers.nodes):
+            return
+        yield from errors_of('Servers', snapshot.hides_hosts and HIDDEN_HOST)
+    yield from errors_of('Servers', snapshot.servers)
+    if listing := known(snapshot.servers):
+        yield from listing.errors
+
+
+def _of_server_facts(snapshot: Snapshot, needs: Needs) -> Iterator[ReadError]:
+    if Need.SERVER_NODES in needs.facts:
+        for server in needs.selected_servers(snapshot):
+            # Whether a hidden host matters is for the question to say.
+            if not server.host_is_hidden:
+                yield from errors_of(server.label, snapshot.node_of(server))
+    for field, servers in needs.server_facts(snapshot):
+        for server in servers:
+            yield from errors_of(server.label, getattr(server, field))
+    for image_id in needs.image_ids(snapshot):
+        yield from errors_of(
+            f'Image {image_id}', snapshot.disk_formats.get(image_id)
+        )

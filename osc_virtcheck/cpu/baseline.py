@@ -1,0 +1,55 @@
+"""Which CPU model could these hosts share?"""
+
+from collections.abc import Iterator
+
+from osc_virtcheck import wording
+from osc_virtcheck.accel import hosts
+from osc_virtcheck.cpu import models
+from osc_virtcheck.cpu.models import Baseline
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.answer import Answer, Outcome
+from osc_virtcheck.model.base import Failure
+from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.selection import NodeSelector
+from osc_virtcheck.model.snapshot import Need, Snapshot
+
+
+def _read_nodes(snapshot: Snapshot, selector: NodeSelector) -> Iterator[Needs]:
+    yield Needs(nodes=selector)
+
+
+def _read_probes(
+    snapshot: Snapshot, selector: NodeSelector
+) -> Iterator[Needs]:
+    nodes = selection.select_nodes(snapshot, selector)
+    yield Needs(
+        Need.ROOT_TRAITS | Need.PROBES,
+        selection.these(n for n in nodes if n.is_qemu),
+    )
+
+
+READS = (_read_nodes, _read_probes)
+
+
+def answer(snapshot: Snapshot, selector: NodeSelector) -> Answer[Baseline]:
+    nodes = selection.select_nodes(snapshot, selector)
+    verdicts = list(
+        hosts.verdicts(snapshot, (n for n in nodes if n.is_qemu)).values()
+    )
+    newest = snapshot.cloud.newest_compute_microversion
+    result = Answer(snapshot, models.of_hosts(verdicts, newest))
+    result.name_left_out(selector, nodes)
+    if others := len(nodes) - len(verdicts):
+        count = wording.count(others, 'hypervisor')
+        result.remarks.append(f'Left out: {count} of another type than QEMU')
+    for verdict in verdicts:
+        # A probe that failed as a whole is among the read errors already.
+        if not isinstance(verdict.probe, Failure):
+            result.errors += verdict.node.probe_errors(models.support(verdict))
+    for row in result.rows:
+        kind = filter(None, (row.vendor, row.architecture, row.virt_type))
+        if row.notes and row.nodes:
+            result.remarks.append(f'{" ".join(kind)}: {"; ".join(row.notes)}')
+        if row.config is None:
+            result.outcomes.add(Outcome.UNSETTLED)
+    return result

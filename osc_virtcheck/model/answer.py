@@ -1,0 +1,92 @@
+"""What a question gives back, and the one rule for its exit code."""
+
+import enum
+from collections.abc import Iterable, Sequence, Sized
+from typing import Generic, TypeVar
+
+from osc_virtcheck import wording
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.selection import NodeSelector
+from osc_virtcheck.model.snapshot import Snapshot
+
+_Row = TypeVar('_Row')
+
+
+class Certainty(enum.Enum):
+    """How a verdict is known."""
+
+    OBSERVED = 'observed'
+    INFERRED = 'inferred'
+    HINTED = 'hinted'
+    UNKNOWN = 'unknown'
+
+
+class Outcome(enum.IntEnum):
+    """The result of a check. Of several, the highest counts."""
+
+    CLEAR = enum.auto()
+    UNSETTLED = enum.auto()
+    FOUND = enum.auto()
+
+
+class Answer(Generic[_Row]):
+    """Rows for stdout, remarks and read errors for stderr, and an outcome."""
+
+    def __init__(self, snapshot: Snapshot, rows: Iterable[_Row]) -> None:
+        self.rows = list(rows)
+        self.remarks: list[str] = []
+        self.errors = list(snapshot.read_errors)
+        self.outcomes: set[Outcome] = set()
+
+    @property
+    def is_complete(self) -> bool:
+        return all(error.is_expected for error in self.errors)
+
+    @property
+    def outcome(self) -> Outcome:
+        best = Outcome.CLEAR if self.is_complete else Outcome.UNSETTLED
+        return max([best, *self.outcomes])
+
+    def check(
+        self,
+        selected: Sized,
+        outcomes: Iterable[Outcome],
+        unchecked: Iterable[str] = (),
+        empty_groups: Sequence[str] = (),
+    ) -> None:
+        """Add a check, which passes only on what was checked.
+
+        ``unchecked`` is what flavors and images ask for, and the outcomes do
+        not cover. ``empty_groups`` are the named zones or aggregates that have
+        no selected host.
+        """
+        names, outcomes = list(dict.fromkeys(unchecked)), set(outcomes)
+        if empty_groups:
+            self.remarks.append(
+                f'Nothing was checked in {wording.some(empty_groups)}: no '
+                'host is selected there'
+            )
+        elif not selected:
+            self.remarks.append('Nothing was checked: the selection is empty')
+        if names and outcomes == {Outcome.CLEAR}:
+            self.remarks.append(
+                f'Not checked: {wording.some(names, most=10)}; add '
+                '--accept-unchecked to ignore that'
+            )
+        if names or empty_groups or not selected:
+            outcomes.add(Outcome.UNSETTLED)
+        self.outcomes |= outcomes
+
+    def name_left_out(
+        self, selector: NodeSelector, nodes: Sequence[ComputeNode]
+    ) -> None:
+        """Remark on the named nodes that the other options do not select."""
+        names = [
+            n for n in selector.names if not selection.match_nodes(nodes, n)[1]
+        ]
+        if names:
+            self.remarks.append(
+                f'{wording.some(names)}: not in the selected zones and '
+                'aggregates'
+            )

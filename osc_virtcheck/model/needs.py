@@ -1,0 +1,109 @@
+"""What a question asks to have collected."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeAlias, TypeVar
+
+from osc_virtcheck.model import pools, selection
+from osc_virtcheck.model.base import known
+from osc_virtcheck.model.nodes import Aggregate, ComputeNode
+from osc_virtcheck.model.pools import PoolOptions
+from osc_virtcheck.model.selection import NodeSelector, ServerSelector
+from osc_virtcheck.model.servers import Server
+from osc_virtcheck.model.snapshot import Need, Snapshot
+
+_Options = TypeVar('_Options')
+
+
+@dataclasses.dataclass(frozen=True)
+class Needs:
+    """Kinds of facts, and the nodes or the servers that they are about."""
+
+    facts: Need = Need.NOTHING
+    nodes: NodeSelector | None = None
+    servers: ServerSelector | None = None
+    # Also the providers of the other nodes in the disk pools of ``nodes``.
+    pools: PoolOptions | None = None
+    # Also the providers under these roots, which need not be nodes.
+    root_uuids: Sequence[str] = ()
+    # The members of these zones' aggregates in Placement.
+    zones: frozenset[str | None] = frozenset()
+    # The images with this name or ID.
+    image: str | None = None
+    # Second reads, by UUID. Each is later than every read before it.
+    consumers: Sequence[str] = ()
+    pairings: Sequence[str] = ()
+
+    def selected_servers(self, snapshot: Snapshot) -> Sequence[Server]:
+        return (
+            selection.match_servers(snapshot, self.servers)
+            if self.servers
+            else ()
+        )
+
+    def selected_nodes(self, snapshot: Snapshot) -> Sequence[ComputeNode]:
+        if self.nodes:
+            return selection.select_nodes(snapshot, self.nodes)
+        servers = (
+            self.selected_servers(snapshot)
+            if Need.SERVER_NODES in self.facts
+            else ()
+        )
+        nodes = (known(snapshot.node_of(server)) for server in servers)
+        return selection.sorted_nodes(filter(None, nodes))
+
+    def roots(
+        self, snapshot: Snapshot, nodes: Sequence[ComputeNode]
+    ) -> dict[str, str]:
+        """Return the name of each root whose providers are needed, by UUID."""
+        found = (
+            pools.declared(snapshot, nodes, self.pools) if self.pools else ()
+        )
+        mates = [node for pool in found for node in pool.nodes]
+        names = {uuid: snapshot.roots[uuid].name for uuid in self.root_uuids}
+        return names | {n.id: n.hypervisor_hostname for n in (*nodes, *mates)}
+
+    def zone_aggregates(self, snapshot: Snapshot) -> list[Aggregate]:
+        aggregates = known(snapshot.aggregates) or ()
+        return [a for a in aggregates if a.zone and a.zone in self.zones]
+
+    def server_facts(
+        self, snapshot: Snapshot
+    ) -> Iterator[tuple[str, list[Server]]]:
+        """Yield each needed field of a server, and the servers to read."""
+        servers, facts = self.selected_servers(snapshot), self.facts
+        consoles = []
+        if Need.CONSOLES in facts:
+            consoles = list(filter(snapshot.may_ask_console, servers))
+            yield 'console', consoles
+        if Need.BOOT_IMAGES in facts:
+            with_volumes = Need.VOLUMES in facts
+            yield (
+                'boot_image',
+                [s for s in servers if s.image_id or with_volumes],
+            )
+        elif Need.QEMU_IMAGES in facts:
+            on_qemu = filter(snapshot.is_on_qemu, servers)
+            yield (
+                'boot_image',
+                [*on_qemu, *(s for s in consoles if s.host_is_hidden)],
+            )
+        if Need.BOOT_DETAILS in facts:
+            yield 'boot_details', list(servers)
+        if Need.SHARES in facts:
+            yield 'share_ids', list(filter(snapshot.can_have_shares, servers))
+
+    def image_ids(self, snapshot: Snapshot) -> list[str]:
+        """Return the images whose disk format is needed."""
+        servers = (
+            self.selected_servers(snapshot)
+            if Need.DISK_FORMATS in self.facts
+            else ()
+        )
+        return sorted(
+            {s.image_id for s in servers if s.image_id and not s.from_volume}
+        )
+
+
+# A question has one or more of these. Each sees what the earlier ones brought.
+Read: TypeAlias = Callable[[Snapshot, _Options], Iterable[Needs]]

@@ -1,0 +1,214 @@
+"""How many more servers of one kind some hosts can take."""
+
+import collections
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from osc_virtcheck.model.answer import Outcome
+from osc_virtcheck.model.providers import DISK
+from osc_virtcheck.scheduler import pooling, unchecked
+from osc_virtcheck.scheduler.chain import FilterChain, Refusal
+from osc_virtcheck.scheduler.filtering import Filtered, Step
+from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.packing import Packer
+from osc_virtcheck.scheduler.pooling import Cut
+from osc_virtcheck.scheduler.request_spec import RequestSpec
+
+_T = TypeVar('_T')
+
+Places = Mapping[HostState, int]
+
+# An image's filters are made anew for each flavor, and would pile up.
+_FILTERS_KEPT = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Fit:
+    spec: RequestSpec
+    chain: FilterChain | Refusal | None
+    considered: int
+    # None if nothing was found, but not everything could be read.
+    fits: int | None
+    limited_by: str | None = None
+    steps: tuple[Step, ...] = ()
+    # What each host could take if no other drew on its pools.
+    places: Places = dataclasses.field(default_factory=dict)
+    # How many of those hosts run out of each thing first.
+    limits: tuple[tuple[str, int], ...] = ()
+    cut: Cut | None = None
+    unread: tuple[HostState, ...] = ()
+    not_checked: tuple[str, ...] = ()
+    # With the hosts that are not ruled out for certain. None if not known.
+    at_most: int | None = None
+    # Whether a host would run such a server without KVM.
+    emulates: Callable[[HostState], bool | None] = lambda state: None
+
+    @property
+    def nodes(self) -> int | None:
+        """How many hosts could take the next server."""
+        return None if self.fits is None else len(self.places)
+
+    @functools.cached_property
+    def emulated(self) -> int | None:
+        """How many of the servers the emulating hosts alone have room for."""
+        if not self.fits or not isinstance(self.chain, FilterChain):
+            return self.fits
+        emulates = list(map(self.emulates, self.places))
+        if None in emulates:
+            return None
+        places = dict(itertools.compress(self.places.items(), emulates))
+        return _total(self.chain.packer, places)[0]
+
+    @property
+    def doubtful_disks(self) -> int:
+        """How many of the hosts may be counting one pool as their own."""
+        if isinstance(self.chain, FilterChain) and (
+            DISK in self.chain.request.totals
+        ):
+            return sum(state.may_share_disk for state in self.places)
+        return 0
+
+    def outcome(self, need: int, *, all_read: bool = True) -> Outcome:
+        """Return ``FOUND`` if it is certain that fewer fit than are needed."""
+        if isinstance(self.chain, Refusal):
+            return Outcome.FOUND
+        if self.fits is not None and self.fits >= need:
+            return Outcome.CLEAR
+        if self.at_most is None or self.at_most >= need or not all_read:
+            return Outcome.UNSETTLED
+        return Outcome.FOUND
+
+
+def _remembered(ask: Callable[[HostState], _T]) -> Callable[[HostState], _T]:
+    """Like ``functools.cache``, but with no key to build for each host."""
+
+    class Answers(dict[HostState, _T]):
+        def __missing__(self, state: HostState) -> _T:
+            self[state] = answer = ask(state)
+            return answer
+
+    return Answers().__getitem__
+
+
+class Counter:
+    """Counts any number of requests, and asks no host the same thing twice.
+
+    Most flavors have their filters and some of their parts in common.
+    """
+
+    def __init__(self) -> None:
+        self._copies = functools.cache(
+            lambda part: _remembered(lambda state: part.copies(state.tree))
+        )
+        self._passes = functools.lru_cache(_FILTERS_KEPT)(
+            lambda test: _remembered(test.passes)
+        )
+        self._emulates = functools.cache(
+            lambda guest: _remembered(lambda state: state.emulates(guest))
+        )
+
+    def count(
+        self,
+        spec: RequestSpec,
+        chain: FilterChain | Refusal | None,
+        states: Sequence[HostState],
+    ) -> Fit:
+        if chain is None:
+            return Fit(spec, chain, len(states), None)
+        if isinstance(chain, Refusal):
+            return Fit(spec, chain, len(states), 0, chain.name)
+
+        packer = chain.packer
+        filtered = Filtered(states, self._passes).apply(chain.host_filters)
+        classes = packer.request.totals
+        unread = tuple(s for s in filtered.left if not s.tree.is_read(classes))
+        filtered.apply(chain.placement_filters)
+        may_fall_back = any(map(chain.may_fall_back, filtered.left))
+        at_most_is_known = filtered.is_certain and not may_fall_back
+        candidates, limits = self._pack(packer, filtered)
+
+        places = candidates
+        for test in chain.late_filters:
+            filtered.apply([test], _total(packer, places)[0])
+            places = {state: places[state] for state in filtered.left}
+        fits, cut = _total(packer, places)
+        at_most = (
+            fits if filtered.is_certain else self._at_most(chain, candidates)
+        )
+
+        tally = collections.Counter(map(limits.__getitem__, places))
+        ranked = tuple(sorted(tally.items(), key=lambda t: (-t[1], t[0])))
+        not_checked = [*chain.not_checked, *filtered.undecided]
+        if may_fall_back:
+            not_checked.append(unchecked.PCPU_FALLBACK)
+        is_known = bool(fits or not unread)
+        return Fit(
+            spec,
+            chain,
+            len(states),
+            fits if is_known else None,
+            _limit(cut, ranked, filtered.steps) if is_known else None,
+            tuple(filtered.steps),
+            places,
+            ranked,
+            cut,
+            unread,
+            tuple(not_checked),
+            at_most if at_most_is_known else None,
+            emulates=self._emulates(spec.architecture),
+        )
+
+    def _at_most(self, chain: FilterChain, candidates: Places) -> int:
+        """Return how many fit if only the certain filters apply."""
+        certain = (test for test in chain.late_filters if test.is_certain)
+        left = Filtered(list(candidates), self._passes).apply(certain).left
+        return _total(chain.packer, {s: candidates[s] for s in left})[0]
+
+    def _pack(
+        self, packer: Packer, filtered: Filtered
+    ) -> tuple[Places, dict[HostState, str]]:
+        """Return how many fit on each host, and what runs out there."""
+        parts = list(dict.fromkeys(packer.parts))
+        for part in parts:
+            filtered.narrow(part, list(map(self._copies(part), filtered.left)))
+
+        columns = []
+        for part in parts:
+            copies = map(self._copies(part), filtered.left)
+            times = packer.parts.count(part)
+            columns.append([count // times for count in copies])
+        rows = list(zip(*columns, strict=True))
+        counts = list(map(min, rows))
+        names = [part.name for part in parts]
+        limits = [names[index] for index in map(tuple.index, rows, counts)]
+        if packer.parts_can_interfere:
+            for index, state in enumerate(filtered.left):
+                if packer.parts_are_independent(state.tree):
+                    continue
+                if (count := packer.count(state.tree)) < counts[index]:
+                    limits[index] = names[0]
+                counts[index] = count
+        by_host = dict(zip(filtered.left, limits, strict=True))
+        filtered.narrow(packer, counts)
+        places = zip(filtered.left, filter(None, counts), strict=True)
+        return dict(places), by_host
+
+
+def _total(packer: Packer, places: Places) -> tuple[int, Cut | None]:
+    cut = pooling.cut(
+        packer, {s: n for s, n in places.items() if s.tree.has_pool}
+    )
+    return sum(places.values()) - (cut.lost if cut else 0), cut
+
+
+def _limit(
+    cut: Cut | None, ranked: Sequence[tuple[str, int]], steps: Sequence[Step]
+) -> str:
+    if cut:
+        return cut.resource_class
+    if ranked:
+        return ranked[0][0]
+    return steps[-1].name if steps else 'no hosts'
