@@ -216,7 +216,7 @@ def _on_broken(
     return dataclasses.replace(
         _unknown(server, *evidence),
         after_hard_reboot=FAILS if native else None,
-        next_step=f'Mend its host before a stop or hard reboot: {_see(node)}',
+        next_step=f'Fix its host before a stop or hard reboot: {_see(node)}',
     )
 
 

@@ -83,7 +83,7 @@ def next_step(domain: Domain, node: HostVerdict) -> str | None:
     if why is Cause.FOREIGN_ARCHITECTURE:
         return remedies.go_native(node.architecture, domain.architecture)
     if after_hard_reboot(domain, node) == FAILS:
-        return f'Mend its host before a stop or hard reboot: {see}'
+        return f'Fix its host before a stop or hard reboot: {see}'
     if why is Cause.STALE and node.ready_for_hard_reboots:
         return (
             f'Hard reboot it; it {remedies.HARD_REBOOT_DOWNTIME}: '

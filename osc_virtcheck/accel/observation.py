@@ -48,7 +48,7 @@ def observe(inferred: HostVerdict, probe: Fact[Probe]) -> HostVerdict:
 def _not_observed(
     inferred: HostVerdict, probe: Fact[Probe], why: Unknown
 ) -> HostVerdict:
-    steps: tuple[str, ...] = (f'Mend what stopped the probe. {_AGAIN}.',)
+    steps: tuple[str, ...] = (f'Fix what stopped the probe. {_AGAIN}.',)
     if inferred.accelerator is Accelerator.BROKEN:
         steps = (KEEP_GUESTS_RUNNING, *steps)
     return dataclasses.replace(
@@ -201,13 +201,13 @@ def _host_steps(
 
 
 def _steps_without_kvm(verdict: HostVerdict, probe: Probe) -> tuple[str, ...]:
-    mend = prerequisites.obstacle(probe).remedy or ''
+    fix = prerequisites.obstacle(probe).remedy or ''
     if service.is_absent(probe):
-        return mend, f'{_AGAIN}.'
+        return fix, f'{_AGAIN}.'
     if verdict.accelerator is Accelerator.BROKEN:
         return (
             KEEP_GUESTS_RUNNING,
-            mend,
+            fix,
             remedies.restart_nova(probe),
             f'{_AGAIN}.',
         )
@@ -215,10 +215,10 @@ def _steps_without_kvm(verdict: HostVerdict, probe: Probe) -> tuple[str, ...]:
         return (
             'Do not restart nova-compute yet: with virt_type kvm it could '
             'start no guest.',
-            mend,
+            fix,
             f'{_AGAIN}.',
         )
-    steps = mend, f'{_AGAIN}. Set virt_type to kvm only once KVM is usable.'
+    steps = fix, f'{_AGAIN}. Set virt_type to kvm only once KVM is usable.'
     # The probe reads the container's copy, which a restart replaces.
     if changed := service.uncopied_files(probe):
         return (

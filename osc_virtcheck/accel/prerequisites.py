@@ -72,7 +72,7 @@ def obstacle(probe: Probe) -> Prerequisite:
                 State.UNKNOWN,
                 f'Why is not known: {each.seen}.',
                 "Find the cause with 'virt-host-validate qemu' as root on the "
-                'host, and mend it.',
+                'host, and fix it.',
             )
     return Prerequisite(
         State.MISSING,
@@ -95,7 +95,8 @@ def cpu(probe: Probe) -> Prerequisite:
     if kind == 'arm':
         return _OFFERED if offered else _arm(machine)
     if isinstance(machine.processor, Unknown):
-        return _OFFERED if offered else _unknown(machine.processor)
+        is_enough = offered and kind != 'power'
+        return _OFFERED if is_enough else _unknown(machine.processor)
     if kind == 'power':
         return _power(machine, machine.processor, offered)
     if kind == 'other':

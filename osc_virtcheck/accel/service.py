@@ -1,4 +1,4 @@
-"""How far nova-compute's files speak for the service that is running."""
+"""Tell whether nova.conf changed after nova-compute started."""
 
 from osc_virtcheck.model.base import Unknown, known
 from osc_virtcheck.model.deployment import Process

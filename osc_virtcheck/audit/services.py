@@ -110,7 +110,7 @@ def restart_pending(host: Subject) -> Iterator[Finding]:
             f'{wording.some(changed)} changed after nova-compute started, so '
             'it may run with other options.'
         )
-        restart = f'Mend any other finding on this host first. {restart}'
+        restart = f'Fix any other finding on this host first. {restart}'
         if verdict.kvm_usable is False and service.uncopied_files(probe):
             restart = remedies.in_order(*verdict.host_steps) or restart
     else:

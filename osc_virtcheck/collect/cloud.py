@@ -3,6 +3,7 @@
 import datetime
 import functools
 import threading
+import urllib.parse
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -63,6 +64,14 @@ def now() -> datetime.datetime:
     return datetime.datetime.now(datetime.timezone.utc).replace(microsecond=0)
 
 
+def _name(connection: Connection) -> str | None:
+    # These are the SDK's names for a cloud that is in no clouds.yaml.
+    if connection.config.name not in ('', None, 'defaults', 'envvars'):
+        return str(connection.config.name)
+    url = connection.config.get_auth_args().get('auth_url') or ''
+    return urllib.parse.urlsplit(str(url)).hostname
+
+
 class CloudCollector:
     def __init__(
         self,
@@ -115,6 +124,8 @@ class CloudCollector:
             require(attempt(lambda: nova.newest), 'the compute API'),
             login.project.id if login.project else None,
             has_zun='container' in login.service_types,
+            name=_name(connection),
+            region=nova.api.region(),
         )
         self._snapshot = Snapshot(now(), cloud, NOT_ASKED)
 

@@ -122,7 +122,8 @@ def _forbidden(service: str, body: str) -> str:
 class Retrier:
     """Calls a service, and tries again where that can help.
 
-    A timeout is final: a service that is that slow needs no more load.
+    keystoneauth's own retries cover neither the login nor a body that is cut
+    short. A timeout is final: a service that is so slow needs no more load.
     """
 
     def __init__(

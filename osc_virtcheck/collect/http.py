@@ -70,6 +70,11 @@ class Api:
 
         return self._retrier.call(discover)
 
+    def region(self) -> str | None:
+        """Return the endpoint's region, after ``microversions``."""
+        data = self._connected().get_endpoint_data()
+        return data.region_name if data else None
+
     def get(
         self,
         path: str,

@@ -11,8 +11,7 @@ import msgspec
 
 from osc_virtcheck.collect.failures import ApiError, malformed
 from osc_virtcheck.collect.http import Api, Params
-from osc_virtcheck.collect.pace import Pace
-from osc_virtcheck.collect.paging import Limit, Pages
+from osc_virtcheck.collect.paging import Limit, Pace, Pages
 from osc_virtcheck.model.base import Listing, Microversion, ReadError
 
 _T = TypeVar('_T')

@@ -57,6 +57,27 @@ class Limit:
         )
 
 
+class Pace:
+    """Sizes each page of servers so that it takes a sixth of the timeout.
+
+    A server takes Nova milliseconds, but 0.2 s if its host is in a zone of
+    thousands and not yet in the cache. A page of 1,000 would then time out.
+    """
+
+    FIRST = 100
+    LEAST = 25
+
+    def __init__(self, most: int, timeout_s: float) -> None:
+        self.size = self.FIRST
+        self._most = most
+        self._aim_s = timeout_s / 6
+
+    def took(self, seconds: float) -> None:
+        # Growth is slow, as the next page may go to a process with no cache.
+        factor = self._aim_s / max(seconds, self._aim_s / 2)
+        self.size = max(self.LEAST, min(int(self.size * factor), self._most))
+
+
 def by_marker(
     service: str, read: Callable[[Params], tuple[Sequence[_R], bool]]
 ) -> Iterator[_R]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from osc_virtcheck.collect import flavors, images, nodes, pace, paging
+from osc_virtcheck.collect import flavors, images, nodes, paging
 from osc_virtcheck.collect.failures import attempt, malformed
 from osc_virtcheck.collect.http import Params
 from osc_virtcheck.collect.nova import (
@@ -256,14 +256,14 @@ def _pages(
         params,
         _MICROVERSION,
         after,
-        pace=pace.Pace(PAGE_SIZE, nova.api.timeout_s) if is_long else None,
+        pace=paging.Pace(PAGE_SIZE, nova.api.timeout_s) if is_long else None,
     )
 
 
 def _down_cells(
     nova: Nova, filters: Sequence[Params] = (), *, required: bool = True
 ) -> tuple[ReadError, ...]:
-    """Return a gap if a down cell can hide servers from these lists."""
+    """Return an error if a down cell can hide servers from these lists."""
     services = attempt(nodes.services, nova)
     if isinstance(services, Unknown):
         reason = (

@@ -14,7 +14,8 @@ Shape = tuple[tuple[str, int], ...]
 Allocations = Mapping[str, Shape]
 
 
-def of_tree(tree: Fact[Tree]) -> Fact[Allocations]:
+def of_node(snapshot: Snapshot, node: ComputeNode) -> Fact[Allocations]:
+    tree = snapshot.tree(node.id, Need.ALLOCATIONS)
     if isinstance(tree, Unknown):
         return tree
     held: dict[str, list[tuple[str, int]]] = collections.defaultdict(list)
@@ -28,10 +29,6 @@ def of_tree(tree: Fact[Tree]) -> Fact[Allocations]:
                 return Failure('an allocation on it has no usable amount')
             held[allocation.consumer_uuid] += allocation.amounts.items()
     return {uuid: tuple(sorted(shape)) for uuid, shape in held.items()}
-
-
-def of_node(snapshot: Snapshot, node: ComputeNode) -> Fact[Allocations]:
-    return of_tree(snapshot.tree(node.id, Need.ALLOCATIONS))
 
 
 def over_capacity(tree: Tree) -> Mapping[str, Sequence[str]]:

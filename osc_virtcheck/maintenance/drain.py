@@ -69,7 +69,11 @@ def _read_targets(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
         host_state.FACTS | Need.VOCABULARY | Need.SERVICES | Need.SERVER_GROUPS
     )
     yield Needs(facts, options.targets, pools=options.pools)
-    yield Needs(facts | hosts.OBSERVED, options.sources, pools=options.pools)
+    yield Needs(
+        facts | hosts.OBSERVED | Need.ALLOCATIONS,
+        options.sources,
+        pools=options.pools,
+    )
     yield Needs(
         servers.FACTS | Need.BOOT_DETAILS | Need.VOLUMES | Need.SHARES,
         servers=options.guests,

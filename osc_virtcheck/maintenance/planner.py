@@ -269,8 +269,8 @@ def _pack(queue: Sequence[_Kind]) -> Packing:
     claims = Claims()
     chosen = []
     for kind in queue:
-        if candidate := _roomiest(kind, claims):
-            claims.book(candidate)
+        if candidate := _most_free(kind, claims):
+            claims.claim(candidate)
         chosen.append(candidate)
     spread = Packing(chosen, sum(not kind.candidates for kind in queue))
     if spread.stranded == spread.least_stranded:
@@ -281,8 +281,8 @@ def _pack(queue: Sequence[_Kind]) -> Packing:
     return Packing(chosen, tight.least_stranded)
 
 
-def _roomiest(kind: _Kind, claims: Claims) -> Candidate | None:
-    """Return the way to the host of the best rank with the most memory."""
+def _most_free(kind: _Kind, claims: Claims) -> Candidate | None:
+    """Return the candidate of the best rank with the most free memory."""
     ranks = kind.choice.ranks
     best, most_mib = None, 0
     for candidate in kind.candidates:

@@ -15,7 +15,7 @@ from osc_virtcheck.capacity.provider_tree import ResourceKey
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.packing import Taken
 
-# A step is one look at one way. These take about a fifth of a second.
+# A step is one look at one candidate. These take about a fifth of a second.
 STEPS = 200_000
 
 # The search recurses once for each guest.
@@ -25,24 +25,24 @@ _MOST_GUESTS = 500
 class Cost(NamedTuple):
     key: ResourceKey
     amount: int
-    # What the account has before any guest moves.
+    # What is free before any guest moves.
     free: int
 
 
 class Candidate(NamedTuple):
-    """One way to put a guest on a host, which works if no other comes."""
+    """An allocation candidate: it works if no other guest comes."""
 
     target: HostState
     costs: tuple[Cost, ...]
 
 
 class Claims(collections.defaultdict[ResourceKey, int]):
-    """What the guests placed so far take from each account."""
+    """What the guests placed so far take from each resource."""
 
     def __init__(self, candidates: Iterable[Candidate | None] = ()) -> None:
         super().__init__(int)
         for candidate in filter(None, candidates):
-            self.book(candidate)
+            self.claim(candidate)
 
     def allows(self, candidate: Candidate) -> bool:
         return all(
@@ -50,7 +50,7 @@ class Claims(collections.defaultdict[ResourceKey, int]):
             for key, amount, free in candidate.costs
         )
 
-    def book(self, candidate: Candidate, times: int = 1) -> None:
+    def claim(self, candidate: Candidate, times: int = 1) -> None:
         for key, amount, _ in candidate.costs:
             self[key] += amount * times
 
@@ -79,14 +79,14 @@ def pack(
 ) -> Packing:
     """Place as many guests as can be, on any host but ``without``.
 
-    A guest is given as its ways, the preferred first. Guests of one kind
+    A guest is given as its candidates, the best first. Guests of one kind
     share one object and stand together, and large ones should come first.
     """
     best = _first_fit(guests, without)
     if None not in best:
         return Packing(best, 0)
 
-    # The kinds that found room can have ways onto every host of a cloud.
+    # The kinds that found room can have candidates on every host.
     unlucky = {
         id(candidates)
         for candidates, candidate in zip(guests, best, strict=True)
@@ -145,7 +145,7 @@ def _first_fit(
             while candidate and not claims.allows(candidate):
                 candidate = next(candidates, None)
             if candidate:
-                claims.book(candidate)
+                claims.claim(candidate)
             chosen.append(candidate)
     return chosen
 
@@ -202,10 +202,10 @@ def _needs(candidates: Sequence[Candidate]) -> Iterator[tuple[str, _Need]]:
 
 
 def _excess(needs: Sequence[_Need], free: Sequence[int]) -> int:
-    """Return how many of these needs the accounts of a class cannot meet."""
-    supply = sum(free)
+    """Return how many of these needs the resources of a class cannot meet."""
+    all_free = sum(free)
     sums = itertools.accumulate(sorted(need.total for need in needs))
-    by_volume = sum(total > supply for total in sums)
+    by_volume = sum(total > all_free for total in sums)
     by_size = max(
         sum(need.from_one_resource >= size for need in needs)
         - sum(amount // size for amount in free)
@@ -254,12 +254,12 @@ class _Search:
 
         for place in range(start, len(candidates)):
             if self._claims.allows(candidate := candidates[place]):
-                self._claims.book(candidate)
+                self._claims.claim(candidate)
                 self.chosen.append(candidate)
                 if self.succeeds(spare, place):
                     return True
                 self.chosen.pop()
-                self._claims.book(candidate, -1)
+                self._claims.claim(candidate, -1)
         if spare:
             self.chosen.append(None)
             if self.succeeds(spare - 1, len(candidates)):

@@ -65,7 +65,7 @@ class ProviderAllocation(Record, frozen=True):
 
 
 class Consumer(Record, frozen=True, tag='consumer'):
-    """A second look at a UUID that holds an allocation, or should."""
+    """A second read of a UUID that holds an allocation, or should."""
 
     uuid: str
     read_at: Time
@@ -96,7 +96,7 @@ class Consumer(Record, frozen=True, tag='consumer'):
 
 
 class Pairing(Record, frozen=True, tag='pairing'):
-    """A second look at a UUID that should name a hypervisor and a provider."""
+    """A second read of a UUID that should name a hypervisor and a provider."""
 
     has_provider: bool
     # Nova hides a compute node that has no service or no cell mapping.

@@ -1,6 +1,5 @@
 """The facts file: a snapshot as versioned JSON, gzipped or not."""
 
-import codecs
 import gzip
 import importlib.resources
 import io
@@ -97,17 +96,16 @@ def _content(file: IO[bytes]) -> bytes:
 
 def _as_utf8(file: io.BufferedIOBase) -> bytes:
     """Undo what editors and Windows shells do: a byte order mark, UTF-16."""
-    chunk = file.read(_CHUNK_BYTES)
-    encoding = json.detect_encoding(chunk)
-    decoder = codecs.getincrementaldecoder(encoding)(errors='replace')
-    data, size = io.BytesIO(), 0
-    while chunk:
-        size += len(chunk)
-        is_utf8 = encoding == 'utf-8'
-        data.write(chunk if is_utf8 else decoder.decode(chunk).encode())
-        _check_size(max(size, data.tell()))
-        chunk = file.read(_CHUNK_BYTES)
-    return data.getvalue()
+    content = io.BytesIO()
+    while content.write(file.read(_CHUNK_BYTES)):
+        _check_size(content.tell())
+    data = content.getvalue()
+    encoding = json.detect_encoding(data)
+    return (
+        data
+        if encoding == 'utf-8'
+        else data.decode(encoding, 'replace').encode()
+    )
 
 
 def _check_size(size_bytes: int) -> None:

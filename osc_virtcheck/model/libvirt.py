@@ -109,7 +109,7 @@ class Libvirt(Record, frozen=True, tag='libvirt'):
     version: Version | None = None
     qemu_version: Version | None = None
     capabilities: Fact[Capabilities] = NOT_ASKED
-    # The subject of a gap is the UUID of a domain that could not be read.
+    # The subject of an error is the UUID of the domain.
     domains: Fact[Listing[Domain]] = NOT_ASKED
     # By the CPU models of active x86 guests on KVM, where libvirt told.
     model_features: dict[str, frozenset[str]] = {}

@@ -102,6 +102,9 @@ class Cloud(Record, frozen=True):
     project_id: str | None = None
     # Zun's containers hold the same classes as servers, on the same hosts.
     has_zun: bool = False
+    # Its name in clouds.yaml, or else Keystone's host name.
+    name: str | None = None
+    region: str | None = None
 
 
 class Snapshot(Record, frozen=True, dict=True):

@@ -33,6 +33,7 @@ _IN_BYTES = {'MEMORY_MB': ('memory', 2**20), 'DISK_GB': ('disk', 2**30)}
 METRICS = {
     'run_complete': '1 if all was read and every rule could be checked.',
     'facts_timestamp_seconds': 'When the facts were read from the cloud.',
+    'cloud_info': 'Always 1; the labels name the cloud and its region.',
     'host_info': "Always 1; the labels give a hypervisor's accelerator.",
     'host_up': '1 if Nova reports the hypervisor up.',
     'host_enabled': "1 if the hypervisor's compute service is enabled.",
@@ -80,6 +81,11 @@ def render(overview: Overview) -> bytes:
     gauges.add(
         'facts_timestamp_seconds', overview.snapshot.saved_at.timestamp(), {}
     )
+    cloud = overview.snapshot.cloud
+    if cloud.name or cloud.region:
+        gauges.add(
+            'cloud_info', 1, {'cloud': cloud.name, 'region': cloud.region}
+        )
     if not any(zone.group.unreadable for zone in overview.zones):
         _add_fits(gauges, 'flavor_fits', overview.fits, {})
     # A host whose zone is not known could be missing from any zone.

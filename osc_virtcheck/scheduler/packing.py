@@ -1,4 +1,4 @@
-"""Whether a request fits a host's room, where, and how many times.
+"""Find a request's allocation candidates on one node, and count them.
 
 The rules are Placement's. A numbered group comes whole from one provider.
 The other group takes each class from one provider, and the traits that it
@@ -19,7 +19,7 @@ from osc_virtcheck.capacity.provider_tree import (
 )
 from osc_virtcheck.scheduler.request import Request
 
-# What one server takes from each bin.
+# What one server takes from each resource.
 Allocation = Mapping[Resource, int]
 
 # What a plan has used since the facts were read; negative if it has freed.
@@ -33,7 +33,7 @@ _COMMON_CLASSES = frozenset({'VCPU', 'PCPU', 'MEMORY_MB', 'DISK_GB'})
 
 
 class _SearchTooLong(Exception):
-    """The ways to spread groups over providers grow exponentially."""
+    """The number of candidates grows exponentially with the groups."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Part:
         return '+'.join(name for name, _ in self.resources)
 
     def offers(self, tree: ProviderTree) -> list[tuple[Resource, ...]]:
-        """Return the bins of each provider with the classes and traits."""
+        """Return what each provider with these classes and traits has."""
         (first, _), *others = self.resources
         offers = []
         for head in tree.of_class(first):
@@ -80,9 +80,9 @@ class Part:
     def copies(self, tree: ProviderTree, taken: Taken = NOTHING) -> int:
         """Return how many times a host can give this part, taken alone."""
         offers = self.offers(tree)
-        # The bins of a declared pool are one supply, however many they are.
-        by_account = {o[0].key: self.copies_in(o, taken) for o in offers}
-        return sum(by_account.values())
+        # A declared pool counts once, however many providers report it.
+        by_key = {o[0].key: self.copies_in(o, taken) for o in offers}
+        return sum(by_key.values())
 
 
 def _free(each: Resource, taken: Taken) -> int:
@@ -98,7 +98,7 @@ def claim(taken: Taken, allocation: Allocation, times: int = 1) -> Taken:
 
 
 class Packer:
-    """Packs one request, which Placement has to accept, into any room."""
+    """Packs one request, which Placement has to accept, into any tree."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
@@ -154,7 +154,7 @@ class Packer:
     def candidates(
         self, tree: ProviderTree, most: int
     ) -> tuple[list[Allocation], bool]:
-        """Return some ways to fit, the best first, and whether that is all."""
+        """Return some candidates, the best first, and whether that is all."""
         if not self._bound(tree, NOTHING):
             return [], True
         found = []

@@ -1,4 +1,4 @@
-"""How far pools cut down the sum of what each host could take alone."""
+"""Cap a flavor's count at what each shared pool holds."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping
@@ -10,7 +10,7 @@ from osc_virtcheck.scheduler.packing import Packer, Part
 
 @dataclasses.dataclass(frozen=True)
 class Cut:
-    """The places that are lost because hosts count on the same supply."""
+    """The places that are lost because hosts count on the same pool."""
 
     resource_class: str
     pools: tuple[str, ...]

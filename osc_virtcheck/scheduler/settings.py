@@ -7,10 +7,10 @@ Most settings have two names: ``hw:cpu_policy`` on a flavor is
 import copy
 from collections.abc import Mapping
 
+from oslo_utils import strutils
+
 from osc_virtcheck.model.base import Microversion
 from osc_virtcheck.model.servers import BootImage, ServerFlavor
-
-_TRUE = frozenset({'1', 't', 'true', 'on', 'y', 'yes'})
 
 _FLAVOR_CHOICES = {
     'hw:emulator_threads_policy': ('share', 'isolate'),
@@ -61,7 +61,7 @@ class Refused(Exception):
 
 def is_true(text: str | None) -> bool:
     """Read a boolean as oslo does, to which anything strange is false."""
-    return (text or '').strip().lower() in _TRUE
+    return bool(strutils.bool_from_string(text or ''))
 
 
 def integer(text: str) -> int | None:

@@ -76,7 +76,7 @@ def test_guests(probed, lab):
     stale = rows['stale-guest']
     xml = lab.run('on', 'compute-02', 'virsh', 'dumpxml', stale['ID'])
     assert xml.startswith("<domain type='qemu' id=")
-    assert stale['Next Step'].startswith('Mend its host before')
+    assert stale['Next Step'].startswith('Fix its host before')
     assert (result.code, result.err) == (3, '')
 
 

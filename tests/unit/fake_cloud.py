@@ -13,6 +13,7 @@ import uuid
 
 import requests_mock
 
+REGION = 'RegionOne'
 URLS = {
     'identity': 'http://keystone.test/v3',
     'compute': 'http://nova.test/v2.1',
@@ -367,7 +368,13 @@ class FakeCloud:
             {
                 'type': kind,
                 'name': kind,
-                'endpoints': [{'interface': 'public', 'url': URLS[kind]}],
+                'endpoints': [
+                    {
+                        'interface': 'public',
+                        'url': URLS[kind],
+                        'region': REGION,
+                    }
+                ],
             }
             for kind in self.catalog
         ] + self.other_services

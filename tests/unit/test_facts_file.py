@@ -200,7 +200,7 @@ def test_what_records_repeat_is_in_memory_once():
     facts = file.load(file.DEMO)
     for values in (
         [provider.traits for provider in facts.providers],
-        [host.cpu.features for host in facts.hosts.items if host.cpu],
+        [host.cpu.features for host in facts.nodes.items if host.cpu],
         [server.hypervisor_hostname for server in facts.servers.items],
         [server.flavor for server in facts.servers.items],
         [held.amounts for p in facts.providers for held in p.allocations],

@@ -6,6 +6,7 @@ import stat
 import subprocess
 import time
 import urllib.error
+import urllib.parse
 import urllib.request
 
 import pytest
@@ -13,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from osc_virtcheck.report.metrics import METRICS
 from tests import programs
-from tests.unit.fake_cloud import BROKEN_TRAITS, stock
+from tests.unit.fake_cloud import BROKEN_TRAITS, REGION, URLS, stock
 
 HERE = pathlib.Path(__file__).parent
 ALERTS = HERE.parents[1] / 'doc' / 'source' / 'monitoring' / 'alerts.yml'
@@ -222,7 +223,7 @@ def test_hosts_of_no_known_zone_make_up_no_zone(
         assert rows[None]['Survives'] is None
 
 
-def test_a_host_with_no_provider_is_a_finding_and_no_gap(
+def test_a_host_with_no_provider_is_a_finding_and_no_read_error(
     cloud, fleet, metrics, openstack
 ):
     del cloud.providers[cloud.add_host('new')]
@@ -239,3 +240,18 @@ def test_an_incomplete_report_names_the_rules(cloud, openstack):
     report = openstack('hypervisor report --file -', output=None)
     assert report.code == 4
     assert 'not be checked: emulated-host, kvm-broken' in report.out
+
+
+def test_the_cloud_is_named_by_keystone_or_by_clouds_yaml(
+    fleet, metrics, saved, openstack, tmp_path
+):
+    host = urllib.parse.urlsplit(URLS['identity']).hostname
+    assert Samples(metrics())('cloud_info', cloud=host, region=REGION) == 1
+
+    (tmp_path / 'clouds.yaml').write_text('clouds: {"<prod>": {}}\n')
+    path = saved('--os-cloud', '<prod>')
+
+    found = Samples(metrics('--facts', path))
+    assert found('cloud_info', cloud='<prod>', region=REGION) == 1
+    page = openstack('hypervisor report --file - --facts', path, output=None)
+    assert f'<h1>Compute report: &lt;prod&gt;, {REGION}</h1>' in page.out

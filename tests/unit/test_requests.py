@@ -7,7 +7,7 @@ import types
 import pytest
 import requests
 
-from osc_virtcheck.collect import failures, nova, pace, paging
+from osc_virtcheck.collect import failures, nova, paging
 
 LIST = 'hypervisor accel list -c ID'
 
@@ -82,7 +82,7 @@ def test_two_halves_lose_no_server(
 
 
 def test_an_unscheduled_server_heads_the_list(cloud, openstack, monkeypatch):
-    monkeypatch.setattr(pace, 'FIRST', 5)
+    monkeypatch.setattr(paging.Pace, 'FIRST', 5)
     cloud.page_size = 5
     cloud.add_host('cmp')
     ids = [cloud.add_server(f'vm{number}', 'cmp') for number in range(200)]

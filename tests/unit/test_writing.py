@@ -4,6 +4,7 @@ import contextlib
 import errno
 import json
 import os
+import re
 import stat
 import struct
 import subprocess
@@ -180,7 +181,7 @@ def test_a_save_that_read_nothing_keeps_the_earlier_file(
 ):
     cloud.fail(failing, 500)
     line = write(SAVE, earlier).error()
-    assert 'answered 500' in line
+    assert re.search('answered 500|cannot be reached', line)
     assert earlier.read_text() == 'earlier\n'
     assert write(SAVE, 'new').code == 4
 

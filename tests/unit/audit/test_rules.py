@@ -214,7 +214,10 @@ FAULTS = {
         'Install QEMU and its firmware for aarch64',
     ),
     'unread-domain': (
-        {'domains': [domain(1, 'qemu')], 'gaps': (ReadError('2', 'it hung'),)},
+        {
+            'domains': [domain(1, 'qemu')],
+            'errors': (ReadError('2', 'it hung'),),
+        },
         ['fail stale-guest', 'unknown stale-guest'],
         'it hung',
     ),
@@ -404,7 +407,7 @@ def test_losing_evidence_never_turns_a_fault_into_a_pass(healthy, fault, lost):
     passed = {f.rule_id for f in results if not f.severity.needs_attention}
     assert not passed & faulty
     assert {f.rule_id for f in results} == {
-        rule.id for rule in RULES if Need.VERDICTS in rule.needs
+        rule.id for rule in RULES if Need.ROOT_TRAITS in rule.needs
     }
 
 
