@@ -81,11 +81,8 @@ class Api:
         shape: type[_T],
         microversion: Microversion | None = None,
         params: Params | None = None,
-        *,
-        keep_alive: bool = True,
     ) -> _T:
         """Return the body of a GET, checked against a type."""
-        headers = {} if keep_alive else {'Connection': 'close'}
         adapter = self._connected()
         breakers = [
             self._breakers.setdefault(kind, breaker.Breaker())
@@ -97,13 +94,7 @@ class Api:
         try:
             body = self._retrier.call(
                 lambda: self._send(
-                    adapter,
-                    'GET',
-                    path,
-                    shape,
-                    microversion,
-                    params=params,
-                    headers=dict(headers),
+                    adapter, 'GET', path, shape, microversion, params=params
                 )
             )
         except ApiError as error:

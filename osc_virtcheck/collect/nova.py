@@ -68,18 +68,15 @@ class Nova:
         wanted: Microversion = BASE_MICROVERSION,
     ) -> _T:
         microversion = self.microversion(wanted)
-        get = functools.partial(
-            self.api.get, params=params, keep_alive=not _is_long(params or {})
-        )
         try:
-            return get(path, shape, microversion)
+            return self.api.get(path, shape, microversion, params)
         except ApiError as error:
             # A gateway can refuse a version that discovery still offers.
             refused = error.status == http.HTTPStatus.NOT_ACCEPTABLE
             if not refused or microversion != BASE_MICROVERSION:
                 raise
         self._refuses_base = True
-        return get(path, shape, self.microversion(wanted))
+        return self.api.get(path, shape, self.microversion(wanted), params)
 
     def records(
         self,
@@ -150,15 +147,6 @@ class Nova:
                     return
                 raise malformed('Nova', 'a page has no IDs')
             markers = [marker, *ids][-_MARKER_FALLBACKS:]
-
-
-def _is_long(params: Params) -> bool:
-    """Whether a page can keep a process of Nova's busy for seconds.
-
-    Its connection is not used again. That would tie the next page to the same
-    process, even while another is idle, and two lists would take turns.
-    """
-    return int(params.get('limit', 0)) > 1 and 'host' not in params
 
 
 def is_stub(record: Json) -> bool:

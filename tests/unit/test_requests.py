@@ -43,15 +43,6 @@ def test_two_halves_lose_no_host_in_any_order(cloud, openstack, seed):
     assert cloud.requests(f'marker={middle["id"]}')
 
 
-def test_only_long_pages_give_up_their_connection(cloud, openstack):
-    fleet(cloud, 1)
-    assert openstack('hypervisor capacity').code == 0
-    closing = [
-        r for r in cloud.requests() if r.headers.get('Connection') == 'close'
-    ]
-    assert closing == cloud.requests('os-hypervisors') != []
-
-
 def test_a_marker_that_is_refused(cloud, openstack):
     ids = fleet(cloud, 230)
     cloud.fail(f'marker={ids[115]}', 400)
