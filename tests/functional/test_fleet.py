@@ -26,7 +26,7 @@ BOOKS = """
 
 
 @pytest.fixture
-def books(lab):
+def inventories(lab):
     """Capacity and use by host and class, from Placement's database."""
     listed = {name for _, name in lab.sql(LISTED)}
     sums = {}
@@ -62,20 +62,20 @@ def test_every_host_has_its_verdict(lab, openstack, proxy):
 
 
 @large_fleet
-def test_capacity_equals_the_database(openstack, books):
+def test_capacity_equals_the_database(openstack, inventories):
     rows = openstack('hypervisor capacity').by(
         'Hypervisor Hostname', 'Resource Class'
     )
     assert {
         key: pick(row, 'Capacity', 'Used') for key, row in rows.items()
-    } == books
+    } == inventories
 
 
 @pytest.mark.read_only
-def test_totals_equal_the_database(lab, openstack, books):
+def test_totals_equal_the_database(lab, openstack, inventories):
     out_of_service = {*lab.planted['down'], *lab.planted['disabled']}
     expected = {}
-    for (host, name), (capacity, used) in books.items():
+    for (host, name), (capacity, used) in inventories.items():
         if host not in out_of_service:
             figures = (1, capacity, used, max(0, capacity - used))
             so_far = expected.get(name, (0, 0, 0, 0))
@@ -88,11 +88,11 @@ def test_totals_equal_the_database(lab, openstack, books):
 
 
 @pytest.mark.read_only
-def test_the_ceph_pool_counts_once_when_declared(openstack, books):
+def test_the_ceph_pool_counts_once_when_declared(openstack, inventories):
     line = 'hypervisor capacity --by zone --resource-class DISK_GB'
     used = sum(
         used
-        for (_, name), (size, used) in books.items()
+        for (_, name), (size, used) in inventories.items()
         if (name, size) == ('DISK_GB', 500000)
     )
     pool = openstack(line, '--shared-disk', 'az-b').by('Zone')['az-b']

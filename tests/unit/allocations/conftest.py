@@ -30,8 +30,8 @@ def found(result):
     ]
 
 
-class Books:
-    """A fake cloud with the hosts a, b and c, and ways to muddle its books."""
+class Site:
+    """A fake cloud with the hosts a, b and c, and ways to break its allocations."""
 
     def __init__(self, cloud, openstack, saved):
         self.cloud = cloud
@@ -85,5 +85,5 @@ class Books:
 
 
 @pytest.fixture
-def books(cloud, openstack, saved):
-    return Books(cloud, openstack, saved)
+def site(cloud, openstack, saved):
+    return Site(cloud, openstack, saved)

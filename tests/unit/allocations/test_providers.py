@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.unit.books.conftest import RULES, found
+from tests.unit.allocations.conftest import RULES, found
 from tests.unit.fake_cloud import stock
 
 
@@ -10,10 +10,10 @@ def node():
     return {'VCPU': stock(8), 'MEMORY_MB': stock(1024)}
 
 
-def test_sound_books_pass_every_rule(books):
-    books.server('a', 'a')
+def test_sound_allocations_pass_every_rule(site):
+    site.server('a', 'a')
 
-    result = books.audit('--show-passed')
+    result = site.audit('--show-passed')
 
     assert found(result) == [('pass', rule, None, None) for rule in RULES]
 
@@ -27,23 +27,23 @@ def test_sound_books_pass_every_rule(books):
         ('disabled', 0, 'info'),
     ],
 )
-def test_host_down(books, cloud, status, servers, severity):
+def test_host_down(site, cloud, status, servers, severity):
     cloud.add_host('x', state='down', status=status, running_vms=servers)
 
-    assert found(books.live()) == [(severity, 'host-down', 'x.test', None)]
+    assert found(site.live()) == [(severity, 'host-down', 'x.test', None)]
 
 
-def test_a_service_with_many_nodes_is_down_once(books, cloud):
+def test_a_service_with_many_nodes_is_down_once(site, cloud):
     for _ in range(3):
         cloud.add_bare_metal()
         cloud.hypervisors[-1]['state'] = 'down'
 
-    (row,) = books.live().json
+    (row,) = site.live().json
 
     assert 'It serves 3 hypervisors.' in row['Finding']
 
 
-def test_over_capacity(books, cloud):
+def test_over_capacity(site, cloud):
     cloud.add_host('full', resources={'VCPU': stock(8, 16, ratio=2.0)})
     cloud.add_bare_metal(used=1, reserved=1)
     over = cloud.add_host('over', resources={'VCPU': stock(8, 7, reserved=2)})
@@ -53,7 +53,7 @@ def test_over_capacity(books, cloud):
         'pool', {'DISK_GB': stock(5, 6)}, ['MISC_SHARES_VIA_AGGREGATE']
     )
 
-    result = books.audit()
+    result = site.audit()
 
     assert found(result) == [
         ('warn', 'over-capacity', 'over.test', over),
@@ -65,35 +65,35 @@ def test_over_capacity(books, cloud):
     )
 
 
-def test_an_orphan_is_deleted_from_its_leaves(books, cloud):
+def test_an_orphan_is_deleted_from_its_leaves(site, cloud):
     root = cloud.add_provider('retired', node())
     card = cloud.add_provider('gpu', {'VGPU': stock(1)}, parent=root)
     cloud.add_provider('segment', {'IPV4_ADDRESS': stock(250)})
     cloud.add_provider('foreign', node(), ['OWNER_CYBORG'])
 
-    result = books.audit()
+    result = site.audit()
 
     assert found(result) == [('warn', 'orphan-provider', None, root)]
     assert result.json[0]['Remedy'] == (
         f'openstack resource provider delete {card} && '
         f'openstack resource provider delete {root}'
     )
-    assert found(books.audit('a')) == []
+    assert found(site.audit('a')) == []
 
 
-def test_a_host_that_is_not_mapped_keeps_its_provider(books, cloud):
+def test_a_host_that_is_not_mapped_keeps_its_provider(site, cloud):
     cloud.add_host('new', service=None)
     service = {'host': 'new', 'status': 'enabled', 'zone': 'nova'}
     cloud.fail('/os-services', {'json': {'services': [service]}})
 
-    (row,) = books.live().json
+    (row,) = site.live().json
 
     assert 'discover_hosts' in row['Remedy']
 
 
 @pytest.mark.parametrize('is_deleted', [False, True])
 def test_an_unmapped_ironic_service_keeps_its_providers(
-    books, cloud, is_deleted
+    site, cloud, is_deleted
 ):
     uuid = cloud.add_bare_metal()
     cloud.hypervisors[-1]['service'] = None
@@ -102,7 +102,7 @@ def test_an_unmapped_ironic_service_keeps_its_providers(
     services = [{'host': h, 'status': 'enabled', 'zone': 'z'} for h in hosts]
     cloud.fail('/os-services', {'json': {'services': services}})
 
-    (row,) = books.audit().json
+    (row,) = site.audit().json
 
     assert row['Remedy'] == (
         f'openstack resource provider delete {uuid}'
@@ -111,18 +111,18 @@ def test_an_unmapped_ironic_service_keeps_its_providers(
     )
 
 
-def test_a_host_that_the_list_missed_is_no_orphan(books, cloud):
+def test_a_host_that_the_list_missed_is_no_orphan(site, cloud):
     empty = {'json': {'hypervisors': []}}
     cloud.fail('/os-hypervisors/detail', empty)
 
-    assert found(books.live()) == []
+    assert found(site.live()) == []
 
 
-def test_a_down_cells_providers_are_no_orphans(books, cloud):
+def test_a_down_cells_providers_are_no_orphans(site, cloud):
     uuid = cloud.add_provider('in-that-cell', node())
     cloud.down_cell_hosts.add('c')
 
-    result = books.live()
+    result = site.live()
 
     assert ('unknown', 'orphan-provider', None, uuid) in found(result)
     assert set(result.column('Severity')) == {'unknown'}
@@ -130,24 +130,24 @@ def test_a_down_cells_providers_are_no_orphans(books, cloud):
 
 
 @pytest.mark.parametrize('hosts', [(), 'a'], ids=['cloud', 'named'])
-def test_missing_provider(books, cloud, hosts):
-    books.server('a', '')
-    del cloud.providers[books.ids['a']]
+def test_missing_provider(site, cloud, hosts):
+    site.server('a', '')
+    del cloud.providers[site.ids['a']]
 
-    result = books.audit(*hosts)
+    result = site.audit(*hosts)
 
     assert found(result) == [
-        ('fail', 'missing-provider', 'a.test', books.ids['a'])
+        ('fail', 'missing-provider', 'a.test', site.ids['a'])
     ]
     assert result.code == 3
 
 
-def test_an_older_provider_has_the_name(books, cloud):
-    del cloud.providers[books.ids['a']]
-    books.ids['a'] = old = cloud.add_provider('a.test', node())
-    books.server('a', 'a')
+def test_an_older_provider_has_the_name(site, cloud):
+    del cloud.providers[site.ids['a']]
+    site.ids['a'] = old = cloud.add_provider('a.test', node())
+    site.server('a', 'a')
 
-    rows = books.audit().by('Rule')
+    rows = site.audit().by('Rule')
 
     assert rows.keys() == {'missing-provider', 'orphan-provider'}
     assert rows['missing-provider']['Remedy'].endswith(
@@ -156,8 +156,8 @@ def test_an_older_provider_has_the_name(books, cloud):
     assert 'delete' not in rows['orphan-provider']['Remedy']
 
 
-def test_a_marker_that_is_ignored_proves_no_node(books, cloud):
+def test_a_marker_that_is_ignored_proves_no_node(site, cloud):
     cloud.add_provider('gone.test', {'VCPU': stock(8), 'MEMORY_MB': stock(8)})
     cloud.fail(r'marker=.*limit=1$', {'json': {'hypervisors': []}})
-    result = books.live()
+    result = site.live()
     assert (set(result.column('Severity')), result.code) == ({'unknown'}, 4)

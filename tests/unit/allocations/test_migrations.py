@@ -4,18 +4,18 @@ import re
 
 import pytest
 
-from tests.unit.books.conftest import ago, found
+from tests.unit.allocations.conftest import ago, found
 
 
 @pytest.mark.parametrize('host', ['', 'a', 'b'])
 @pytest.mark.parametrize('has_record', [True, False])
-def test_a_migration_is_stuck(books, host, has_record):
+def test_a_migration_is_stuck(site, host, has_record):
     since = ago(days=1) + 'Z'
-    server = books.server('a', 'b', 'MIGRATING', 'migrating', updated=since)
+    server = site.server('a', 'b', 'MIGRATING', 'migrating', updated=since)
     if has_record:
-        books.hold('a', books.move(server, 'running', hours=24))
+        site.hold('a', site.move(server, 'running', hours=24))
 
-    result = books.audit(*host)
+    result = site.audit(*host)
 
     assert found(result) == [
         ('warn', 'stuck-migration', f'{host or "a"}.test', server)
@@ -33,18 +33,18 @@ def test_a_migration_is_stuck(books, host, has_record):
         ('VERIFY_RESIZE', 'finished', 24.1, 'info', 'resize confirm {}'),
     ],
 )
-def test_advice(books, server_status, status, hours, severity, advice):
-    server = books.server('a', 'b', server_status)
-    books.move(server, status, hours=hours)
+def test_advice(site, server_status, status, hours, severity, advice):
+    server = site.server('a', 'b', server_status)
+    site.move(server, status, hours=hours)
 
-    (row,) = books.live().json
+    (row,) = site.live().json
 
     assert row['Severity'] == severity
     assert row['Remedy'].endswith(advice.format(server))
 
 
-def test_age_is_that_of_the_facts(books, saved):
-    books.move(books.server('a', 'b', 'MIGRATING'), 'running', hours=1.9)
+def test_age_is_that_of_the_facts(site, saved):
+    site.move(site.server('a', 'b', 'MIGRATING'), 'running', hours=1.9)
     path = saved()
     # The same facts, saved four years earlier.
     path.write_text(
@@ -55,17 +55,17 @@ def test_age_is_that_of_the_facts(books, saved):
         )
     )
 
-    assert found(books.live('--facts', path)) == []
+    assert found(site.live('--facts', path)) == []
 
 
-def test_a_long_history_is_not_read(books, cloud):
+def test_a_long_history_is_not_read(site, cloud):
     cloud.page_size = 5
-    server = books.server('b', 'b', 'VERIFY_RESIZE')
-    books.hold('a', books.move(server, 'finished', 'resize', hours=99))
+    server = site.server('b', 'b', 'VERIFY_RESIZE')
+    site.hold('a', site.move(server, 'finished', 'resize', hours=99))
     for _ in range(200):
-        books.move(server, 'completed')
+        site.move(server, 'completed')
 
-    assert found(books.live()) == [
+    assert found(site.live()) == [
         ('info', 'stuck-migration', 'b.test', server)
     ]
     assert len(cloud.requests('/os-migrations')) < 60

@@ -6,7 +6,7 @@ import pytest
 
 from osc_virtcheck.audit import suspects as analysis
 from osc_virtcheck.collect import suspects
-from tests.unit.books.conftest import ago, found
+from tests.unit.allocations.conftest import ago, found
 from tests.unit.fake_cloud import OTHER_PROJECT, stock
 
 ZUN = {'type': 'container', 'name': 'zun', 'endpoints': []}
@@ -26,16 +26,16 @@ def meanwhile(monkeypatch):
 
 
 @pytest.mark.parametrize('hosts', [(), ('a', 'b')], ids=['cloud', 'named'])
-def test_each_fault_and_its_remedy(books, hosts):
-    a, b = books.ids['a'], books.ids['b']
-    leak = books.hold('a')
-    deleted = books.server('a', 'a', 'DELETED', updated=ago(minutes=11))
-    failed = books.hold('a', books.move(books.server('a', 'a'), 'error'))
-    twice, astray = books.server('a', 'ab'), books.server('a', 'b')
-    shelved = books.server(None, 'a', 'SHELVED_OFFLOADED')
-    bare = books.server('b', '', 'SHUTOFF')
+def test_each_fault_and_its_remedy(site, hosts):
+    a, b = site.ids['a'], site.ids['b']
+    leak = site.hold('a')
+    deleted = site.server('a', 'a', 'DELETED', updated=ago(minutes=11))
+    failed = site.hold('a', site.move(site.server('a', 'a'), 'error'))
+    twice, astray = site.server('a', 'ab'), site.server('a', 'b')
+    shelved = site.server(None, 'a', 'SHELVED_OFFLOADED')
+    bare = site.server('b', '', 'SHUTOFF')
 
-    result = books.audit(*hosts)
+    result = site.audit(*hosts)
 
     assert set(found(result)) == {
         ('fail', 'leaked-allocation', 'a.test', leak),
@@ -61,84 +61,84 @@ def test_each_fault_and_its_remedy(books, hosts):
 
 
 @pytest.mark.parametrize('hosts', [(), 'a', 'b'], ids=['cloud', 'a', 'b'])
-def test_what_is_no_fault(books, cloud, hosts):
-    books.server(None, 'a', 'BUILD')
-    books.server('a', '', 'BUILD', 'spawning')
-    books.server('a', 'a', 'SOFT_DELETED')
-    books.server('a', 'a', 'SHELVED')
-    books.server(None, '', 'SHELVED_OFFLOADED')
-    books.server(None, 'a', 'SHELVED_OFFLOADED', 'spawning')
-    books.server('a', '', task='deleting')
-    books.server('a', 'a', 'DELETED', updated=ago(minutes=9))
-    moving = books.server('a', 'b', 'MIGRATING', 'migrating')
-    books.hold('a', books.move(moving, 'running'))
-    resized = books.server('b', 'b', 'VERIFY_RESIZE')
-    books.hold('a', books.move(resized, 'finished', 'resize', hours=23))
-    books.hold('a', books.move(books.server('b', 'b'), 'confirming', 'resize'))
-    books.move(books.server('a', 'ab'), 'accepted', 'evacuation')
-    books.move(books.server('b', 'ab'), 'done', 'evacuation', hours=999)
+def test_what_is_no_fault(site, cloud, hosts):
+    site.server(None, 'a', 'BUILD')
+    site.server('a', '', 'BUILD', 'spawning')
+    site.server('a', 'a', 'SOFT_DELETED')
+    site.server('a', 'a', 'SHELVED')
+    site.server(None, '', 'SHELVED_OFFLOADED')
+    site.server(None, 'a', 'SHELVED_OFFLOADED', 'spawning')
+    site.server('a', '', task='deleting')
+    site.server('a', 'a', 'DELETED', updated=ago(minutes=9))
+    moving = site.server('a', 'b', 'MIGRATING', 'migrating')
+    site.hold('a', site.move(moving, 'running'))
+    resized = site.server('b', 'b', 'VERIFY_RESIZE')
+    site.hold('a', site.move(resized, 'finished', 'resize', hours=23))
+    site.hold('a', site.move(site.server('b', 'b'), 'confirming', 'resize'))
+    site.move(site.server('a', 'ab'), 'accepted', 'evacuation')
+    site.move(site.server('b', 'ab'), 'done', 'evacuation', hours=999)
 
-    cloud.consumer_types[books.hold('a')] = 'RESERVATION'
+    cloud.consumer_types[site.hold('a')] = 'RESERVATION'
     card = cloud.add_provider(
-        'card', {'CUSTOM_FPGA': stock(2)}, parent=books.ids['a']
+        'card', {'CUSTOM_FPGA': stock(2)}, parent=site.ids['a']
     )
     cloud.allocate(cloud.new_id(), card, CUSTOM_FPGA=1)
     pool = cloud.add_provider(
         'pool', {'DISK_GB': stock(99)}, ['MISC_SHARES_VIA_AGGREGATE']
     )
     cloud.allocate(cloud.new_id(), pool, DISK_GB=1)
-    cloud.allocate(books.server('a', 'a'), pool, DISK_GB=1)
+    cloud.allocate(site.server('a', 'a'), pool, DISK_GB=1)
 
-    result = books.audit(*hosts)
+    result = site.audit(*hosts)
 
     assert (found(result), result.code) == ([], 0)
 
 
 @pytest.mark.parametrize('host', 'ab')
-def test_either_host_shows_a_misplaced_allocation(books, host):
-    astray = books.server('a', 'b')
-    books.hold('c')
-    books.server('c', '')
+def test_either_host_shows_a_misplaced_allocation(site, host):
+    astray = site.server('a', 'b')
+    site.hold('c')
+    site.server('c', '')
 
-    assert found(books.audit(host)) == [
+    assert found(site.audit(host)) == [
         ('fail', 'misplaced-allocation', f'{host}.test', astray)
     ]
 
 
-def test_an_evacuation_from_a_host_that_is_gone_is_never_cleaned(books, cloud):
-    server = books.server('b', 'ab')
-    books.move(server, 'done', 'evacuation')
+def test_an_evacuation_from_a_host_that_is_gone_is_never_cleaned(site, cloud):
+    server = site.server('b', 'ab')
+    site.move(server, 'done', 'evacuation')
     del cloud.hypervisors[0]
 
-    rows = books.audit().by('Rule')
+    rows = site.audit().by('Rule')
 
     assert rows['misplaced-allocation']['Remedy'].endswith(
-        f'--provider {books.ids["a"]} {server}'
+        f'--provider {site.ids["a"]} {server}'
     )
     assert 'delete' not in rows['orphan-provider']['Remedy']
 
 
-def test_devices_are_not_healed_away(books, cloud):
-    card = cloud.add_provider('gpu', {'VGPU': stock(2)}, parent=books.ids['b'])
-    cloud.allocate(books.server('a', 'b'), card, VGPU=1)
+def test_devices_are_not_healed_away(site, cloud):
+    card = cloud.add_provider('gpu', {'VGPU': stock(2)}, parent=site.ids['b'])
+    cloud.allocate(site.server('a', 'b'), card, VGPU=1)
 
-    (row,) = books.live().json
+    (row,) = site.live().json
 
     assert 'heal_allocations' not in row['Remedy']
 
 
-def test_a_leak_on_bare_metal(books, cloud):
+def test_a_leak_on_bare_metal(site, cloud):
     node, leak = cloud.add_bare_metal(reserved=1), cloud.new_id()
     cloud.allocate(leak, node, CUSTOM_BAREMETAL=1)
 
-    assert found(books.audit()) == [('fail', 'leaked-allocation', node, leak)]
+    assert found(site.audit()) == [('fail', 'leaked-allocation', node, leak)]
 
 
-def test_a_stranger_may_be_a_container(books, cloud):
+def test_a_stranger_may_be_a_container(site, cloud):
     cloud.other_services.append(ZUN)
-    stranger, deleted = books.hold('a'), books.server('a', 'a', 'DELETED')
+    stranger, deleted = site.hold('a'), site.server('a', 'a', 'DELETED')
 
-    rows = books.audit().by('Object')
+    rows = site.audit().by('Object')
 
     assert rows[deleted]['Severity'] == 'fail'
     assert rows[stranger]['Severity'] == 'warn'
@@ -147,39 +147,39 @@ def test_a_stranger_may_be_a_container(books, cloud):
     )
 
 
-def test_what_mends_itself_is_not_reported(books, cloud, meanwhile):
-    going, late = books.hold('a'), books.server('a', '')
-    migration = books.hold('a')
-    books.server('a', 'b', updated=ago(hours=1))
+def test_what_fixes_itself_is_not_reported(site, cloud, meanwhile):
+    going, late = site.hold('a'), site.server('a', '')
+    migration = site.hold('a')
+    site.server('a', 'b', updated=ago(hours=1))
 
     def change():
-        del cloud.providers[books.ids['a']]['allocations'][going]
-        books.hold('a', late)
-        books.move(cloud.new_id(), 'queued')
+        del cloud.providers[site.ids['a']]['allocations'][going]
+        site.hold('a', late)
+        site.move(cloud.new_id(), 'queued')
         cloud.migrations[-1]['uuid'] = migration
         cloud.servers[-1]['updated'] = ago(hours=0)
 
     meanwhile(change)
-    result = books.live()
+    result = site.live()
 
     assert (found(result), result.code) == ([], 0)
 
 
-def test_a_404_is_not_enough_for_a_leak(books, cloud):
-    key = books.server('a', 'a', 'SOFT_DELETED', tenant_id=OTHER_PROJECT)
+def test_a_404_is_not_enough_for_a_leak(site, cloud):
+    key = site.server('a', 'a', 'SOFT_DELETED', tenant_id=OTHER_PROJECT)
     cloud.fail(f'/servers/{key}', 404)
 
-    assert found(books.live()) == []
+    assert found(site.live()) == []
 
 
-def test_a_cell_is_down(books, cloud):
-    books.add_host('gone')
+def test_a_cell_is_down(site, cloud):
+    site.add_host('gone')
     for _ in range(3):
-        books.server('gone', ['gone'])
-        books.server('a', 'a')
+        site.server('gone', ['gone'])
+        site.server('a', 'a')
     cloud.down_cell_hosts.add('gone')
 
-    result = books.audit(save_code=4)
+    result = site.audit(save_code=4)
 
     assert found(result) == [('unknown', 'leaked-allocation', None, None)]
     assert (result.code, len(result.lines)) == (4, 1)
@@ -188,11 +188,11 @@ def test_a_cell_is_down(books, cloud):
     assert not cloud.requests('/servers/[0-9a-f]{8}')
 
 
-def test_a_cell_goes_down_meanwhile(books, cloud, meanwhile):
-    key = books.hold('a')
+def test_a_cell_goes_down_meanwhile(site, cloud, meanwhile):
+    key = site.hold('a')
     meanwhile(lambda: cloud.down_cell_hosts.add('c'))
 
-    assert found(books.live()) == [
+    assert found(site.live()) == [
         ('unknown', 'leaked-allocation', 'a.test', key)
     ]
 
@@ -211,31 +211,31 @@ def test_a_cell_goes_down_meanwhile(books, cloud, meanwhile):
         ('/allocations$', 403),
     ],
 )
-def test_what_cannot_be_read_is_unknown(books, cloud, url, answer, hosts):
-    books.hold('a')
+def test_what_cannot_be_read_is_unknown(site, cloud, url, answer, hosts):
+    site.hold('a')
     cloud.fail(url, answer)
 
-    result = books.live(*hosts)
+    result = site.live(*hosts)
 
     assert (result.column('Severity'), result.code) == (['unknown'], 4)
     assert len(result.lines) == 1
 
 
-def test_a_hidden_host_is_not_no_host(books, cloud):
-    books.server('a', 'b')
+def test_a_hidden_host_is_not_no_host(site, cloud):
+    site.server('a', 'b')
     record = dict(cloud.servers[0])
     del record['OS-EXT-SRV-ATTR:host']
     cloud.fail(f'/servers/{record["id"]}', {'json': {'server': record}})
 
-    assert books.live().column('Severity') == ['unknown']
+    assert site.live().column('Severity') == ['unknown']
 
 
-def test_one_unread_provider_costs_only_its_host(books, cloud):
-    books.server('a', 'a')
-    leak = books.hold('b')
-    cloud.fail(f'{books.ids["a"]}/allocations', 403)
+def test_one_unread_provider_costs_only_its_host(site, cloud):
+    site.server('a', 'a')
+    leak = site.hold('b')
+    cloud.fail(f'{site.ids["a"]}/allocations', 403)
 
-    assert found(books.live()) == [
+    assert found(site.live()) == [
         ('fail', 'leaked-allocation', 'b.test', leak),
         ('unknown', 'leaked-allocation', 'a.test', None),
     ]
@@ -245,15 +245,15 @@ def test_one_unread_provider_costs_only_its_host(books, cloud):
     ('counts', 'listed'), [((1, 0, 1), 'ab'), ((None,) * 3, 'abc')]
 )
 def test_a_large_cloud_lists_only_hosts_that_do_not_add_up(
-    books, cloud, monkeypatch, counts, listed
+    site, cloud, monkeypatch, counts, listed
 ):
     monkeypatch.setattr(analysis, 'FEW_HOSTS', 2)
-    astray = books.server('a', 'b')
-    books.server('c', 'c')
+    astray = site.server('a', 'b')
+    site.server('c', 'c')
     for host, count in zip(cloud.hypervisors, counts, strict=True):
         host['running_vms'] = count
 
-    result = books.live()
+    result = site.live()
 
     assert result.column('Object') == [astray]
     asked = cloud.requests(r'/servers\?.*host=[abc]\b')
@@ -261,11 +261,11 @@ def test_a_large_cloud_lists_only_hosts_that_do_not_add_up(
     assert not cloud.requests('/servers/detail')
 
 
-def test_facts_without_a_second_look_convict_nobody(books, saved):
-    books.hold('a')
+def test_facts_without_a_second_read_convict_nobody(site, saved):
+    site.hold('a')
     path = saved()
     path.write_text(path.read_text().replace('"consumers"', '"unused"'))
 
-    result = books.live('--facts', path)
+    result = site.live('--facts', path)
 
     assert (result.column('Severity'), result.code) == (['unknown'], 4)

@@ -1,4 +1,4 @@
-"""The audit of the books, against planted faults and nova-manage."""
+"""The allocation audit, against planted faults and nova-manage."""
 
 import concurrent.futures
 import re
