@@ -128,7 +128,7 @@ RULE_IDS = """
 """
 
 METRIC_NAMES = """
-    run_complete facts_timestamp_seconds findings flavor_fits
+    run_complete facts_timestamp_seconds cloud_info findings flavor_fits
     host_info host_up host_enabled host_emulated_guests host_findings
     host_memory_capacity_bytes host_memory_used_bytes host_memory_free_bytes
     host_disk_capacity_bytes host_disk_used_bytes host_disk_free_bytes

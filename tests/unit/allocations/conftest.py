@@ -31,7 +31,7 @@ def found(result):
 
 
 class Site:
-    """A fake cloud with the hosts a, b and c, and ways to break its allocations."""
+    """A fake cloud with the hosts a, b and c, and faults to plant in it."""
 
     def __init__(self, cloud, openstack, saved):
         self.cloud = cloud
