@@ -49,6 +49,7 @@ class PlanDrain(base.Lister):
         options.add_accept_unchecked(parser, '--check')
         options.add_host_filters(parser, 'targets')
         options.add_pools(parser)
+        options.add_scheduler_config(parser)
         probing.add_options(parser, what='each host to be emptied')
 
     def take_action(

@@ -34,6 +34,7 @@ class SaveFacts(base.Command):
                 'server, but not the log'
             ),
         )
+        options.add_scheduler_config(parser)
         probing.add_options(parser)
         probing.add_cpu_models(parser)
 

@@ -41,6 +41,8 @@ STEP_COLUMNS: tuple[Column[_StepRow], ...] = (
     Column('Step', lambda r: r.line.step),
     Column('Hosts Left', lambda r: r.line.hosts_left),
     Column('Reason', lambda r: ' '.join(r.line.sentences)),
+    Column('Filter', lambda r: r.line.filter_name, long=True),
+    Column('Certainty', lambda r: r.line.certainty, long=True),
 )
 
 
@@ -48,6 +50,70 @@ def _count(text: str) -> int:
     if text.isdecimal() and int(text) > 0:
         return int(text)
     raise argparse.ArgumentTypeError(f'{text!r} is not a whole number above 0')
+
+
+def _hint(text: str) -> tuple[str, str]:
+    from osc_virtcheck.model import selection, servers
+
+    key, _, value = (part.strip() for part in text.partition('='))
+    if key not in servers.HOST_HINTS or not selection.is_uuid(value):
+        raise argparse.ArgumentTypeError(
+            f'{text!r} is not same_host=<server ID> or '
+            'different_host=<server ID>'
+        )
+    return key, value.lower()
+
+
+def _add_request(parser: argparse.ArgumentParser) -> None:
+    """Add the parts of a request that say where a server may go."""
+    parser.add_argument(
+        '--project',
+        metavar='<project>',
+        type=options.name,
+        help=(
+            'Heed the aggregates, private flavors and quota of this project '
+            '(name or ID)'
+        ),
+    )
+    parser.add_argument(
+        '--server-group',
+        metavar='<group>',
+        type=options.name,
+        help='Boot into this server group (name or ID)',
+    )
+    parser.add_argument(
+        '--host',
+        metavar='<hypervisor>',
+        type=options.name,
+        help=(
+            f'Ask for this hypervisor ({options.HYPERVISOR_FORMS}); with '
+            '--availability-zone <zone>:<host> in its place, the filters do '
+            'not run'
+        ),
+    )
+    parser.add_argument(
+        '--hint',
+        metavar='<key>=<value>',
+        dest='hints',
+        action='append',
+        default=[],
+        type=_hint,
+        help=(
+            'Scheduler hint: same_host or different_host, with the ID of a '
+            'server (repeat option to add hints)'
+        ),
+    )
+    parser.add_argument(
+        '--operation',
+        metavar='<operation>',
+        type=str.lower,
+        choices=('boot', 'resize', 'live-migrate', 'cold-migrate', 'evacuate'),
+        default='boot',
+        help=(
+            'What to do with --server: boot (default), resize (to <flavor>), '
+            'live-migrate, cold-migrate or evacuate'
+        ),
+    )
 
 
 class ListFit(base.Lister):
@@ -77,9 +143,9 @@ class ListFit(base.Lister):
             metavar='<server>',
             type=options.name,
             help=(
-                'Take the flavor, image and zone from this server of any '
-                "project, such as one that failed with 'No valid host', and "
-                'explain the answer (name or ID)'
+                'Take the request from this server of any project, such as '
+                "one that failed with 'No valid host', and explain the "
+                'answer (name or ID)'
             ),
         )
         parser.add_argument(
@@ -116,17 +182,40 @@ class ListFit(base.Lister):
             metavar='<count>',
             type=_count,
             help=(
-                'Exit with 3 if fewer fit, of any flavor or in any group, and '
-                'with 4 if that is not settled'
+                'Ask for this many servers at once: exit with 3 if fewer fit, '
+                'of any flavor or in any group, and with 4 if that is not '
+                'settled'
             ),
         )
+        _add_request(parser)
         options.add_accept_unchecked(parser, '--need')
         options.add_host_filters(parser)
         options.add_pools(parser)
+        options.add_scheduler_config(parser)
 
     def misuse(self, args: argparse.Namespace) -> str | None:
+        is_resize = args.operation == 'resize'
+        if args.operation != 'boot' and not args.server:
+            return f'--operation {args.operation} needs --server'
+        if is_resize and not args.flavors:
+            return '--operation resize needs the new <flavor>'
+        hosts = [zone for zone in args.zones if ':' in zone]
+        if (hosts or args.host) and (
+            len(args.zones) > 1 or args.aggregates or (hosts and args.host)
+        ):
+            return (
+                'a request names one host, with at most one zone and no '
+                'aggregate'
+            )
+        if any(zone.strip().endswith(':') for zone in hosts):
+            return (
+                'argument --availability-zone: the host after the colon is '
+                'empty'
+            )
         if args.server and (
-            args.flavors or args.image or args.boot_from_volume
+            (args.flavors and not is_resize)
+            or args.image
+            or args.boot_from_volume
         ):
             return (
                 'argument --server: not allowed with <flavor>, --image or '
@@ -137,19 +226,39 @@ class ListFit(base.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
-        from osc_virtcheck.scheduler import explanation, fit
+        from osc_virtcheck.model.selection import NodeSelector
+        from osc_virtcheck.scheduler import explanation, fit, fit_options
 
         by = parsed_args.by or 'total'
-        asked = fit.Options(
+        nodes, host, zone = (
+            options.node_selector(parsed_args),
+            parsed_args.host,
+            None,
+        )
+        is_forced = any(':' in name for name in parsed_args.zones)
+        if host or is_forced:
+            zone, *names = ''.join(parsed_args.zones).split(':')
+            host = (host or names[-1]).strip()
+            nodes = NodeSelector((host,))
+        hints: dict[str, list[str]] = {}
+        for key, value in parsed_args.hints:
+            hints.setdefault(key, []).append(value)
+        asked = fit_options.Options(
             parsed_args.flavors,
             parsed_args.image,
             parsed_args.boot_from_volume,
             parsed_args.server,
-            options.node_selector(parsed_args),
+            nodes,
             by,
             options.pool_options(parsed_args),
             parsed_args.need,
             parsed_args.accept_unchecked,
+            parsed_args.project,
+            parsed_args.server_group,
+            hints,
+            host_zone=zone or None,
+            is_forced=is_forced,
+            operation=parsed_args.operation,
         )
         rows = self.session.ask(fit.READS, fit.answer, asked)
         leading: list[Column[Any]] = [
@@ -162,8 +271,10 @@ class ListFit(base.Lister):
         ):
             return self.table(parsed_args, [*leading, *FIT_COLUMNS], rows)
         steps = (
-            _StepRow(*row, line)
+            _StepRow(row.group, row.fit, line)
             for row in rows
-            for line in explanation.of(row.fit)
+            for line in explanation.of(
+                row.fit, parsed_args.need or 1, host, row.fault
+            )
         )
         return self.table(parsed_args, [*leading, *STEP_COLUMNS], steps)

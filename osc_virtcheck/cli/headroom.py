@@ -62,6 +62,7 @@ class ListHeadroom(base.Lister):
         options.add_accept_unchecked(parser, '--check')
         options.add_host_filters(parser)
         options.add_pools(parser)
+        options.add_scheduler_config(parser)
 
     def take_action(
         self, parsed_args: argparse.Namespace

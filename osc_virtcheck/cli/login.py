@@ -12,6 +12,7 @@ from osc_virtcheck.collect.failures import ApiError, Retrier
 from osc_virtcheck.collect.reads import Collector
 from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.base import CannotAnswer
+from osc_virtcheck.model.scheduler_config import SchedulerConfig
 
 # These warn of each failure that is then reported anyway, and of
 # connections beyond the pool's ten.
@@ -27,7 +28,8 @@ def connect(
     owner: command.Command,
     workers: Workers,
     timeout_s: float,
-    prober: Prober | None = None,
+    prober: Prober | None,
+    scheduler_config: SchedulerConfig | None,
 ) -> Iterator[Collector]:
     app = owner.app
     if not app.options.debug:
@@ -51,5 +53,5 @@ def connect(
 
         connection = app.client_manager.sdk_connection
         yield CloudCollector(
-            connection, login, workers, timeout_s, prober
+            connection, login, workers, timeout_s, prober, scheduler_config
         ).collect

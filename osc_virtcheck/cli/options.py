@@ -80,6 +80,8 @@ def apply_environment(args: argparse.Namespace) -> str | None:
     ):
         args.shared_disk = env_list('shared-disk')
         parsers['shared_disk_all'] = _boolean
+    if 'scheduler_config' in args and not args.scheduler_config:
+        args.scheduler_config = env_list('scheduler-config')
     for option, parse in parsers.items():
         if (text := env(option)) and not getattr(args, option):
             try:
@@ -205,6 +207,22 @@ def pool_options(args: argparse.Namespace) -> PoolOptions:
         tuple(args.shared_disk or ()),
         args.shared_disk_all,
         args.no_shared_disk,
+    )
+
+
+def add_scheduler_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--scheduler-config',
+        metavar='<file>',
+        action='append',
+        type=name,
+        help=(
+            "The scheduler's nova.conf, whole or in part; only the options "
+            'that '
+            'steer scheduling are kept (repeat option to add files, of which '
+            'later ones win) (Env: VIRTCHECK_SCHEDULER_CONFIG, separated by '
+            'commas)'
+        ),
     )
 
 

@@ -17,6 +17,7 @@ class _OverviewCommand(base.Command):
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         options.add_host_filters(parser)
         options.add_pools(parser)
+        options.add_scheduler_config(parser)
         audit.add_ignore(parser)
         probing.add_options(parser)
 

@@ -8,11 +8,12 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+import msgspec
 from osc_lib.command import command
 
 from osc_virtcheck import wording
 from osc_virtcheck.cli import login, options, probing, stdout, wrapping
-from osc_virtcheck.collect import cloud, local, probe, reads
+from osc_virtcheck.collect import cloud, local, probe, reads, scheduler_config
 from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model import file
 from osc_virtcheck.model.answer import Answer, Outcome
@@ -86,8 +87,14 @@ class Session:
         return snapshot
 
     def _collector(self) -> contextlib.AbstractContextManager[reads.Collector]:
-        if self._stored:
-            return contextlib.nullcontext(reads.from_stored(self._stored))
+        paths = getattr(self._args, 'scheduler_config', None)
+        config = scheduler_config.read(paths) if paths else None
+        if stored := self._stored:
+            if config:
+                stored = msgspec.structs.replace(
+                    stored, scheduler_config=config
+                )
+            return contextlib.nullcontext(reads.from_stored(stored))
         prober = None
         if settings := probing.settings(self._args):
             workers = self._workers(options.PROBE_PARALLEL)
@@ -99,6 +106,7 @@ class Session:
             self._workers(options.DEFAULT_PARALLEL),
             self._args.timeout or options.DEFAULT_TIMEOUT_S,
             prober,
+            config,
         )
 
     def _workers(self, default_count: int) -> Workers:

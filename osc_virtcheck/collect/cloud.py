@@ -17,6 +17,7 @@ from osc_virtcheck.collect import (
     migrations,
     nodes,
     projects,
+    quotas,
     server_groups,
     server_ids,
     servers,
@@ -45,6 +46,7 @@ from osc_virtcheck.model.base import (
 from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe
+from osc_virtcheck.model.scheduler_config import SchedulerConfig
 from osc_virtcheck.model.selection import NodeSelector, ServerSelector
 from osc_virtcheck.model.snapshot import (
     ANY_NODE,
@@ -79,7 +81,8 @@ class CloudCollector:
         login: Identity,
         workers: Workers,
         timeout_s: float,
-        prober: Prober | None = None,
+        prober: Prober | None,
+        scheduler_config: SchedulerConfig | None,
     ) -> None:
         token = Token(connection.session.auth)
         slots = threading.Semaphore(workers.count)
@@ -127,11 +130,15 @@ class CloudCollector:
             name=_name(connection),
             region=nova.api.region(),
         )
-        self._snapshot = Snapshot(now(), cloud, NOT_ASKED)
+        self._snapshot = Snapshot(
+            now(), cloud, NOT_ASKED, scheduler_config=scheduler_config
+        )
 
     def collect(self, needs: Needs) -> Snapshot:
         if needs.image:
             self._set(images=attempt(glance.read, self._glance, needs.image))
+        if needs.project:
+            self._set(projects=self._find_project(needs.project))
         if needs.nodes:
             self._select_nodes(needs.nodes, needs.facts)
         if needs.servers:
@@ -143,12 +150,18 @@ class CloudCollector:
         self._read_node_facts(needs, needs.selected_nodes(self._snapshot))
         self._read_server_facts(needs)
         self._read_cloud_facts(needs.facts)
-        for aggregate in needs.zone_aggregates(self._snapshot):
-            if aggregate.uuid not in self._snapshot.aggregate_members:
-                members = attempt(
-                    self._placement.aggregate_members, aggregate.uuid
-                )
-                self._add('aggregate_members', {aggregate.uuid: members})
+        nova, uuids = self._nova, [a.uuid for a in needs.aggregates]
+        self._read_each(
+            'aggregate_members', uuids, self._placement.aggregate_members
+        )
+        self._read_each(
+            'quotas', needs.quotas, lambda key: quotas.read(nova, key)
+        )
+        self._read_each(
+            'flavor_access',
+            needs.flavor_access,
+            lambda key: quotas.flavor_access(nova, key),
+        )
         self._add('pairings', self._suspects.pairings(needs.pairings))
         self._add('consumers', self._suspects.consumers(needs.consumers))
         return self._snapshot
@@ -159,6 +172,13 @@ class CloudCollector:
     def _add(self, field: str, more: Mapping[str, object]) -> None:
         if more:
             self._set(**{field: {**getattr(self._snapshot, field), **more}})
+
+    def _read_each(
+        self, field: str, keys: Sequence[str], read: Callable[[str], object]
+    ) -> None:
+        unread = [k for k in keys if k not in getattr(self._snapshot, field)]
+        facts = self._workers.map(lambda key: attempt(read, key), unread)
+        self._add(field, dict(zip(unread, facts, strict=True)))
 
     def _read_cloud_facts(self, facts: Need) -> None:
         for need in [need for need in self._readers if need in facts]:

@@ -21,6 +21,7 @@ class _Sizes(msgspec.Struct, kw_only=True):
 class _Listed(_Sizes):
     id: str
     name: str
+    is_public: bool = msgspec.field(name='os-flavor-access:is_public')
     ephemeral_gib: int = msgspec.field(name='OS-FLV-EXT-DATA:ephemeral')
 
 

@@ -20,24 +20,12 @@ from osc_virtcheck.model.base import (
     known,
 )
 from osc_virtcheck.model.servers import (
+    KEPT_NAMES,
+    KEPT_PREFIXES,
     BootDetails,
     BootImage,
     DiskFormat,
     Server,
-)
-
-# Anyone can put anything in an image's properties, passwords too. Only
-# those that Nova acts on when it places or defines a guest become facts.
-_KEPT_PREFIXES = ('hw_', 'img_hv_', 'trait:')
-_KEPT_NAMES = frozenset(
-    {
-        'architecture',
-        'hypervisor_type',
-        'hypervisor_version_requires',
-        'img_hide_hypervisor_id',
-        'os_secure_boot',
-        'vm_mode',
-    }
 )
 
 
@@ -75,14 +63,17 @@ def boot_image(
     origin: Literal['nova', 'glance', 'cinder'],
     properties: Mapping[str, object],
 ) -> BootImage:
+    kind = properties.get('disk_format') if origin == 'glance' else None
     return BootImage(
         origin,
         {
             name: value
             for name, value in sorted(properties.items())
             if isinstance(value, str)
-            and (name in _KEPT_NAMES or name.startswith(_KEPT_PREFIXES))
+            and (name in KEPT_NAMES or name.startswith(KEPT_PREFIXES))
         },
+        disk_format=kind if isinstance(kind, str) else None,
+        has_os_properties=True,
     )
 
 

@@ -37,13 +37,17 @@ def find(snapshot: Snapshot, needs: Needs) -> Iterator[ReadError]:
         for uuid, name in needs.roots(snapshot, nodes).items():
             yield from errors_of(name, snapshot.tree(uuid, needs.facts))
     yield from _of_cloud(snapshot, needs.facts)
-    for aggregate in needs.zone_aggregates(snapshot):
+    for aggregate in needs.aggregates:
         members = snapshot.aggregate_members.get(aggregate.uuid)
         yield from errors_of(f'Aggregate {aggregate.name}', members)
-    for uuid in needs.pairings:
-        yield from errors_of(f'Provider {uuid}', snapshot.pairings.get(uuid))
-    for uuid in needs.consumers:
-        yield from errors_of(f'Consumer {uuid}', snapshot.consumers.get(uuid))
+    for noun, keys, facts in (
+        ('Quota of project', needs.quotas, snapshot.quotas),
+        ('Access to flavor', needs.flavor_access, snapshot.flavor_access),
+        ('Provider', needs.pairings, snapshot.pairings),
+        ('Consumer', needs.consumers, snapshot.consumers),
+    ):
+        for key in keys:
+            yield from errors_of(f'{noun} {key}', facts.get(key))
 
 
 def _lists_nodes(

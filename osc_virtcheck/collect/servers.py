@@ -24,10 +24,10 @@ from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import NOT_ASKED, Listing, ReadError, Unknown
 from osc_virtcheck.model.nodes import down_cell
-from osc_virtcheck.model.servers import Server
+from osc_virtcheck.model.servers import HOST_HINTS, Server
 
-# The first with the image properties that a server booted with.
-_MICROVERSION = (2, 98)
+# 2.98 added a server's own image properties, and this its hints.
+_MICROVERSION = (2, 100)
 _WITH_PINNED_ZONE = (2, 96)
 
 _ON_A_HOST = frozenset(
@@ -45,6 +45,12 @@ class _Image(msgspec.Struct):
 
 class _Volume(msgspec.Struct):
     id: str
+
+
+class _Fault(msgspec.Struct):
+    """Its ``details`` are a traceback, which can hold anything."""
+
+    message: str = ''
 
 
 class _Stub(msgspec.Struct):
@@ -72,6 +78,8 @@ class _Server(
     task_state: str | None
     zone: str | None
     volumes: list[_Volume]
+    fault: _Fault | None = None
+    scheduler_hints: dict[str, list[str] | str] | None = None
 
 
 class _Pin(msgspec.Struct):
@@ -310,12 +318,29 @@ def parse(record: Json, *, has_pin: bool = False) -> Server:
         domain_name=place.instance_name or None,
         root_device=place.root_device_name,
         created_at=in_utc(wire.created),
+        fault=wire.fault.message.strip().partition('\n')[0]
+        if wire.fault and wire.status == 'ERROR'
+        else None,
+        hints=_hints(wire.scheduler_hints or {}) or None,
         boot_image=(
             images.boot_image('nova', image.properties)
             if image and image.properties is not None
             else NOT_ASKED
         ),
     )
+
+
+def _hints(wire: dict[str, list[str] | str]) -> dict[str, tuple[str, ...]]:
+    """A site's own hints can hold anything, so only their names are kept."""
+    return {
+        key: (
+            tuple([value] if isinstance(value, str) else value)
+            if key in HOST_HINTS
+            else ()
+        )
+        for key, value in wire.items()
+        if key != 'group'
+    }
 
 
 def _place(record: Json, status: str) -> _Place:

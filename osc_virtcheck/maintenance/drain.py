@@ -7,7 +7,7 @@ import msgspec
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel import hosts, servers
-from osc_virtcheck.maintenance import allocations, targets, unlisted
+from osc_virtcheck.maintenance import allocations, unlisted
 from osc_virtcheck.maintenance.planner import Guest, Move, Planner
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
@@ -15,7 +15,6 @@ from osc_virtcheck.model.base import (
     Failure,
     NotCollected,
     ReadError,
-    Unknown,
     errors_of,
     known,
 )
@@ -29,7 +28,8 @@ from osc_virtcheck.model.selection import (
 )
 from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import PROVIDER_PARTS, Need, Snapshot
-from osc_virtcheck.scheduler import chain, host_state, request_spec
+from osc_virtcheck.scheduler import affinity, host_state, request_spec
+from osc_virtcheck.scheduler.site import Scheduler
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,13 +82,13 @@ def _read_targets(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
 
 def _read_the_rest(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     guests = selection.select_servers(snapshot, options.guests)
-    specs = filter(None, map(request_spec.of_server, guests))
-    yield from chain.zone_needs(snapshot, (spec.zone for spec in specs))
-    ids = {guest.id for guest in guests}
-    groups = targets.binding_groups(known(snapshot.server_groups) or (), ids)
-    if others := {key for group in groups for key in group.member_ids} - ids:
-        yield Needs(
-            servers=ServerSelector(tuple(sorted(others)), all_projects=True)
+    if guests:
+        groups = affinity.groups_by_member(snapshot.server_groups)
+        found = (request_spec.of_server(s, groups.get(s.id)) for s in guests)
+        specs = list(filter(None, found))
+        yield from Scheduler(snapshot).needs(spec.zone for spec in specs)
+        yield from affinity.needs(
+            specs, known_ids={guest.id for guest in guests}
         )
     sources = selection.select_nodes(snapshot, options.sources)
     yield Needs(consumers=unlisted.without_migration(snapshot, sources))
@@ -139,7 +139,7 @@ def _plan(
         if node not in sources and node.service_host not in machines
     ]
     states = host_state.of_nodes(snapshot, [*sources, *others], options.pools)
-    memberships = targets.memberships(snapshot, found)
+    groups = affinity.groups_by_member(snapshot.server_groups)
     waiting = servers.verdicts(snapshot, found)
     homes = {
         s.id: next(n for n in snapshot.nodes_of(s) if n in sources)
@@ -155,9 +155,7 @@ def _plan(
             Guest(
                 verdict,
                 states[node.id],
-                memberships
-                if isinstance(memberships, Unknown)
-                else memberships.get(server.id),
+                groups.get(server.id),
                 shapes.get(server.id, ()),
                 over_capacity.get(server.id, ()),
                 server.share_ids if snapshot.can_have_shares(server) else (),
@@ -167,8 +165,7 @@ def _plan(
         ]
     planner = Planner(
         [states[node.id] for node in others],
-        chain.scheduler_of(snapshot),
-        known(snapshot.zones) or {},
+        Scheduler(snapshot),
         hosts_are_missing=bool(snapshot.unreadable_nodes),
     )
     return planner.plan(guests)

@@ -14,14 +14,16 @@ from osc_virtcheck.model.groups import Group
 from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
+from osc_virtcheck.model.scheduler_config import DEFAULT_FILTERS
 from osc_virtcheck.model.selection import (
     ALL_NODES,
     NodeSelector,
     ServerSelector,
 )
 from osc_virtcheck.model.snapshot import Need, Snapshot
-from osc_virtcheck.scheduler import chain, host_state
+from osc_virtcheck.scheduler import host_state
 from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.site import Scheduler
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +70,7 @@ def _read_servers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
 
 def _read_zones(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     servers = items(snapshot.servers) if options.needs_servers(()) else ()
-    return chain.zone_needs(snapshot, (known(s.pinned_zone) for s in servers))
+    return Scheduler(snapshot).needs(known(s.pinned_zone) for s in servers)
 
 
 READS = (_read_allocations, _read_servers, _read_zones)
@@ -111,7 +113,14 @@ def of_group(
         for n in group.nodes
         if not n.is_bare_metal
     }
-    return host_loss.of_group(group, states, held)
+    row = host_loss.of_group(group, states, held)
+    # Without the servers, only Nova's default filters have an entry.
+    own = [
+        n
+        for n in Scheduler(snapshot).enabled_filters
+        if n not in DEFAULT_FILTERS and snapshot.scheduler_config
+    ]
+    return dataclasses.replace(row, not_checked=(*row.not_checked, *own))
 
 
 def errors(
@@ -149,6 +158,6 @@ def _with_unchecked(
         [states[node.id] for node in nodes],
         {uuid for consumers in held for uuid in consumers or ()},
         snapshot.server_groups,
-        chain.scheduler_of(snapshot),
+        Scheduler(snapshot),
     )
     return dataclasses.replace(row, unchecked=names)

@@ -17,12 +17,11 @@ from osc_virtcheck.maintenance.candidate_finder import (
     Candidates,
 )
 from osc_virtcheck.maintenance.search import Packing
-from osc_virtcheck.maintenance.targets import of_hypervisor
 from osc_virtcheck.model.answer import Outcome
 from osc_virtcheck.model.base import Fact, Failure, known
 from osc_virtcheck.model.groups import ZONE_NOT_KNOWN, Group
 from osc_virtcheck.model.nodes import ComputeNode
-from osc_virtcheck.scheduler import filters
+from osc_virtcheck.scheduler import conductor, filters
 from osc_virtcheck.scheduler.filtering import Filtered
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.packing import Packer
@@ -161,7 +160,9 @@ class _Survivors:
     def lose(self, state: HostState, shapes: Sequence[Shape]) -> _Loss:
         kind, pool = _kind(state), state.tree.declared_pool
         if kind not in self._targets:
-            found = Filtered(self._in_service).apply(of_hypervisor(state))
+            found = Filtered(self._in_service).apply(
+                conductor.same_kind(state)
+            )
             self._targets[kind] = found.left
         guests = [
             self._candidates(shape, kind, pool)

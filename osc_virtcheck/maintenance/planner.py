@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
@@ -19,23 +19,20 @@ from osc_virtcheck.maintenance.allocations import Shape
 from osc_virtcheck.maintenance.candidate_finder import CandidateFinder
 from osc_virtcheck.maintenance.guest_cpu import CpuVerdict, Match
 from osc_virtcheck.maintenance.mobility import Method, Mobility
-from osc_virtcheck.maintenance.search import Candidate, Claims, Packing
-from osc_virtcheck.maintenance.targets import Choice, Membership, MoveSpec
+from osc_virtcheck.maintenance.search import Candidate, Claims, Cost, Packing
+from osc_virtcheck.maintenance.targets import Choice, MoveSpec
 from osc_virtcheck.model.answer import Outcome
 from osc_virtcheck.model.base import Fact, Unknown, known
 from osc_virtcheck.model.libvirt import Domain
 from osc_virtcheck.model.nodes import ComputeNode
-from osc_virtcheck.model.servers import Server
+from osc_virtcheck.model.servers import HOST_HINTS, Server, ServerGroup
 from osc_virtcheck.scheduler import request_spec, unchecked
-from osc_virtcheck.scheduler.chain import (
-    FilterChain,
-    Refusal,
-    Scheduler,
-    of_spec,
-)
+from osc_virtcheck.scheduler.chain import FilterChain, Refusal, of_spec
+from osc_virtcheck.scheduler.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.request import Request
 from osc_virtcheck.scheduler.request_spec import RequestSpec
+from osc_virtcheck.scheduler.site import Scheduler
 
 _MOVE_TO_ZONE = 'move to zone'
 
@@ -44,7 +41,7 @@ _MOVE_TO_ZONE = 'move to zone'
 class Guest:
     verdict: GuestVerdict
     source: HostState
-    membership: Fact[Membership | None] = None
+    group: ServerGroup | None = None
     # What it holds on its host now, as far as known.
     held: Shape = ()
     # The classes that it holds on a provider that is over capacity.
@@ -70,12 +67,15 @@ class Move:
     target: ComputeNode | None = None
     cpu: CpuVerdict | None = None
     not_checked: tuple[str, ...] = ()
+    # The entries of that which every request has.
+    for_all: tuple[str, ...] = ()
 
     @property
     def unchecked(self) -> list[str]:
         """The entries of ``not_checked`` that keep a check from passing."""
         return unchecked.asked_for(
-            n for n in self.not_checked if not n.startswith(_MOVE_TO_ZONE)
+            (n for n in self.not_checked if not n.startswith(_MOVE_TO_ZONE)),
+            self.for_all,
         )
 
     @property
@@ -112,7 +112,6 @@ class Planner:
         self,
         states: Sequence[HostState],
         scheduler: Scheduler,
-        zones: Mapping[str, str],
         *,
         hosts_are_missing: bool = False,
     ) -> None:
@@ -120,7 +119,7 @@ class Planner:
             states, key=candidate_finder.free_memory_mib, reverse=True
         )
         self._scheduler = scheduler
-        self._zones = zones
+        self._zones = known(scheduler.snapshot.zones) or {}
         self._hosts_are_missing = hosts_are_missing
         self._kinds: dict[tuple[MoveSpec, bytes], _Kind] = {}
         self._finders: dict[tuple[Request, str | None], CandidateFinder] = {}
@@ -161,9 +160,11 @@ class Planner:
         can = mobility.over_capacity(can, guest.over_capacity, newest)
         outcome = _outcome(can.is_certain) if can.blocker else Outcome.CLEAR
         move = Move(server, node, can, outcome, can.blocker)
-        spec = request_spec.of_server(server)
+        spec = request_spec.of_server(server, guest.group)
         if can.method is None or spec is None:
             return move, None
+        if self._scheduler.treats_projects_alike:
+            spec = dataclasses.replace(spec, project_id=None)
         chain = of_spec(spec, self._scheduler)
         if chain is None:
             why = "its flavor's extra specs are hidden"
@@ -183,7 +184,7 @@ class Planner:
                 (chain.request, pool), CandidateFinder(chain.packer, pool)
             )
             choice = targets.choose(
-                move_spec, chain, self._states, self._zones
+                move_spec, chain, self._states, self._scheduler
             )
             if self._hosts_are_missing:
                 choice = dataclasses.replace(
@@ -192,11 +193,10 @@ class Planner:
                     and f'{choice.blocker}; some hosts could not be read',
                     is_certain=False,
                 )
-            member = move_spec.membership
             found = [
-                Candidate(state, candidate.costs + member.costs(state))
-                if member
-                else candidate
+                Candidate(
+                    state, candidate.costs + _slots(chain.late_filters, state)
+                )
                 for state in sorted(choice.ranks, key=choice.ranks.__getitem__)
                 for candidate in finder.candidates(state)
             ]
@@ -218,6 +218,7 @@ class Planner:
             target=candidate.target.node,
             cpu=cpu,
             not_checked=not_checked,
+            for_all=kind.chain.for_all,
         )
 
     def _not_checked(
@@ -228,9 +229,14 @@ class Planner:
         yield from kind.choice.undecided.get(target, ())
         if guest.server.hypervisor_hostname != guest.source.name:
             yield f'old node name {guest.server.hypervisor_hostname}'
-        member = guest.membership
-        if isinstance(member, Unknown) or (member and not member.is_complete):
-            yield 'server groups'
+        if isinstance(self._scheduler.snapshot.server_groups, Unknown):
+            yield unchecked.SERVER_GROUPS
+        # The servers that a hint names may move in this plan too.
+        yield from (
+            f'hint {key}'
+            for key in guest.server.hints or ()
+            if key in HOST_HINTS
+        )
         # Ports and PCI aliases add classes that the flavor does not name.
         held = {name for name, _ in guest.held}
         yield from sorted(held - kind.chain.request.totals.keys())
@@ -253,7 +259,15 @@ def _move_spec(guest: Guest, can: Mobility) -> MoveSpec:
         known(server.pinned_zone) or server.zone,
         None if domain_type is None else domain_type == KVM,
         cpu,
-        known(guest.membership),
+    )
+
+
+def _slots(filters: Iterable[Filter], target: HostState) -> tuple[Cost, ...]:
+    """Count the places that a filter allows on a host like any resource."""
+    return tuple(
+        Cost((target.node.service_host, test.slots.key), 1, free)
+        for test in filters
+        if test.slots and (free := test.slots.free(target)) is not None
     )
 
 
@@ -300,7 +314,7 @@ def _most_free(kind: _Kind, claims: Claims) -> Candidate | None:
 def _stranded(
     move: Move, kind: _Kind, packing: Packing, is_proven: bool
 ) -> Move:
-    member, nodes = kind.move_spec.membership, kind.choice.ranks
+    nodes = kind.choice.ranks
     if kind.may_fall_back:
         move = dataclasses.replace(
             move, not_checked=(unchecked.PCPU_FALLBACK,)
@@ -313,12 +327,18 @@ def _stranded(
         return _blocked(move, why, is_certain=kind.is_certain)
     claims = Claims(packing.candidates)
     why = kind.finder.shortage(nodes, claims)
-    if member and any(
-        claims.allows(candidate)
-        for node in nodes
-        for candidate in kind.finder.candidates(node)
-    ):
-        why = f'{member.group.policy} group {member.group.name}'
+    for test in kind.chain.late_filters:
+        if test.slots and any(
+            claims.allows(candidate)
+            and not claims.allows(Candidate(node, _slots([test], node)))
+            for node in nodes
+            for candidate in kind.finder.candidates(node)
+        ):
+            why = (
+                test.fault.removeprefix('ruled out by the ')
+                if test.step == 'server group'
+                else test.step
+            )
     why = f'no room beside the rest of the plan: {why}'
     return _blocked(move, why, is_certain=is_proven)
 

@@ -6,6 +6,16 @@ from osc_virtcheck.model.servers import BootImage, ServerFlavor
 
 class Flavor(ServerFlavor, frozen=True, kw_only=True):
     id: str
+    # None in a facts file that does not say.
+    is_public: bool | None = None
+
+
+class Quota(Record, frozen=True):
+    """A project's ``instances``, ``cores`` or ``ram``. -1 is no limit."""
+
+    name: str
+    limit: Amount
+    used: Amount
 
 
 class Image(Record, frozen=True):

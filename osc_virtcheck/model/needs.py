@@ -26,10 +26,14 @@ class Needs:
     pools: PoolOptions | None = None
     # Also the providers under these roots, which need not be nodes.
     root_uuids: Sequence[str] = ()
-    # The members of these zones' aggregates in Placement.
-    zones: frozenset[str | None] = frozenset()
-    # The images with this name or ID.
+    # The members of these aggregates in Placement.
+    aggregates: Sequence[Aggregate] = ()
+    # The images and the projects with this name or ID.
     image: str | None = None
+    project: str | None = None
+    # The quota of these projects, and who may use these flavors, by ID.
+    quotas: Sequence[str] = ()
+    flavor_access: Sequence[str] = ()
     # Second reads, by UUID. Each is later than every read before it.
     consumers: Sequence[str] = ()
     pairings: Sequence[str] = ()
@@ -62,10 +66,6 @@ class Needs:
         mates = [node for pool in found for node in pool.nodes]
         names = {uuid: snapshot.roots[uuid].name for uuid in self.root_uuids}
         return names | {n.id: n.hypervisor_hostname for n in (*nodes, *mates)}
-
-    def zone_aggregates(self, snapshot: Snapshot) -> list[Aggregate]:
-        aggregates = known(snapshot.aggregates) or ()
-        return [a for a in aggregates if a.zone and a.zone in self.zones]
 
     def server_facts(
         self, snapshot: Snapshot

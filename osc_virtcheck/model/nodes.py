@@ -15,6 +15,9 @@ from osc_virtcheck.model.interning import intern_fields
 # Of the machine that a local probe looks at, which no cloud has named.
 LOCAL_ID = 'local'
 
+# Any key of an aggregate that starts like this names projects.
+TENANT_KEY = 'filter_tenant_id'
+
 
 class Cpu(Record, frozen=True):
     """The host's own CPU, with libvirt's names for its features."""
@@ -128,3 +131,16 @@ class Aggregate(Record, frozen=True):
     @property
     def zone(self) -> str | None:
         return self.metadata.get('availability_zone')
+
+    @property
+    def names_tenants(self) -> bool:
+        return any(key.startswith(TENANT_KEY) for key in self.metadata)
+
+    @property
+    def required_traits(self) -> set[str]:
+        """What a request has to require, if this aggregate is isolated."""
+        return {
+            key.removeprefix('trait:')
+            for key, value in self.metadata.items()
+            if key.startswith('trait:') and value == 'required'
+        }

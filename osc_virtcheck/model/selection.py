@@ -20,10 +20,17 @@ from osc_virtcheck.model.base import (
 )
 from osc_virtcheck.model.flavors import Flavor, Image
 from osc_virtcheck.model.nodes import Aggregate, ComputeNode
-from osc_virtcheck.model.servers import HIDDEN_HOST, Project, Server
+from osc_virtcheck.model.servers import (
+    HIDDEN_HOST,
+    Project,
+    Server,
+    ServerGroup,
+)
 from osc_virtcheck.model.snapshot import Snapshot
 
-_Named = TypeVar('_Named', Aggregate, Flavor, Image, Project, Server)
+_Named = TypeVar(
+    '_Named', Aggregate, Flavor, Image, Project, Server, ServerGroup
+)
 
 _UUID = re.compile(r'[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}', re.IGNORECASE)
 
@@ -175,7 +182,7 @@ def find(
 
 
 def _ids(
-    record: Aggregate | Flavor | Image | Project | Server,
+    record: Aggregate | Flavor | Image | Project | Server | ServerGroup,
 ) -> tuple[str, ...]:
     if isinstance(record, Aggregate):
         return str(record.id), record.uuid

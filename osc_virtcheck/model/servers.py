@@ -21,9 +21,28 @@ _SHUT_DOWN = 4
 # The first compute microversion with Manila shares.
 WITH_SHARES = (2, 97)
 
+# The scheduler hints whose values are the IDs of servers.
+HOST_HINTS = ('same_host', 'different_host')
+
 HIDDEN_HOST = Failure(
     'Nova does not show this login which host a server is on (policy rule '
     'os_compute_api:os-extended-server-attributes, admin role by default)'
+)
+
+# Anyone can put anything in an image's properties, passwords too. Only
+# those that Nova acts on when it places or defines a guest become facts.
+KEPT_PREFIXES = ('hw_', 'img_hv_', 'trait:')
+KEPT_NAMES = frozenset(
+    {
+        'architecture',
+        'hypervisor_type',
+        'hypervisor_version_requires',
+        'img_hide_hypervisor_id',
+        'os_distro',
+        'os_secure_boot',
+        'os_type',
+        'vm_mode',
+    }
 )
 
 
@@ -56,6 +75,17 @@ class BootImage(Record, frozen=True, tag='boot-image'):
     properties: dict[str, str] = {}
     # Whether Glance last changed the image before the server was created.
     is_unedited: bool = False
+    # Known only from Glance.
+    disk_format: str | None = None
+    # Older facts files lack ``os_distro`` and ``os_type``.
+    has_os_properties: bool = False
+
+    def would_keep(self, key: str) -> bool:
+        """Tell whether the image lacks a property if ``properties`` does."""
+        return key.startswith(KEPT_PREFIXES) or (
+            key in KEPT_NAMES
+            and (self.has_os_properties or not key.startswith('os_'))
+        )
 
     @property
     def may_be_edited(self) -> bool:
@@ -121,6 +151,10 @@ class Server(Record, frozen=True):
     share_ids: Fact[tuple[str, ...]] = NOT_ASKED
     boot_details: Fact[BootDetails] = NOT_ASKED
     created_at: datetime.datetime | None = None
+    # The first line of why it is in ERROR.
+    fault: str | None = None
+    # From microversion 2.100. Only ``HOST_HINTS`` keep their values.
+    hints: dict[str, tuple[str, ...]] | None = None
 
     def __post_init__(self) -> None:
         intern_fields(self, 'status', 'project_id', 'image_id', 'root_device')

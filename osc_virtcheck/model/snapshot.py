@@ -20,7 +20,7 @@ from osc_virtcheck.model.base import (
     items,
     known,
 )
-from osc_virtcheck.model.flavors import Flavor, Image
+from osc_virtcheck.model.flavors import Flavor, Image, Quota
 from osc_virtcheck.model.nodes import Aggregate, ComputeNode, Service
 from osc_virtcheck.model.probe import Probe
 from osc_virtcheck.model.providers import (
@@ -30,6 +30,7 @@ from osc_virtcheck.model.providers import (
     Tree,
     Vocabulary,
 )
+from osc_virtcheck.model.scheduler_config import SchedulerConfig
 from osc_virtcheck.model.servers import (
     HIDDEN_HOST,
     WITH_SHARES,
@@ -131,8 +132,13 @@ class Snapshot(Record, frozen=True, dict=True):
     # The second reads of what seemed wrong in the facts above, by UUID.
     consumers: dict[str, Fact[Consumer]] = {}
     pairings: dict[str, Fact[Pairing]] = {}
-    # The root providers in Placement's copy of each zone's aggregate.
+    # By its UUID, the root providers in Placement's copy of an aggregate.
     aggregate_members: dict[str, Fact[frozenset[str]]] = {}
+    # From --scheduler-config.
+    scheduler_config: SchedulerConfig | None = None
+    # By project ID, and by the ID of a private flavor.
+    quotas: dict[str, Fact[tuple[Quota, ...]]] = {}
+    flavor_access: dict[str, Fact[frozenset[str]]] = {}
     # By node ID or ANY_NODE. Much faster to read than the servers.
     server_ids: dict[str, Fact[frozenset[str]]] = {}
     # Of the facts that were needed. A file does not store them.

@@ -44,7 +44,11 @@ def _read_servers(snapshot: Snapshot, console_log: bool) -> Iterator[Needs]:
     yield Needs(
         _FACTS | (Need.CONSOLES if console_log else Need.NOTHING),
         servers=ServerSelector(all_projects=True),
-        zones=frozenset(a.zone for a in known(snapshot.aggregates) or ()),
+        aggregates=[
+            a
+            for a in known(snapshot.aggregates) or ()
+            if a.zone or a.names_tenants or a.required_traits
+        ],
     )
 
 

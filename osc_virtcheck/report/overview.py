@@ -20,9 +20,10 @@ from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.providers import NO_PROVIDER
 from osc_virtcheck.model.snapshot import Need, Snapshot
-from osc_virtcheck.scheduler import chain, fit, host_state
+from osc_virtcheck.scheduler import fit, host_state
 from osc_virtcheck.scheduler.counting import Fit
 from osc_virtcheck.scheduler.request_spec import RequestSpec
+from osc_virtcheck.scheduler.site import Scheduler
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,9 +91,7 @@ def _read(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
 
 
 def _read_zones(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    return chain.zone_needs(
-        snapshot, (z.name for z in _zones(snapshot, options))
-    )
+    return Scheduler(snapshot).needs(z.name for z in _zones(snapshot, options))
 
 
 READS: Sequence[Read[Options]] = (_read, _read_zones, *audit.READS)

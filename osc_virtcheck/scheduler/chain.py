@@ -1,17 +1,18 @@
 """The filter chain for a request, which fit, drain and headroom all use."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 
-from osc_virtcheck.model.base import Microversion, known
-from osc_virtcheck.model.flavors import Image
-from osc_virtcheck.model.needs import Needs
-from osc_virtcheck.model.providers import Vocabulary
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.base import known
+from osc_virtcheck.model.flavors import Flavor, Image
+from osc_virtcheck.model.servers import HOST_HINTS
 from osc_virtcheck.scheduler import (
     admission,
+    affinity,
+    enabled_filters,
     filters,
-    image_filters,
+    prefilters,
     trait_filters,
     unchecked,
 )
@@ -21,29 +22,23 @@ from osc_virtcheck.scheduler.packing import Packer
 from osc_virtcheck.scheduler.request import Request, translate
 from osc_virtcheck.scheduler.request_spec import RequestSpec
 from osc_virtcheck.scheduler.settings import Refused, Settings
-
-
-@dataclasses.dataclass(frozen=True)
-class Scheduler:
-    """What it takes from the cloud as a whole to judge a request."""
-
-    newest: Microversion
-    vocabulary: Vocabulary | None = None
-    zones_with_aggregate: Collection[str] = ()
-    # None if Nova does not leave zones to Placement.
-    in_placement_zone: Filter | None = None
+from osc_virtcheck.scheduler.site import Scheduler
 
 
 @dataclasses.dataclass(frozen=True)
 class Refusal:
     """Why no host is even looked at."""
 
-    by_placement: bool
+    # API, Conductor or Placement.
+    by: str
     reasons: tuple[str, ...]
+    remedy: str = 'Correct the flavor or image, or choose another.'
 
     @property
     def name(self) -> str:
-        return f'refused by {"Placement" if self.by_placement else "Nova"}'
+        return (
+            f'refused by {"Placement" if self.by == "Placement" else "Nova"}'
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +53,8 @@ class FilterChain:
     # The scheduler runs these on the hosts that Placement returns.
     late_filters: tuple[Filter, ...]
     not_checked: tuple[str, ...]
+    # The entries of that which every request has. A check passes with these.
+    for_all: tuple[str, ...] = ()
 
     @property
     def request(self) -> Request:
@@ -67,9 +64,14 @@ class FilterChain:
     def filters(self) -> tuple[Filter, ...]:
         return self.host_filters + self.placement_filters + self.late_filters
 
-    def with_filter(self, test: Filter | None) -> 'FilterChain':
-        more = (test,) if test else ()
-        return dataclasses.replace(self, host_filters=more + self.host_filters)
+    def with_filters(
+        self, first: Iterable[Filter], last: Iterable[Filter] = ()
+    ) -> 'FilterChain':
+        return dataclasses.replace(
+            self,
+            host_filters=(*first, *self.host_filters),
+            late_filters=(*self.late_filters, *last),
+        )
 
     def may_fall_back(self, state: HostState) -> bool:
         """Whether Nova might pin the server's CPUs on a host without PCPU.
@@ -82,45 +84,63 @@ class FilterChain:
         return any(each.free > 0 for each in state.tree.of_class('VCPU'))
 
 
-def zone_needs(
-    snapshot: Snapshot, zones: Iterable[str | None]
-) -> Iterator[Needs]:
-    """Yield what tells which hosts a request for these zones can reach."""
-    needs = Needs(Need.SERVICES, zones=frozenset(zones))
-    newest = snapshot.cloud.newest_compute_microversion
-    if newest >= filters.WITHOUT_ZONE_FILTER and needs.zone_aggregates(
-        snapshot
-    ):
-        yield needs
-
-
-def scheduler_of(snapshot: Snapshot) -> Scheduler:
-    newest = snapshot.cloud.newest_compute_microversion
-    members: dict[str, frozenset[str] | None] = {}
-    for aggregate in known(snapshot.aggregates) or ():
-        if zone := aggregate.zone:
-            others = members.get(zone, frozenset())
-            own = known(snapshot.aggregate_members.get(aggregate.uuid))
-            members[zone] = (
-                None if others is None or own is None else others | own
-            )
-    in_zone = filters.in_placement_zone(known(snapshot.zones) or {}, members)
-    return Scheduler(
-        newest,
-        known(snapshot.vocabulary),
-        frozenset(members),
-        in_zone if newest >= filters.WITHOUT_ZONE_FILTER else None,
-    )
-
-
 def of_spec(
     spec: RequestSpec, scheduler: Scheduler
 ) -> FilterChain | Refusal | None:
     """Return the filters for a request, or None if its specs are hidden."""
-    flavor, image = spec.flavor, spec.boot_image
-    if flavor.extra_specs is None:
+    if spec.flavor.extra_specs is None:
         return None
-    settings = Settings(flavor, image)
+    settings = Settings(spec.flavor, spec.boot_image)
+    request = _admit(spec, settings, scheduler)
+    if isinstance(request, Refusal):
+        return request
+
+    not_checked = list(unchecked.of(settings, request))
+    if spec.edited_image and _asks_more(spec, request, not_checked, scheduler):
+        not_checked.append(unchecked.EDITED_IMAGE)
+    request, undecided = prefilters.with_image_traits(request, spec, scheduler)
+    if scheduler.config.disable_fallback_pcpu_query:
+        request = dataclasses.replace(request, has_fallback=False)
+    not_checked += (
+        *undecided,
+        *spec.not_checked,
+        *_not_checked(spec, scheduler),
+    )
+    for_all = () if spec.is_forced else enabled_filters.not_checked(scheduler)
+
+    by_aggregate = (
+        *prefilters.of_tenant(spec, scheduler),
+        *prefilters.of_isolation(request, scheduler),
+    )
+    # One that only may apply is called by Nova's name. It comes last, so that
+    # it counts only on hosts that have room.
+    certain = [test for test in by_aggregate if test.step != test.name]
+    return FilterChain(
+        Packer(request),
+        (*prefilters.of_zone(spec, scheduler), *certain, *filters.IN_SERVICE),
+        (
+            filters.has_been_read(frozenset(request.totals)),
+            filters.HAS_PROVIDER,
+            *trait_filters.of_request(request),
+        ),
+        (
+            *(
+                ()
+                if spec.is_forced
+                else enabled_filters.of_spec(spec, scheduler)
+            ),
+            *(test for test in by_aggregate if test not in certain),
+        ),
+        (*not_checked, *for_all),
+        tuple(for_all),
+    )
+
+
+def _admit(
+    spec: RequestSpec, settings: Settings, scheduler: Scheduler
+) -> Request | Refusal:
+    """Return the query for Placement, unless something refuses it."""
+    flavor, newest = spec.flavor, scheduler.newest
     try:
         if isinstance(spec.image, Image):
             admission.check_image(
@@ -128,50 +148,63 @@ def of_spec(
             )
         request = translate(
             flavor,
-            image,
+            spec.boot_image,
             from_volume=spec.from_volume,
-            newest=scheduler.newest,
+            newest=newest,
         )
-        admission.check_topology(settings.read_by(scheduler.newest))
+        admission.check_topology(settings.read_by(newest))
     except Refused as error:
-        return Refusal(by_placement=False, reasons=(str(error),))
-    if reasons := tuple(admission.rejections(request, scheduler.vocabulary)):
-        return Refusal(by_placement=True, reasons=reasons)
-
-    not_checked = list(unchecked.of(settings, request))
-    of_image = list(image_filters.of_image(image)) if image else []
-    if edited := spec.edited_image:
-        if _asks_more(spec, request, not_checked, scheduler):
-            not_checked.append(unchecked.EDITED_IMAGE)
-        of_image = of_image or [
-            dataclasses.replace(test, is_certain=False)
-            for test in image_filters.of_image(edited)
-        ]
-    return FilterChain(
-        Packer(request),
-        (*_zone_filters(spec, scheduler), *filters.IN_SERVICE),
-        (
-            filters.has_been_read(frozenset(request.totals)),
-            filters.HAS_PROVIDER,
-            *trait_filters.of_request(request),
-        ),
-        (*filters.of_flavor(flavor), *of_image),
-        (*not_checked, *spec.not_checked),
-    )
-
-
-def _zone_filters(spec: RequestSpec, scheduler: Scheduler) -> list[Filter]:
-    if not spec.zone:
-        return []
-    has_aggregate = spec.zone in scheduler.zones_with_aggregate
-    found = [
-        filters.of_zone(
-            spec.zone, has_aggregate=has_aggregate, newest=scheduler.newest
+        return Refusal('API', (str(error),))
+    if _has_access(spec, scheduler) is False:
+        return Refusal(
+            'API',
+            ('the flavor is private, and the project has no access to it',),
+            'To give it access: openstack flavor set --project '
+            f'{spec.project_id} -- {shlex.quote(flavor.name)}',
         )
-    ]
-    if has_aggregate and scheduler.in_placement_zone:
-        found.append(scheduler.in_placement_zone)
-    return [dataclasses.replace(f, is_certain=spec.is_pinned) for f in found]
+    if spec.group and not scheduler.runs(
+        name := affinity.FILTERS[spec.group.policy]
+    ):
+        return Refusal(
+            'Conductor',
+            (
+                f'the group {spec.group.name} needs {name}, which is not '
+                'enabled',
+            ),
+            'Add it to [filter_scheduler] enabled_filters.',
+        )
+    if reasons := tuple(admission.rejections(request, scheduler.vocabulary)):
+        return Refusal(
+            'Placement',
+            reasons,
+            'Correct the flavor or image; more capacity will not help.',
+        )
+    return request
+
+
+def _has_access(spec: RequestSpec, scheduler: Scheduler) -> bool | None:
+    flavor = spec.flavor
+    if (
+        not (spec.project_id and isinstance(flavor, Flavor))
+        or flavor.is_public
+    ):
+        return True
+    projects = known(scheduler.snapshot.flavor_access.get(flavor.id))
+    return None if projects is None else spec.project_id in projects
+
+
+def _not_checked(spec: RequestSpec, scheduler: Scheduler) -> Iterator[str]:
+    if _has_access(spec, scheduler) is None:
+        yield 'flavor access'
+    if spec.is_forced:
+        return
+    if not scheduler.has_config:
+        yield from unchecked.unscoped_keys(spec.flavor.extra_specs or {})
+    if spec.group and not affinity.is_complete(spec.group, scheduler):
+        yield unchecked.SERVER_GROUPS
+    yield from (
+        f'hint {key}' for key in sorted(spec.hints) if key not in HOST_HINTS
+    )
 
 
 def _asks_more(

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from osc_virtcheck.model.answer import Outcome
@@ -12,9 +12,11 @@ from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.scheduler import pooling, unchecked
 from osc_virtcheck.scheduler.chain import FilterChain, Refusal
 from osc_virtcheck.scheduler.filtering import Filtered, Step
+from osc_virtcheck.scheduler.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.packing import Packer
 from osc_virtcheck.scheduler.pooling import Cut
+from osc_virtcheck.scheduler.quota import QuotaLimit
 from osc_virtcheck.scheduler.request_spec import RequestSpec
 
 _T = TypeVar('_T')
@@ -45,6 +47,34 @@ class Fit:
     at_most: int | None = None
     # Whether a host would run such a server without KVM.
     emulates: Callable[[HostState], bool | None] = lambda state: None
+    # Set if the project's quota runs out before the hosts do.
+    quota: QuotaLimit | None = None
+
+    def with_quota(self, quota: QuotaLimit | None) -> 'Fit':
+        if quota is None or not isinstance(self.chain, FilterChain):
+            return self
+        at_most = min(
+            quota.servers,
+            quota.servers if self.at_most is None else self.at_most,
+        )
+        if quota.servers and (self.fits is None or self.fits <= quota.servers):
+            return dataclasses.replace(self, at_most=at_most)
+        name = f'quota {quota.quota.name}'
+        return dataclasses.replace(
+            self,
+            fits=quota.servers,
+            limited_by=name,
+            at_most=at_most,
+            quota=quota,
+        )
+
+    @property
+    def unchecked(self) -> list[str]:
+        """The entries of ``not_checked`` that keep a check from passing."""
+        for_all = (
+            self.chain.for_all if isinstance(self.chain, FilterChain) else ()
+        )
+        return unchecked.asked_for(self.not_checked, for_all)
 
     @property
     def nodes(self) -> int | None:
@@ -60,7 +90,7 @@ class Fit:
         if None in emulates:
             return None
         places = dict(itertools.compress(self.places.items(), emulates))
-        return _total(self.chain.packer, places)[0]
+        return min(self.fits, _total(self.chain.packer, places)[0])
 
     @property
     def doubtful_disks(self) -> int:
@@ -99,12 +129,16 @@ class Counter:
     Most flavors have their filters and some of their parts in common.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, max_placement_results: int) -> None:
+        self._most_results = max_placement_results
         self._copies = functools.cache(
             lambda part: _remembered(lambda state: part.copies(state.tree))
         )
         self._passes = functools.lru_cache(_FILTERS_KEPT)(
             lambda test: _remembered(test.passes)
+        )
+        self._free = functools.lru_cache(_FILTERS_KEPT)(
+            lambda slots: _remembered(slots.free)
         )
         self._emulates = functools.cache(
             lambda guest: _remembered(lambda state: state.emulates(guest))
@@ -130,20 +164,31 @@ class Counter:
         at_most_is_known = filtered.is_certain and not may_fall_back
         candidates, limits = self._pack(packer, filtered)
 
-        places = candidates
-        for test in chain.late_filters:
-            filtered.apply([test], _total(packer, places)[0])
-            places = {state: places[state] for state in filtered.left}
-        fits, cut = _total(packer, places)
-        at_most = (
-            fits if filtered.is_certain else self._at_most(chain, candidates)
+        places = self._filter(
+            chain, chain.late_filters, filtered, candidates, limits
         )
+        fits, cut = _total(packer, places)
+        at_most = fits
+        if not filtered.is_certain:
+            certain = [test for test in chain.late_filters if test.is_certain]
+            again = Filtered(list(candidates), self._passes)
+            at_most = _total(
+                packer, self._filter(chain, certain, again, candidates, {})
+            )[0]
+        for test in chain.late_filters:
+            if test.takes_one_host and fits > max(places.values(), default=0):
+                at_most = min(at_most, max(candidates.values()))
+                fits, cut = max(places.values()), None
+                limits = dict.fromkeys(places, test.step)
 
         tally = collections.Counter(map(limits.__getitem__, places))
         ranked = tuple(sorted(tally.items(), key=lambda t: (-t[1], t[0])))
         not_checked = [*chain.not_checked, *filtered.undecided]
         if may_fall_back:
             not_checked.append(unchecked.PCPU_FALLBACK)
+        # Placement may fill its answer with hosts that the filters then drop.
+        if places and len(candidates) - len(places) >= self._most_results:
+            not_checked.append('max_placement_results')
         is_known = bool(fits or not unread)
         return Fit(
             spec,
@@ -161,11 +206,28 @@ class Counter:
             emulates=self._emulates(spec.architecture),
         )
 
-    def _at_most(self, chain: FilterChain, candidates: Places) -> int:
-        """Return how many fit if only the certain filters apply."""
-        certain = (test for test in chain.late_filters if test.is_certain)
-        left = Filtered(list(candidates), self._passes).apply(certain).left
-        return _total(chain.packer, {s: candidates[s] for s in left})[0]
+    def _filter(
+        self,
+        chain: FilterChain,
+        filters: Iterable[Filter],
+        filtered: Filtered,
+        candidates: Places,
+        limits: dict[HostState, str],
+    ) -> Places:
+        """Return what is left of the candidates, and note each new limit."""
+        places = dict(candidates)
+        for test in filters:
+            filtered.apply([test], lambda: _total(chain.packer, places)[0])
+            if len(filtered.left) < len(places):
+                for state in filtered.steps[-1].out:
+                    del places[state]
+            if not test.slots:
+                continue
+            frees = map(self._free(test.slots), filtered.left)
+            for state, free in zip(filtered.left, frees, strict=True):
+                if free is not None and free < places[state]:
+                    places[state], limits[state] = free, test.step
+        return places
 
     def _pack(
         self, packer: Packer, filtered: Filtered

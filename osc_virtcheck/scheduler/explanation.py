@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from osc_virtcheck import wording
 from osc_virtcheck.capacity.provider_tree import class_order
+from osc_virtcheck.model.answer import Certainty
 from osc_virtcheck.scheduler import request_spec, shortfalls, unchecked
 from osc_virtcheck.scheduler.chain import FilterChain, Refusal
 from osc_virtcheck.scheduler.counting import Fit
@@ -12,7 +13,17 @@ from osc_virtcheck.scheduler.filtering import Step
 from osc_virtcheck.scheduler.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.packing import Packer, Part
+from osc_virtcheck.scheduler.quota import QuotaLimit
 from osc_virtcheck.scheduler.request import Request
+
+# The steps that the compute host makes too, whether or not a filter does.
+_CLAIMS = ('Compute', 'NUMATopologyFilter', 'PciPassthroughFilter')
+
+_NOT_KEPT = (
+    'The server found no valid host, and no API keeps all of its request. '
+    'Supply the rest with --scheduler-config, --host, --availability-zone '
+    '<zone>:<host>, --hint or, for several servers at once, --need.'
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,35 +31,124 @@ class Line:
     step: str
     hosts_left: int | None
     sentences: tuple[str, ...]
+    # Nova's own name for the step.
+    filter_name: str | None = None
+    certainty: Certainty = Certainty.INFERRED
 
 
-def of(fit: Fit) -> list[Line]:
-    """Return the steps. If nothing fits, the last one is the cause."""
+def of(
+    fit: Fit, need: int = 1, host: str | None = None, fault: str | None = None
+) -> list[Line]:
+    """Return the steps. If there is a cause of failure, it is the last.
+
+    ``host`` is one that the request names, and ``fault`` that of the server.
+    """
+    lines = _steps(fit, need)
+    if (
+        (fit.fits or 0) < need
+        and host
+        and isinstance(fit.chain, FilterChain)
+        and not fit.quota
+    ):
+        more = f'The request names the host {host}, so no other is looked at.'
+        lines[-1] = dataclasses.replace(
+            lines[-1], sentences=(*lines[-1].sentences, more)
+        )
+    if fault and not fault.startswith('No valid host'):
+        if fit.fits or lines[-1].filter_name not in _CLAIMS:
+            lines.append(_failed_on_host(fault))
+    elif fault and (fit.fits or 0) >= need:
+        lines[-1] = dataclasses.replace(
+            lines[-1], sentences=(*lines[-1].sentences, _NOT_KEPT)
+        )
+    return lines
+
+
+def _steps(fit: Fit, need: int) -> list[Line]:
     chain = fit.chain
     if chain is None:
-        return [Line('request', None, (f'{request_spec.HIDDEN_SPECS}.',))]
+        hidden = f'{request_spec.HIDDEN_SPECS}.'
+        return [Line('request', None, (hidden,), None, Certainty.UNKNOWN)]
     if isinstance(chain, Refusal):
-        return [Line(chain.name, 0, tuple(_refusal(chain)))]
+        return [Line(chain.name, 0, tuple(_refusal(chain)), chain.by)]
 
     lines = [Line('request', fit.considered, tuple(_request(fit, chain)))]
     for step in fit.steps:
         # With hosts unread, that none is left is not known.
         left = None if fit.unread and not step.left else step.left
-        lines.append(Line(step.name, left, tuple(_step(step, fit))))
-    if fit.places:
+        sentences = tuple(_step(step, fit))
+        lines.append(
+            Line(
+                step.name, left, sentences, step.filter_name, _certainty(step)
+            )
+        )
+    if fit.quota:
+        lines.append(_quota(fit, fit.quota))
+    elif fit.places:
         lines.append(Line('result', fit.nodes, tuple(_result(fit))))
+        if (fit.fits or 0) < need:
+            lines.append(_too_few(fit, chain, need))
     return lines
+
+
+def _certainty(step: Step) -> Certainty:
+    if step.name == 'not read':
+        return Certainty.UNKNOWN
+    is_likely = isinstance(step.test, Filter) and not step.test.is_certain
+    return Certainty.HINTED if is_likely else Certainty.INFERRED
+
+
+def _failed_on_host(fault: str) -> Line:
+    sentences = (
+        'The scheduler found a host, and the server failed there.',
+        f'Its fault: {fault.removesuffix(".")}.',
+        "'openstack server event list' gives the request's ID. Search for "
+        'that '
+        'in the logs of nova-conductor and nova-compute.',
+    )
+    return Line('fault', None, sentences, 'Compute', Certainty.OBSERVED)
+
+
+def _quota(fit: Fit, limit: QuotaLimit) -> Line:
+    quota = limit.quota
+    sentences = (
+        f'The project uses {quota.used:,} of its {quota.limit:,} '
+        f'{quota.name}, '
+        f'and a server takes {limit.amount:,}: {limit.servers:,} more fit.',
+        f"Raise the limit with 'openstack quota set --{quota.name} <limit> "
+        f"{fit.spec.project_id}', or with unified limits in Keystone.",
+    )
+    return Line(
+        fit.limited_by or '',
+        fit.nodes if limit.servers else 0,
+        sentences,
+        'Quota',
+    )
+
+
+def _too_few(fit: Fit, chain: FilterChain, need: int) -> Line:
+    tests = (
+        test for test in chain.late_filters if test.step == fit.limited_by
+    )
+    test = next(tests, None)
+    sentences = (
+        f'Nova places all {need:,} servers of a request or none, and only '
+        f'{fit.fits:,} fit.',
+        test.remedy if test else f'Ask for fewer, or add {fit.limited_by}.',
+    )
+    return Line(
+        'several servers', 0, sentences, test.name if test else 'Placement'
+    )
 
 
 def _refusal(refusal: Refusal) -> Iterator[str]:
     reasons = '; '.join(refusal.reasons)
-    if refusal.by_placement:
+    if refusal.by == 'Placement':
         yield f'Placement rejects the request outright: {reasons}.'
         yield "Nova reports that as 'No valid host'."
-        yield 'Correct the flavor or image; more capacity will not help.'
     else:
         yield f'Nova refuses the boot before it looks for a host: {reasons}.'
-        yield 'Correct the flavor or image, or choose another.'
+    yield refusal.remedy
 
 
 def _request(fit: Fit, chain: FilterChain) -> Iterator[str]:
@@ -58,6 +158,8 @@ def _request(fit: Fit, chain: FilterChain) -> Iterator[str]:
     yield f'Asks for {shortfalls.amounts(totals)}{zone}.'
     if zone and not fit.spec.is_pinned:
         yield 'This Nova does not show whether it may leave that zone.'
+    if fit.spec.is_forced:
+        yield 'The host is forced, so the filters do not run.'
     if fit.spec.from_volume:
         yield 'The root disk is a volume.'
     required = request.root_required.union(
@@ -85,16 +187,18 @@ def _step(step: Step, fit: Fit) -> Iterator[str]:
     elif isinstance(test, Packer):
         yield from _together(step, test.request)
     else:
-        yield from _filter(step, test)
+        yield from _filter(step, test, fit)
 
 
-def _filter(step: Step, test: Filter) -> Iterator[str]:
+def _filter(step: Step, test: Filter, fit: Fit) -> Iterator[str]:
     if step.fits_before is not None:
         yield f'Placement has room for {step.fits_before:,} up to here.'
     yield f'Out: {wording.count(len(step.out), "host")} {test.fault}.'
     if step.left:
         return
     yield f'The last: {wording.some(map(_label, step.out), most=2)}.'
+    if not fit.spec.is_pinned and test.step.startswith('zone '):
+        yield 'A pin to the zone is the likely cause; this Nova shows none.'
     yield test.remedy
 
 
@@ -141,16 +245,3 @@ def _result(fit: Fit) -> Iterator[str]:
         yield f'{fit.emulated:,} would be emulated.'
     if fit.not_checked:
         yield f'Not checked: {wording.some(fit.not_checked, most=20)}.'
-    if reserved := sum(map(_is_reserved, fit.places)):
-        yield (
-            f'Aggregates may keep {reserved:,} of the hosts for certain '
-            'projects or traits.'
-        )
-
-
-def _is_reserved(state: HostState) -> bool:
-    """Whether an optional request filter could keep others off the host."""
-    return any(
-        key.startswith(('filter_tenant_id', 'trait:'))
-        for key in state.metadata
-    )

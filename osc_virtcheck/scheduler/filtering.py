@@ -25,6 +25,10 @@ class Step:
     fits_before: int | None = None
 
     @property
+    def filter_name(self) -> str:
+        return self.test.name if isinstance(self.test, Filter) else 'Placement'
+
+    @property
     def name(self) -> str:
         if isinstance(self.test, Packer):
             return 'providers together'
@@ -57,7 +61,9 @@ class Filtered:
         )
 
     def apply(
-        self, filters: Iterable[Filter], fits_before: int | None = None
+        self,
+        filters: Iterable[Filter],
+        fits_before: Callable[[], int] | None = None,
     ) -> 'Filtered':
         for test in filters:
             results = list(map(self._cached(test), self.left))
@@ -73,7 +79,7 @@ class Filtered:
         self,
         test: Filter | Part | Packer,
         results: Sequence[int | None],
-        fits_before: int | None = None,
+        fits_before: Callable[[], int] | None = None,
     ) -> None:
         """Drop the hosts whose result is false or 0."""
         if 0 in results:
@@ -82,4 +88,11 @@ class Filtered:
             self.left = list(
                 itertools.compress(self.left, map(operator.not_, fails))
             )
-            self.steps.append(Step(test, out, len(self.left), fits_before))
+            self.steps.append(
+                Step(
+                    test,
+                    out,
+                    len(self.left),
+                    fits_before() if fits_before else None,
+                )
+            )

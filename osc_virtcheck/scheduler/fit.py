@@ -1,50 +1,51 @@
 """How many more servers of these kinds fit, and where?"""
 
-import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from osc_virtcheck import wording
 from osc_virtcheck.model import groups, selection
 from osc_virtcheck.model.answer import Answer, Outcome
-from osc_virtcheck.model.base import CannotAnswer, ReadError, known
+from osc_virtcheck.model.base import (
+    NOT_ASKED,
+    CannotAnswer,
+    ReadError,
+    known,
+    require,
+)
+from osc_virtcheck.model.flavors import Flavor, Quota
 from osc_virtcheck.model.groups import Group
 from osc_virtcheck.model.needs import Needs
-from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
-from osc_virtcheck.model.selection import (
-    ALL_NODES,
-    NodeSelector,
-    ServerSelector,
-)
+from osc_virtcheck.model.pools import PoolOptions
+from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import Need, Snapshot
-from osc_virtcheck.scheduler import chain, host_state, request_spec, unchecked
+from osc_virtcheck.scheduler import (
+    affinity,
+    chain,
+    conductor,
+    host_state,
+    prefilters,
+    quota,
+    request_spec,
+)
 from osc_virtcheck.scheduler.chain import FilterChain
 from osc_virtcheck.scheduler.counting import Counter, Fit
+from osc_virtcheck.scheduler.fit_options import (
+    Options,
+    quota_project,
+    server_of,
+    specs_of,
+)
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.request_spec import RequestSpec
-
-
-@dataclasses.dataclass(frozen=True)
-class Options:
-    # With none of them and no server, every flavor.
-    flavors: Sequence[str] = ()
-    image: str | None = None
-    from_volume: bool = False
-    server: str | None = None
-    nodes: NodeSelector = ALL_NODES
-    by: str = 'total'
-    pools: PoolOptions = BY_PROPERTY
-    need: int | None = None
-    accept_unchecked: bool = False
-
-    @property
-    def servers(self) -> ServerSelector:
-        return ServerSelector((self.server or '',), all_projects=True)
+from osc_virtcheck.scheduler.site import Scheduler
 
 
 class Row(NamedTuple):
     group: Group
     fit: Fit
+    # Of the server that was named.
+    fault: str | None = None
 
     @property
     def notes(self) -> Iterator[str]:
@@ -58,40 +59,77 @@ class Row(NamedTuple):
 
 
 def _read_request(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    facts = (
+        Need.FLAVORS if options.flavors or not options.server else Need.NOTHING
+    )
+    if options.server or options.server_group:
+        facts |= Need.SERVER_GROUPS
+    if options.is_forced:
+        facts |= Need.SERVICES
+    yield Needs(facts, image=options.image, project=options.project)
     if options.server:
-        yield Needs(
-            Need.BOOT_IMAGES | Need.BOOT_DETAILS | Need.VOLUMES,
-            servers=options.servers,
-        )
-    else:
-        yield Needs(Need.FLAVORS, image=options.image)
+        facts = Need.BOOT_IMAGES | Need.BOOT_DETAILS | Need.VOLUMES
+        if options.operation != 'boot':
+            facts |= Need.SERVER_NODES | Need.ROOT_TRAITS
+        yield Needs(facts, servers=options.servers)
 
 
 def _read_nodes(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     # A mistyped name should fail before the long read of the nodes.
-    _specs(snapshot, options)
+    specs = specs_of(snapshot, options)
     facts = host_state.FACTS | Need.VOCABULARY | groups.needs(options.by)
     yield Needs(facts, options.nodes, pools=options.pools)
+    server = server_of(snapshot, options)
+    yield from affinity.needs(
+        specs, known_ids={server.id} if server else set()
+    )
+    if project_id := quota_project(snapshot, options):
+        flavors = (spec.flavor for spec in specs)
+        private = [
+            f.id
+            for f in flavors
+            if isinstance(f, Flavor) and f.is_public is False
+        ]
+        yield Needs(quotas=[project_id], flavor_access=private)
 
 
-def _read_zones(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    zones = {spec.zone for spec in _specs(snapshot, options)}
+def _read_aggregates(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    zones = {spec.zone for spec in specs_of(snapshot, options)}
     if options.by == 'zone' or options.nodes.zones:
         zones.update(
             g.name for g in groups.select(snapshot, options.nodes, 'zone')
         )
-    return chain.zone_needs(snapshot, zones)
+    return Scheduler(snapshot).needs(zones)
 
 
-READS = (_read_request, _read_nodes, _read_zones)
+READS = (_read_request, _read_nodes, _read_aggregates)
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
-    specs = _specs(snapshot, options)
+    specs, server = specs_of(snapshot, options), server_of(snapshot, options)
     nodes = selection.select_nodes(snapshot, options.nodes)
     found = groups.select(snapshot, options.nodes, options.by)
     states = host_state.of_nodes(snapshot, nodes, options.pools)
-    result = Answer(snapshot, of_groups(snapshot, specs, found, states))
+    for_move = None
+    if server and options.operation != 'boot':
+        for_move = _for_move(snapshot, server, options)
+    quotas: Sequence[Quota] = (
+        known(
+            snapshot.quotas.get(
+                quota_project(snapshot, options) or '', NOT_ASKED
+            )
+        )
+        or ()
+    )
+    rows = (
+        Row(
+            row.group,
+            row.fit.with_quota(quota.limit(row.fit.spec.flavor, quotas)),
+            server.fault if server and not for_move else None,
+        )
+        for row in of_groups(snapshot, specs, found, states, for_move)
+    )
+    result = Answer(snapshot, rows)
     result.errors += errors(
         snapshot, specs, of_all=not (options.flavors or options.server)
     )
@@ -101,11 +139,11 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
             'declare it with --shared-disk'
         )
     if options.need:
-        names = (name for row in result.rows for name in row.fit.not_checked)
+        names = (name for row in result.rows for name in row.fit.unchecked)
         result.check(
             result.rows,
             _outcomes(result, options.need),
-            () if options.accept_unchecked else unchecked.asked_for(names),
+            () if options.accept_unchecked else names,
             groups.empty(snapshot, options.nodes, options.by, found),
         )
     return result
@@ -116,14 +154,20 @@ def of_groups(
     specs: Sequence[RequestSpec],
     found: Sequence[Group],
     states: Mapping[str, HostState],
+    for_move: Callable[[FilterChain], FilterChain] | None = None,
 ) -> Iterator[Row]:
     """Yield the fit of each request, taken alone, in each group."""
-    scheduler, counter = chain.scheduler_of(snapshot), Counter()
+    scheduler = Scheduler(snapshot)
+    counter = Counter(scheduler.config.max_placement_results)
+    in_own_zone = prefilters.in_own_zone(scheduler)
     members = [[states[node.id] for node in group.nodes] for group in found]
     for spec in specs:
-        anywhere = in_zone = chain.of_spec(spec, scheduler)
-        if isinstance(anywhere, FilterChain) and not spec.zone:
-            in_zone = anywhere.with_filter(scheduler.in_placement_zone)
+        anywhere = chain.of_spec(spec, scheduler)
+        if isinstance(anywhere, FilterChain) and for_move:
+            anywhere = for_move(anywhere)
+        in_zone = anywhere
+        if isinstance(anywhere, FilterChain) and in_own_zone and not spec.zone:
+            in_zone = anywhere.with_filters([in_own_zone])
         for group, its_states in zip(found, members, strict=True):
             filters = in_zone if group.is_by_zone else anywhere
             yield Row(group, counter.count(spec, filters, its_states))
@@ -140,30 +184,27 @@ def errors(
             yield ReadError(spec.flavor.name, request_spec.HIDDEN_SPECS)
 
 
-def _specs(snapshot: Snapshot, options: Options) -> list[RequestSpec]:
-    if not options.server:
-        flavors = selection.find_flavors(snapshot, options.flavors)
-        image = (
-            selection.find_image(snapshot, options.image)
-            if options.image
-            else None
-        )
-        return [RequestSpec(f, image, options.from_volume) for f in flavors]
-    [server] = selection.select_servers(snapshot, options.servers)
-    if spec := request_spec.of_server(server):
-        return [spec]
-    why = 'its cell is down' if server.cell_is_down else 'Nova does not say'
-    raise CannotAnswer(
-        f'Cannot tell the flavor of {server.label}: {why}; name the flavor '
-        'in place of --server'
+def _for_move(
+    snapshot: Snapshot, server: Server, options: Options
+) -> Callable[[FilterChain], FilterChain]:
+    """Return what adds the checks of a move to a filter chain."""
+    node = require(snapshot.node_of(server), f'the host of {server.label}')
+    if node is None:
+        raise CannotAnswer(f'{server.label} is on no host, so it cannot move')
+    source = host_state.of_nodes(snapshot, [node], PoolOptions(none=True))[
+        node.id
+    ]
+    first, last = conductor.of_operation(
+        options.operation, source, Scheduler(snapshot)
     )
+    return lambda found: found.with_filters(first, last)
 
 
 def _outcomes(result: Answer[Row], need: int) -> list[Outcome]:
     """Return the outcomes of ``--need``, and remark on the rows that fail."""
     labels: dict[Outcome, list[str]] = {outcome: [] for outcome in Outcome}
     all_read = result.is_complete
-    for group, fit in result.rows:
+    for group, fit, _ in result.rows:
         where = f' in {group.name}' if group.name else ''
         labels[fit.outcome(need, all_read=all_read)].append(
             fit.spec.flavor.name + where

@@ -1,13 +1,19 @@
-"""A server to be placed: its flavor, its image and its zone."""
+"""A server to be placed: its flavor and image, and where it may go."""
 
 import dataclasses
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
 from osc_virtcheck.accel import architecture
 from osc_virtcheck.model.base import Unknown, known
 from osc_virtcheck.model.flavors import Image
-from osc_virtcheck.model.servers import BootImage, Server, ServerFlavor
+from osc_virtcheck.model.servers import (
+    BootImage,
+    Server,
+    ServerFlavor,
+    ServerGroup,
+)
 from osc_virtcheck.scheduler import unchecked
 
 HIDDEN_SPECS = (
@@ -28,6 +34,18 @@ class RequestSpec:
     # Of a server: its image as it is now, if that may have been edited since.
     edited_image: BootImage | None = None
     not_checked: tuple[str, ...] = ()
+    image_id: str | None = None
+    # None for any project.
+    project_id: str | None = None
+    # Only one with a hard policy.
+    group: ServerGroup | None = None
+    hints: Mapping[str, Sequence[str]] = dataclasses.field(
+        default_factory=dict
+    )
+    # A boot with ``--availability-zone <zone>:<host>`` skips the filters.
+    is_forced: bool = False
+    # The server that moves, which does not count against its own group.
+    moving_id: str | None = None
 
     @property
     def boot_image(self) -> BootImage | None:
@@ -42,7 +60,9 @@ class RequestSpec:
         return architecture.of_image(image) if image else None
 
 
-def of_server(server: Server) -> RequestSpec | None:
+def of_server(
+    server: Server, group: ServerGroup | None = None
+) -> RequestSpec | None:
     """Return a request like this server's, if Nova has told its flavor."""
     if server.flavor is None:
         return None
@@ -64,6 +84,10 @@ def of_server(server: Server) -> RequestSpec | None:
         is_pinned,
         edited_image=edited,
         not_checked=tuple(not_checked),
+        image_id=server.image_id,
+        project_id=server.project_id,
+        group=group,
+        hints=server.hints or {},
     )
 
 

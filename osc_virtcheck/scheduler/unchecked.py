@@ -1,8 +1,8 @@
 """What else the scheduler may demand of a server, which no API shows."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from osc_virtcheck.scheduler import filters
+from osc_virtcheck.scheduler import spec_filters
 from osc_virtcheck.scheduler.request import ENCRYPTION_CONTEXT, Request
 from osc_virtcheck.scheduler.settings import Settings
 
@@ -13,11 +13,18 @@ IMAGE_PROPERTIES = 'image properties'
 EDITED_IMAGE = 'edited image'
 # Whether a volume is the root disk, or only attached.
 ROOT_DISK = 'root disk'
+SERVER_GROUPS = 'server groups'
 
 
-def asked_for(not_checked: Iterable[str]) -> list[str]:
+def asked_for(
+    not_checked: Iterable[str], for_all: Collection[str] = ()
+) -> list[str]:
     """Return the entries that a flavor or image is seen to ask for."""
-    return [name for name in not_checked if name != IMAGE_PROPERTIES]
+    return [
+        name
+        for name in not_checked
+        if name not in (IMAGE_PROPERTIES, *for_all)
+    ]
 
 
 def of(settings: Settings, request: Request) -> Iterator[str]:
@@ -44,13 +51,14 @@ def of(settings: Settings, request: Request) -> Iterator[str]:
         yield 'class in mixed groups'
     for trait in request.undecided_traits:
         yield f'trait {trait}'
-    yield from _unscoped_keys(specs)
 
 
-def _unscoped_keys(specs: Mapping[str, str]) -> Iterator[str]:
+def unscoped_keys(specs: Mapping[str, str]) -> Iterator[str]:
     # AggregateInstanceExtraSpecsFilter, where it is on, takes any key with
     # no scope for one of its own. It does so even with group_policy.
-    has_scoped = any(key.startswith(filters.AGGREGATE_SCOPE) for key in specs)
+    has_scoped = any(
+        key.startswith(spec_filters.AGGREGATE_SCOPE) for key in specs
+    )
     for key in sorted(specs):
         if ':' not in key and (has_scoped or key != 'group_policy'):
             yield f'unscoped key {key}'

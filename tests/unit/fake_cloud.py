@@ -87,6 +87,8 @@ class FakeCloud:
         self.consumer_types = {}
         self.server_groups = []
         self.flavors = []
+        self.flavor_access = {}
+        self.limits = {}
         self.images = {}
         self.unused_traits = set()
         self.volumes = {}
@@ -206,6 +208,7 @@ class FakeCloud:
                 'disk': disk,
                 'swap': 0,
                 'OS-FLV-EXT-DATA:ephemeral': 0,
+                'os-flavor-access:is_public': True,
                 'extra_specs': specs or {},
                 **more,
             }
@@ -488,6 +491,24 @@ class FakeCloud:
         assert 'all_projects' in request.params
         rest = self.server_groups[int(request.params['offset']) :]
         return {'server_groups': rest[: self.page_size]}
+
+    @route('compute', '/limits')
+    def _limits(self, request):
+        absolute = {
+            **dict.fromkeys(
+                ('maxTotalInstances', 'maxTotalCores', 'maxTotalRAMSize'), -1
+            ),
+            **dict.fromkeys(
+                ('totalInstancesUsed', 'totalCoresUsed', 'totalRAMUsed'), 0
+            ),
+            **self.limits.get(request.params['tenant_id'], {}),
+        }
+        return {'limits': {'absolute': absolute}}
+
+    @route('compute', '/flavors/([^/]+)/os-flavor-access')
+    def _flavor_access(self, request, key):
+        projects = self.flavor_access.get(key, ())
+        return {'flavor_access': [{'tenant_id': p} for p in projects]}
 
     @route('compute', '/flavors/detail')
     def _flavor_list(self, request):

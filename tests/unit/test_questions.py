@@ -25,7 +25,7 @@ from osc_virtcheck.model.selection import (
 )
 from osc_virtcheck.model.servers import BootImage, Server
 from osc_virtcheck.report import facts, overview
-from osc_virtcheck.scheduler import fit
+from osc_virtcheck.scheduler import fit, fit_options
 from tests.unit import snapshots
 from tests.unit.fake_cloud import KVM_TRAITS
 
@@ -109,7 +109,12 @@ QUESTIONS = {
         [14, 15360],
     ),
     'cpu list': (listing.answer, ALL_NODES, lambda r: len(r.nodes), [2]),
-    'fit': (fit.answer, fit.Options(need=7), lambda r: r.fit.fits, [7]),
+    'fit': (
+        fit.answer,
+        fit_options.Options(need=7),
+        lambda r: r.fit.fits,
+        [7],
+    ),
     'drain': (
         drain.answer,
         drain.Options(ONLY_A),

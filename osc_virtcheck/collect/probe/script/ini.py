@@ -18,7 +18,9 @@ class Assignment(NamedTuple):
     line: int
 
 
-def parse(text: str, path: str) -> List[Assignment]:
+def parse(
+    text: str, path: str, service: str = 'nova-compute'
+) -> List[Assignment]:
     """Return every assignment in order, secret or not."""
     found: List[Assignment] = []
     section = None
@@ -42,7 +44,7 @@ def parse(text: str, path: str) -> List[Assignment]:
             # The line itself may hold a password.
             raise Unreadable(
                 f'line {number} of {path} does not parse{_hint(line)}, so '
-                'nova-compute cannot start; correct it'
+                f'{service} cannot start; correct it'
             )
         found.append(assignment)
         can_continue = True

@@ -1,0 +1,262 @@
+"""The filters that a site can name in ``[filter_scheduler] enabled_filters``.
+
+Each function yields what its filter asks of a host for one request.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator
+
+import msgspec
+
+from osc_virtcheck.model.nodes import TENANT_KEY
+from osc_virtcheck.model.servers import BootImage
+from osc_virtcheck.scheduler import (
+    affinity,
+    filters,
+    image_filters,
+    spec_filters,
+)
+from osc_virtcheck.scheduler.filters import Filter, Slots
+from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.request_spec import RequestSpec
+from osc_virtcheck.scheduler.settings import integer
+from osc_virtcheck.scheduler.site import ZONE_FILTER, Scheduler
+
+_TENANTS = 'AggregateMultiTenancyIsolation'
+
+# Other steps cover these, or they act only on a hint that is seen otherwise.
+_COVERED = frozenset(
+    {
+        *('AllHostsFilter', 'ComputeFilter', 'RetryFilter', ZONE_FILTER),
+        *('NUMATopologyFilter', 'PciPassthroughFilter'),
+        *('JsonFilter', 'SimpleCIDRAffinityFilter'),
+    }
+)
+
+
+def of_spec(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
+    if not scheduler.has_config:
+        yield from spec_filters.of_aggregate_keys(
+            spec.flavor, is_enabled=False
+        )
+    for name in dict.fromkeys(scheduler.enabled_filters):
+        if name in _FILTERS:
+            yield from _FILTERS[name](spec, scheduler)
+    if not scheduler.has_config:
+        yield from map(filters.if_enabled, _of_tenants(spec, scheduler))
+        yield from map(filters.if_enabled, affinity.same_host(spec, scheduler))
+        yield from map(
+            filters.if_enabled, affinity.different_host(spec, scheduler)
+        )
+
+
+def not_checked(scheduler: Scheduler) -> list[str]:
+    """Return the enabled filters that nothing here can decide."""
+    names = [
+        n
+        for n in scheduler.enabled_filters
+        if n not in _FILTERS and n not in _COVERED
+    ]
+    if scheduler.config.query_placement_for_routed_network_aggregates:
+        names.append('routed_networks_filter')
+    return list(dict.fromkeys(names))
+
+
+def _of_image(spec: RequestSpec, scheduler: Scheduler) -> Iterable[Filter]:
+    def of(image: BootImage) -> list[Filter]:
+        default = scheduler.config.image_properties_default_architecture
+        if default and 'architecture' not in image.properties:
+            properties = {'hw_architecture': default} | image.properties
+            image = msgspec.structs.replace(image, properties=properties)
+        return list(image_filters.of_image(image))
+
+    found = of(spec.boot_image or BootImage('glance'))
+    if spec.edited_image and not (spec.boot_image and found):
+        return [
+            dataclasses.replace(f, is_certain=False)
+            for f in of(spec.edited_image)
+        ]
+    return found
+
+
+def _of_tenants(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
+    """This keeps other projects out of an aggregate, and nobody in."""
+    if scheduler.tenant_aggregates or scheduler.has_config:
+        yield _for_project(spec.project_id)
+
+
+@functools.cache
+def _for_project(project_id: str | None) -> Filter:
+    def passes(state: HostState) -> bool | None:
+        if state.aggregates is None:
+            return None
+        allowed = {
+            v
+            for k, values in state.metadata.items()
+            if k.startswith(TENANT_KEY)
+            for v in values
+        }
+        return not allowed or (project_id in allowed if project_id else None)
+
+    return Filter(
+        _TENANTS,
+        'kept for other projects' if project_id else _TENANTS,
+        passes,
+        'in an aggregate that is kept for other projects',
+        f'Set {TENANT_KEY}<suffix>={project_id} on that aggregate, or add a '
+        'host outside it.',
+    )
+
+
+def _of_image_isolation(
+    spec: RequestSpec, scheduler: Scheduler
+) -> Iterator[Filter]:
+    config, image = scheduler.config, spec.boot_image or spec.edited_image
+    prefix = config.aggregate_image_properties_isolation_namespace
+    prefix += (
+        config.aggregate_image_properties_isolation_separator if prefix else ''
+    )
+    keys = {key for a in scheduler.aggregates for key in a.metadata}
+    for key in sorted(keys) if image else ():
+        if (
+            image
+            and key.startswith(prefix)
+            and key.startswith(('hw_', 'img_', 'os_'))
+        ):
+            test = _image_key(
+                key,
+                image.properties.get(
+                    key, '' if image.would_keep(key) else None
+                ),
+            )
+            yield (
+                test
+                if spec.boot_image
+                else dataclasses.replace(test, is_certain=False)
+            )
+
+
+@functools.cache
+def _image_key(key: str, value: str | None) -> Filter:
+    def passes(state: HostState) -> bool | None:
+        if value == '' or key not in state.metadata:
+            return True
+        # Nova first rewrites booleans, and the case of some values.
+        if (
+            value is None
+            or value != value.lower()
+            or value in ('0', '1', 'true', 'false', 'yes', 'no')
+        ):
+            return None
+        return value in state.metadata[key]
+
+    return Filter(
+        'AggregateImagePropertiesIsolation',
+        f'image {key}',
+        passes,
+        f"in an aggregate whose {key} does not list the image's '{value}'",
+        f"Add it to that aggregate's {key}, or add a host outside it.",
+    )
+
+
+def _of_flavor_name(
+    spec: RequestSpec, scheduler: Scheduler
+) -> Iterator[Filter]:
+    name = spec.flavor.name
+
+    def passes(state: HostState) -> bool | None:
+        if state.aggregates is None:
+            return None
+        return name in state.metadata.get('instance_type', [name])
+
+    yield Filter(
+        'AggregateTypeAffinityFilter',
+        'aggregate key instance_type',
+        passes,
+        'in an aggregate that is kept for other flavors',
+        f"Add {name} to that aggregate's instance_type, or add a host "
+        'outside it.',
+    )
+
+
+def _of_isolated_hosts(
+    spec: RequestSpec, scheduler: Scheduler
+) -> Iterator[Filter]:
+    config = scheduler.config
+    is_isolated = spec.image_id in config.isolated_images
+
+    def passes(state: HostState) -> bool:
+        if state.node.service_host in config.isolated_hosts:
+            return (
+                is_isolated
+                or not config.restrict_isolated_hosts_to_isolated_images
+            )
+        return not is_isolated
+
+    yield Filter(
+        'IsolatedHostsFilter',
+        'isolated hosts',
+        passes,
+        'outside isolated_hosts'
+        if is_isolated
+        else 'kept for isolated_images',
+        'Change isolated_hosts or isolated_images in [filter_scheduler].',
+    )
+
+
+@functools.cache
+def _server_limit(name: str, default: int) -> Filter:
+    key = 'max_instances_per_host'
+
+    def free(state: HostState) -> int | None:
+        most = default
+        if name.startswith('Aggregate'):
+            if state.aggregates is None:
+                return None
+            found = [
+                integer(a.metadata[key])
+                for a in state.aggregates
+                if key in a.metadata
+            ]
+            if found and None not in found:
+                most = min(number or 0 for number in found)
+        count = state.node.server_count
+        return None if count is None else most - count
+
+    return filters.counted(
+        name,
+        key,
+        Slots(name, free),
+        f'that have reached {key}',
+        f'Raise {key}, or move servers away.',
+    )
+
+
+def _of_server_limit(
+    name: str, spec: RequestSpec, scheduler: Scheduler
+) -> Iterator[Filter]:
+    yield _server_limit(name, scheduler.config.max_instances_per_host)
+
+
+_FILTERS: dict[str, Callable[[RequestSpec, Scheduler], Iterable[Filter]]] = {
+    spec_filters.AGGREGATE_FILTER: lambda spec, _: (
+        spec_filters.of_aggregate_keys(spec.flavor, is_enabled=True)
+    ),
+    'AggregateImagePropertiesIsolation': _of_image_isolation,
+    _TENANTS: _of_tenants,
+    'AggregateTypeAffinityFilter': _of_flavor_name,
+    'ComputeCapabilitiesFilter': lambda spec, _: spec_filters.of_capabilities(
+        spec.flavor
+    ),
+    'DifferentHostFilter': affinity.different_host,
+    'ImagePropertiesFilter': _of_image,
+    'IsolatedHostsFilter': _of_isolated_hosts,
+    'SameHostFilter': affinity.same_host,
+    affinity.FILTERS['affinity']: affinity.together,
+    affinity.FILTERS['anti-affinity']: affinity.apart,
+    **{
+        name: functools.partial(_of_server_limit, name)
+        for name in ('NumInstancesFilter', 'AggregateNumInstancesFilter')
+    },
+}

@@ -1,0 +1,99 @@
+"""The site's scheduler: its options, and what it knows of the whole cloud."""
+
+import collections
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from osc_virtcheck.model.base import items, known
+from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.nodes import Aggregate
+from osc_virtcheck.model.scheduler_config import (
+    DEFAULT_FILTERS,
+    SchedulerConfig,
+)
+from osc_virtcheck.model.snapshot import Need, Snapshot
+
+ZONE_FILTER = 'AvailabilityZoneFilter'
+
+# Nova 24 left zones to Placement, and turned AvailabilityZoneFilter off. Nova
+# 28 dropped the choice, but has the same newest microversion as Nova 27.
+_NOVA_24 = (2, 90)
+_NOVA_29 = (2, 96)
+
+
+class Scheduler:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.newest = snapshot.cloud.newest_compute_microversion
+        self.vocabulary = known(snapshot.vocabulary)
+        self.aggregates = known(snapshot.aggregates) or ()
+        # Without the site's file, Nova's defaults count.
+        self.has_config = snapshot.scheduler_config is not None
+        self.config = config = snapshot.scheduler_config or SchedulerConfig()
+
+        old = (ZONE_FILTER,) if self.newest < _NOVA_24 else ()
+        self.enabled_filters: Sequence[str] = (*old, *DEFAULT_FILTERS)
+        if config.enabled_filters is not None:
+            self.enabled_filters = config.enabled_filters
+        asks = config.query_placement_for_availability_zone
+        self.has_zones_in_placement = self.newest >= _NOVA_29 or (
+            self.newest >= _NOVA_24 if asks is None else asks
+        )
+
+    def runs(self, name: str) -> bool:
+        return name in self.enabled_filters
+
+    def of_zone(self, zone: str | None) -> list[Aggregate]:
+        return [a for a in self.aggregates if zone and a.zone == zone]
+
+    @functools.cached_property
+    def tenant_aggregates(self) -> Sequence[Aggregate]:
+        return [a for a in self.aggregates if a.names_tenants]
+
+    @functools.cached_property
+    def isolated_aggregates(self) -> Sequence[Aggregate]:
+        return [a for a in self.aggregates if a.required_traits]
+
+    @property
+    def treats_projects_alike(self) -> bool:
+        return not (
+            self.tenant_aggregates
+            or self.config.limit_tenants_to_placement_aggregate
+        )
+
+    def placement_members(
+        self, aggregates: Iterable[Aggregate]
+    ) -> frozenset[str] | None:
+        """Return the root providers in Placement's copies, if known."""
+        found = [
+            known(self.snapshot.aggregate_members.get(a.uuid))
+            for a in aggregates
+        ]
+        return (
+            None if None in found else frozenset().union(*filter(None, found))
+        )
+
+    def hosts_of(self, server_ids: Iterable[str]) -> collections.Counter[str]:
+        """Return how many of these servers are on each service host."""
+        return collections.Counter(
+            filter(None, map(self.server_hosts.get, server_ids))
+        )
+
+    @functools.cached_property
+    def server_hosts(self) -> Mapping[str, str | None]:
+        """By server ID, for those whose place is known."""
+        return {
+            s.id: s.service_host
+            for s in items(self.snapshot.servers)
+            if not (s.cell_is_down or s.host_is_hidden)
+        }
+
+    def needs(self, zones: Iterable[str | None]) -> Iterator[Needs]:
+        """Yield Placement's aggregates that requests for these zones use."""
+        wanted = [a for zone in set(zones) for a in self.of_zone(zone)]
+        if wanted and self.has_zones_in_placement:
+            yield Needs(Need.SERVICES, aggregates=wanted)
+        if self.config.limit_tenants_to_placement_aggregate:
+            yield Needs(aggregates=self.tenant_aggregates)
+        if self.config.enable_isolated_aggregate_filtering:
+            yield Needs(aggregates=self.isolated_aggregates)

@@ -1,0 +1,442 @@
+"""Fit and drain, as the site's own scheduler would decide them."""
+
+import codecs
+
+import pytest
+
+from tests.result import pick
+from tests.unit.fake_cloud import ADMIN_PROJECT, OTHER_PROJECT
+from tests.unit.maintenance.racks import Rack
+
+DEFAULTS = (
+    'ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,'
+    'ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter'
+)
+TENANTS = 'AggregateMultiTenancyIsolation'
+LIMIT_TENANTS = '[scheduler]\nlimit_tenants_to_placement_aggregate = true\n'
+ISOLATE = '[scheduler]\nenable_isolated_aggregate_filtering = true\n'
+NO_VALID_HOST = {'message': 'No valid host was found. '}
+SECRET = 'hunter2-planted'
+
+
+def enabling(*names, more=''):
+    return (
+        '[filter_scheduler]\nenabled_filters = '
+        f'{",".join((DEFAULTS, *names))}\n{more}'
+    )
+
+
+@pytest.fixture
+def rack(cloud):
+    """The hosts a and b, each with room for 8 of the flavor small."""
+    rack = Rack(cloud)
+    rack.host('a', running_vms=0)
+    rack.host('b', running_vms=0)
+    cloud.add_flavor('small')
+    return rack
+
+
+@pytest.fixture
+def run(rack, openstack, tmp_path):
+    def run(line, *words, config=None, **more):
+        if config is not None:
+            path = tmp_path / 'nova.conf'
+            path.write_bytes(
+                config if isinstance(config, bytes) else config.encode()
+            )
+            words += ('--scheduler-config', path)
+        return openstack(line, *words, **more)
+
+    return run
+
+
+@pytest.fixture
+def fits(run):
+    """Return how many fit on each host that has room."""
+
+    def fits(*words, config=None):
+        rows = run('flavor fit small --by host', *words, config=config).json
+        return {
+            r['Hypervisor Hostname'][0]: r['Fits'] for r in rows if r['Fits']
+        }
+
+    return fits
+
+
+def cause(result):
+    return pick(result.json[-1], 'Step', 'Filter', 'Certainty')
+
+
+class TestTenants:
+    @pytest.fixture(autouse=True)
+    def _kept(self, cloud, rack):
+        cloud.add_aggregate('kept', ['a'], filter_tenant_id_2=OTHER_PROJECT)
+
+    @pytest.mark.parametrize(
+        ('config', 'project', 'hosts'),
+        [
+            (enabling(TENANTS), 'other', 'ab'),
+            (enabling(TENANTS), 'admin', 'b'),
+            (LIMIT_TENANTS, 'other', 'a'),
+            (LIMIT_TENANTS, 'admin', 'ab'),
+            (
+                f'{LIMIT_TENANTS}placement_aggregate_required_for_tenants=1',
+                'admin',
+                '',
+            ),
+            ('', 'admin', 'ab'),
+        ],
+    )
+    def test_the_two_kinds_point_opposite_ways(
+        self, fits, config, project, hosts
+    ):
+        assert ''.join(fits('--project', project, config=config)) == hosts
+
+    def test_only_the_filter_splits_on_commas(self, cloud, fits):
+        both = f'{OTHER_PROJECT}, {ADMIN_PROJECT}'
+        cloud.aggregates[0]['metadata'] = {'filter_tenant_id': both}
+        for config in (enabling(TENANTS), LIMIT_TENANTS):
+            assert fits('--project', 'admin', config=config) == {
+                'a': 8,
+                'b': 8,
+            }
+
+    def test_the_prefilter_asks_placement(self, cloud, rack, run):
+        cloud.not_mirrored.add(rack.ids['a'])
+        result = run(
+            'flavor fit small --project other --explain --long',
+            config=LIMIT_TENANTS,
+        )
+        assert cause(result) == (
+            'tenant aggregate',
+            'require_tenant_aggregate',
+            'inferred',
+        )
+
+    @pytest.mark.parametrize(
+        ('words', 'unchecked'),
+        [
+            ((), TENANTS),
+            (('--project', 'admin'), TENANTS),
+            (('--project', 'other'), 'require_tenant_aggregate'),
+        ],
+    )
+    def test_without_the_file_it_is_not_checked(self, run, words, unchecked):
+        result = run('flavor fit small --need 1', *words)
+        assert pick(result.json[0], 'Fits', 'Not Checked') == (16, [unchecked])
+        assert result.code == 4
+
+    def test_a_full_host_changes_no_answer(self, rack, run):
+        rack.guest('big', 'a', vcpus=8)
+        assert run('flavor fit small --need 1').code == 0
+
+    def test_a_drain_avoids_it(self, rack, run):
+        rack.host('c')
+        rack.guest('vm', 'c')
+        rack.guest('ballast', 'b', vcpus=4)
+        plan = 'hypervisor drain plan c --check'
+        assert run(plan).column('Target') == ['b']
+
+        rack.guest('more', 'b', vcpus=4)
+        unsure, sure = run(plan), run(plan, config=enabling(TENANTS))
+        assert (unsure.code, unsure.column('Not Checked')) == (4, [[TENANTS]])
+        assert (sure.code, sure.column('Target')) == (3, [None])
+
+
+def test_an_isolated_aggregate(cloud, rack, run, fits):
+    cloud.add_aggregate('licensed', ['a'], **{'trait:CUSTOM_X': 'required'})
+    cloud.providers[rack.ids['a']]['traits'].append('CUSTOM_X')
+    assert fits(config=ISOLATE) == {'b': 8}
+    assert run('flavor fit small').column('Not Checked') == [
+        ['isolate_aggregates']
+    ]
+
+    cloud.flavors[0]['extra_specs'] = {'trait:CUSTOM_X': 'required'}
+    assert fits(config=ISOLATE) == {'a': 8}
+
+
+class TestServerGroups:
+    def test_anti_affinity_counts_the_places_left(self, cloud, rack, fits):
+        members = [rack.guest('one', 'a')]
+        cloud.add_server_group(
+            'g', 'anti-affinity', members, max_server_per_host=3
+        )
+        assert fits('--server-group', 'g') == {'a': 2, 'b': 3}
+
+    def test_several_servers_at_once(self, cloud, run):
+        cloud.add_server_group('g', 'anti-affinity', [])
+        result = run(
+            'flavor fit small --server-group g --need 3 --explain --long'
+        )
+        assert cause(result)[:2] == (
+            'several servers',
+            'ServerGroupAntiAffinityFilter',
+        )
+        assert result.code == 3
+
+    def test_affinity_takes_one_host(self, cloud, rack, run, fits):
+        cloud.add_server_group('g', 'affinity', [])
+        (row,) = run('flavor fit small --server-group g').json
+        assert pick(row, 'Fits', 'Hosts', 'Limited By') == (
+            8,
+            2,
+            'server group',
+        )
+
+        cloud.server_groups[0]['members'] = [rack.guest('one', 'b')]
+        assert fits('--server-group', 'g') == {'b': 7}
+
+    def test_a_server_brings_its_group(self, cloud, rack, run):
+        failed = cloud.add_server('failed', None, 'ERROR', fault=NO_VALID_HOST)
+        members = [rack.guest('one', 'a'), rack.guest('two', 'b'), failed]
+        cloud.add_server_group('g', 'anti-affinity', members)
+        result = run('flavor fit --server failed --long')
+        assert cause(result) == (
+            'server group',
+            'ServerGroupAntiAffinityFilter',
+            'inferred',
+        )
+
+    def test_its_filter_is_off(self, cloud, run):
+        cloud.add_server_group('g', 'affinity', [])
+        config = '[filter_scheduler]\nenabled_filters = ComputeFilter'
+        result = run(
+            'flavor fit small --server-group g --explain --long', config=config
+        )
+        assert cause(result)[:2] == ('refused by Nova', 'Conductor')
+
+
+@pytest.mark.parametrize(
+    ('hint', 'name', 'hosts'),
+    [
+        ('same_host', 'SameHostFilter', 'a'),
+        ('different_host', 'DifferentHostFilter', 'b'),
+    ],
+)
+def test_a_hint_counts_only_with_its_filter(
+    rack, run, fits, hint, name, hosts
+):
+    key = rack.guest('one', 'a')
+    words = '--hint', f'{hint}={key}'
+    assert ''.join(fits(*words, config=enabling(name))) == hosts
+    assert ''.join(fits(*words, config='')) == 'ab'
+    assert run('flavor fit small', *words).column('Not Checked') == [[name]]
+
+    rack.cloud.add_server(
+        'failed', None, 'ERROR', scheduler_hints={hint: [key]}
+    )
+    result = run('flavor fit --server failed --by host', config=enabling(name))
+    assert [r['Hypervisor Hostname'][0] for r in result.json if r['Fits']] == [
+        hosts
+    ]
+
+
+@pytest.mark.parametrize(
+    ('name', 'metadata', 'more', 'expected'),
+    [
+        (
+            'NumInstancesFilter',
+            {},
+            'max_instances_per_host=3',
+            {'a': 3, 'b': 3},
+        ),
+        (
+            'AggregateNumInstancesFilter',
+            {'max_instances_per_host': '2'},
+            '',
+            {'a': 2, 'b': 8},
+        ),
+        (
+            'AggregateTypeAffinityFilter',
+            {'instance_type': 'x, y'},
+            '',
+            {'b': 8},
+        ),
+        (
+            'AggregateTypeAffinityFilter',
+            {'instance_type': 'x, small'},
+            '',
+            {'a': 8, 'b': 8},
+        ),
+        (
+            'AggregateImagePropertiesIsolation',
+            {'os_distro': 'windows'},
+            '',
+            {'b': 8},
+        ),
+        ('IsolatedHostsFilter', {}, 'isolated_hosts = a', {'b': 8}),
+    ],
+)
+def test_an_optional_filter(cloud, fits, name, metadata, more, expected):
+    cloud.add_aggregate('some', ['a'], **metadata)
+    image = cloud.add_image(os_distro='debian')
+    assert fits('--image', image, config=enabling(name, more=more)) == expected
+    assert fits('--image', image, config=enabling(more=more)) == {
+        'a': 8,
+        'b': 8,
+    }
+
+
+def test_a_drain_keeps_to_the_limit_of_servers(rack, run):
+    for name in ('one', 'two'):
+        rack.guest(name, 'a')
+    config = enabling('NumInstancesFilter', more='max_instances_per_host = 1')
+    result = run('hypervisor drain plan a --check', config=config)
+    assert result.column('Target') == ['b', None]
+    assert result.json[1]['Blocker'].endswith('max_instances_per_host')
+    assert result.code == 3
+
+
+def test_a_filter_of_the_site_is_named_and_a_plain_flavor_passes(run):
+    result = run('flavor fit small --need 1', config=enabling('AcmeFilter'))
+    assert (result.code, result.column('Not Checked')) == (0, [['AcmeFilter']])
+
+
+def test_a_forced_host_skips_the_filters(run):
+    config = enabling('IsolatedHostsFilter', more='isolated_hosts = a')
+    named = run('flavor fit small --host a --explain --long', config=config)
+    forced = run('flavor fit small --availability-zone nova:a', config=config)
+    assert cause(named)[1] == 'IsolatedHostsFilter'
+    assert 'names the host a' in named.json[-1]['Reason']
+    assert forced.column('Fits') == [8]
+
+
+def test_quota(cloud, run):
+    cloud.limits[OTHER_PROJECT] = {'maxTotalCores': 10, 'totalCoresUsed': 7}
+    line = 'flavor fit small --project other --need 4'
+    assert pick(run(line).json[0], 'Fits', 'Limited By') == (3, 'quota cores')
+    result = run(line, '--explain', '--long')
+    assert (result.code, cause(result)[1]) == (3, 'Quota')
+
+
+def test_a_file_has_no_quota(run, saved):
+    result = run('flavor fit small --project other --need 1 --facts', saved())
+    assert (result.code, result.column('Not Checked')) == (4, [['quota']])
+
+
+def test_a_private_flavor(cloud, run):
+    cloud.flavors[0]['os-flavor-access:is_public'] = False
+    cloud.flavor_access[cloud.flavors[0]['id']] = [ADMIN_PROJECT]
+    line = 'flavor fit small --explain --long --project'
+    assert cause(run(line, 'other'))[:2] == ('refused by Nova', 'API')
+    assert cause(run(line, 'admin'))[0] == 'result'
+
+
+def test_it_was_scheduled_and_then_failed(cloud, run, saved):
+    message = 'Exceeded maximum number of retries. Exhausted all hosts'
+    fault = {'message': message, 'details': SECRET}
+    cloud.add_server('failed', None, 'ERROR', fault=fault)
+    result = run('flavor fit --server failed --long')
+    assert cause(result) == ('fault', 'Compute', 'observed')
+    assert message in result.json[-1]['Reason']
+    assert SECRET not in saved().read_text()
+
+
+def test_what_the_api_does_not_keep_is_named(cloud, run):
+    cloud.add_server('failed', None, 'ERROR', fault=NO_VALID_HOST)
+    assert '--host' in run('flavor fit --server failed').json[-1]['Reason']
+
+
+class TestOperations:
+    def test_a_resize_may_stay_only_if_allowed(self, cloud, rack, run):
+        rack.guest('vm', 'a')
+        rack.guest('ballast', 'b', vcpus=8)
+        cloud.add_flavor('large', vcpus=4)
+        line = 'flavor fit large --server vm --operation resize --long'
+        assert cause(run(line))[:2] == ('VCPU', 'Placement')
+        allowed = '[DEFAULT]\nallow_resize_to_same_host = true'
+        assert cause(run(line, config=allowed))[0] == 'result'
+
+    def test_only_a_live_migration_minds_the_version(self, cloud, rack, run):
+        rack.guest('vm', 'a')
+        cloud.hypervisors[1]['hypervisor_version'] = 7000000
+        line = 'flavor fit --server vm --long --operation'
+        assert cause(run(line, 'live-migrate'))[:2] == (
+            'hypervisor version',
+            'Conductor',
+        )
+        assert cause(run(line, 'cold-migrate'))[0] == 'result'
+
+    def test_a_pin_that_this_nova_does_not_show(self, cloud, rack, run):
+        cloud.versions = ('2.1', '2.95')
+        cloud.add_aggregate('small-zone', ['a'], availability_zone='z')
+        rack.guest('vm', 'a', **{'OS-EXT-AZ:availability_zone': 'z'})
+        result = run('flavor fit --server vm --long --operation live-migrate')
+        assert cause(result) == (
+            'zone z',
+            'map_az_to_placement_aggregate',
+            'hinted',
+        )
+        assert 'pin' in result.json[-1]['Reason']
+        assert run('hypervisor drain plan a --check').code == 4
+
+
+class TestTheFile:
+    TEXT = enabling('IsolatedHostsFilter', more='isolated_hosts = a\n')
+
+    @pytest.mark.parametrize(
+        'data',
+        [
+            codecs.BOM_UTF8 + TEXT.replace('\n', '\r\n').encode(),
+            TEXT.encode('utf-16'),
+            b'# caf\xe9\n' + TEXT.replace(',Iso', ',\n    Iso').encode(),
+        ],
+        ids=['windows', 'utf-16', 'latin-1-and-a-wrapped-list'],
+    )
+    def test_as_people_save_it(self, fits, data):
+        assert fits(config=data) == {'b': 8}
+
+    def test_a_later_file_wins(self, fits, tmp_path):
+        (tmp_path / 'first').write_text(self.TEXT)
+        later = '[filter_scheduler]\nisolated_hosts = b'
+        assert fits(
+            '--scheduler-config', tmp_path / 'first', config=later
+        ) == {'a': 8}
+
+    def test_facts_keep_it_and_nothing_else(self, run, fits, saved, tmp_path):
+        text = (
+            f'[database]\npassword = {SECRET}\n{self.TEXT}other = {SECRET}\n'
+        )
+        result = run('flavor fit --debug --explain', config=text)
+        path = saved('--scheduler-config', tmp_path / 'nova.conf')
+        assert SECRET not in result.out + result.err + path.read_text()
+        assert fits('--facts', path) == {'b': 8}
+        assert fits('--facts', path, config='') == {'a': 8, 'b': 8}
+
+    @pytest.mark.parametrize(
+        'text',
+        [
+            f'[database]\n{SECRET}\n',
+            f'[DEFAULT]\ndefault_schedule_zone = az\n  password = {SECRET}\n',
+            f'[filter_scheduler]\nenabled_filters = A\n password={SECRET}\n',
+            f'[filter_scheduler]\nmax_instances_per_host = {SECRET}\n',
+        ],
+    )
+    def test_a_bad_line_is_named_and_never_shown(self, cloud, run, text):
+        line = run('flavor fit', config=text).error()
+        assert 'line 2 of' in line and 'nova.conf' in line
+        assert SECRET not in line + run('flavor fit --debug', config=text).err
+        assert not cloud.requests()
+
+    def test_too_large_or_missing(self, run):
+        assert (
+            'limit of 1 MiB'
+            in run('flavor fit', config='#' * (2 << 20)).error()
+        )
+        assert (
+            'No such file' in run('flavor fit --scheduler-config gone').error()
+        )
+
+
+@pytest.mark.parametrize(
+    'words',
+    [
+        '--operation evacuate',
+        '--server vm --operation resize',
+        '--hint group=1',
+        '--host a --availability-zone nova:b',
+        '--availability-zone nova:',
+    ],
+)
+def test_misuse(run, words):
+    assert run(f'flavor fit {words}').code == 2
