@@ -108,28 +108,24 @@ def of_spec(
     )
     for_all = () if spec.is_forced else enabled_filters.not_checked(scheduler)
 
-    by_aggregate = (
-        *prefilters.of_tenant(spec, scheduler),
-        *prefilters.of_isolation(request, scheduler),
-    )
-    # One that only may apply is called by Nova's name. It comes last, so that
-    # it counts only on hosts that have room.
-    certain = [test for test in by_aggregate if test.step != test.name]
     return FilterChain(
         Packer(request),
-        (*prefilters.of_zone(spec, scheduler), *certain, *filters.IN_SERVICE),
+        (*prefilters.of_zone(spec, scheduler), *filters.IN_SERVICE),
         (
             filters.has_been_read(frozenset(request.totals)),
             filters.HAS_PROVIDER,
             *trait_filters.of_request(request),
         ),
         (
+            # Placement applies these two. Here they come after it, so that an
+            # explanation ends with them if the hosts they close have room.
+            *prefilters.of_tenant(spec, scheduler),
+            *prefilters.of_isolation(request, scheduler),
             *(
                 ()
                 if spec.is_forced
                 else enabled_filters.of_spec(spec, scheduler)
             ),
-            *(test for test in by_aggregate if test not in certain),
         ),
         (*not_checked, *for_all),
         tuple(for_all),

@@ -18,6 +18,7 @@ from osc_virtcheck.scheduler.packing import Packer
 from osc_virtcheck.scheduler.pooling import Cut
 from osc_virtcheck.scheduler.quota import QuotaLimit
 from osc_virtcheck.scheduler.request_spec import RequestSpec
+from osc_virtcheck.scheduler.site import Scheduler
 
 _T = TypeVar('_T')
 
@@ -129,8 +130,8 @@ class Counter:
     Most flavors have their filters and some of their parts in common.
     """
 
-    def __init__(self, max_placement_results: int) -> None:
-        self._most_results = max_placement_results
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
         self._copies = functools.cache(
             lambda part: _remembered(lambda state: part.copies(state.tree))
         )
@@ -187,7 +188,12 @@ class Counter:
         if may_fall_back:
             not_checked.append(unchecked.PCPU_FALLBACK)
         # Placement may fill its answer with hosts that the filters then drop.
-        if places and len(candidates) - len(places) >= self._most_results:
+        dropped = sum(
+            len(s.out)
+            for s in filtered.steps
+            if self._scheduler.runs(s.filter_name)
+        )
+        if places and dropped >= self._scheduler.config.max_placement_results:
             not_checked.append('max_placement_results')
         is_known = bool(fits or not unread)
         return Fit(

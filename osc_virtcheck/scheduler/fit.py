@@ -158,7 +158,7 @@ def of_groups(
 ) -> Iterator[Row]:
     """Yield the fit of each request, taken alone, in each group."""
     scheduler = Scheduler(snapshot)
-    counter = Counter(scheduler.config.max_placement_results)
+    counter = Counter(scheduler)
     in_own_zone = prefilters.in_own_zone(scheduler)
     members = [[states[node.id] for node in group.nodes] for group in found]
     for spec in specs:

@@ -8,6 +8,7 @@ import openstack as sdk
 import pytest
 
 from tests.functional.lab import Lab
+from tests.functional.placement import Placement
 from tests.functional.waiting import delete_server
 from tests.result import Result
 from tools import environment
@@ -173,3 +174,59 @@ def ordinary_user(lab):
     lab.run('on', 'compute-01', 'useradd', *options, '--shell=/bin/sh', name)
     yield name
     lab.run('on', 'compute-01', 'userdel', '--force', name)
+
+
+@pytest.fixture
+def undo():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def placement(admin, undo):
+    return Placement(admin, undo)
+
+
+@pytest.fixture
+def usable(lab):
+    """The hypervisor hostname and service host of usable nodes, by UUID."""
+    rows = lab.sql(
+        'select n.uuid, n.hypervisor_hostname, n.host '
+        'from nova_cell1.compute_nodes n join nova_cell1.services s '
+        "on s.host = n.host and s.binary = 'nova-compute' and not s.deleted "
+        'where not (n.deleted or s.disabled or s.forced_down) '
+        # Placement cannot know that this one's KVM is broken.
+        "and n.host != 'compute-02' order by n.id"
+    )
+    return {key: (name, host) for key, name, host in rows}
+
+
+@pytest.fixture
+def configured(lab, tmp_path):
+    @contextlib.contextmanager
+    def configure(text):
+        (tmp_path / 'scheduler.conf').write_text(text)
+        try:
+            lab.run('configure-scheduler', tmp_path / 'scheduler.conf')
+            yield tmp_path / 'scheduler.conf'
+        finally:
+            lab.run('configure-scheduler')
+
+    return configure
+
+
+@pytest.fixture
+def aggregate(admin, undo):
+    """Create host aggregates, and delete them after the test."""
+
+    def create(hosts, **metadata):
+        made = admin.compute.create_aggregate(
+            name=f'virtcheck-{uuid.uuid4().hex[:8]}'
+        )
+        undo.callback(admin.compute.delete_aggregate, made)
+        for host in hosts:
+            admin.compute.add_host_to_aggregate(made, host)
+            undo.callback(admin.compute.remove_host_from_aggregate, made, host)
+        return admin.compute.set_aggregate_metadata(made, metadata)
+
+    return create

@@ -2,7 +2,6 @@
 
 import collections
 import concurrent.futures
-import contextlib
 import random
 import uuid
 
@@ -13,93 +12,6 @@ from tests.functional import flavors
 
 SLICE = 'CUSTOM_VIRTCHECK_SLICE'
 FAST = 'CUSTOM_VIRTCHECK_FAST'
-
-
-class Placement:
-    """Placement's API, with whatever a test creates undone afterwards."""
-
-    def __init__(self, admin, undo):
-        self._api = admin.placement
-        self._undo = undo
-
-    def send(self, method, path, **options):
-        return self._api.request(path, method, microversion='1.36', **options)
-
-    def call(self, method, path, **options):
-        response = self.send(method, path, **options)
-        assert response.ok, response.text
-        return response.json() if response.content else None
-
-    def create_name(self, path):
-        self.call('PUT', path)
-        self._undo.callback(self.call, 'DELETE', path)
-
-    def put(self, provider, part, value):
-        path = f'/resource_providers/{provider}/{part}'
-        body = self.call('GET', path)
-        self.call('PUT', path, json=body | {part: value})
-        return body[part]
-
-    def add_provider(self, inventories, traits=(), parent=None):
-        body = {'name': flavors.unique(), 'parent_provider_uuid': parent}
-        key = self.call('POST', '/resource_providers', json=body)['uuid']
-        self._undo.callback(self.call, 'DELETE', f'/resource_providers/{key}')
-        self.put(key, 'inventories', inventories)
-        self.put(key, 'traits', list(traits))
-        return key
-
-    def join(self, provider, aggregate):
-        path = f'/resource_providers/{provider}/aggregates'
-        before = self.call('GET', path)['aggregates']
-        self.put(provider, 'aggregates', [*before, aggregate])
-        self._undo.callback(self.put, provider, 'aggregates', before)
-
-    def candidates(self, query):
-        """Return the candidates, and none for a query that is rejected."""
-        response = self.send('GET', '/allocation_candidates', params=query)
-        if response.status_code == 400:
-            return {'allocation_requests': [], 'provider_summaries': {}}
-        assert response.ok, response.text
-        return response.json()
-
-    def allocate(self, allocations):
-        """Try to make an allocation, and return the status."""
-        path = f'/allocations/{uuid.uuid4()}'
-        body = {
-            'allocations': allocations,
-            'project_id': 'virtcheck',
-            'user_id': 'virtcheck',
-            'consumer_generation': None,
-        }
-        response = self.send('PUT', path, json=body)
-        if response.ok:
-            self._undo.callback(self.call, 'DELETE', path)
-        return response.status_code
-
-
-@pytest.fixture
-def undo():
-    with contextlib.ExitStack() as stack:
-        yield stack
-
-
-@pytest.fixture
-def placement(admin, undo):
-    return Placement(admin, undo)
-
-
-@pytest.fixture
-def usable(lab):
-    """The hypervisor hostname and service host of usable nodes, by UUID."""
-    rows = lab.sql(
-        'select n.uuid, n.hypervisor_hostname, n.host '
-        'from nova_cell1.compute_nodes n join nova_cell1.services s '
-        "on s.host = n.host and s.binary = 'nova-compute' and not s.deleted "
-        'where not (n.deleted or s.disabled or s.forced_down) '
-        # Placement cannot know that this one's KVM is broken.
-        "and n.host != 'compute-02' order by n.id"
-    )
-    return {key: (name, host) for key, name, host in rows}
 
 
 def add_odd_providers(placement, roots, rng):

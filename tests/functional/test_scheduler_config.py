@@ -1,7 +1,5 @@
 """The real scheduler with a filter that is off by default."""
 
-import contextlib
-
 import openstack as sdk
 import pytest
 
@@ -13,20 +11,6 @@ WITH_AGGREGATE_KEYS = """
 [filter_scheduler]
 enabled_filters = ComputeFilter,AggregateInstanceExtraSpecsFilter
 """
-
-
-@pytest.fixture
-def configured(lab, tmp_path):
-    @contextlib.contextmanager
-    def configure(text):
-        (tmp_path / 'scheduler.conf').write_text(text)
-        try:
-            lab.run('configure-scheduler', tmp_path / 'scheduler.conf')
-            yield
-        finally:
-            lab.run('configure-scheduler')
-
-    return configure
 
 
 @pytest.fixture
