@@ -308,9 +308,9 @@ def test_only_the_last_boot_counts(log, platform):
 @pytest.mark.parametrize(
     'name', ['kvm-nova-guest-dmesg.log', 'kvm-qemu-virtual-cpu-serial.log']
 )
-def test_logs_of_real_kvm_guests(name):
-    log = samples.path('console', name).read_text(errors='replace')
-    assert console.parse(log).platform == 'kvm'
+@samples.both_kinds
+def test_logs_of_kvm_guests(read, name):
+    assert console.parse(read(f'console/{name}')).platform == 'kvm'
 
 
 @pytest.mark.parametrize(

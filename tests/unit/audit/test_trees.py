@@ -189,12 +189,11 @@ def result_of(tree, rule_id):
         ('s390x-no-sie', 's390x', 'fail', 'lacks sie'),
     ],
 )
-def test_sample_cpuinfo(fleet, name, architecture, severity, words):
+@samples.both_kinds
+def test_sample_cpuinfo(fleet, read, name, architecture, severity, words):
     """Neither libvirt nor /dev/kvm is there to overrule the file."""
     tree = without_kvm(settle(fleet.add('cmp', architecture).deploy()))
-    tree.write(
-        '/proc/cpuinfo', samples.path(f'cpuinfo/{name}.txt').read_text()
-    )
+    tree.write('/proc/cpuinfo', read(f'cpuinfo/{name}.txt'))
     tree.drop_root()
     tree.state['private'].append('/dev/kvm')
 
@@ -216,15 +215,16 @@ def test_sample_cpuinfo(fleet, name, architecture, severity, words):
         ('no-guests', ['fail kvm-broken', 'fail libvirt', 'unknown dev-kvm']),
     ],
 )
-def test_sample_capabilities(fleet, name, listed):
+@samples.both_kinds
+def test_sample_capabilities(fleet, read, name, listed):
     tree = settle(fleet.add().deploy())
-    path = samples.path(f'capabilities/{name}.xml')
-    tree.answers['capabilities'] = path.read_text()
+    tree.answers['capabilities'] = read(f'capabilities/{name}.xml')
 
     assert summary(tree.probe()) == listed
 
 
-def test_sample_configuration(fleet):
+@samples.both_kinds
+def test_sample_configuration(fleet, read):
     charm, edpm = fleet.add('a'), fleet.add('b').deploy('rhoso')
     files = {
         (charm, '/etc/nova/nova.conf'): 'charm-nova',
@@ -232,7 +232,7 @@ def test_sample_configuration(fleet):
         (edpm, '/container/etc/nova/nova.conf.d/01-nova.conf'): 'edpm-01-nova',
     }
     for (tree, path), name in files.items():
-        tree.write(path, samples.path(f'nova-conf/{name}.conf').read_text())
+        tree.write(path, read(f'nova-conf/{name}.conf'))
 
     for probe, disks in zip(fleet.probe(), ('rbd', 'qcow2'), strict=True):
         texts = {finding.rule_id: finding.text for finding in findings(probe)}

@@ -1,6 +1,5 @@
-"""Files from real hosts, which their licences keep out of this repository."""
+"""Files from real hosts, and the stand-ins for them."""
 
-import pathlib
 from xml.etree import ElementTree
 
 import msgspec
@@ -10,15 +9,9 @@ from osc_virtcheck.collect.probe import libvirt_xml
 from osc_virtcheck.collect.probe.script.machine import parse_cpuinfo
 from osc_virtcheck.model.libvirt import Owner
 from osc_virtcheck.model.machine import Processor
+from tests import samples
 
-SAMPLES = pathlib.Path(__file__).parents[4] / 'shared' / 'samples'
-pytestmark = pytest.mark.skipif(
-    not SAMPLES.is_dir(), reason='needs ../shared/samples'
-)
-
-
-def sample(name):
-    return (SAMPLES / name).read_text()
+pytestmark = samples.both_kinds
 
 
 @pytest.mark.parametrize(
@@ -37,9 +30,9 @@ def sample(name):
         ('s390x-no-sie', 3, None, False, None),
     ],
 )
-def test_cpuinfo(name, count, extension, is_vm, platform):
+def test_cpuinfo(read, name, count, extension, is_vm, platform):
     cpu = msgspec.convert(
-        parse_cpuinfo(sample(f'cpuinfo/{name}.txt')), Processor
+        parse_cpuinfo(read(f'cpuinfo/{name}.txt')), Processor
     )
 
     assert count in (None, cpu.count)
@@ -48,8 +41,8 @@ def test_cpuinfo(name, count, extension, is_vm, platform):
     assert (cpu.flags is None) == name.startswith('ppc')
 
 
-def domain(name):
-    text = sample(f'domain/{name}.xml')
+def domain(read, name):
+    text = read(f'domain/{name}.xml')
     # virsh prints a domain without the wrapper of libvirt's own state file.
     if name.endswith('domstatus'):
         inner = ElementTree.fromstring(text).find('domain')
@@ -70,23 +63,23 @@ def domain(name):
         ('lxc', ('lxc', False, False)),
     ],
 )
-def test_domain(name, expected):
-    found = domain(name)
+def test_domain(read, name, expected):
+    found = domain(read, name)
 
     assert (found.type, found.is_active, found.made_by_nova) == expected
 
 
-def test_domain_details():
-    assert 'vmx' in domain('nova-kvm-persistent').cpu.added
-    assert domain('nova-kvm-running-ns11').cpu.mode == 'host-passthrough'
-    assert domain('qemu-stopped-tb-cache').tb_cache_kib == 102400
-    assert domain('qemu-aarch64').architecture == 'aarch64'
-    cpu = domain('kvm-stopped-host-model').cpu
+def test_domain_details(read):
+    assert 'vmx' in domain(read, 'nova-kvm-persistent').cpu.added
+    assert domain(read, 'nova-kvm-running-ns11').cpu.mode == 'host-passthrough'
+    assert domain(read, 'qemu-stopped-tb-cache').tb_cache_kib == 102400
+    assert domain(read, 'qemu-aarch64').architecture == 'aarch64'
+    cpu = domain(read, 'kvm-stopped-host-model').cpu
     assert (cpu.mode, cpu.model) == ('host-model', None)
 
 
-def capabilities(name):
-    return libvirt_xml.parse_capabilities(sample(f'capabilities/{name}.xml'))
+def capabilities(read, name):
+    return libvirt_xml.parse_capabilities(read(f'capabilities/{name}.xml'))
 
 
 @pytest.mark.parametrize(
@@ -97,8 +90,8 @@ def capabilities(name):
         ('x86_64-no-kvm-baselabel-kvm', Owner(107, 107), set()),
     ],
 )
-def test_capabilities(name, owner, kvm_guests):
-    found = capabilities(name)
+def test_capabilities(read, name, owner, kvm_guests):
+    found = capabilities(read, name)
 
     assert (found.architecture, found.qemu_owner) == ('x86_64', owner)
     assert found.offers_kvm == bool(kvm_guests)
@@ -107,17 +100,18 @@ def test_capabilities(name, owner, kvm_guests):
     }
 
 
-def test_other_capabilities():
-    arm = capabilities('aarch64-kvm')
+def test_other_capabilities(read):
+    arm = capabilities(read, 'aarch64-kvm')
 
     assert (arm.architecture, arm.offers_kvm) == ('aarch64', True)
-    assert capabilities('no-guests').domain_types == {}
+    assert capabilities(read, 'no-guests').domain_types == {}
 
 
-def test_domain_capabilities():
+def test_domain_capabilities(read):
+    counts = (38, 80, 38) if read is samples.real else (3, 4, 3)
     rome, genoa = (
         libvirt_xml.parse_domain_capabilities(
-            sample(f'capabilities/domcaps-kvm-epyc-{name}.xml')
+            read(f'capabilities/domcaps-kvm-epyc-{name}.xml')
         )
         for name in ('rome', 'genoa')
     )
@@ -127,15 +121,15 @@ def test_domain_capabilities():
 
     assert rome.host_model.model == 'EPYC-Rome'
     assert genoa.host_model.model == 'EPYC-Genoa'
-    assert (len(old), len(new), len(old.keys() & new.keys())) == (38, 80, 38)
+    assert (len(old), len(new), len(old.keys() & new.keys())) == counts
     assert 'EPYC-Rome' not in old
     assert {'Intel', 'Hygon'} < {model.vendor for model in old.values()}
     assert old['EPYC-IBPB'].canonical == 'EPYC-v2'
 
 
-def test_charm_config(tree):
+def test_charm_config(tree, read):
     for name in ('nova.conf', 'nova-compute.conf'):
-        tree.write(f'/etc/nova/{name}', sample(f'nova-conf/charm-{name}'))
+        tree.write(f'/etc/nova/{name}', read(f'nova-conf/charm-{name}'))
 
     config = tree.probe().config
 
@@ -148,10 +142,10 @@ def test_charm_config(tree):
     assert config.virt_type.origin.path == '/etc/nova/nova-compute.conf'
 
 
-def test_rhoso_config(tree):
+def test_rhoso_config(tree, read):
     tree.deploy('rhoso').write(
         '/container/etc/nova/nova.conf.d/01-nova.conf',
-        sample('nova-conf/edpm-01-nova.conf'),
+        read('nova-conf/edpm-01-nova.conf'),
     )
 
     config = tree.probe().config
