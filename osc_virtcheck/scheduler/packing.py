@@ -9,7 +9,8 @@ import collections
 import dataclasses
 import itertools
 import types
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from osc_virtcheck.capacity.provider_tree import (
     ProviderTree,
@@ -21,6 +22,9 @@ from osc_virtcheck.scheduler.request import Request
 
 # What one server takes from each resource.
 Allocation = Mapping[Resource, int]
+
+# One provider's resources of the classes that a part asks for.
+Offer = tuple[Resource, ...]
 
 # What a plan has used since the facts were read; negative if it has freed.
 Taken = Mapping[ResourceKey, int]
@@ -49,33 +53,36 @@ class Part:
     def name(self) -> str:
         return '+'.join(name for name, _ in self.resources)
 
-    def offers(self, tree: ProviderTree) -> list[tuple[Resource, ...]]:
+    def offers(self, tree: ProviderTree) -> list[Offer]:
         """Return what each provider with these classes and traits has."""
         (first, _), *others = self.resources
-        offers = []
-        for head in tree.of_class(first):
-            if (
-                self.required <= head.traits
-                and not self.forbidden & head.traits
-            ):
-                rest = [
-                    each
-                    for name, _ in others
-                    for each in tree.of_class(name)
-                    if each.provider is head.provider
-                ]
-                if len(rest) == len(others):
-                    offers.append((head, *rest))
+        offers: list[Offer] = [
+            (each,)
+            for each in tree.of_class(first)
+            if self.required <= each.traits
+            and self.forbidden.isdisjoint(each.traits)
+        ]
+        for name, _ in others:
+            found = {each.provider.uuid: each for each in tree.of_class(name)}
+            offers = [
+                (*offer, found[uuid])
+                for offer in offers
+                if (uuid := offer[0].provider.uuid) in found
+            ]
         return offers
 
     def copies_in(
         self, offer: Sequence[Resource], taken: Taken = NOTHING
     ) -> int:
         """Return how many times one provider can give this part."""
-        return min(
-            max(0, _free(each, taken) // amount) if each.allows(amount) else 0
-            for each, (_, amount) in zip(offer, self.resources, strict=True)
-        )
+        counts = []
+        for index, (_, amount) in enumerate(self.resources):
+            each = offer[index]
+            free = each.free - taken.get(each.key, 0)
+            if free < amount or not each.allows(amount):
+                return 0
+            counts.append(free // amount)
+        return min(counts)
 
     def copies(self, tree: ProviderTree, taken: Taken = NOTHING) -> int:
         """Return how many times a host can give this part, taken alone."""
@@ -85,8 +92,20 @@ class Part:
         return sum(by_key.values())
 
 
-def _free(each: Resource, taken: Taken) -> int:
-    return each.free - taken.get(each.key, 0)
+# Each part's offers that have room, the best first, with their copies.
+_Room = Mapping[Part, Mapping[Offer, int]]
+
+
+class _Slot(NamedTuple):
+    """One part's turn in the search for candidates."""
+
+    part: Part
+    offers: Sequence[Offer]
+    # Whether the next part is an equal one.
+    is_repeated: bool
+    is_isolated: bool
+    # Those that later parts can still bring to the unnumbered group.
+    traits_ahead: frozenset[str]
 
 
 def claim(taken: Taken, allocation: Allocation, times: int = 1) -> Taken:
@@ -120,34 +139,31 @@ class Packer:
         self._repeats = collections.Counter(sorted(parts, key=_scarce_first))
         # Equal parts are next to each other.
         self.parts = tuple(self._repeats.elements())
-        numbered = sum(part.is_numbered for part in parts)
-        self._isolates = request.group_policy == 'isolate' and numbered > 1
-        classes = sum(len(part.resources) for part in parts)
-        self._parts_compete = self._isolates or classes > len(request.totals)
+        numbered = [part for part in parts if part.is_numbered]
+        isolates = request.group_policy == 'isolate' and len(numbered) > 1
+        self._isolated = frozenset(numbered if isolates else ())
+        classes = sum(len(part.resources) for part in self._repeats)
+        shares_class = classes > len(request.totals)
+        self._unequal_parts_compete = shares_class or len(self._isolated) > 1
+        has_repeats = len(parts) > len(self._repeats)
+        self._parts_compete = self._unequal_parts_compete or has_repeats
         self._loose_classes = [p.name for p in parts if not p.is_numbered]
         # If not, they are independent on every host.
         self.parts_can_interfere = self._parts_compete or bool(self._required)
 
-    def count(self, tree: ProviderTree, taken: Taken = NOTHING) -> int:
+    def count(self, tree: ProviderTree) -> int:
         """Return the most servers that fit, one after the other.
 
         Where unequal groups compete for many providers and the search for
         the best packing grows too long, this is a bound from above.
         """
-        bound = self._bound(tree, taken)
-        if not bound or self.parts_are_independent(tree):
+        room = self._room(tree)
+        bound = self._bound(tree, room)
+        needs_search = self._unequal_parts_compete or self._traits_bind(tree)
+        if not (bound and needs_search):
             return bound
         try:
-            if all(len(part.offers(tree)) == 1 for part in self._repeats):
-                candidate = next(self._allocations(tree, taken), {})
-                counts = (
-                    _free(each, taken) // n for each, n in candidate.items()
-                )
-                return min(counts, default=0)
-            found = self._count_greedily(tree, taken, bound)
-            if found in (0, bound):
-                return found
-            return self._count_exhaustively(tree, taken, bound)
+            return _best_packing(self._allocations(room), bound)
         except _SearchTooLong:
             return bound
 
@@ -155,11 +171,12 @@ class Packer:
         self, tree: ProviderTree, most: int
     ) -> tuple[list[Allocation], bool]:
         """Return some candidates, the best first, and whether that is all."""
-        if not self._bound(tree, NOTHING):
+        room = self._room(tree)
+        if not self._bound(tree, room):
             return [], True
         found = []
         try:
-            for candidate in self._allocations(tree, NOTHING):
+            for candidate in self._allocations(room):
                 found.append(candidate)
                 if len(found) == most:
                     return found, False
@@ -169,139 +186,127 @@ class Packer:
 
     def parts_are_independent(self, tree: ProviderTree) -> bool:
         """Whether as many fit as of the part of which the fewest do."""
-        if self._parts_compete:
-            return False
+        return not (self._parts_compete or self._traits_bind(tree))
+
+    def _traits_bind(self, tree: ProviderTree) -> bool:
+        """Whether the unnumbered group's traits can rule out a candidate."""
         missing = self._required
         for name in self._loose_classes:
             if not missing:
                 break
             if len(resources := tree.of_class(name)) == 1:
                 missing -= resources[0].traits
-        return not missing
+        return bool(missing)
 
-    def _admits(self, tree: ProviderTree) -> bool:
-        request, traits = self.request, tree.root_traits
-        return (
-            request.root_required <= traits
-            and not request.root_forbidden & traits
+    def _room(self, tree: ProviderTree) -> _Room:
+        return {part: _best_first(part, tree) for part in self._repeats}
+
+    def _per_server(self, part: Part, offer: Offer) -> int:
+        """Return how many times one server can take a part from a provider."""
+        if part in self._isolated:
+            return 1
+        return min(
+            min(each.free, each.max_unit) // amount
+            for each, (_, amount) in zip(offer, part.resources, strict=True)
         )
 
-    def _bound(self, tree: ProviderTree, taken: Taken) -> int:
-        if not self._admits(tree):
+    def _bound(self, tree: ProviderTree, room: _Room) -> int:
+        """Return a count from above. With no need to search, it is exact."""
+        request, traits = self.request, tree.root_traits
+        if request.root_required - traits or request.root_forbidden & traits:
             return 0
         bounds = []
         for part, times in self._repeats.items():
-            most = part.copies(tree, taken) // times
-            if self._isolates and part.is_numbered and times > 1:
-                # Each server can use a provider only once.
-                copies = [part.copies_in(o, taken) for o in part.offers(tree)]
-                while sum(min(n, most) for n in copies) < most * times:
-                    most -= 1
-            bounds.append(most)
-        if self._parts_compete:
-            bounds += [
-                sum(max(0, _free(each, taken)) for each in tree.of_class(name))
-                // amount
-                for name, amount in self.request.totals.items()
-            ]
+            # A declared pool counts once, however many providers report it.
+            copies = {o[0].key: n for o, n in room[part].items()}
+            bounds.append(sum(copies.values()) // times)
+            if times > 1:
+                limits = [
+                    (n, self._per_server(part, offer))
+                    for offer, n in room[part].items()
+                ]
+                bounds.append(_spread(limits, times))
+        if self._unequal_parts_compete and all(bounds):
+            bounds += self._joint_bounds(room)
         return min(bounds)
 
-    def _count_greedily(
-        self, tree: ProviderTree, taken: Taken, bound: int
-    ) -> int:
-        found = 0
-        while found < bound and self._bound(tree, taken):
-            if not (candidate := next(self._allocations(tree, taken), None)):
-                break
-            taken = claim(taken, candidate)
-            found += 1
-        return found
+    def _joint_bounds(self, room: _Room) -> Iterator[int]:
+        """Yield bounds for the parts that only a set of providers can give."""
+        sources = {
+            part: frozenset(offer[0].provider.uuid for offer in offers)
+            for part, offers in room.items()
+        }
+        for uuids in {frozenset().union(*sources.values()), *sources.values()}:
+            rivals = [part for part in self.parts if sources[part] <= uuids]
+            isolated = [part for part in rivals if part in self._isolated]
+            if len(isolated) > len(uuids):
+                yield 0
+            offered = {r for p in set(rivals) for o in room[p] for r in o}
+            for name in {each.resource_class for each in offered}:
+                free = [r.free for r in offered if r.resource_class == name]
+                yield sum(free) // sum(_amounts(rivals, name))
+                if amounts := _amounts(isolated, name):
+                    least = min(amounts)
+                    limits = [(n // least, 1) for n in free]
+                    yield _spread(limits, len(amounts))
 
-    def _count_exhaustively(
-        self, tree: ProviderTree, taken: Taken, bound: int
-    ) -> int:
-        candidates = list(self._allocations(tree, taken))
-        free = {
-            b.key: _free(b, taken)
-            for candidate in candidates
-            for b in candidate
-        }
-        costs = {
-            tuple(cost.get(key, 0) for key in free)
-            for cost in (claim(NOTHING, candidate) for candidate in candidates)
-        }
-        states = {tuple(free.values())}
-        steps = len(candidates)
-        for found in range(bound):
-            steps += len(states) * len(costs)
-            if steps > _SEARCH_STEPS:
-                raise _SearchTooLong
-            after = (
-                tuple(map(int.__sub__, state, cost))
-                for state in states
-                for cost in costs
-            )
-            if not (states := {state for state in after if min(state) >= 0}):
-                return found
-        return bound
-
-    def _allocations(
-        self, tree: ProviderTree, taken: Taken
-    ) -> Iterator[Allocation]:
-        offers = {
-            part: _best_first(part, tree, taken) for part in self._repeats
-        }
-        chosen: list[tuple[Resource, ...]] = []
+    def _allocations(self, room: _Room) -> Iterator[Allocation]:
+        """Yield the candidates, but only one order of equal parts."""
+        slots = self._slots(room)
         steps = itertools.count()
 
-        def extend(so_far: Allocation, start: int) -> Iterator[Allocation]:
+        def extend(
+            depth: int,
+            start: int,
+            so_far: Allocation,
+            closed: frozenset[str],
+            missing: frozenset[str],
+        ) -> Iterator[Allocation]:
             if next(steps) > _SEARCH_STEPS:
                 raise _SearchTooLong
-            if len(chosen) == len(self.parts):
-                if self._has_required_traits(chosen):
-                    yield so_far
+            if depth == len(slots):
+                yield so_far
                 return
-            part = self.parts[len(chosen)]
-            to_place = self.parts[len(chosen) :].count(part)
-            # The order among equal parts makes no difference.
-            first = start if to_place < self._repeats[part] else 0
-            for index in range(first, len(offers[part])):
-                rest = offers[part][index:]
-                if to_place > 1 and to_place > sum(
-                    part.copies_in(offer, taken) for offer in rest
+            part, offers, is_repeated, is_isolated, traits_ahead = slots[depth]
+            for index, offer in enumerate(offers[start:], start):
+                uuid = offer[0].provider.uuid
+                if is_isolated and uuid in closed:
+                    continue
+                lacks = missing
+                if not part.is_numbered:
+                    lacks -= offer[0].traits
+                if lacks <= traits_ahead and (
+                    grown := _grown(so_far, part, offer)
                 ):
-                    return
-                grown = _grown(so_far, part, rest[0], taken)
-                if grown and self._is_apart(part, rest[0], chosen):
-                    chosen.append(rest[0])
-                    yield from extend(grown, index)
-                    chosen.pop()
+                    yield from extend(
+                        depth + 1,
+                        index if is_repeated else 0,
+                        grown,
+                        closed | {uuid} if is_isolated else closed,
+                        lacks,
+                    )
 
-        return extend({}, 0)
+        return extend(0, 0, {}, frozenset(), self._required)
 
-    def _is_apart(
-        self,
-        part: Part,
-        offer: Sequence[Resource],
-        chosen: Sequence[Sequence[Resource]],
-    ) -> bool:
-        if not (self._isolates and part.is_numbered):
-            return True
-        return not any(
-            other.is_numbered and resources[0].provider is offer[0].provider
-            for other, resources in zip(self.parts, chosen, strict=False)
-        )
-
-    def _has_required_traits(
-        self, chosen: Sequence[Sequence[Resource]]
-    ) -> bool:
-        return not self._required.difference(
-            *(
-                resources[0].traits
-                for part, resources in zip(self.parts, chosen, strict=True)
-                if not part.is_numbered
-            )
-        )
+    def _slots(self, room: _Room) -> list[_Slot]:
+        slots = []
+        traits: frozenset[str] = frozenset()
+        for part, times in reversed(self._repeats.items()):
+            offers = list(room[part])
+            is_isolated = part in self._isolated
+            # Equal parts take offers in order, so each has to leave enough of
+            # them for the rest. The offers from ``end`` on hold ``held``.
+            end, held = len(offers), 0
+            for left in range(1, times + 1):
+                while end and held < left:
+                    end -= 1
+                    held += self._per_server(part, offers[end])
+                usable = offers[: end + 1]
+                slot = _Slot(part, usable, left > 1, is_isolated, traits)
+                slots.append(slot)
+            if not part.is_numbered:
+                traits = traits.union(*(offer[0].traits for offer in offers))
+        return slots[::-1]
 
 
 def _scarce_first(part: Part) -> tuple[bool, tuple[int, str]]:
@@ -309,24 +314,69 @@ def _scarce_first(part: Part) -> tuple[bool, tuple[int, str]]:
     return name in _COMMON_CLASSES, class_order(name)
 
 
-def _best_first(
-    part: Part, tree: ProviderTree, taken: Taken
-) -> list[tuple[Resource, ...]]:
+def _best_first(part: Part, tree: ProviderTree) -> dict[Offer, int]:
     """Return the offers with room. A pool, which others need, comes last."""
-    copies = {o: part.copies_in(o, taken) for o in part.offers(tree)}
-    return sorted(
-        (offer for offer in copies if copies[offer]),
-        key=lambda offer: (offer[0].pool is not None, -copies[offer]),
-    )
+    found = [(o, n) for o in part.offers(tree) if (n := part.copies_in(o))]
+    found.sort(key=lambda each: (each[0][0].pool is not None, -each[1]))
+    return dict(found)
 
 
-def _grown(
-    so_far: Allocation, part: Part, offer: Sequence[Resource], taken: Taken
-) -> Allocation | None:
+def _amounts(parts: Iterable[Part], resource_class: str) -> list[int]:
+    return [n for p in parts for c, n in p.resources if c == resource_class]
+
+
+def _spread(limits: Sequence[tuple[int, int]], times: int) -> int:
+    """Return how many servers can each take a part this many times.
+
+    The limits are each provider's copies, in all and for one server.
+    """
+    servers = sum(copies for copies, _ in limits) // times
+    while True:
+        usable = sum(min(copies, each * servers) for copies, each in limits)
+        if usable >= servers * times:
+            return servers
+        servers = usable // times
+
+
+def _grown(so_far: Allocation, part: Part, offer: Offer) -> Allocation | None:
     """Add a part. Parts on one provider merge, and max_unit limits the sum."""
-    grown = dict(so_far)
-    for each, (_, amount) in zip(offer, part.resources, strict=True):
-        grown[each] = grown.get(each, 0) + amount
-        if grown[each] > min(_free(each, taken), each.max_unit):
+    added = {}
+    for index, (_, amount) in enumerate(part.resources):
+        each = offer[index]
+        added[each] = total = so_far.get(each, 0) + amount
+        if total > each.free or total > each.max_unit:
             return None
-    return grown
+    return {**so_far, **added}
+
+
+def _best_packing(candidates: Iterable[Allocation], bound: int) -> int:
+    """Return the most servers that fit, trying every mix of candidates."""
+    free: dict[ResourceKey, int] = {}
+    distinct = set()
+    for candidate in candidates:
+        free.update({each.key: each.free for each in candidate})
+        amounts = claim(NOTHING, candidate).items()
+        if all(n * bound <= free[key] for key, n in amounts):
+            return bound
+        if all(n <= free[key] for key, n in amounts):
+            distinct.add(frozenset(amounts))
+        # The second server alone takes a step for each pair of them.
+        if len(distinct) ** 2 > _SEARCH_STEPS:
+            raise _SearchTooLong
+
+    # A state is one integer, with a field for what is free of each resource.
+    # Taking too much clears the field's top bit.
+    width = max(free.values(), default=0).bit_length() + 1
+    units = {key: 1 << (width * index) for index, key in enumerate(free)}
+    tops = sum(units.values()) << (width - 1)
+    costs = [sum(units[key] * n for key, n in each) for each in distinct]
+    states = {tops + sum(units[key] * n for key, n in free.items())}
+    steps = 0
+    for servers in range(bound):
+        steps += len(states) * len(costs)
+        if steps > _SEARCH_STEPS:
+            raise _SearchTooLong
+        after = {state - cost for state in states for cost in costs}
+        if not (states := {state for state in after if state & tops == tops}):
+            return servers
+    return bound

@@ -125,20 +125,68 @@ def generated(rng):
     return Request(groups, rng.choice(('none', 'isolate'))), tree
 
 
-def test_the_count_is_the_best_packing_and_each_candidate_is_valid():
+def with_repeats(rng):
+    """Up to four groups of one or two kinds, on providers of one class."""
+
+    def traits(chance):
+        return FAST if rng.random() < chance else frozenset()
+
+    tree = [
+        provider(
+            name,
+            traits(0.6),
+            rng.choice((1, 2, 3, 9)),
+            A=rng.choice((1, 1, 2, 3, 4, 6)),
+        )
+        for name in ('root', 'one', 'two', 'three')
+    ]
+    kinds = [
+        ((('A', rng.choice((1, 1, 2))),), traits(0.3), traits(0.1))
+        for _ in range(rng.randint(1, 2))
+    ]
+    groups = tuple(
+        RequestGroup(suffix, *rng.choice(kinds))
+        for suffix in rng.choice(('12', '12', '123', '1234', ['', '1', '2']))
+    )
+    return Request(groups, rng.choice(('none', 'isolate'))), tree
+
+
+@pytest.mark.parametrize(
+    ('generate', 'cases'), [(generated, 800), (with_repeats, 400)]
+)
+def test_the_count_is_the_best_packing_and_no_candidate_is_missed(
+    generate, cases
+):
     rng, counts = random.Random(4), collections.Counter()
-    for _ in range(800):
-        request, tree = generated(rng)
+    for _ in range(cases):
+        request, tree = generate(rng)
         allocations = list(every_allocation(request, tree))
         expected = most(allocations, tree)
         packer, space = packing.Packer(request), tree_of(*tree)
 
         assert packer.count(space) == expected, (request, tree)
-        found, _ = packer.candidates(space, most=3)
-        assert bool(found) == bool(expected)
-        assert all(packing.claim({}, each) in allocations for each in found)
+        found, is_all = packer.candidates(space, most=999)
+        assert is_all
+        assert {frozenset(packing.claim({}, c).items()) for c in found} == {
+            frozenset(cost.items())
+            for cost in allocations
+            if most([cost], tree)
+        }
         counts[expected] += 1
     assert min(counts[n] for n in range(5)) >= 10
+
+
+@pytest.mark.parametrize('generate', [generated, with_repeats])
+def test_a_search_that_is_cut_short_never_counts_too_few(
+    monkeypatch, generate
+):
+    monkeypatch.setattr(packing, '_SEARCH_STEPS', 2)
+    rng, excesses = random.Random(5), set()
+    for _ in range(300):
+        request, tree = generate(rng)
+        expected = most(list(every_allocation(request, tree)), tree)
+        excesses.add(packing.Packer(request).count(tree_of(*tree)) - expected)
+    assert min(excesses) == 0 < max(excesses)
 
 
 @pytest.mark.parametrize('policy', ['none', 'isolate'])
@@ -152,3 +200,49 @@ def test_a_wide_tree_does_not_explode(policy, groups, fits):
         policy,
     )
     assert packing.Packer(request).count(space) == fits
+
+
+def sixteen_groups(policy, *kinds):
+    groups = (
+        RequestGroup(f'_{n}', (('VF', amount),), frozenset(traits))
+        for n, (amount, *traits) in enumerate(kinds * (16 // len(kinds)))
+    )
+    return packing.Packer(Request(tuple(groups), policy))
+
+
+@pytest.mark.parametrize(
+    ('policy', 'kinds', 'fast', 'slow', 'fits'),
+    [
+        ('none', [(1,)], [], [8] * 64, 32),
+        ('isolate', [(1,)], [], [99] * 8 + [1] * 56, 7),
+        ('isolate', [(1,), (2,)], [], [8] * 64, 21),
+        ('isolate', [(1,), (2,)], [], [4] * 15 + [0] * 49, 0),
+        ('none', [(1,), (1, 'FAST')], [1] * 32, [1] * 32, 4),
+        ('none', [(1, 'FAST'), (2, 'FAST')], [2] * 11, [2] * 53, 0),
+        ('isolate', [(1, 'FAST'), (2, 'FAST')], [8] * 15, [8] * 49, 0),
+    ],
+    ids=[
+        'equal',
+        'equal-on-unequal-providers',
+        'two-amounts',
+        'too-few-providers',
+        'half-with-a-trait',
+        'too-few-units-with-the-trait',
+        'too-few-providers-with-the-trait',
+    ],
+)
+def test_sixteen_groups_on_64_providers(policy, kinds, fast, slow, fits):
+    space = tree_of(
+        provider('root'),
+        *(provider(f'fast-{i}', FAST, VF=n) for i, n in enumerate(fast)),
+        *(provider(f'slow-{i}', VF=n) for i, n in enumerate(slow)),
+    )
+    assert sixteen_groups(policy, *kinds).count(space) == fits
+
+
+def test_max_unit_limits_equal_groups_on_a_wide_tree():
+    space = tree_of(
+        provider('root', max_unit=8, VF=999),
+        *(provider(f'vf-{n}', VF=1) for n in range(64)),
+    )
+    assert sixteen_groups('none', (1,)).count(space) == 8
