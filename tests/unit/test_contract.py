@@ -21,7 +21,8 @@ PROBE = (
 OPTIONS = {
     'flavor fit': (
         f'{HOSTS} {POOLS} long by image boot-from-volume need explain server '
-        'accept-unchecked'
+        'accept-unchecked scheduler-config project server-group host hint '
+        'operation'
     ),
     'hypervisor accel list': f'{HOSTS} {PROBE} long accelerator check',
     'hypervisor accel show': f'{HOSTS} {PROBE} long check',
@@ -32,12 +33,16 @@ OPTIONS = {
     'hypervisor cpu baseline': f'{HOSTS} {PROBE} long',
     'hypervisor cpu list': f'{HOSTS} long',
     'hypervisor drain plan': (
-        f'{HOSTS} {POOLS} {PROBE} long check accept-unchecked'
+        f'{HOSTS} {POOLS} {PROBE} long check accept-unchecked scheduler-config'
     ),
-    'hypervisor facts save': f'{COMMON} {PROBE} file console-log cpu-models',
-    'hypervisor headroom': f'{HOSTS} {POOLS} long by check accept-unchecked',
-    'hypervisor metrics': f'{HOSTS} {POOLS} {PROBE} file ignore',
-    'hypervisor report': f'{HOSTS} {POOLS} {PROBE} file ignore',
+    'hypervisor facts save': f'{COMMON} {PROBE} file console-log cpu-models '
+    'scheduler-config',
+    'hypervisor headroom': f'{HOSTS} {POOLS} long by check accept-unchecked '
+    'scheduler-config',
+    'hypervisor metrics': f'{HOSTS} {POOLS} {PROBE} file ignore '
+    'scheduler-config',
+    'hypervisor report': f'{HOSTS} {POOLS} {PROBE} file ignore '
+    'scheduler-config',
     'server domain-type': (
         f'{HOSTS} {PROBE} long host project all-projects emulated console-log '
         'check accept-inferred'
@@ -91,6 +96,7 @@ COLUMNS = {
     'flavor fit --by aggregate': f'Aggregate, {FITS}',
     'flavor fit --by host': f'Hypervisor Hostname, {FITS}',
     'flavor fit --explain': 'Flavor, Step, Hosts Left:int, Reason',
+    'flavor fit --explain --long': 'Filter, Certainty',
     'hypervisor drain plan node-1': (
         'ID, Name, Flavor, Source, Target, CPU, Blocker, Not Checked:list'
     ),
