@@ -18,9 +18,12 @@ MAPS = {
 OPTIONAL = {
     'architecture',
     'consumer_type',
+    'disk_format',
+    'fault',
     'hw_architecture',
     'max_server_per_host',
     'project',
+    'region',
     'roles',
 }
 # What a sound cloud can send as null.

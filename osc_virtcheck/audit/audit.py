@@ -12,6 +12,7 @@ from osc_virtcheck.audit.finding import Finding, Severity
 from osc_virtcheck.audit.rule import Rule
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer, Outcome
+from osc_virtcheck.model.base import NOT_ASKED
 from osc_virtcheck.model.needs import Needs, Read
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
 from osc_virtcheck.model.snapshot import Need, Snapshot
@@ -88,6 +89,15 @@ READS: Sequence[Read[Options]] = (
 )
 
 
+def rules_run(snapshot: Snapshot, options: Options) -> list[Rule]:
+    """Leave out a rule that is newer than a facts file, and lacks a fact."""
+    return [
+        r
+        for r in options.rules
+        if NOT_ASKED not in snapshot.of_cloud(r.needs).values()
+    ]
+
+
 def findings(snapshot: Snapshot, options: Options) -> list[Finding]:
     """Return all of them, passes too."""
     evidence = _evidence(snapshot, options)
@@ -97,24 +107,38 @@ def findings(snapshot: Snapshot, options: Options) -> list[Finding]:
         if name and selection.match_nodes(evidence.nodes, name)[1]
         for node in selection.find_nodes(evidence.nodes, name)
     }
-    return engine.run(options.rules, evidence, ignored)
+    return engine.run(rules_run(snapshot, options), evidence, ignored)
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Finding]:
     nodes = selection.select_nodes(snapshot, options.nodes)
-    found = findings(snapshot, options)
+    ran, found = rules_run(snapshot, options), findings(snapshot, options)
     essential = engine.essential(found)
     result = Answer(snapshot, found if options.show_passed else essential)
     result.name_left_out(options.nodes, nodes)
     result.check(nodes, [engine.outcome(found, options.fail_on)])
     if not essential:
         result.remarks.append(
-            f'No findings from {wording.count(len(options.rules), "rule")} '
+            f'No findings from {wording.count(len(ran), "rule")} '
             f'on {wording.count(len(nodes), "hypervisor")}'
         )
-    if skipped := options.skipped:
-        result.remarks.append(_name_skipped(skipped, options))
-        if options.rule_ids:
+    why = (
+        'a local probe asks no cloud'
+        if options.is_local
+        else options.without_probes
+    )
+    for skipped, reason in (
+        (options.skipped, why),
+        (
+            [r for r in options.rules if r not in ran],
+            'the facts are too old; save them again',
+        ),
+    ):
+        if skipped:
+            result.remarks.append(
+                f'Skipped {_names(skipped, options)}: {reason}'
+            )
+        if skipped and options.rule_ids:
             # Silence about a rule that was asked for would read as a pass.
             result.outcomes.add(Outcome.UNSETTLED)
     unknown = [
@@ -134,13 +158,7 @@ def _evidence(snapshot: Snapshot, options: Options) -> Evidence:
     return Evidence(snapshot, nodes, options.is_whole_cloud)
 
 
-def _name_skipped(rules: Sequence[Rule], options: Options) -> str:
-    which = wording.count(len(rules), 'rule')
+def _names(rules: Sequence[Rule], options: Options) -> str:
     if options.rule_ids or len(rules) == 1:
-        which = wording.some(rule.id for rule in rules)
-    why = (
-        'a local probe asks no cloud'
-        if options.is_local
-        else options.without_probes
-    )
-    return f'Skipped {which}: {why}'
+        return wording.some(rule.id for rule in rules)
+    return wording.count(len(rules), 'rule')

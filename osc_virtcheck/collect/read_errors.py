@@ -63,12 +63,9 @@ def _lists_nodes(
 
 
 def _of_cloud(snapshot: Snapshot, facts: Need) -> Iterator[ReadError]:
-    for field in Snapshot.__struct_fields__:
-        if (need := Need.__members__.get(field.upper())) and need in facts:
-            subject = _SUBJECTS.get(
-                field, field.replace('_', ' ').capitalize()
-            )
-            yield from errors_of(subject, getattr(snapshot, field))
+    for field, fact in snapshot.of_cloud(facts).items():
+        subject = _SUBJECTS.get(field, field.replace('_', ' ').capitalize())
+        yield from errors_of(subject, fact)
     if Need.VOCABULARY in facts and (vocabulary := known(snapshot.vocabulary)):
         yield from errors_of('Class names', vocabulary.resource_classes)
     if Need.SHARING_PROVIDERS in facts:

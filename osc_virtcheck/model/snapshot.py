@@ -144,6 +144,14 @@ class Snapshot(Record, frozen=True, dict=True):
     # Of the facts that were needed. A file does not store them.
     read_errors: tuple[ReadError, ...] = ()
 
+    def of_cloud(self, facts: Need) -> dict[str, object]:
+        """Return those of these facts that are fields, by their names."""
+        return {
+            name: getattr(self, name)
+            for name in self.__struct_fields__
+            if Need.__members__.get(name.upper(), Need.NOTHING) & facts
+        }
+
     @property
     def unreadable_nodes(self) -> int:
         """How many records Nova's list of hypervisors lacks."""

@@ -144,7 +144,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
         ],
         fits[id(total)],
         audit.findings(snapshot, options),
-        [rule.id for rule in options.rules],
+        [rule.id for rule in audit.rules_run(snapshot, options)],
         [rule.id for rule in options.skipped],
         [error for error in result.errors if not error.is_expected],
     )

@@ -9,7 +9,7 @@ from osc_virtcheck.collect import reads
 from osc_virtcheck.cpu import baseline, listing
 from osc_virtcheck.maintenance import drain, headroom
 from osc_virtcheck.model.answer import Outcome
-from osc_virtcheck.model.base import Failure, Listing
+from osc_virtcheck.model.base import NOT_ASKED, Failure, Listing
 from osc_virtcheck.model.flavors import Flavor
 from osc_virtcheck.model.nodes import Cpu, Service
 from osc_virtcheck.model.providers import (
@@ -171,3 +171,18 @@ def test_only_a_failure_that_is_needed_is_a_read_error():
         return [error.reason for error in found.read_errors]
 
     assert (errors('total'), errors('zone')) == ([], ['no answer'])
+
+
+@pytest.mark.parametrize(
+    ('rule_ids', 'outcome'),
+    [((), Outcome.CLEAR), (['mixed-cpus'], Outcome.UNSETTLED)],
+)
+def test_a_rule_is_skipped_on_facts_that_lack_what_it_needs(rule_ids, outcome):
+    result = audit.answer(
+        cloud(services=NOT_ASKED), audit.Options(rule_ids=rule_ids)
+    )
+
+    assert 'Skipped mixed-cpus: the facts are too old' in ' '.join(
+        result.remarks
+    )
+    assert (result.rows, result.outcome) == ([], outcome)
