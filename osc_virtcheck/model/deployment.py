@@ -3,6 +3,7 @@
 from typing import Generic, Literal, TypeAlias, TypeVar
 
 from osc_virtcheck.model.base import NOT_ASKED, Fact, Record
+from osc_virtcheck.model.pci import PciDevice
 
 _T = TypeVar('_T')
 
@@ -108,6 +109,11 @@ class NovaConfig(Record, frozen=True, tag='nova-config'):
     environment_is_hidden: bool = False
     # Whether this host has a device that ``device_spec`` lists.
     has_listed_device: Fact[bool] = NOT_ASKED
+    # Those devices, whether a guest holds them or not.
+    pci_devices: Fact[tuple[PciDevice, ...]] = NOT_ASKED
+    packing_host_numa_cells_allocation_strategy: Setting[bool] = Setting(
+        'compute', 'packing_host_numa_cells_allocation_strategy', NOT_ASKED
+    )
 
     def file_to_edit(self, origin: Origin | None) -> str | None:
         """Return the host's file in which to change an option.

@@ -15,6 +15,19 @@ class Owner(Record, frozen=True):
     gid: int
 
 
+class NumaNode(Record, frozen=True):
+    """A NUMA node of the host, which libvirt calls a cell."""
+
+    id: int
+    memory_kib: int
+    # The number of pages by their size in KiB. The smallest are ordinary.
+    pages: dict[int, int] = {}
+    # The online CPUs, as one set of siblings for each core.
+    cores: tuple[frozenset[int], ...] = ()
+    # None unless all its CPUs are in one socket.
+    socket: int | None = None
+
+
 class Capabilities(Record, frozen=True, tag='capabilities'):
     """The host's CPU, and the guests that libvirt offers to run on it."""
 
@@ -24,6 +37,7 @@ class Capabilities(Record, frozen=True, tag='capabilities'):
     domain_types: dict[str, frozenset[str]] = {}
     # Who QEMU runs as, where libvirt says.
     qemu_owner: Owner | None = None
+    numa_nodes: Fact[tuple[NumaNode, ...]] = NOT_ASKED
 
     @property
     def native_domain_types(self) -> frozenset[str]:
@@ -46,6 +60,18 @@ class GuestCpu(Record, frozen=True):
     vendor: str | None = None
     added: frozenset[str] = frozenset()
     removed: frozenset[str] = frozenset()
+
+
+class GuestNode(Record, frozen=True):
+    """A NUMA node of a domain, and what it holds on a node of the host."""
+
+    host_node: int
+    memory_kib: int
+    vcpus: int
+    # The host's CPU for each vCPU that may run on only one.
+    pins: tuple[int, ...] = ()
+    # None for ordinary pages.
+    page_size_kib: int | None = None
 
 
 class Domain(Record, frozen=True):
@@ -71,6 +97,14 @@ class Domain(Record, frozen=True):
     # Whether libvirt holds its memory in a managed save, to resume it from.
     # None if it is active, or libvirt did not say.
     is_suspended: bool | None = None
+    # The next four were read only if the capabilities have ``numa_nodes``.
+    numa_nodes: Fact[tuple[GuestNode, ...]] = ()
+    # The host's CPU for the emulator threads, if they may run on only one.
+    emulator_pin: int | None = None
+    # The host's PCI devices that it holds, by address.
+    pci_addresses: frozenset[str] = frozenset()
+    # Those that it holds by name, for a macvtap or a vDPA port.
+    device_names: frozenset[str] = frozenset()
 
 
 class CpuModel(Record, frozen=True):

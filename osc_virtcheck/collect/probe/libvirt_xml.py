@@ -5,6 +5,7 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import ElementTree
 
+from osc_virtcheck.collect.probe import topology_xml
 from osc_virtcheck.model.base import Fact, Failure
 from osc_virtcheck.model.libvirt import (
     Capabilities,
@@ -39,7 +40,8 @@ def parse_capabilities(text: str) -> Fact[Capabilities]:
     label = _text(root, "host/secmodel[model='dac']/baselabel") or ''
     ids = re.fullmatch(r'\+?(\d{1,10}):\+?(\d{1,10})', label)
     owner = Owner(int(ids[1]), int(ids[2])) if ids else None
-    return Capabilities(architecture, cpu, domain_types, owner)
+    nodes = topology_xml.host_nodes(root)
+    return Capabilities(architecture, cpu, domain_types, owner, nodes)
 
 
 def parse_domain(text: str) -> Domain | Failure:
@@ -72,6 +74,10 @@ def parse_domain(text: str) -> Domain | Failure:
         tb_cache_kib=_number(_text(root, 'features/tcg/tb-cache')),
         host_devices=(*devices, *['interface'] * len(ports)),
         huge_page_sizes_kib=frozenset(filter(None, map(_number, page_sizes))),
+        numa_nodes=topology_xml.guest_nodes(root),
+        emulator_pin=topology_xml.emulator_pin(root),
+        pci_addresses=topology_xml.pci_addresses(root),
+        device_names=topology_xml.device_names(root),
     )
 
 

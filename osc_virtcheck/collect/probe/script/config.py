@@ -52,6 +52,7 @@ class Config:
                 process and process.environment is None
             ),
             'has_listed_device': attempt(pci.has_listed_device, self.options),
+            'pci_devices': attempt(pci.listed_devices, self.options),
             **{each.name: self.options.setting(each) for each in DISCLOSED},
         }
 

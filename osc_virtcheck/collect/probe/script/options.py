@@ -56,6 +56,12 @@ DISCLOSED = (
     Option('DEFAULT', 'vcpu_pin_set', values.cpu_set),
     Option('compute', 'cpu_dedicated_set', values.cpu_set),
     Option('compute', 'cpu_shared_set', values.cpu_set),
+    Option(
+        'compute',
+        'packing_host_numa_cells_allocation_strategy',
+        values.boolean,
+        'false',
+    ),
     Option('libvirt', 'cpu_mode', values.word),
     Option('libvirt', 'cpu_model_extra_flags', values.words, ''),
     Option(

@@ -1,0 +1,82 @@
+"""The PCI devices that a host offers, and the aliases that ask for them."""
+
+from typing import Annotated, Literal, TypeAlias
+
+import msgspec
+from oslo_utils import strutils
+
+from osc_virtcheck.model.base import Record
+
+AliasType: TypeAlias = Literal['type-PCI', 'type-PF', 'type-VF']
+NumaPolicy: TypeAlias = Literal['required', 'preferred', 'legacy', 'socket']
+
+_Id = Annotated[str, msgspec.Meta(pattern='^[0-9a-fA-F]{4}$')]
+
+
+class PciDevice(Record, frozen=True):
+    """A device that ``[pci] device_spec`` lists. IDs are in lower case."""
+
+    address: str
+    vendor_id: str
+    product_id: str
+    device_type: Literal[AliasType, 'vdpa'] = 'type-PCI'
+    numa_node: int | None = None
+    # The address of a virtual function's physical function.
+    parent: str | None = None
+    # Its network interfaces and vDPA devices.
+    names: frozenset[str] = frozenset()
+    # The tags of the first entry that lists it.
+    live_migratable: bool | None = None
+    remote_managed: bool = False
+    one_time_use: bool = False
+
+
+class PciAlias(Record, frozen=True):
+    """One value of ``[pci] alias``. Several values can have one name."""
+
+    name: Annotated[str, msgspec.Meta(min_length=1, max_length=256)]
+    vendor_id: _Id | None = None
+    product_id: _Id | None = None
+    device_type: AliasType | None = None
+    numa_policy: NumaPolicy = 'legacy'
+    live_migratable: bool | None = None
+    capability_type: Literal['pci'] | None = None
+    # Only Placement matches these two.
+    resource_class: str | None = None
+    traits: str | None = None
+
+
+def parse_alias(text: str) -> PciAlias:
+    """Read one value of ``[pci] alias``.
+
+    The text of a ``ValueError`` is a clause. It never quotes the value, into
+    which an indented password on the next line may have strayed.
+    """
+    try:
+        given = msgspec.json.decode(text, type=dict[str, object])
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        raise ValueError('it is not a JSON object') from None
+    if 'name' not in given:
+        raise ValueError('it has no name')
+    fields = {}
+    for field in msgspec.structs.fields(PciAlias):
+        if field.name in given:
+            try:
+                value = _normalize(field.name, given[field.name])
+                fields[field.name] = msgspec.convert(value, field.type)
+            except (ValueError, msgspec.ValidationError):
+                raise ValueError(
+                    f'its key {field.name} has a bad value'
+                ) from None
+    return PciAlias(**fields)
+
+
+def _normalize(key: str, value: object) -> object:
+    # Nova takes only strings here, even for a boolean.
+    if not isinstance(value, str):
+        raise ValueError
+    if key == 'live_migratable':
+        return strutils.bool_from_string(value, strict=True)
+    if key == 'name':
+        return value.strip()
+    return value.lower() if key.endswith('_id') else value
