@@ -90,7 +90,9 @@ def huge_pages(host: Subject) -> Iterator[Finding]:
     Having none is normal. Transparent huge pages do not count.
 
     :warn: ``reserved_huge_pages`` reserves more than a NUMA node has, or a
-        guest is defined with a page size of which the host has none.
+        guest is defined with a page size of which the host has none; or nine
+        tenths of the memory are huge pages, which Placement also gives to
+        guests that cannot use them.
     """
     pools = given(host.machine.huge_pages)
     on_node = {(pool.node, pool.size_kib): pool.total for pool in pools}
@@ -129,6 +131,26 @@ def huge_pages(host: Subject) -> Iterator[Finding]:
                     allocate,
                     domain.uuid,
                 )
-    if is_sound:
+    if crowded := _nearly_all_memory(host):
+        yield crowded
+    elif is_sound:
         sizes = [f'{n:,} of {kib} KiB' for kib, n in by_size.items() if n]
         yield passed(f'Huge pages: {wording.some(sizes) or "none"}.')
+
+
+def _nearly_all_memory(host: Subject) -> Finding | None:
+    capabilities = known(host.probe.capabilities)
+    if not (capabilities and (huge_mib := capabilities.huge_pages_mib)):
+        return None
+    total_mib = (
+        sum(n.memory_kib for n in known(capabilities.numa_nodes) or ()) // 1024
+    )
+    if huge_mib < 0.9 * total_mib:
+        return None
+    return Finding(
+        Severity.WARN,
+        f'{huge_mib:,} of its {total_mib:,} MiB are huge pages. Placement '
+        'gives them to any guest, but one with small pages cannot use them.',
+        'Keep flavors without hw:mem_page_size off this host, or allocate '
+        'fewer huge pages.',
+    )

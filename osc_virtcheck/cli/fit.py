@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from osc_virtcheck.cli import base, options
+from osc_virtcheck.cli import base, options, probing
 from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
@@ -192,6 +192,7 @@ class ListFit(base.Lister):
         options.add_host_filters(parser)
         options.add_pools(parser)
         options.add_scheduler_config(parser)
+        probing.add_options(parser)
 
     def misuse(self, args: argparse.Namespace) -> str | None:
         is_resize = args.operation == 'resize'

@@ -11,6 +11,7 @@ from osc_virtcheck.collect.probe.script import ini, values
 from osc_virtcheck.collect.probe.script.options import Option, Options
 from osc_virtcheck.collect.probe.script.outcome import Unreadable
 from osc_virtcheck.model.base import CannotAnswer
+from osc_virtcheck.model.pci import parse_alias
 from osc_virtcheck.model.scheduler_config import SchedulerConfig
 
 # Nova's sample file, with all its comments, has a quarter of this.
@@ -66,6 +67,13 @@ _OPTIONS = (
     Option(
         'workarounds', 'skip_hypervisor_version_check_on_lm', values.boolean
     ),
+    Option(
+        'pci',
+        'alias',
+        parse_alias,
+        old_names=(('DEFAULT', 'pci_alias'),),
+        combine=tuple,
+    ),
     Option('quota', 'driver', lambda text: 'UnifiedLimits' in text),
     Option('DEFAULT', 'default_schedule_zone', _one_line),
     Option('DEFAULT', 'allow_resize_to_same_host', values.boolean),
@@ -81,14 +89,16 @@ def read(paths: Sequence[str]) -> SchedulerConfig:
         setting = options.setting(option)
         if isinstance(value := setting['value'], dict):
             origin = setting['origin']
+            # Of an option that repeats, the origin is the last line.
+            where = 'the lines up to' if option.combine else 'line'
             raise CannotAnswer(
-                f'Cannot read line {origin["line"]} of {origin["path"]}: '
+                f'Cannot read {where} {origin["line"]} of {origin["path"]}: '
                 f'[{option.section}] {option.name} has a malformed value, or '
                 'refers to another option'
             )
         if 'origin' in setting:
             fields[_FIELDS.get(option.name, option.name)] = value
-    return msgspec.convert(fields, SchedulerConfig)
+    return msgspec.convert(msgspec.to_builtins(fields), SchedulerConfig)
 
 
 def _assignments(path: str) -> list[ini.Assignment]:

@@ -2,7 +2,7 @@
 
 from typing import TypeAlias
 
-from osc_virtcheck.model.base import NOT_ASKED, Fact, Listing, Record
+from osc_virtcheck.model.base import NOT_ASKED, Fact, Listing, Record, known
 from osc_virtcheck.model.nodes import Cpu
 
 Version: TypeAlias = tuple[int, int, int]
@@ -38,6 +38,19 @@ class Capabilities(Record, frozen=True, tag='capabilities'):
     # Who QEMU runs as, where libvirt says.
     qemu_owner: Owner | None = None
     numa_nodes: Fact[tuple[NumaNode, ...]] = NOT_ASKED
+
+    @property
+    def huge_pages_mib(self) -> int:
+        """The memory in huge pages, or 0 if the NUMA nodes are not known."""
+        nodes = known(self.numa_nodes) or ()
+        return (
+            sum(
+                size * node.pages[size]
+                for node in nodes
+                for size in sorted(node.pages)[1:]
+            )
+            // 1024
+        )
 
     @property
     def native_domain_types(self) -> frozenset[str]:

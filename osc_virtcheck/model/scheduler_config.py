@@ -1,6 +1,7 @@
 """The options of a site's nova.conf that change what the scheduler decides."""
 
 from osc_virtcheck.model.base import Record
+from osc_virtcheck.model.pci import PciAlias
 
 DEFAULT_FILTERS = (
     'ComputeFilter',
@@ -31,6 +32,8 @@ class SchedulerConfig(Record, frozen=True):
     query_placement_for_routed_network_aggregates: bool = False
     image_metadata_prefilter: bool = False
     max_placement_results: int = 1000
+
+    alias: tuple[PciAlias, ...] = ()
 
     disable_fallback_pcpu_query: bool = False
     skip_hypervisor_version_check_on_lm: bool = False

@@ -10,12 +10,15 @@ from osc_virtcheck.model.servers import HOST_HINTS
 from osc_virtcheck.scheduler import (
     admission,
     affinity,
+    claim_filters,
+    claims,
     enabled_filters,
     filters,
     prefilters,
     trait_filters,
     unchecked,
 )
+from osc_virtcheck.scheduler.claims import ClaimRequest
 from osc_virtcheck.scheduler.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.packing import Packer
@@ -91,9 +94,10 @@ def of_spec(
     if spec.flavor.extra_specs is None:
         return None
     settings = Settings(spec.flavor, spec.boot_image)
-    request = _admit(spec, settings, scheduler)
-    if isinstance(request, Refusal):
-        return request
+    admitted = _admit(spec, settings, scheduler)
+    if isinstance(admitted, Refusal):
+        return admitted
+    request, claim = admitted
 
     not_checked = list(unchecked.of(settings, request))
     if spec.edited_image and _asks_more(spec, request, not_checked, scheduler):
@@ -108,8 +112,22 @@ def of_spec(
     )
     for_all = () if spec.is_forced else enabled_filters.not_checked(scheduler)
 
+    packer = Packer(request)
+    on_host: list[Filter] = []
+    if scheduler.with_claims and claim:
+        not_checked = [
+            name for name in not_checked if name not in claim.checks
+        ]
+        on_host += claim_filters.of_claim(claim, packer, scheduler)
+    memory_mib = request.totals.get('MEMORY_MB')
+    if (
+        scheduler.with_claims
+        and memory_mib
+        and not any(settings.pair('hw:mem_page_size'))
+    ):
+        on_host.append(claim_filters.of_ordinary_memory(memory_mib))
     return FilterChain(
-        Packer(request),
+        packer,
         (*prefilters.of_zone(spec, scheduler), *filters.IN_SERVICE),
         (
             filters.has_been_read(frozenset(request.totals)),
@@ -126,6 +144,7 @@ def of_spec(
                 if spec.is_forced
                 else enabled_filters.of_spec(spec, scheduler)
             ),
+            *on_host,
         ),
         (*not_checked, *for_all),
         tuple(for_all),
@@ -134,8 +153,8 @@ def of_spec(
 
 def _admit(
     spec: RequestSpec, settings: Settings, scheduler: Scheduler
-) -> Request | Refusal:
-    """Return the query for Placement, unless something refuses it."""
+) -> tuple[Request, ClaimRequest | None] | Refusal:
+    """Return the query for Placement and the host's claim, unless refused."""
     flavor, newest = spec.flavor, scheduler.newest
     try:
         if isinstance(spec.image, Image):
@@ -149,6 +168,10 @@ def _admit(
             newest=newest,
         )
         admission.check_topology(settings.read_by(newest))
+        # Only nova-api's file has to have the aliases.
+        claim = claims.of_request(
+            settings.read_by(newest), scheduler.config.alias or None
+        )
     except Refused as error:
         return Refusal('API', (str(error),))
     if _has_access(spec, scheduler) is False:
@@ -175,7 +198,7 @@ def _admit(
             reasons,
             'Correct the flavor or image; more capacity will not help.',
         )
-    return request
+    return request, claim
 
 
 def _has_access(spec: RequestSpec, scheduler: Scheduler) -> bool | None:

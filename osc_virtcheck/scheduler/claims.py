@@ -107,20 +107,6 @@ def count(
     return first
 
 
-def ordinary_memory_mib(probe: Probe) -> Fact[int]:
-    """Return the memory outside huge pages, with what is used or reserved."""
-    try:
-        nodes = host_numa.nodes(probe)
-    except Undecided as error:
-        return error.fact
-    huge_kib = sum(
-        size * node.pages[size]
-        for node in nodes
-        for size in sorted(node.pages)[1:]
-    )
-    return max(0, sum(node.memory_kib for node in nodes) - huge_kib) // 1024
-
-
 def _domains(probe: Probe) -> Sequence[Domain]:
     listing = given(probe.domains, "the host's domains")
     if listing.errors:

@@ -170,7 +170,9 @@ class Counter:
         )
         fits, cut = _total(packer, places)
         at_most = fits
-        if not filtered.is_certain:
+        if not filtered.is_certain or any(
+            t.slots and not t.is_certain for t in chain.late_filters
+        ):
             certain = [test for test in chain.late_filters if test.is_certain]
             again = Filtered(list(candidates), self._passes)
             at_most = _total(

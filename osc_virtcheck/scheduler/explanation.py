@@ -199,7 +199,7 @@ def _filter(step: Step, test: Filter, fit: Fit) -> Iterator[str]:
     yield f'The last: {wording.some(map(_label, step.out), most=2)}.'
     if not fit.spec.is_pinned and test.step.startswith('zone '):
         yield 'A pin to the zone is the likely cause; this Nova shows none.'
-    yield test.remedy
+    yield test.detail(step.out[0]) if test.detail else test.remedy
 
 
 def _label(state: HostState) -> str:

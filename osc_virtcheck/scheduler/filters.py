@@ -37,6 +37,8 @@ class Filter:
     slots: Slots | None = None
     # Whether the host of the first server has to take all the others too.
     takes_one_host: bool = False
+    # Sentences on why one host fails, and its remedy, in place of ``remedy``.
+    detail: Callable[[HostState], str] | None = None
 
 
 IN_SERVICE = (

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from osc_virtcheck import wording
+from osc_virtcheck.accel import hosts
 from osc_virtcheck.model import groups, selection
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import (
@@ -77,7 +78,12 @@ def _read_request(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
 def _read_nodes(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     # A mistyped name should fail before the long read of the nodes.
     specs = specs_of(snapshot, options)
-    facts = host_state.FACTS | Need.VOCABULARY | groups.needs(options.by)
+    facts = (
+        host_state.FACTS
+        | hosts.OBSERVED
+        | Need.VOCABULARY
+        | groups.needs(options.by)
+    )
     yield Needs(facts, options.nodes, pools=options.pools)
     server = server_of(snapshot, options)
     yield from affinity.needs(
@@ -157,7 +163,7 @@ def of_groups(
     for_move: Callable[[FilterChain], FilterChain] | None = None,
 ) -> Iterator[Row]:
     """Yield the fit of each request, taken alone, in each group."""
-    scheduler = Scheduler(snapshot)
+    scheduler = Scheduler(snapshot, with_claims=True)
     counter = Counter(scheduler)
     in_own_zone = prefilters.in_own_zone(scheduler)
     members = [[states[node.id] for node in group.nodes] for group in found]

@@ -22,8 +22,12 @@ _NOVA_29 = (2, 96)
 
 
 class Scheduler:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(
+        self, snapshot: Snapshot, *, with_claims: bool = False
+    ) -> None:
         self.snapshot = snapshot
+        # Whether to judge NUMA nodes, pages and devices by the hosts' probes.
+        self.with_claims = with_claims and bool(snapshot.probes)
         self.newest = snapshot.cloud.newest_compute_microversion
         self.vocabulary = known(snapshot.vocabulary)
         self.aggregates = known(snapshot.aggregates) or ()

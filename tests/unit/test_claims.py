@@ -93,10 +93,6 @@ def test_huge_pages_split_over_two_nodes():
     assert 'hw:numa_nodes' not in split.remedy
 
 
-def test_memory_is_nearly_all_huge_pages():
-    assert claims.ordinary_memory_mib(host(gib=128, huge_gib=120)) == 16 * 1024
-
-
 def test_the_gpus_are_all_taken():
     holders = [domain(pci_addresses={each.address}) for each in GPUS]
 
@@ -205,7 +201,6 @@ def test_the_probe_of_an_older_facts_file():
     for fact in (
         count(probe, PINNED),
         count(probe, ONE_GPU),
-        claims.ordinary_memory_mib(probe),
     ):
         assert isinstance(fact, NotCollected)
         assert 'was not collected' in fact.reason

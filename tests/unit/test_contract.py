@@ -20,7 +20,8 @@ PROBE = (
 )
 OPTIONS = {
     'flavor fit': (
-        f'{HOSTS} {POOLS} long by image boot-from-volume need explain server '
+        f'{HOSTS} {POOLS} {PROBE} long by image boot-from-volume need '
+        'explain server '
         'accept-unchecked scheduler-config project server-group host hint '
         'operation'
     ),
