@@ -33,12 +33,13 @@ def full_nodes(
     guest: Topology, host_nodes: int, misses: Mapping[int, cell_fit.Miss]
 ) -> Stop:
     nearest = max(misses.values(), key=lambda miss: miss.nearness)
-    figures, others = [], []
+    figures = []
+    others: dict[str, list[str]] = collections.defaultdict(list)
     for node, miss in sorted(misses.items()):
         if (miss.unit, miss.needed) == (nearest.unit, nearest.needed):
             figures.append(f'node {node} has {max(0, int(miss.free)):,}')
         else:
-            others.append(f'{miss.unit} on node {node}')
+            others[miss.unit].append(f'node {node}')
     nodes = len(guest.cells)
     if nodes == 1:
         where = 'one NUMA node'
@@ -55,7 +56,10 @@ def full_nodes(
         f'{wording.some(figures, _MOST_NODES_NAMED)} free.'
     )
     if others:
-        reason += f' It also lacks {wording.some(others, 1)}.'
+        lacks = (
+            f'{what} on {wording.some(at)}' for what, at in others.items()
+        )
+        reason += f' It also lacks {", and ".join(lacks)}.'
     remedy = nearest.remedy
     in_all = sum(miss.free for miss in misses.values())
     if nodes < host_nodes and not others and in_all >= nearest.needed * nodes:

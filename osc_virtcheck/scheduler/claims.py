@@ -100,6 +100,8 @@ def count(
                 f'{counts[0]} or {counts[-1]} fit, by the order in which Nova '
                 'takes cores and devices, which the host does not show'
             )
+        if first.count and request.topology:
+            _check_wide_cores(request.topology, host)
         if first.count and request.devices:
             _check_unseen_holders(request, host, domains)
     except Undecided as error:
@@ -156,6 +158,19 @@ def _orders(request: ClaimRequest, host: _Host) -> Iterator[_Host]:
         device_orders = pci.orders(host.free)
     for cells, free in itertools.product(cell_orders, device_orders):
         yield dataclasses.replace(host, cells=cells, free=free)
+
+
+def _check_wide_cores(guest: guest_numa.Topology, host: _Host) -> None:
+    """With over two threads, the opposite orders are not the extremes."""
+    if guest.policies.thread_policy != 'require':
+        return
+    for cell in host.cells:
+        free = {core.free for core in cell.cores if core.free}
+        if len(free) > 1 and max(free) > 2:
+            raise Undecided(
+                f'cores of NUMA node {cell.id} are partly free, and the host '
+                'does not show in which order Nova takes them'
+            )
 
 
 def _sort_cores(cell: Cell, sign: int) -> Cell:

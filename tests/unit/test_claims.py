@@ -170,6 +170,15 @@ def test_what_the_host_does_not_show(probe, specs, words):
     assert words in claimed.reason
 
 
+def test_a_count_that_rests_on_the_order_of_devices():
+    either = replace(GPU, name='either', device_type='type-PCI')
+    aliases = GPU, either, replace(either, product_id='20b5')
+    probe = host(devices=[GPUS[0], replace(GPUS[1], product_id='20b5')])
+    specs = {'pci_passthrough:alias': 'either:1,gpu:1'}
+
+    assert count(probe, specs, aliases=aliases).reason.startswith('0 or 1 fit')
+
+
 def test_options_that_the_service_has_not_read():
     probe = host()
     config = replace(probe.config, files=(ConfigFile('nova.conf', 900.0),))
