@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator
 
 from osc_virtcheck.model.base import known
@@ -26,6 +27,11 @@ def of_claim(
 ) -> Iterator[Filter]:
     """A host that the probe cannot judge stays in, and is not checked."""
 
+    def ratio(state: HostState, resource_class: str) -> float:
+        # Only the filter holds a NUMA node to the allocation ratios.
+        is_held = scheduler.runs(_FILTERS['NUMA'])
+        return _ratio(state, resource_class) if is_held else math.inf
+
     @functools.cache
     def claimed(state: HostState) -> Claimed | None:
         if (probe := known(state.verdict.probe)) is None:
@@ -35,8 +41,8 @@ def of_claim(
                 request,
                 probe,
                 at_most=packer.count(state.tree),
-                cpu_allocation_ratio=_ratio(state, 'VCPU'),
-                ram_allocation_ratio=_ratio(state, 'MEMORY_MB'),
+                cpu_allocation_ratio=ratio(state, 'VCPU'),
+                ram_allocation_ratio=ratio(state, 'MEMORY_MB'),
             )
         )
 

@@ -227,6 +227,7 @@ def aggregate(admin, undo):
         for host in hosts:
             admin.compute.add_host_to_aggregate(made, host)
             undo.callback(admin.compute.remove_host_from_aggregate, made, host)
-        return admin.compute.set_aggregate_metadata(made, metadata)
+        admin.compute.set_aggregate_metadata(made.id, metadata)
+        return admin.compute.get_aggregate(made.id)
 
     return create

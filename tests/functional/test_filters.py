@@ -64,7 +64,12 @@ def site(admin, lab, aggregate, placement, undo, usable, openstack, tmp_path):
         'select uuid, project_id, host from nova_cell1.instances '
         "where not deleted and host like 'node-%' order by id"
     )
-    projects = [project.id for project in admin.identity.projects()][:4]
+    projects = [
+        admin.identity.create_project(name=flavors.unique()).id
+        for _ in range(4)
+    ]
+    for project in projects:
+        undo.callback(admin.identity.delete_project, project)
     cases = [
         flavors.case(
             flavors.unique(),

@@ -9,6 +9,7 @@ from osc_virtcheck.model.base import NOT_ASKED, Listing
 from osc_virtcheck.model.flavors import Flavor
 from osc_virtcheck.model.machine import Machine
 from osc_virtcheck.model.providers import Inventory, Provider, Usage
+from osc_virtcheck.model.scheduler_config import SchedulerConfig
 from osc_virtcheck.scheduler import explanation, fit, fit_options
 from tests.unit import snapshots
 from tests.unit.fake_cloud import KVM_TRAITS
@@ -112,3 +113,12 @@ def test_the_gpus_are_all_taken(tmp_path):
         ask(cloud(None, scheduler_config=config), 1, ONE_GPU)[1]
         is Outcome.UNSETTLED
     )
+
+
+def test_only_the_filter_holds_a_node_to_the_ratios():
+    """Each node has two shared CPUs, and so has the flavor."""
+    config = SchedulerConfig(enabled_filters=('NUMATopologyFilter',))
+    specs = {'hw:numa_nodes': '1'}
+    assert ask(cloud(host(), scheduler_config=config), 1, specs)[0].fits == 2
+    # 64 GiB, less 24 in huge pages and 4 that are reserved.
+    assert ask(cloud(host()), 1, specs)[0].fits == 36

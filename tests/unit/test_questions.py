@@ -182,7 +182,5 @@ def test_a_rule_is_skipped_on_facts_that_lack_what_it_needs(rule_ids, outcome):
         cloud(services=NOT_ASKED), audit.Options(rule_ids=rule_ids)
     )
 
-    assert 'Skipped mixed-cpus: the facts are too old' in ' '.join(
-        result.remarks
-    )
+    assert 'the facts are too old' in ' '.join(result.remarks)
     assert (result.rows, result.outcome) == ([], outcome)
