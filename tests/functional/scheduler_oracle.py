@@ -75,7 +75,7 @@ def main():
     for path, cases in json.load(sys.stdin).items():
         files = [*sys.argv[1:], path]
         if states is None:
-            config.parse_args([], default_config_files=files, init_rpc=False)
+            config.parse_args([], default_config_files=files)
         nova.conf.CONF([], default_config_files=files)
         admin, manager = (
             context.get_admin_context(),

@@ -106,7 +106,8 @@ def site(admin, lab, aggregate, placement, undo, usable, openstack, tmp_path):
     aggregate(some(), os_distro='windows, debian', hw_disk_bus='scsi')
     zones = [a for a in admin.compute.aggregates() if a.availability_zone]
     for each in (isolated, kept, *zones):
-        placement.join(ids[rng.choice(hosts)], each.uuid)
+        outside = [host for host in hosts if host not in each.hosts]
+        placement.join(ids[rng.choice(outside)], each.uuid)
 
     images = []
     for properties in (
@@ -263,17 +264,13 @@ def test_the_same_hosts_pass(lab, site, tmp_path, configurations, requests):
             theirs = {
                 name for name in theirs if not name.startswith('compute-02')
             }
-            if difference := theirs ^ {state.name for state in found.places}:
+            out = {s.name: step.name for step in found.steps for s in step.out}
+            ours = {state.name for state in found.places}
+            for name in sorted(theirs ^ ours)[:1]:
                 wrong.append(
-                    (
-                        path,
-                        case,
-                        found.not_checked,
-                        sorted(difference)[:3],
-                        len(theirs),
-                    )
+                    f'{path}: {name} is {out.get(name, "kept")}: {case}'
                 )
-    assert wrong[:3] == []
+    assert not wrong, '\n'.join(wrong[:10])
     assert {
         *OPTIONAL_FILTERS,
         'require_tenant_aggregate',

@@ -272,6 +272,7 @@ class Builder:
             local_gb=host.inventories['DISK_GB'].total,
             local_gb_used=host.used['DISK_GB'],
             running_vms=host.guests,
+            stats=json.dumps({'num_instances': str(host.guests)}),
             disk_available_least=host.disk_available_least_gib(),
         )
 
