@@ -6,6 +6,7 @@ Nothing is claimed.
 """
 
 import collections
+import contextlib
 import json
 import sys
 import uuid
@@ -19,17 +20,27 @@ from nova.scheduler import host_manager, request_filter, utils  # noqa: E402 - n
 from nova.scheduler.client import report  # noqa: E402 - as above
 
 
+def with_hosts(admin, group):
+    group.hosts = utils._get_instance_group_hosts_all_cells(admin, group)
+    return group
+
+
 def request_spec(admin, case):
     if 'server' in case:
         spec = objects.RequestSpec.get_by_instance_uuid(admin, case['server'])
         spec.reset_forced_destinations()
         spec.requested_networks = objects.NetworkRequestList(objects=[])
-        utils.setup_instance_group(admin, spec)
+        with contextlib.suppress(exception.InstanceGroupNotFound):
+            group = objects.InstanceGroup.get_by_instance_uuid(
+                admin, case['server']
+            )
+            spec.instance_group = with_hosts(admin, group)
         return spec
     group = None
     if case['group']:
-        group = objects.InstanceGroup.get_by_uuid(admin, case['group'])
-        group.hosts = utils._get_instance_group_hosts_all_cells(admin, group)
+        group = with_hosts(
+            admin, objects.InstanceGroup.get_by_uuid(admin, case['group'])
+        )
     return objects.RequestSpec(
         instance_uuid=str(uuid.uuid4()),
         flavor=objects.Flavor.get_by_flavor_id(admin, case['flavor']),

@@ -20,6 +20,9 @@ limit_tenants_to_placement_aggregate = true
 enable_isolated_aggregate_filtering = true
 [quota]
 driver = nova.quota.DbQuotaDriver
+instances = -1
+cores = -1
+ram = -1
 """
 
 
@@ -174,7 +177,7 @@ def test_a_zone_out_of_step(site, admin, lab, undo):
     )
     undo.callback(lab.nova_manage, 'placement', 'sync_aggregates')
     lab.sql(
-        'delete m from placement.resource_provider_aggregates m join '
+        'use placement; delete m from resource_provider_aggregates m join '
         'placement.placement_aggregates a '
         f"on a.id = m.aggregate_id where a.uuid = '{zone.uuid}'"
     )
@@ -224,7 +227,7 @@ def test_quota(site, admin, undo, openstack):
         site.boot(site.wide)
     name, step, reason = site.explain(site.wide, '--project', site.project)
     assert (name, step) == ('Quota', 'quota cores')
-    command = reason.split("'")[1].replace('<limit>', '100')
+    command = reason.split("'")[1].replace('<limit>', '1000000')
     assert openstack(command.removeprefix('openstack'), output=None).code == 0
     assert site.passes(site.wide)
 
