@@ -80,6 +80,8 @@ class ListCapacity(base.Lister):
         )
         options.add_host_filters(parser)
         options.add_pools(parser)
+        options.add_what_if(parser)
+        options.add_scheduler_config(parser)
 
     def take_action(
         self, parsed_args: argparse.Namespace
@@ -93,7 +95,9 @@ class ListCapacity(base.Lister):
             parsed_args.resource_classes,
             options.pool_options(parsed_args),
         )
-        rows = self.session.ask(capacity.READS, capacity.answer, asked)
+        rows = self.session.ask(
+            capacity.READS, capacity.answer, asked, asked.nodes
+        )
         columns: Sequence[Column[Any]] = (
             HOST_COLUMNS if by == 'host' else GROUP_COLUMNS
         )

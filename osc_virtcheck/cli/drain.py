@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from osc_virtcheck.cli import base, options, probing
 from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
-    from osc_virtcheck.maintenance.planner import Move
+    from osc_virtcheck.maintenance.moves import Move
 
 COLUMNS: tuple[Column[Move], ...] = (
     Column('ID', lambda r: r.server.id),
@@ -24,6 +25,16 @@ COLUMNS: tuple[Column[Move], ...] = (
     Column('Method', lambda r: r.method, long=True),
     Column('CPU Reason', lambda r: r.cpu and r.cpu.reason, long=True),
 )
+
+
+def command_of(args: argparse.Namespace) -> Callable[[Move], str | None]:
+    """``-f value -c Command`` is a script, so it has a comment for a null."""
+    from osc_virtcheck.maintenance import script
+
+    columns = [name.strip().lower() for name in args.columns]
+    if args.formatter == 'value' and columns == ['command']:
+        return script.command_or_comment
+    return script.command
 
 
 class PlanDrain(base.Lister):
@@ -49,13 +60,14 @@ class PlanDrain(base.Lister):
         options.add_accept_unchecked(parser, '--check')
         options.add_host_filters(parser, 'targets')
         options.add_pools(parser)
+        options.add_what_if(parser)
         options.add_scheduler_config(parser)
         probing.add_options(parser, what='each host to be emptied')
 
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
-        from osc_virtcheck.maintenance import drain, script
+        from osc_virtcheck.maintenance import drain
         from osc_virtcheck.model.selection import NodeSelector
 
         asked = drain.Options(
@@ -67,13 +79,8 @@ class PlanDrain(base.Lister):
             parsed_args.check,
             parsed_args.accept_unchecked,
         )
-        moves = self.session.ask(drain.READS, drain.answer, asked)
-        is_script = parsed_args.formatter == 'value' and [
-            name.strip().lower() for name in parsed_args.columns
-        ] == ['command']
-        command = Column(
-            'Command',
-            script.command_or_comment if is_script else script.command,
-            long=True,
+        moves = self.session.ask(
+            drain.READS, drain.answer, asked, asked.targets
         )
+        command = Column('Command', command_of(parsed_args), long=True)
         return self.table(parsed_args, (*COLUMNS, command), moves)

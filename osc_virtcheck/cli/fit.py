@@ -46,12 +46,6 @@ STEP_COLUMNS: tuple[Column[_StepRow], ...] = (
 )
 
 
-def _count(text: str) -> int:
-    if text.isdecimal() and int(text) > 0:
-        return int(text)
-    raise argparse.ArgumentTypeError(f'{text!r} is not a whole number above 0')
-
-
 def _hint(text: str) -> tuple[str, str]:
     from osc_virtcheck.model import selection, servers
 
@@ -180,7 +174,7 @@ class ListFit(base.Lister):
         parser.add_argument(
             '--need',
             metavar='<count>',
-            type=_count,
+            type=options.count,
             help=(
                 'Ask for this many servers at once: exit with 3 if fewer fit, '
                 'of any flavor or in any group, and with 4 if that is not '
@@ -191,6 +185,7 @@ class ListFit(base.Lister):
         options.add_accept_unchecked(parser, '--need')
         options.add_host_filters(parser)
         options.add_pools(parser)
+        options.add_what_if(parser)
         options.add_scheduler_config(parser)
         probing.add_options(parser)
 
@@ -261,7 +256,7 @@ class ListFit(base.Lister):
             is_forced=is_forced,
             operation=parsed_args.operation,
         )
-        rows = self.session.ask(fit.READS, fit.answer, asked)
+        rows = self.session.ask(fit.READS, fit.answer, asked, asked.nodes)
         leading: list[Column[Any]] = [
             Column('Flavor', lambda r: r.fit.spec.flavor.name)
         ]

@@ -62,6 +62,7 @@ class ListHeadroom(base.Lister):
         options.add_accept_unchecked(parser, '--check')
         options.add_host_filters(parser)
         options.add_pools(parser)
+        options.add_what_if(parser)
         options.add_scheduler_config(parser)
 
     def take_action(
@@ -77,7 +78,9 @@ class ListHeadroom(base.Lister):
             parsed_args.check,
             parsed_args.accept_unchecked,
         )
-        rows = self.session.ask(headroom.READS, headroom.answer, asked)
+        rows = self.session.ask(
+            headroom.READS, headroom.answer, asked, asked.nodes
+        )
         columns = COLUMNS
         if by != 'total':
             columns = (Column(by.title(), lambda r: r.group.name), *columns)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from osc_virtcheck.maintenance.what_if.changes import Change
     from osc_virtcheck.model.pools import PoolOptions
     from osc_virtcheck.model.selection import NodeSelector
 
@@ -20,6 +21,11 @@ _MAX_TIMEOUT_S = 86400
 _MAX_PARALLEL = 256
 
 HYPERVISOR_FORMS = 'ID, hypervisor hostname, service host or short name'
+_CHANGES = (
+    'remove-host=<hypervisor>, remove-aggregate=<aggregate>, '
+    'add-hosts=<hypervisor>:<count>, ratio=<class>:<ratio> or '
+    'boot=<flavor>:<count>'
+)
 
 
 def env(option: str) -> str | None:
@@ -42,6 +48,12 @@ def name(text: str) -> str:
     if not text.strip():
         raise argparse.ArgumentTypeError('the value is empty')
     return text
+
+
+def count(text: str) -> int:
+    if text.isdecimal() and int(text) > 0:
+        return int(text)
+    raise argparse.ArgumentTypeError(f'{text!r} is not a whole number above 0')
 
 
 def _seconds(text: str) -> float:
@@ -222,6 +234,32 @@ def add_scheduler_config(parser: argparse.ArgumentParser) -> None:
             'steer scheduling are kept (repeat option to add files, of which '
             'later ones win) (Env: VIRTCHECK_SCHEDULER_CONFIG, separated by '
             'commas)'
+        ),
+    )
+
+
+def _change(text: str) -> Change:
+    from osc_virtcheck.maintenance.what_if import changes
+
+    try:
+        return changes.parse(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(
+            f'cannot read {text!r}: {error}; give {_CHANGES}'
+        ) from error
+
+
+def add_what_if(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--what-if',
+        metavar='<change>',
+        dest='changes',
+        action='append',
+        default=[],
+        type=_change,
+        help=(
+            f'Answer as if after this change: {_CHANGES} (repeat option to '
+            'apply several in order)'
         ),
     )
 

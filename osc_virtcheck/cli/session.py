@@ -19,6 +19,7 @@ from osc_virtcheck.model import file
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import describe
 from osc_virtcheck.model.needs import Read
+from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
 from osc_virtcheck.model.snapshot import Snapshot
 
 LOG = logging.getLogger(__name__)
@@ -58,13 +59,34 @@ class Session:
         self,
         needs: Iterable[Read[_Options]],
         answer: Callable[[Snapshot, _Options], Answer[_Row]],
-        options: _Options,
+        asked: _Options,
+        selected: NodeSelector = ALL_NODES,
     ) -> list[_Row]:
-        """Collect what a question needs, and return the rows of its answer."""
+        """Collect what a question needs, and return the rows of its answer.
+
+        A what-if sets ratios and boots servers on the ``selected`` hosts.
+        """
+        if changes := getattr(self._args, 'changes', None):
+            from osc_virtcheck.maintenance.what_if import what_if
+            from osc_virtcheck.maintenance.what_if.question import Question
+
+            assumed = what_if.Options(
+                changes,
+                selected,
+                options.pool_options(self._args),
+                getattr(self._args, 'accept_unchecked', False),
+            )
+            question = Question(assumed, needs, answer)
+            needs, answer = question.reads, question.answer
         with self._collector() as collector:
-            self.snapshot = reads.collect(collector, needs, options)
-        self.answer = found = answer(self.snapshot, options)
+            self.snapshot = reads.collect(collector, needs, asked)
+        self.answer = found = answer(self.snapshot, asked)
         return found.rows
+
+    def progress(
+        self, label: str, total: int
+    ) -> contextlib.AbstractContextManager[Callable[[int], object]]:
+        return self._workers(1).progress(label, total)
 
     def finish(self) -> int:
         """Say what is missing from the answer, and return the exit code."""

@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Mapping, Sequence
 
+from osc_virtcheck.capacity.provider_tree import ResourceKey
 from osc_virtcheck.model.base import Fact, Failure, Unknown, known
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import Tree
@@ -29,6 +30,16 @@ def of_node(snapshot: Snapshot, node: ComputeNode) -> Fact[Allocations]:
                 return Failure('an allocation on it has no usable amount')
             held[allocation.consumer_uuid] += allocation.amounts.items()
     return {uuid: tuple(sorted(shape)) for uuid, shape in held.items()}
+
+
+def by_key(tree: Tree) -> Mapping[str, Mapping[ResourceKey, int]]:
+    """Return what each consumer holds of each provider's classes."""
+    found: dict[str, dict[ResourceKey, int]] = collections.defaultdict(dict)
+    for provider in tree:
+        for allocation in known(provider.allocations) or ():
+            for name, amount in allocation.amounts.items():
+                found[allocation.consumer_uuid][provider.uuid, name] = amount
+    return found
 
 
 def over_capacity(tree: Tree) -> Mapping[str, Sequence[str]]:

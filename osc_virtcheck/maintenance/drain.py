@@ -1,23 +1,19 @@
 """Where could the guests of these hosts go?"""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel import hosts, servers
-from osc_virtcheck.maintenance import allocations, unlisted
-from osc_virtcheck.maintenance.planner import Guest, Move, Planner
+from osc_virtcheck.maintenance import planner, unlisted
+from osc_virtcheck.maintenance.guests import of_nodes
+from osc_virtcheck.maintenance.moves import Move
+from osc_virtcheck.maintenance.targets import Targets
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
-from osc_virtcheck.model.base import (
-    Failure,
-    NotCollected,
-    ReadError,
-    errors_of,
-    known,
-)
+from osc_virtcheck.model.base import NotCollected, ReadError, known
 from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
@@ -27,7 +23,7 @@ from osc_virtcheck.model.selection import (
     ServerSelector,
 )
 from osc_virtcheck.model.servers import Server
-from osc_virtcheck.model.snapshot import PROVIDER_PARTS, Need, Snapshot
+from osc_virtcheck.model.snapshot import Need, Snapshot
 from osc_virtcheck.scheduler import affinity, host_state, request_spec
 from osc_virtcheck.scheduler.site import Scheduler
 
@@ -100,14 +96,8 @@ READS = (_read_sources, _read_targets, _read_the_rest)
 def answer(snapshot: Snapshot, options: Options) -> Answer[Move]:
     sources = selection.select_nodes(snapshot, options.sources)
     guests = selection.select_servers(snapshot, options.guests)
-    result = Answer(
-        snapshot, _plan(snapshot, options, sources, guests) if guests else ()
-    )
-    result.errors += (
-        ReadError(guest.label, request_spec.HIDDEN_SPECS)
-        for guest in guests
-        if guest.flavor and guest.flavor.extra_specs is None
-    )
+    result = Answer(snapshot, plan(snapshot, options) if guests else ())
+    result.errors += errors(guests)
     _compare_with_allocations(snapshot, sources, result)
     result.remarks += _remarks(result.rows)
     if guests and isinstance(snapshot.server_groups, NotCollected):
@@ -124,77 +114,52 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Move]:
     return result
 
 
-def _plan(
-    snapshot: Snapshot,
-    options: Options,
-    sources: Sequence[ComputeNode],
-    found: Sequence[Server],
-) -> list[Move]:
+def errors(guests: Iterable[Server]) -> Iterator[ReadError]:
+    for guest in guests:
+        if guest.flavor and guest.flavor.extra_specs is None:
+            yield ReadError(guest.label, request_spec.HIDDEN_SPECS)
+
+
+def plan(snapshot: Snapshot, options: Options) -> list[Move]:
     """Return the moves by source, and then by name."""
+    sources = selection.select_nodes(snapshot, options.sources)
     # A libvirt service that was renamed has two nodes, but is one machine.
     machines = {node.service_host for node in sources if node.is_qemu}
+    ids = {node.id for node in sources}
     others = [
         node
         for node in selection.select_nodes(snapshot, options.targets)
-        if node not in sources and node.service_host not in machines
+        if node.id not in ids and node.service_host not in machines
     ]
     states = host_state.of_nodes(snapshot, [*sources, *others], options.pools)
-    groups = affinity.groups_by_member(snapshot.server_groups)
-    waiting = servers.verdicts(snapshot, found)
-    homes = {
-        s.id: next(n for n in snapshot.nodes_of(s) if n in sources)
-        for s in found
-    }
-    guests = []
-    for node in sources:
-        shapes = known(allocations.of_node(snapshot, node)) or {}
-        over_capacity = allocations.over_capacity(
-            known(snapshot.tree(node.id, PROVIDER_PARTS)) or ()
-        )
-        guests += [
-            Guest(
-                verdict,
-                states[node.id],
-                groups.get(server.id),
-                shapes.get(server.id, ()),
-                over_capacity.get(server.id, ()),
-                server.share_ids if snapshot.can_have_shares(server) else (),
-            )
-            for verdict in waiting
-            if homes[(server := verdict.server).id] == node
-        ]
-    planner = Planner(
-        [states[node.id] for node in others],
-        Scheduler(snapshot),
-        hosts_are_missing=bool(snapshot.unreadable_nodes),
+    targets = Targets(
+        [states[node.id] for node in others], Scheduler(snapshot)
     )
-    return planner.plan(guests)
+    return planner.plan(of_nodes(snapshot, sources, states), targets)
 
 
 def _compare_with_allocations(
     snapshot: Snapshot, sources: Sequence[ComputeNode], result: Answer[Move]
 ) -> None:
     """Say which sources are empty, and which may have a guest not listed."""
-    listing, empty, leaks = known(snapshot.servers), [], []
-    for node in sources:
-        name = node.hypervisor_hostname
-        held = allocations.of_node(snapshot, node)
-        reasons = unlisted.reasons(snapshot, node, sources)
-        doubts = [ReadError(name, why) for why in reasons.values() if why]
-        result.errors += [*errors_of(name, held), *doubts]
-        if leaked := [uuid for uuid, why in reasons.items() if not why]:
-            leaks.append(
-                f'{name}: the allocations of {wording.some(leaked)} belong '
-                'to no server on it; '
-                "'hypervisor audit' says whether they are leaked"
-            )
-        if not (
-            doubts or isinstance(held, Failure) or snapshot.servers_on(node)
-        ):
-            empty.append(name)
+    listing, doubts = (
+        known(snapshot.servers),
+        unlisted.errors(snapshot, sources),
+    )
+    result.errors += doubts
+    empty = [
+        n.hypervisor_hostname for n in sources if not snapshot.servers_on(n)
+    ]
+    empty = [name for name in empty if all(d.subject != name for d in doubts)]
     if empty and listing and not listing.errors:
         result.remarks.append(f'{wording.some(empty)}: no guests')
-    result.remarks += leaks
+    for node, reasons in unlisted.reasons(snapshot, sources):
+        if leaked := [uuid for uuid, why in reasons.items() if not why]:
+            result.remarks.append(
+                f'{node.hypervisor_hostname}: the allocations of '
+                f'{wording.some(leaked)} belong to no server on it; '
+                "'hypervisor audit' says whether they are leaked"
+            )
 
 
 def _remarks(moves: Sequence[Move]) -> Iterator[str]:

@@ -1,34 +1,20 @@
-"""Whether a group's guests would find room if any one of its hosts died.
-
-A guest is whatever holds an allocation in Placement. Nova's list of servers
-takes ten times as long to read, so only a check reads it.
-"""
+"""Whether a group's guests would find room if any one of its hosts died."""
 
 import dataclasses
-import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel.accelerator import Accelerator
-from osc_virtcheck.maintenance import candidate_finder, search
-from osc_virtcheck.maintenance.allocations import Allocations, Shape
-from osc_virtcheck.maintenance.candidate_finder import (
-    CandidateFinder,
-    Candidates,
-)
-from osc_virtcheck.maintenance.search import Packing
+from osc_virtcheck.maintenance import allocations, survivors
+from osc_virtcheck.maintenance.allocations import Allocations
+from osc_virtcheck.maintenance.survivors import Loss, Survivors
 from osc_virtcheck.model.answer import Outcome
-from osc_virtcheck.model.base import Fact, Failure, known
+from osc_virtcheck.model.base import Failure, Unknown, known
 from osc_virtcheck.model.groups import ZONE_NOT_KNOWN, Group
 from osc_virtcheck.model.nodes import ComputeNode
-from osc_virtcheck.scheduler import conductor, filters
-from osc_virtcheck.scheduler.filtering import Filtered
+from osc_virtcheck.scheduler import enabled_filters, unchecked
 from osc_virtcheck.scheduler.host_state import HostState
-from osc_virtcheck.scheduler.packing import Packer
-from osc_virtcheck.scheduler.request import Request, RequestGroup
-
-# For all the hosts of a group together.
-_STEPS = 10 * search.STEPS
+from osc_virtcheck.scheduler.site import Scheduler
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,156 +46,132 @@ class Headroom:
         return Outcome.UNSETTLED if self.survives is None else Outcome.FOUND
 
 
-def of_group(
-    group: Group,
-    states: Mapping[str, HostState],
-    allocations: Mapping[str, Fact[Allocations]],
-    steps: int = _STEPS,
-) -> Headroom:
-    """Judge a group. Both mappings go by host ID."""
-    members = [states[h.id] for h in group.nodes if not h.is_bare_metal]
-    guests = {
-        state: list((known(allocations[state.node.id]) or {}).values())
-        for state in members
-    }
-    unread = [
-        state
-        for state in members
-        if state.tree.failure
-        or state.tree.unread_classes
-        or isinstance(allocations[state.node.id], Failure)
-    ]
-    headroom = Headroom(
-        group,
-        sum(state.node.in_service for state in members),
-        None,
-        not_checked=tuple(_not_checked(members)) if members else (),
-        notes=tuple(_notes(group, guests, unread)),
-    )
-    if group.unreadable or group.remark == ZONE_NOT_KNOWN:
-        return headroom
-    # A host in service that was not read may have the room that is missing.
-    if not members or any(
-        state.node.in_service
-        and (state.tree.failure or state.tree.unread_classes)
-        for state in unread
-    ):
-        return headroom
+class HostLosses:
+    """The loss of each host of a group. ``states`` go by node ID."""
 
-    survivors = _Survivors(members, steps)
-    losses = [survivors.lose(state, guests[state]) for state in members]
-    worst = max(losses, key=lambda loss: loss.severity)
-    if unread and not worst.is_fatal:
-        return headroom
-    headroom = dataclasses.replace(
-        headroom,
-        worst_node=worst.state.node if worst.guests else None,
-        stranded=worst.packing.stranded,
-        limited_by=worst.limited_by,
-        critical_nodes=tuple(x.state.node for x in losses if x.is_fatal),
-    )
-    if worst.is_fatal or not worst.packing.stranded:
-        return dataclasses.replace(headroom, survives=not worst.is_fatal)
-    note = 'the search neither found a packing nor ruled one out'
-    return dataclasses.replace(
-        headroom, stranded=None, notes=(*headroom.notes, note)
-    )
-
-
-@dataclasses.dataclass(frozen=True)
-class _Loss:
-    state: HostState
-    guests: Sequence[Candidates]
-    packing: Packing
+    def __init__(
+        self,
+        group: Group,
+        states: Mapping[str, HostState],
+        scheduler: Scheduler,
+        steps: int = survivors.STEPS,
+    ) -> None:
+        self._group, self._scheduler = group, scheduler
+        members = [states[n.id] for n in group.nodes if not n.is_bare_metal]
+        held = {
+            s: allocations.of_node(scheduler.snapshot, s.node) for s in members
+        }
+        self._guests = {state: known(held[state]) or {} for state in members}
+        no_room = [
+            s for s in members if s.tree.failure or s.tree.unread_classes
+        ]
+        self._unread = {
+            *no_room,
+            *(s for s in held if isinstance(held[s], Failure)),
+        }
+        self._survivors = Survivors(members, scheduler, steps)
+        self._losses: list[Loss] = []
+        # A host in service that was not read may have the missing room.
+        if not (
+            group.unreadable
+            or group.remark == ZONE_NOT_KNOWN
+            or any(state.node.in_service for state in no_room)
+        ):
+            self._losses = [
+                self._survivors.lose(s, self._guests[s]) for s in members
+            ]
 
     @property
     def is_fatal(self) -> bool:
-        return self.packing.least_stranded > 0 and not any(
-            guest.finder.is_cut_short for guest in self.guests
-        )
+        """Whether a guest is stranded, whatever the servers ask for."""
+        return any(loss.is_fatal for loss in self._losses)
 
-    @property
-    def severity(self) -> tuple[bool, int, int]:
-        memory_mib = sum(
-            guest.finder.packer.request.totals.get('MEMORY_MB', 0)
-            for guest in self.guests
-        )
-        return self.is_fatal, self.packing.stranded, memory_mib
-
-    @property
-    def limited_by(self) -> str | None:
-        if not self.packing.stranded:
-            return None
-        guest = self.guests[self.packing.candidates.index(None)]
-        others = (t for t in guest.targets if t is not self.state)
-        return guest.finder.shortage(others, self.packing.taken)
-
-
-class _Survivors:
-    """The hosts of a group that can take guests. Losses share their sums."""
-
-    def __init__(self, members: Sequence[HostState], steps: int) -> None:
-        self._steps = steps
-        by_memory = sorted(
-            members, key=candidate_finder.free_memory_mib, reverse=True
-        )
-        self._in_service = Filtered(by_memory).apply(filters.IN_SERVICE).left
-        self._targets: dict[tuple[str | None, ...], Sequence[HostState]] = {}
-        self._candidates = functools.cache(self._new_candidates)
-
-    def lose(self, state: HostState, shapes: Sequence[Shape]) -> _Loss:
-        kind, pool = _kind(state), state.tree.declared_pool
-        if kind not in self._targets:
-            found = Filtered(self._in_service).apply(
-                conductor.same_kind(state)
-            )
-            self._targets[kind] = found.left
-        guests = [
-            self._candidates(shape, kind, pool)
-            for shape in sorted(shapes, key=_size, reverse=True)
+    def to_read(self, *, strict: bool) -> list[ComputeNode]:
+        """Return the hosts whose servers can matter; if strict, all."""
+        return [
+            x.state.node for x in self._losses if strict or x.needs_servers
         ]
-        packing = search.pack(guests, state, min(search.STEPS, self._steps))
-        self._steps -= packing.steps
-        return _Loss(state, guests, packing)
 
-    def _new_candidates(
-        self, shape: Shape, kind: tuple[str | None, ...], pool: str | None
-    ) -> Candidates:
-        # The hosts of the same kind come first.
-        targets = sorted(self._targets[kind], key=lambda s: _kind(s) != kind)
-        return Candidates(
-            CandidateFinder(Packer(_request(shape)), pool), targets
+    def headroom(self, *, strict: bool = False) -> Headroom:
+        members = list(self._guests)
+        row = Headroom(
+            self._group,
+            sum(state.node.in_service for state in members),
+            None,
+            not_checked=tuple(_not_checked(members, self._scheduler))
+            if members
+            else (),
+            notes=tuple(_notes(self._group, self._guests, self._unread)),
+        )
+        if not self._losses:
+            return row
+        losses = [
+            self._with_servers(x) if strict or x.needs_servers else x
+            for x in self._losses
+        ]
+        worst = max(losses, key=lambda loss: loss.severity)
+        if not worst.is_fatal and any(loss.needs_servers for loss in losses):
+            note = 'it depends on servers that were not read'
+            return dataclasses.replace(row, notes=(*row.notes, note))
+        if self._unread and not worst.is_fatal:
+            return row
+        row = dataclasses.replace(
+            row,
+            worst_node=worst.state.node if worst.guests else None,
+            stranded=worst.packing.stranded,
+            limited_by=worst.limited_by,
+            critical_nodes=tuple(x.state.node for x in losses if x.is_fatal),
+            unchecked=tuple(
+                sorted(set(self._unchecked(losses, strict=strict)))
+            ),
+        )
+        if worst.is_fatal or not worst.packing.stranded:
+            return dataclasses.replace(row, survives=not worst.is_fatal)
+        note = 'the search neither found a packing nor ruled one out'
+        if not all(guest.is_certain for guest in worst.guests):
+            note = 'the scheduler may take a host that is left out here'
+        return dataclasses.replace(
+            row, stranded=None, notes=(*row.notes, note)
         )
 
+    def _with_servers(self, loss: Loss) -> Loss:
+        snapshot, state = self._scheduler.snapshot, loss.state
+        listing = known(snapshot.servers)
+        if listing is None or listing.errors or snapshot.hides_hosts:
+            return loss
+        servers = {
+            server.id: server for server in snapshot.servers_on(state.node)
+        }
+        return self._survivors.lose_servers(
+            state, self._guests[state], servers
+        )
 
-def _kind(state: HostState) -> tuple[str | None, ...]:
-    """Return what a guest's new host has to have in common with its old."""
-    return state.node.hypervisor_type, state.verdict.architecture
+    def _unchecked(
+        self, losses: Sequence[Loss], *, strict: bool
+    ) -> Iterator[str]:
+        snapshot = self._scheduler.snapshot
+        for loss in losses:
+            yield from (
+                name for guest in loss.guests for name in guest.unchecked
+            )
+            servers = snapshot.servers_on(loss.state.node) if strict else ()
+            if any(s.id not in self._guests[loss.state] for s in servers):
+                yield 'servers with no allocation'
+        if isinstance(snapshot.server_groups, Unknown):
+            yield unchecked.SERVER_GROUPS
 
 
-def _size(shape: Shape) -> tuple[int, int, Shape]:
-    """A guest with devices has the fewest hosts to choose from."""
-    return len(shape), dict(shape).get('MEMORY_MB', 0), shape
-
-
-def _request(shape: Shape) -> Request:
-    """Ask again for each amount, whole, from any one provider."""
-    groups = (RequestGroup(str(n), (part,)) for n, part in enumerate(shape, 1))
-    return Request(tuple(groups), group_policy='none')
-
-
-def _not_checked(members: Sequence[HostState]) -> Iterator[str]:
-    yield from ('traits', 'server groups')
+def _not_checked(
+    members: Sequence[HostState], scheduler: Scheduler
+) -> Iterator[str]:
+    yield from enabled_filters.not_checked(scheduler)
+    yield from filter(
+        scheduler.runs, ('SameHostFilter', 'DifferentHostFilter')
+    )
     if any(state.tree.of_class('PCPU') for state in members):
         yield 'NUMA'
-    zones = {
-        next((a.zone for a in state.aggregates or () if a.zone), None)
-        for state in members
-    }
     if any(state.aggregates is None for state in members):
         yield 'aggregates'
-    if len(zones) > 1:
-        yield 'pinned zones'
     accelerators = {state.verdict.accelerator for state in members}
     if {Accelerator.KVM, Accelerator.TCG} <= accelerators:
         yield 'emulation'
@@ -230,8 +192,8 @@ def _not_checked(members: Sequence[HostState]) -> Iterator[str]:
 
 def _notes(
     group: Group,
-    guests: Mapping[HostState, Sequence[Shape]],
-    unread: Sequence[HostState],
+    guests: Mapping[HostState, Allocations],
+    unread: Sized,
 ) -> Iterator[str]:
     yield from group.notes
     if unread:

@@ -5,7 +5,7 @@ import shlex
 from osc_virtcheck import wording
 from osc_virtcheck.maintenance.guest_cpu import Match
 from osc_virtcheck.maintenance.mobility import Method
-from osc_virtcheck.maintenance.planner import Move
+from osc_virtcheck.maintenance.moves import Move
 
 # The client's verb, and the server's status while it moves.
 _ACTIONS = {

@@ -1,8 +1,11 @@
 """Which hosts would take a guest if they had room, and which are best."""
 
-import collections
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
 
 from osc_virtcheck.maintenance import guest_cpu
 from osc_virtcheck.maintenance.guest_cpu import (
@@ -10,19 +13,24 @@ from osc_virtcheck.maintenance.guest_cpu import (
     GuestCpuNeeds,
     Match,
 )
+from osc_virtcheck.maintenance.packing import finder
+from osc_virtcheck.maintenance.packing.finder import (
+    CandidateFinder,
+    Candidates,
+)
 from osc_virtcheck.model.base import known
 from osc_virtcheck.scheduler import conductor
-from osc_virtcheck.scheduler.chain import FilterChain
+from osc_virtcheck.scheduler.chain import FilterChain, Refusal, of_spec
 from osc_virtcheck.scheduler.filtering import Filtered
-from osc_virtcheck.scheduler.filters import Filter
+from osc_virtcheck.scheduler.filters import Filter, Test
 from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.request_spec import RequestSpec
 from osc_virtcheck.scheduler.site import Scheduler
 
 _CPU_ORDER = (Match.LIKELY, None, Match.AT_RISK)
 
 
-@dataclasses.dataclass(frozen=True)
-class MoveSpec:
+class MoveSpec(NamedTuple):
     """All but its ``RequestSpec`` that decides where a guest can go."""
 
     source: HostState
@@ -38,52 +46,166 @@ class MoveSpec:
         return self.cpu.judge(target.verdict)
 
 
-@dataclasses.dataclass(frozen=True)
-class Choice:
-    # A lower rank is better.
-    ranks: Mapping[HostState, tuple[int, ...]]
-    # The filters that could not tell, for the hosts that have any.
-    undecided: Mapping[HostState, Sequence[str]]
-    # Why no host is left, if none is.
-    blocker: str | None
-    # False if the scheduler might take a host that is left out here.
-    is_certain: bool
+class Rank(NamedTuple):
+    """What speaks against a target, the worst first. Lower is better."""
+
+    cpu: int = 0
+    other_zone: bool = False
+    other_pool: bool = False
+    other_accelerator: bool = False
 
 
-def choose(
-    guest: MoveSpec,
-    chain: FilterChain,
-    states: Sequence[HostState],
-    scheduler: Scheduler,
-) -> Choice:
-    source, zones = guest.source, known(scheduler.snapshot.zones) or {}
-    found = (
-        Filtered(states)
-        .apply(conductor.same_kind(source))
-        .apply(chain.filters)
-    )
-    found.apply(conductor.keeps_kvm(source, guest.uses_kvm))
-    if guest.cpu is not None:
-        found.apply(conductor.new_enough(source, scheduler))
-    left, blocker = found.left, None
-    if not states:
-        blocker = 'there is no other host'
-    elif not left and isinstance(last := found.steps[-1].test, Filter):
-        blocker = f'only hosts {last.fault} are left'
-    undecided = collections.defaultdict(list)
-    for step, some in found.undecided.items():
-        for state in some:
-            undecided[state].append(step)
+@dataclasses.dataclass(frozen=True, eq=False)
+class Kind:
+    """Guests that can stand in for each other."""
 
-    pool = guest.source.tree.declared_pool
-    ranks: dict[HostState, tuple[int, ...]] = {
-        state: (
-            state in undecided,
-            _CPU_ORDER.index(guest.judge_cpu(state).match),
-            zones.get(state.node.service_host) != guest.zone,
-            state.tree.declared_pool != pool,
-            state.verdict.accelerator is not guest.source.verdict.accelerator,
+    chain: FilterChain
+    # None for a new server.
+    move: MoveSpec | None
+    found: Filtered
+    ranks: Mapping[HostState, Rank]
+    # The best first.
+    candidates: Candidates
+    hosts_are_missing: bool
+
+    @functools.cached_property
+    def undecided(self) -> set[HostState]:
+        """The hosts of which some filter cannot tell."""
+        return set().union(*self.found.undecided.values())
+
+    def rank(self, target: HostState) -> tuple[bool, Rank]:
+        return target in self.undecided, self.ranks[target]
+
+    @functools.cached_property
+    def hosts_with_room(self) -> list[HostState]:
+        return list(
+            filter(self.candidates.finder.candidates, self.candidates.targets)
         )
-        for state in left
-    }
-    return Choice(ranks, undecided, blocker, found.is_certain)
+
+    @property
+    def memory_mib(self) -> int:
+        return self.chain.request.totals.get('MEMORY_MB', 0)
+
+    @functools.cached_property
+    def may_fall_back(self) -> bool:
+        return self.chain.request.has_fallback and any(
+            map(self.chain.may_fall_back, self.found.left)
+        )
+
+    @functools.cached_property
+    def is_certain(self) -> bool:
+        """False if the scheduler might take a host that is left out here."""
+        return self.found.is_certain and not (
+            self.hosts_are_missing
+            or self.may_fall_back
+            or (self.hosts_with_room and self.candidates.finder.is_cut_short)
+        )
+
+
+class Targets:
+    """Sorts guests into kinds, so that the filters run once for each kind.
+
+    With ``when_empty``, a host counts as it would be without its own guests.
+    """
+
+    def __init__(
+        self,
+        states: Sequence[HostState],
+        scheduler: Scheduler,
+        *,
+        when_empty: bool = False,
+    ) -> None:
+        self.scheduler = scheduler
+        self.states = sorted(states, key=finder.free_memory_mib, reverse=True)
+        self.zones = known(scheduler.snapshot.zones) or {}
+        self._when_empty = when_empty
+        self._chains: dict[bytes, FilterChain | Refusal | None] = {}
+        self._sources: dict[object, HostState] = {}
+        self._kinds: dict[tuple[int, MoveSpec | None], Kind] = {}
+        self._finders: dict[object, CandidateFinder] = {}
+        self._ranks = functools.cache(self._new_ranks)
+        self._conductor = functools.cache(self._new_conductor)
+        self._like = functools.cache(self._first_like)
+        self.cached: Callable[[Filter], Test] = functools.cache(self._new_test)
+
+    def chain(self, spec: RequestSpec) -> FilterChain | Refusal | None:
+        spec = self.scheduler.simplified(spec)
+        if (key := msgspec.json.encode(spec)) not in self._chains:
+            self._chains[key] = of_spec(spec, self.scheduler)
+        return self._chains[key]
+
+    def kind(self, chain: FilterChain, move: MoveSpec | None = None) -> Kind:
+        move = move and move._replace(source=self._like(move.source))
+        if (key := (id(chain), move)) not in self._kinds:
+            self._kinds[key] = self._new_kind(chain, move)
+        return self._kinds[key]
+
+    def _first_like(self, source: HostState) -> HostState:
+        """Return one host for all whose guests can go to the same hosts."""
+        node, verdict = source.node, source.verdict
+        key = (
+            node.hypervisor_type,
+            node.hypervisor_version,
+            verdict.architecture,
+            verdict.accelerator,
+            finder.disk_pool(source),
+            source.tree.declared_pool,
+        )
+        return self._sources.setdefault(key, source)
+
+    def _new_kind(self, chain: FilterChain, move: MoveSpec | None) -> Kind:
+        ranks = self._ranks(move)
+        first, last = self._conductor(move) if move else ((), ())
+        found = Filtered(list(ranks), self.cached)
+        found.apply((*first, *chain.filters, *last))
+        undecided = set().union(*found.undecided.values())
+        pool = move and finder.disk_pool(move.source)
+        candidates = Candidates(
+            self._finders.setdefault(
+                (chain.request, pool),
+                CandidateFinder(
+                    chain.packer, pool, when_empty=self._when_empty
+                ),
+            ),
+            sorted(found.left, key=undecided.__contains__),
+            chain.late_filters,
+        )
+        is_missing = bool(self.scheduler.snapshot.unreadable_nodes)
+        return Kind(chain, move, found, ranks, candidates, is_missing)
+
+    def _new_test(self, test: Filter) -> Test:
+        if self._when_empty and (slots := test.slots):
+            return lambda state: None if slots.free(state) is None else True
+        return functools.cache(test.passes)
+
+    def _new_conductor(
+        self, move: MoveSpec
+    ) -> tuple[list[Filter], list[Filter]]:
+        """Return the filters before the scheduler's own, and those after."""
+        last = list(conductor.keeps_kvm(move.source, move.uses_kvm))
+        if move.cpu is not None:
+            last += conductor.new_enough(move.source, self.scheduler)
+        return list(conductor.same_kind(move.source)), last
+
+    def _new_ranks(self, move: MoveSpec | None) -> Mapping[HostState, Rank]:
+        """Return the rank of every host, the best first."""
+        if move is None:
+            return dict.fromkeys(self.states, Rank())
+        return dict(sorted(self._ranked(move), key=lambda pair: pair[1]))
+
+    def _ranked(self, move: MoveSpec) -> Iterator[tuple[HostState, Rank]]:
+        source = move.source
+        pool, matches = source.tree.declared_pool, {}
+        for state in self.states:
+            accelerator = state.verdict.accelerator
+            if (cpu := (state.node.cpu, accelerator)) not in matches:
+                matches[cpu] = _CPU_ORDER.index(move.judge_cpu(state).match)
+            yield (
+                state,
+                Rank(
+                    matches[cpu],
+                    self.zones.get(state.node.service_host) != move.zone,
+                    state.tree.declared_pool != pool,
+                    accelerator is not source.verdict.accelerator,
+                ),
+            )

@@ -1,10 +1,17 @@
 """Explain an allocation on a host whose list of servers lacks its consumer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from osc_virtcheck.maintenance import allocations
 from osc_virtcheck.model.allocations import Consumer, Migration
-from osc_virtcheck.model.base import NOT_ASKED, Fact, Unknown, known
+from osc_virtcheck.model.base import (
+    NOT_ASKED,
+    Fact,
+    ReadError,
+    Unknown,
+    errors_of,
+    known,
+)
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.snapshot import Snapshot
 
@@ -28,21 +35,34 @@ def without_migration(
 
 
 def reasons(
-    snapshot: Snapshot, node: ComputeNode, sources: Sequence[ComputeNode]
-) -> dict[str, str | None]:
-    """Return why each consumer may be a guest, or None if it is a leak."""
+    snapshot: Snapshot, sources: Sequence[ComputeNode]
+) -> Iterator[tuple[ComputeNode, dict[str, str | None]]]:
+    """Yield why each consumer on a node may be a guest, or None for a leak."""
     ids = _guest_ids(snapshot, sources)
-    found: dict[str, str | None] = {}
-    for uuid in consumers(snapshot, node):
-        migration = _migration_of(snapshot, uuid)
-        if uuid in ids or (migration and migration.server_id in ids):
-            continue
-        consumer = snapshot.consumers.get(uuid, NOT_ASKED)
-        found[uuid] = (
-            _describe_migration(migration)
-            if migration
-            else _describe_consumer(uuid, consumer, node)
-        )
+    for node in sources:
+        found: dict[str, str | None] = {}
+        for uuid in consumers(snapshot, node):
+            migration = _migration_of(snapshot, uuid)
+            if uuid in ids or (migration and migration.server_id in ids):
+                continue
+            consumer = snapshot.consumers.get(uuid, NOT_ASKED)
+            found[uuid] = (
+                _describe_migration(migration)
+                if migration
+                else _describe_consumer(uuid, consumer, node)
+            )
+        yield node, found
+
+
+def errors(
+    snapshot: Snapshot, sources: Sequence[ComputeNode]
+) -> list[ReadError]:
+    """Return why the sources may have guests that are not in their lists."""
+    found: list[ReadError] = []
+    for node, whys in reasons(snapshot, sources):
+        name = node.hypervisor_hostname
+        found += errors_of(name, allocations.of_node(snapshot, node))
+        found += (ReadError(name, why) for why in whys.values() if why)
     return found
 
 

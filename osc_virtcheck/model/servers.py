@@ -15,7 +15,7 @@ from osc_virtcheck.model.interning import intern_fields
 from osc_virtcheck.model.nodes import ComputeNode
 
 # Values of OS-EXT-STS:power_state.
-_RUNNING = 1
+RUNNING = 1
 _SHUT_DOWN = 4
 
 # The first compute microversion with Manila shares.
@@ -193,7 +193,7 @@ class Server(Record, frozen=True):
 
     @property
     def is_running(self) -> bool:
-        return self.power_state == _RUNNING
+        return self.power_state == RUNNING
 
     @property
     def is_stopped(self) -> bool:

@@ -10,7 +10,7 @@ from osc_virtcheck.audit import audit, engine
 from osc_virtcheck.audit.finding import Finding
 from osc_virtcheck.capacity.rows import GroupRow, NodeRow, Rows
 from osc_virtcheck.maintenance import headroom
-from osc_virtcheck.maintenance.host_loss import Headroom
+from osc_virtcheck.maintenance.host_loss import Headroom, HostLosses
 from osc_virtcheck.model import groups, selection
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import NotCollected, ReadError, Unknown, known
@@ -86,15 +86,31 @@ def _read(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
         | Need.SERVICES
         | Need.FLAVORS
         | Need.VOCABULARY
+        | Need.SERVER_GROUPS
     )
     yield Needs(facts, options.nodes, pools=options.pools)
 
 
 def _read_zones(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    return Scheduler(snapshot).needs(z.name for z in _zones(snapshot, options))
+    yield Needs(aggregates=Scheduler(snapshot).aggregates_in_placement)
 
 
-READS: Sequence[Read[Options]] = (_read, _read_zones, *audit.READS)
+def _read_servers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    nodes = selection.select_nodes(snapshot, options.nodes)
+    states = host_state.of_nodes(snapshot, nodes, options.pools)
+    scheduler = Scheduler(snapshot)
+    return headroom.servers_to_read(
+        HostLosses(zone, states, scheduler)
+        for zone in _zones(snapshot, options)
+    )
+
+
+READS: Sequence[Read[Options]] = (
+    _read,
+    _read_zones,
+    _read_servers,
+    *audit.READS,
+)
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
@@ -123,7 +139,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
         if zone.name is None and known(snapshot.zones) is not None
     )
 
-    total = Group(None, nodes)
+    total, scheduler = Group(None, nodes), Scheduler(snapshot)
     fits: dict[int, dict[str, Fit]] = {
         id(group): {} for group in (total, *zones)
     }
@@ -138,7 +154,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
                 zone,
                 list(capacity.of_group(zone)),
                 fits[id(zone)],
-                headroom.of_group(snapshot, zone, states),
+                HostLosses(zone, states, scheduler).headroom(),
             )
             for zone in zones
         ],

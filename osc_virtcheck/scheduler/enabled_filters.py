@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from osc_virtcheck.model.nodes import TENANT_KEY
-from osc_virtcheck.model.servers import BootImage
+from osc_virtcheck.model.servers import BootImage, ServerFlavor, ServerGroup
 from osc_virtcheck.scheduler import (
     affinity,
     filters,
@@ -24,6 +24,7 @@ from osc_virtcheck.scheduler.settings import integer
 from osc_virtcheck.scheduler.site import ZONE_FILTER, Scheduler
 
 _TENANTS = 'AggregateMultiTenancyIsolation'
+_SERVER_LIMITS = ('NumInstancesFilter', 'AggregateNumInstancesFilter')
 
 # Other steps cover these, or they act only on a hint that is seen otherwise.
 _COVERED = frozenset(
@@ -49,6 +50,19 @@ def of_spec(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
         yield from map(
             filters.if_enabled, affinity.different_host(spec, scheduler)
         )
+
+
+def of_any_flavor(
+    group: ServerGroup | None, scheduler: Scheduler
+) -> list[Filter]:
+    """Return the filters that need nothing of a server but its group."""
+    spec = RequestSpec(ServerFlavor('', 0, 0, 0), group=group)
+    return [
+        test
+        for name in (*affinity.FILTERS.values(), *_SERVER_LIMITS)
+        if scheduler.runs(name)
+        for test in _FILTERS[name](spec, scheduler)
+    ]
 
 
 def not_checked(scheduler: Scheduler) -> list[str]:
@@ -257,6 +271,6 @@ _FILTERS: dict[str, Callable[[RequestSpec, Scheduler], Iterable[Filter]]] = {
     affinity.FILTERS['anti-affinity']: affinity.apart,
     **{
         name: functools.partial(_of_server_limit, name)
-        for name in ('NumInstancesFilter', 'AggregateNumInstancesFilter')
+        for name in _SERVER_LIMITS
     },
 }

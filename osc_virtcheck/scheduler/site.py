@@ -1,6 +1,7 @@
 """The site's scheduler: its options, and what it knows of the whole cloud."""
 
 import collections
+import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -12,6 +13,7 @@ from osc_virtcheck.model.scheduler_config import (
     SchedulerConfig,
 )
 from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.scheduler.request_spec import RequestSpec
 
 ZONE_FILTER = 'AvailabilityZoneFilter'
 
@@ -19,6 +21,8 @@ ZONE_FILTER = 'AvailabilityZoneFilter'
 # 28 dropped the choice, but has the same newest microversion as Nova 27.
 _NOVA_24 = (2, 90)
 _NOVA_29 = (2, 96)
+
+_ANY_OTHER = '<project>'
 
 
 class Scheduler:
@@ -58,12 +62,25 @@ class Scheduler:
     def isolated_aggregates(self) -> Sequence[Aggregate]:
         return [a for a in self.aggregates if a.required_traits]
 
-    @property
-    def treats_projects_alike(self) -> bool:
-        return not (
-            self.tenant_aggregates
-            or self.config.limit_tenants_to_placement_aggregate
+    def simplified(self, spec: RequestSpec) -> RequestSpec:
+        """Drop the IDs that no filter looks at, so that more are equal."""
+        is_isolated = spec.image_id in self.config.isolated_images
+        return dataclasses.replace(
+            spec,
+            project_id=spec.project_id
+            if spec.project_id is None or spec.project_id in self._tenants
+            else _ANY_OTHER,
+            image_id=spec.image_id if is_isolated else None,
         )
+
+    @functools.cached_property
+    def _tenants(self) -> set[str]:
+        return {
+            part.strip()
+            for aggregate in self.tenant_aggregates
+            for text in aggregate.metadata.values()
+            for part in text.split(',')
+        }
 
     def placement_members(
         self, aggregates: Iterable[Aggregate]
@@ -85,12 +102,24 @@ class Scheduler:
 
     @functools.cached_property
     def server_hosts(self) -> Mapping[str, str | None]:
-        """By server ID, for those whose place is known."""
-        return {
+        """By server ID, from Nova's record or else from its allocation."""
+        found: dict[str, str | None] = {
+            allocation.consumer_uuid: node.service_host
+            for node in items(self.snapshot.nodes)
+            if (root := self.snapshot.roots.get(node.id))
+            for allocation in known(root.allocations) or ()
+        }
+        return found | {
             s.id: s.service_host
             for s in items(self.snapshot.servers)
             if not (s.cell_is_down or s.host_is_hidden)
         }
+
+    @functools.cached_property
+    def aggregates_in_placement(self) -> Sequence[Aggregate]:
+        """Those of which the prefilters can ask Placement's copy."""
+        zones = [aggregate.zone for aggregate in self.aggregates]
+        return [a for needs in self.needs(zones) for a in needs.aggregates]
 
     def needs(self, zones: Iterable[str | None]) -> Iterator[Needs]:
         """Yield Placement's aggregates that requests for these zones use."""

@@ -13,6 +13,7 @@ import uuid
 
 import nova.conf
 from nova import config, context, exception, objects
+from oslo_utils import timeutils
 
 objects.register_all()
 
@@ -94,6 +95,8 @@ def main():
         )
         if states is None:
             states = list(manager.get_host_states_by_uuids(admin, None, None))
+            # These hosts get no more heartbeats, and would soon be down.
+            timeutils.set_time_override()
         for case in cases:
             answers[path].append(
                 hosts(admin, manager, states, request_spec(admin, case))

@@ -24,6 +24,7 @@ pytestmark = pytest.mark.lab
 ORACLE = pathlib.Path(__file__).with_name('scheduler_oracle.py')
 TRAIT = 'CUSTOM_VIRTCHECK_LICENSED'
 OPTIONAL_FILTERS = (
+    'NumInstancesFilter',
     'AggregateImagePropertiesIsolation',
     'AggregateInstanceExtraSpecsFilter',
     'AggregateMultiTenancyIsolation',
@@ -31,7 +32,6 @@ OPTIONAL_FILTERS = (
     'AggregateTypeAffinityFilter',
     'DifferentHostFilter',
     'IsolatedHostsFilter',
-    'NumInstancesFilter',
     'SameHostFilter',
 )
 PREFILTERS = (
@@ -180,7 +180,7 @@ def configuration(site, rng, *, everything):
             '[filter_scheduler]',
             'enabled_filters = '
             f'{",".join((*DEFAULT_FILTERS, *chosen(OPTIONAL_FILTERS)))}',
-            f'max_instances_per_host = {rng.choice((12, 50))}',
+            f'max_instances_per_host = {16 if everything else 50}',
             f'isolated_hosts = {",".join(rng.sample(site.hosts, 20))}',
             f'isolated_images = {site.images[0]["id"]}',
             'restrict_isolated_hosts_to_isolated_images = '
@@ -268,7 +268,8 @@ def test_the_same_hosts_pass(lab, site, tmp_path, configurations, requests):
             ours = {state.name for state in found.places}
             for name in sorted(theirs ^ ours)[:1]:
                 wrong.append(
-                    f'{path}: {name} is {out.get(name, "kept")}: {case}'
+                    f'{path}: {name} is {out.get(name, "kept")}, {len(ours)} '
+                    f'for {len(theirs)}: {case} {found.spec.flavor}'
                 )
     assert not wrong, '\n'.join(wrong[:10])
     assert {
@@ -284,7 +285,7 @@ def test_the_same_hosts_pass(lab, site, tmp_path, configurations, requests):
 def test_the_scheduler_accepts_each_target_of_a_drain(lab, site, tmp_path):
     rng, path = random.Random(3), tmp_path / 'nova.conf'
     path.write_text(configuration(site, rng, everything=True))
-    options = drain.Options(NodeSelector(tuple(rng.sample(site.hosts, 12))))
+    options = drain.Options(NodeSelector(tuple(rng.sample(site.hosts, 20))))
     plan = drain.answer(with_config(site, str(path)), options).rows
     moves = [move for move in plan if move.target]
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from osc_virtcheck.maintenance import allocations, host_loss
+from osc_virtcheck.maintenance.host_loss import HostLosses
 from osc_virtcheck.model.groups import Group
 from osc_virtcheck.model.pools import BY_PROPERTY
 from osc_virtcheck.model.providers import (
@@ -15,6 +15,7 @@ from osc_virtcheck.model.providers import (
     Usage,
 )
 from osc_virtcheck.scheduler import host_state
+from osc_virtcheck.scheduler.site import Scheduler
 from tests.unit import snapshots
 from tests.unit.fake_cloud import KVM_TRAITS
 
@@ -80,7 +81,9 @@ def judge(cluster, **options):
                 for c, u, f in figures
             ),
             allocations=tuple(
-                Allocation(str(n), dict(zip(CLASSES, guest, strict=True)))
+                Allocation(
+                    f'{name}-{n}', dict(zip(CLASSES, guest, strict=True))
+                )
                 for n, guest in enumerate(machine.guests)
             ),
         )
@@ -89,10 +92,8 @@ def judge(cluster, **options):
         nodes, providers=tuple(providers), aggregates=()
     )
     states = host_state.of_nodes(snapshot, nodes, BY_PROPERTY)
-    held = {node.id: allocations.of_node(snapshot, node) for node in nodes}
-    return host_loss.of_group(
-        Group(None, tuple(nodes)), states, held, **options
-    )
+    group = Group(None, tuple(nodes))
+    return HostLosses(group, states, Scheduler(snapshot), **options).headroom()
 
 
 @pytest.fixture(scope='module')

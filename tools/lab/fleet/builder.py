@@ -272,7 +272,10 @@ class Builder:
             local_gb=host.inventories['DISK_GB'].total,
             local_gb_used=host.used['DISK_GB'],
             running_vms=host.guests,
-            stats=json.dumps({'num_instances': str(host.guests)}),
+            # Without an uptime here, the API would ask the host for it.
+            stats=json.dumps(
+                {'num_instances': str(host.guests), 'uptime': 'up'}
+            ),
             disk_available_least=host.disk_available_least_gib(),
         )
 

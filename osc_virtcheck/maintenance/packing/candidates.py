@@ -1,0 +1,56 @@
+"""Allocation candidates, and what the chosen ones take together."""
+
+import collections
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from osc_virtcheck.capacity.provider_tree import ResourceKey
+from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.packing import Allocation
+
+
+class Cost(NamedTuple):
+    key: ResourceKey
+    amount: int
+    # What is free before any guest moves.
+    free: int
+
+
+class Candidate(NamedTuple):
+    target: HostState
+    costs: tuple[Cost, ...]
+    # What Placement would record.
+    allocation: Allocation
+
+
+class Claims(collections.defaultdict[ResourceKey, int]):
+    """What the guests placed so far take from each resource."""
+
+    def __init__(self, candidates: Iterable[Candidate | None] = ()) -> None:
+        super().__init__(int)
+        for candidate in filter(None, candidates):
+            self.claim(candidate.costs)
+
+    def allows(self, costs: Iterable[Cost]) -> bool:
+        for key, amount, free in costs:
+            if self.get(key, 0) + amount > free:
+                return False
+        return True
+
+    def claim(self, costs: Iterable[Cost], times: int = 1) -> None:
+        for key, amount, _ in costs:
+            self[key] += amount * times
+
+    def remaining(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        """Return those that still fit, with only what is left as free."""
+        return [
+            Candidate(
+                target,
+                tuple(
+                    Cost(k, n, free - self.get(k, 0)) for k, n, free in costs
+                ),
+                allocation,
+            )
+            for target, costs, allocation in candidates
+            if self.allows(costs)
+        ]

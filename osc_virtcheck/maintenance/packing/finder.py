@@ -1,0 +1,182 @@
+"""Find allocation candidates for a server that moves to another node."""
+
+import collections
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+from osc_virtcheck.capacity.provider_tree import (
+    ProviderTree,
+    Resource,
+    ResourceKey,
+    resources_of,
+)
+from osc_virtcheck.maintenance.packing.candidates import (
+    Candidate,
+    Claims,
+    Cost,
+)
+from osc_virtcheck.model.providers import DISK
+from osc_virtcheck.scheduler.filters import Filter
+from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.packing import NOTHING, Packer, Taken, claim
+
+NO_OTHER_HOST = 'no other host'
+
+# Four devices out of a host's 64 can be chosen in 635,376 ways.
+_MOST_PER_HOST = 256
+
+
+def free_memory_mib(state: HostState) -> int:
+    return sum(each.free for each in state.tree.of_class('MEMORY_MB'))
+
+
+def disk_pool(state: HostState) -> ResourceKey | None:
+    """Return the pool that has the disks of all of a host's guests, if any."""
+    keys = {disk.pool and disk.key for disk in state.tree.of_class(DISK)}
+    return keys.pop() or None if len(keys) == 1 else None
+
+
+def slot_costs(tests: Iterable[Filter], target: HostState) -> tuple[Cost, ...]:
+    """Count the places that a filter allows on a host like any resource."""
+    return tuple(
+        Cost((target.node.service_host, test.slots.key), 1, free)
+        for test in tests
+        if test.slots and (free := test.slots.free(target)) is not None
+    )
+
+
+class CandidateFinder:
+    """Fits one request, of a guest whose disks are in ``pool``, to hosts.
+
+    With ``when_empty``, a host also has the candidates for which its own
+    guests have to leave first.
+    """
+
+    def __init__(
+        self,
+        packer: Packer,
+        pool: ResourceKey | None,
+        *,
+        when_empty: bool = False,
+    ) -> None:
+        self.packer = packer
+        self._pool = pool
+        self._when_empty = when_empty
+        self.candidates = functools.cache(self._find)
+        # If some candidates were left out, a failure proves nothing.
+        self.is_cut_short = False
+
+    def _find(self, target: HostState) -> tuple[Candidate, ...]:
+        tree = self._tree(target)
+        free = {
+            r.key: r.free for some in tree.resources.values() for r in some
+        }
+        allocations, is_all = self.packer.candidates(
+            _emptied(tree) if self._when_empty else tree, _MOST_PER_HOST
+        )
+        self.is_cut_short |= not is_all
+        return tuple(
+            Candidate(
+                target,
+                tuple(
+                    Cost(key, amount, free[key])
+                    for key, amount in claim(NOTHING, allocation).items()
+                    # A sharing provider gets the old disk back at once.
+                    if key != self._pool
+                ),
+                allocation,
+            )
+            for allocation in allocations
+        )
+
+    def shortage(self, targets: Iterable[HostState], taken: Taken) -> str:
+        """Return the class that most of the hosts of the right kind lack."""
+        trees = [self._tree(target) for target in targets]
+        if not trees:
+            return NO_OTHER_HOST
+        parts = list(dict.fromkeys(self.packer.parts))
+        for part in parts:
+            if not (trees := [tree for tree in trees if part.offers(tree)]):
+                return part.name
+        short = collections.Counter(
+            part.name
+            for tree in trees
+            for part in parts
+            if part.copies(tree, taken) < self.packer.parts.count(part)
+        )
+        return short.most_common(1)[0][0] if short else parts[0].name
+
+    def _tree(self, target: HostState) -> ProviderTree:
+        """A disk that stays in its pool needs only Placement's consent."""
+        tree = target.tree
+        if self._pool is None or self._pool[0] != tree.declared_pool:
+            return tree
+        disks = tuple(map(_as_own, tree.of_class(DISK)))
+        return dataclasses.replace(
+            tree, resources={**tree.resources, DISK: disks}
+        )
+
+
+def _as_own(disk: Resource) -> Resource:
+    if not disk.is_declared:
+        return disk
+    return next(
+        r for r in resources_of(disk.provider) if r.resource_class == DISK
+    )
+
+
+def _emptied(tree: ProviderTree) -> ProviderTree:
+    resources = {
+        name: tuple(
+            dataclasses.replace(r, used=0) if r.used and not r.pool else r
+            for r in some
+        )
+        for name, some in tree.resources.items()
+    }
+    return dataclasses.replace(tree, resources=resources)
+
+
+class Candidates:
+    """The candidates on some hosts, worked out only as far as needed."""
+
+    def __init__(
+        self,
+        finder: CandidateFinder,
+        targets: Sequence[HostState],
+        filters: Iterable[Filter] = (),
+    ) -> None:
+        self.finder = finder
+        self.targets = targets
+        self.limits = [test for test in filters if test.slots]
+
+    def __iter__(self) -> Iterator[Candidate]:
+        return itertools.chain.from_iterable(map(self.on, self.targets))
+
+    def on(self, target: HostState) -> Sequence[Candidate]:
+        found = self.finder.candidates(target)
+        if not (found and self.limits):
+            return found
+        slots = slot_costs(self.limits, target)
+        return [each._replace(costs=each.costs + slots) for each in found]
+
+    def shortage(
+        self, claims: Claims, without: HostState | None = None
+    ) -> str:
+        """Return why no candidate is left beside these claims."""
+        targets = [target for target in self.targets if target is not without]
+        for test in self.limits:
+            if any(
+                claims.allows(candidate.costs)
+                and not claims.allows(slot_costs([test], target))
+                for target in targets
+                for candidate in self.finder.candidates(target)
+            ):
+                is_group = test.step == 'server group'
+                return (
+                    test.fault.removeprefix('ruled out by the ')
+                    if is_group
+                    else test.step
+                )
+        return self.finder.shortage(targets, claims)

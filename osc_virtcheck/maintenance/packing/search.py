@@ -1,0 +1,185 @@
+"""Choose a candidate for each guest, so that as few as possible have none.
+
+This is bin packing in several dimensions, for which no quick method is
+exact. First fit settles nearly every case, and counting most others. The rest
+get an exhaustive search: of all hosts, or of a few at a time. The work is
+counted in steps and not in seconds, so the result is always the same.
+"""
+
+import contextlib
+import dataclasses
+import itertools
+import random
+from collections.abc import Callable, Iterable, Sequence
+
+from osc_virtcheck.maintenance.packing import bounds
+from osc_virtcheck.maintenance.packing.candidates import Candidate, Claims
+from osc_virtcheck.maintenance.packing.exhaustive import OutOfSteps, Search
+from osc_virtcheck.scheduler.host_state import HostState
+
+# A step is one look at one candidate. These take a few seconds.
+STEPS = 20_000_000
+
+# For one search of a few hosts.
+_FEW_HOSTS = 4
+_FEW_STRANDED = 4
+_FEW_STEPS = 20_000
+
+_Guests = Sequence[Sequence[Candidate]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Packing:
+    # For each guest, in the order given.
+    candidates: Sequence[Candidate | None]
+    # No packing leaves out fewer.
+    least_stranded: int
+    steps: int = 0
+
+    @property
+    def stranded(self) -> int:
+        return self.candidates.count(None)
+
+    @property
+    def is_best(self) -> bool:
+        return self.stranded == self.least_stranded
+
+
+def pack(
+    guests: Sequence[Iterable[Candidate]],
+    without: HostState | None = None,
+    steps: int = STEPS,
+    *,
+    all_or_none: bool = False,
+) -> Packing:
+    """Place as many guests as can be, on any host but ``without``.
+
+    A guest is given as its candidates, the best first. Guests of one kind
+    share one object and stand together, and large ones should come first.
+    With ``all_or_none``, it ends once one guest is sure to be stranded.
+    """
+
+    def elsewhere(candidates: Iterable[Candidate]) -> list[Candidate]:
+        return [each for each in candidates if each.target is not without]
+
+    found = _first_fit(guests, without)
+    # The kinds that found room can have candidates on every host.
+    pairs = zip(guests, found, strict=True)
+    unlucky = {id(kind) for kind, candidate in pairs if not candidate}
+    few = by_kind(elsewhere, [each for each in guests if id(each) in unlucky])
+    best = Packing(found, bounds.least_stranded(few))
+    enough = 1 if all_or_none else len(guests)
+
+    def is_settled(packing: Packing) -> bool:
+        return packing.least_stranded >= min(packing.stranded, enough)
+
+    if is_settled(best):
+        return best
+    listed = by_kind(elsewhere, guests)
+    best = Packing(
+        found, max(best.least_stranded, bounds.least_stranded(listed))
+    )
+    # Each search gets a share of the steps that are left.
+    for share in (50, 3, 1):
+        if is_settled(best) or (left := (steps - best.steps) // share) <= 0:
+            continue
+        best = (
+            _few_hosts(listed, best, left)
+            if share == 3
+            else _all_hosts(listed, best, left, enough)
+        )
+    return best
+
+
+def by_kind(
+    listed: Callable[[Iterable[Candidate]], list[Candidate]],
+    guests: Sequence[Iterable[Candidate]],
+) -> list[list[Candidate]]:
+    """Apply a function to each kind once, so that its guests stay alike."""
+    kinds = {id(candidates): candidates for candidates in guests}
+    found = {key: listed(candidates) for key, candidates in kinds.items()}
+    return [found[id(candidates)] for candidates in guests]
+
+
+def _first_fit(
+    guests: Sequence[Iterable[Candidate]], without: HostState | None
+) -> list[Candidate | None]:
+    claims = Claims()
+    chosen: list[Candidate | None] = []
+    for _, alike in itertools.groupby(guests, key=id):
+        first, *others = alike
+        # What one guest found full is full for the next of its kind.
+        candidates = (each for each in first if each.target is not without)
+        candidate = next(candidates, None)
+        for _ in range(1 + len(others)):
+            while candidate and not claims.allows(candidate.costs):
+                candidate = next(candidates, None)
+            if candidate:
+                claims.claim(candidate.costs)
+            chosen.append(candidate)
+    return chosen
+
+
+def _all_hosts(
+    guests: _Guests, best: Packing, steps: int, enough: int
+) -> Packing:
+    """Raise the least number of stranded guests until a packing has it."""
+    if not Search.can_take(guests):
+        return best
+    search, least, found = Search(guests), best.least_stranded, None
+    with contextlib.suppress(OutOfSteps):
+        while least < min(best.stranded, enough):
+            if found := search.find(least, steps - search.steps):
+                break
+            least += 1
+    return Packing(found or best.candidates, least, best.steps + search.steps)
+
+
+def _few_hosts(guests: _Guests, best: Packing, steps: int) -> Packing:
+    """Pack a few hosts anew with some stranded guests, again and again.
+
+    A packing that is only as good is taken too, as it opens other choices.
+    """
+    rng = random.Random(1)  # noqa: S311  # only has to be repeatable
+    chosen, spent = list(best.candidates), 0
+    while spent < steps and chosen.count(None) > best.least_stranded:
+        out = [n for n, kind in enumerate(guests) if kind and not chosen[n]]
+        out = rng.sample(out, min(len(out), _FEW_STRANDED))
+        kinds = [
+            guests[out[0]],
+            *rng.choices(guests, k=rng.randint(1, _FEW_HOSTS - 1)),
+        ]
+        hosts = {rng.choice(kind).target for kind in kinds if kind}
+        places = out + [
+            n for n, c in enumerate(chosen) if c and c.target in hosts
+        ]
+        rng.shuffle(places)
+        spent += _repack(guests, chosen, places, hosts)
+    return Packing(chosen, best.least_stranded, best.steps + spent)
+
+
+def _repack(
+    guests: _Guests,
+    chosen: list[Candidate | None],
+    places: Sequence[int],
+    hosts: set[HostState],
+) -> int:
+    """Change these places of ``chosen``, and return the steps that it took."""
+    claims = Claims(c for c in chosen if c and c.target not in hosts)
+    some = [guests[n] for n in places]
+    search = Search(
+        by_kind(
+            lambda kind: claims.remaining(
+                c for c in kind if c.target in hosts
+            ),
+            some,
+        )
+    )
+    stranded = sum(not chosen[n] for n in places)
+    for goal in (stranded - 1, stranded):
+        with contextlib.suppress(OutOfSteps):
+            if found := search.find(goal, _FEW_STEPS):
+                for n, candidate in zip(places, found, strict=True):
+                    chosen[n] = candidate
+                break
+    return search.steps + 10 * len(guests) + sum(map(len, some))

@@ -1,0 +1,302 @@
+"""Pack the guests of one lost host into the other hosts of its group.
+
+A guest is whatever holds an allocation in Placement. What else it asks of a
+host is in Nova's record of the server, which is slow to read. But a host that
+the filters cannot tell from the guest's own host passes them too. So the
+record matters only where such hosts are not enough.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Hashable, Mapping, Sequence
+
+import msgspec
+
+from osc_virtcheck.maintenance.allocations import Allocations, Shape
+from osc_virtcheck.maintenance.packing import finder, search
+from osc_virtcheck.maintenance.packing.candidates import Claims
+from osc_virtcheck.maintenance.packing.finder import (
+    CandidateFinder,
+    Candidates,
+)
+from osc_virtcheck.maintenance.packing.search import Packing
+from osc_virtcheck.maintenance.targets import Targets
+from osc_virtcheck.model.base import known
+from osc_virtcheck.model.servers import Server, ServerGroup
+from osc_virtcheck.scheduler import (
+    affinity,
+    conductor,
+    enabled_filters,
+    filters,
+    request_spec,
+    unchecked,
+)
+from osc_virtcheck.scheduler.chain import FilterChain, Refusal
+from osc_virtcheck.scheduler.filtering import Filtered
+from osc_virtcheck.scheduler.filters import Filter
+from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.packing import Packer
+from osc_virtcheck.scheduler.request import (
+    DISABLED_TRAIT,
+    Request,
+    RequestGroup,
+)
+from osc_virtcheck.scheduler.site import Scheduler
+from osc_virtcheck.scheduler.trait_filters import NOT_DISABLED
+
+# For all the hosts of a group together.
+STEPS = 2 * search.STEPS
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Guest:
+    candidates: Candidates
+    found: Filtered
+    # What it asks for, and the packing does not cover.
+    unchecked: tuple[str, ...] = ()
+
+    @property
+    def is_certain(self) -> bool:
+        return (
+            self.found.is_certain and not self.candidates.finder.is_cut_short
+        )
+
+    @functools.cached_property
+    def memory_mib(self) -> int:
+        return self.candidates.finder.packer.request.totals.get('MEMORY_MB', 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Loss:
+    state: HostState
+    guests: Sequence[_Guest]
+    packing: Packing
+    # Whether the records of its servers could change the packing.
+    needs_servers: bool = False
+
+    @property
+    def is_fatal(self) -> bool:
+        return self.packing.least_stranded > 0
+
+    @property
+    def severity(self) -> tuple[bool, int, int]:
+        memory_mib = sum(guest.memory_mib for guest in self.guests)
+        return self.is_fatal, self.packing.stranded, memory_mib
+
+    @property
+    def limited_by(self) -> str | None:
+        if not self.packing.stranded:
+            return None
+        guest = self.guests[self.packing.candidates.index(None)]
+        if all(host is self.state for host in guest.found.left):
+            for step in reversed(guest.found.steps):
+                if any(host is not self.state for host in step.out):
+                    return step.name
+        return guest.candidates.shortage(
+            Claims(self.packing.candidates), self.state
+        )
+
+
+class Survivors:
+    """The hosts of a group that can take guests. Losses share their work."""
+
+    def __init__(
+        self,
+        members: Sequence[HostState],
+        scheduler: Scheduler,
+        steps: int = STEPS,
+    ) -> None:
+        self._scheduler, self._steps = scheduler, steps
+        self._targets = Targets(members, scheduler)
+        self._in_service = (
+            Filtered(self._targets.states)
+            .apply((*filters.IN_SERVICE, NOT_DISABLED))
+            .left
+        )
+        self._groups = affinity.groups_by_member(
+            scheduler.snapshot.server_groups
+        )
+        self._traits = functools.cache(self._new_traits)
+        self._finders: dict[Hashable, CandidateFinder] = {}
+        self._hosts: dict[
+            Hashable, tuple[list[HostState], list[HostState]]
+        ] = {}
+        self._guests: dict[Hashable, _Guest] = {}
+
+    def lose(self, state: HostState, held: Allocations) -> Loss:
+        """Judge by allocations and server groups alone."""
+        alike, every = self._hosts_for(state)
+        worst = self._pack(
+            state, [self._guest(state, key, held[key], alike) for key in held]
+        )
+        if not worst.packing.stranded or len(alike) == len(every):
+            return worst
+        best = self._pack(
+            state, [self._guest(state, key, held[key], every) for key in held]
+        )
+        if best.packing.stranded >= worst.packing.stranded:
+            return best
+        return dataclasses.replace(best, needs_servers=True)
+
+    def lose_servers(
+        self,
+        state: HostState,
+        held: Allocations,
+        servers: Mapping[str, Server],
+    ) -> Loss:
+        """Judge by the filter chain of each server."""
+        _, every = self._hosts_for(state)
+        return self._pack(
+            state,
+            [
+                self._guest(state, key, held[key], every, servers.get(key))
+                for key in held
+            ],
+        )
+
+    def _pack(self, state: HostState, guests: list[_Guest]) -> Loss:
+        first = {guest: guests.index(guest) for guest in set(guests)}
+        guests.sort(
+            key=lambda guest: (_size(guest), first[guest]), reverse=True
+        )
+        packing = search.pack(
+            [guest.candidates for guest in guests],
+            state,
+            min(search.STEPS, self._steps // 2),
+        )
+        self._steps -= packing.steps
+        doubtful = (
+            sum(not guest.is_certain for guest in guests)
+            if packing.stranded
+            else 0
+        )
+        least = max(0, packing.least_stranded - doubtful)
+        return Loss(
+            state, guests, dataclasses.replace(packing, least_stranded=least)
+        )
+
+    def _hosts_for(
+        self, state: HostState
+    ) -> tuple[list[HostState], list[HostState]]:
+        """Return the hosts that are like this one, and all of its kind."""
+        if (traits := self._traits(state)) not in self._hosts:
+            found = (
+                Filtered(self._in_service)
+                .apply(conductor.same_kind(state))
+                .left
+            )
+            every = sorted(
+                found, key=lambda host: self._traits(host) != traits
+            )
+            self._hosts[traits] = (
+                [h for h in every if self._traits(h) == traits],
+                every,
+            )
+        return self._hosts[traits]
+
+    def _new_traits(self, state: HostState) -> Hashable:
+        """Return all by which a flavor, image or project can choose a host."""
+        node, scheduler = state.node, self._scheduler
+        offers = {
+            (name, each.traits - {DISABLED_TRAIT})
+            for name, some in state.tree.resources.items()
+            for each in some
+        }
+        has_choice = len(offers) > len(state.tree.resources)
+        return (
+            # Only the server says which of two unlike providers it can use.
+            node.id if has_choice or state.aggregates is None else None,
+            (node.hypervisor_type, node.hypervisor_version, node.cpu),
+            state.verdict.architecture,
+            state.tree.root_traits - {DISABLED_TRAIT},
+            frozenset(offers),
+            frozenset(a.uuid for a in state.aggregates or () if a.metadata),
+            frozenset(
+                a.uuid
+                for a in scheduler.aggregates_in_placement
+                if node.id
+                in (
+                    known(scheduler.snapshot.aggregate_members.get(a.uuid))
+                    or ()
+                )
+            ),
+            node.service_host in scheduler.config.isolated_hosts,
+        )
+
+    def _guest(
+        self,
+        state: HostState,
+        uuid: str,
+        shape: Shape,
+        hosts: Sequence[HostState],
+        server: Server | None = None,
+    ) -> _Guest:
+        group, pool = self._groups.get(uuid), finder.disk_pool(state)
+        # Volumes would take a request each, and allocations show the disks.
+        spec = server and request_spec.of_server(
+            msgspec.structs.replace(server, volume_ids=()), group
+        )
+        chain = self._targets.chain(spec) if spec else None
+        key = (
+            shape,
+            id(hosts),
+            pool,
+            bool(server),
+            id(chain),
+            group and group.id,
+        )
+        if key not in self._guests:
+            tests, request, names = self._demands(
+                shape, group, chain, bool(server)
+            )
+            found = Filtered(hosts, self._targets.cached).apply(tests)
+            packer = CandidateFinder(Packer(request), pool)
+            self._guests[key] = _Guest(
+                Candidates(
+                    self._finders.setdefault((request, pool), packer),
+                    found.left,
+                    tests,
+                ),
+                found,
+                (*names, *found.undecided),
+            )
+        return self._guests[key]
+
+    def _demands(
+        self,
+        shape: Shape,
+        group: ServerGroup | None,
+        chain: FilterChain | Refusal | None,
+        is_read: bool,
+    ) -> tuple[Sequence[Filter], Request, Sequence[str]]:
+        """Return a guest's filters and request, and what they leave open."""
+        # Ask again for each amount, whole, from any one provider.
+        parts = (
+            RequestGroup(str(n), (part,)) for n, part in enumerate(shape, 1)
+        )
+        request = Request(tuple(parts), group_policy='none')
+        if not isinstance(chain, FilterChain):
+            why = f'a flavor that is {chain.name}' if chain else 'extra specs'
+            tests = enabled_filters.of_any_flavor(group, self._scheduler)
+            return tests, request, [why] if is_read else []
+        if any(
+            g.suffix and (g.required or g.forbidden)
+            for g in chain.request.groups
+        ):
+            request = chain.request
+        return (
+            chain.filters,
+            request,
+            unchecked.asked_for(chain.not_checked, chain.for_all),
+        )
+
+
+def _size(guest: _Guest) -> tuple[int, int, int, int]:
+    """A guest with devices or filters has the fewest hosts to choose from."""
+    totals = guest.candidates.finder.packer.request.totals
+    return (
+        len(totals),
+        -len(guest.found.left),
+        guest.memory_mib,
+        sum(totals.values()),
+    )

@@ -1,0 +1,205 @@
+"""A row for each host: its wave and moves, or its blocker."""
+
+import collections
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+
+from osc_virtcheck import wording
+from osc_virtcheck.maintenance import guests, moves
+from osc_virtcheck.maintenance.guests import Guest
+from osc_virtcheck.maintenance.moves import Move
+from osc_virtcheck.maintenance.packing import search as packing
+from osc_virtcheck.maintenance.packing.candidates import Claims, Cost
+from osc_virtcheck.maintenance.targets import Targets
+from osc_virtcheck.maintenance.waves.movers import Mover, Movers
+from osc_virtcheck.maintenance.waves.search import Progress, Search
+from osc_virtcheck.maintenance.waves.wave import Wave
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.answer import Outcome
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.snapshot import Snapshot
+from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.site import Scheduler
+
+_RENAMED = 'its compute service has several nodes; delete the old ones'
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    node: ComputeNode
+    zone: str | None
+    outcome: Outcome
+    # None if the host cannot be emptied.
+    wave: int | None = None
+    moves: Sequence[Move] = ()
+    blocker: str | None = None
+    # Of the whole plan.
+    lower_bound: int = 0
+
+
+class Planner:
+    """``states`` has the sources and the targets, by node ID."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        states: Mapping[str, HostState],
+        progress: Progress,
+    ) -> None:
+        self._snapshot, self._states, self._progress = (
+            snapshot,
+            states,
+            progress,
+        )
+        # A libvirt service that was renamed has two nodes, but is one machine.
+        counts = collections.Counter(
+            s.node.service_host for s in states.values() if s.node.is_qemu
+        )
+        self._renamed = {
+            s for s in states.values() if counts[s.node.service_host] > 1
+        }
+        usable = [
+            state for state in states.values() if state not in self._renamed
+        ]
+        self._targets = Targets(usable, Scheduler(snapshot), when_empty=True)
+        self._movers = Movers(self._targets)
+        # Each guest's move, before it has a target.
+        self._moves: dict[Guest, Move] = {}
+
+    def rows(
+        self,
+        sources: Sequence[ComputeNode],
+        doubts: Mapping[str, str],
+        max_hosts: int | None,
+    ) -> list[Row]:
+        """``doubts`` says why a node may have guests that are not listed."""
+        ready, blocked = self._prepare(sources)
+        rows = {
+            host: self._blocked(host, some) for host, some in blocked.items()
+        }
+        for host in ready.keys() - blocked.keys():
+            if (
+                why := _RENAMED
+                if host in self._renamed
+                else doubts.get(host.node.id)
+            ):
+                rows[host] = self._row(host, Outcome.UNSETTLED, blocker=why)
+        planned = {
+            host: some for host, some in ready.items() if host not in rows
+        }
+        search = Search(
+            planned, list(self._states.values()), self._movers, max_hosts
+        )
+        plan = search.best(self._progress)
+        for number, wave in enumerate(plan.waves, 1):
+            rows.update(self._of_wave(number, wave))
+        for host, movers in plan.left.items():
+            left = self._stranded(
+                host, movers, plan.claims, host in search.never_empty
+            )
+            rows[host] = self._blocked(host, list(left))
+        found = (
+            dataclasses.replace(rows[host], lower_bound=plan.lower_bound)
+            for host in ready
+        )
+        return sorted(found, key=lambda row: (row.wave is None, row.wave))
+
+    def _prepare(
+        self, sources: Sequence[ComputeNode]
+    ) -> tuple[dict[HostState, list[Mover]], dict[HostState, list[Move]]]:
+        """Return by host the guests that can move, and those that cannot."""
+        ready: dict[HostState, list[Mover]] = {
+            self._states[node.id]: [] for node in sources
+        }
+        blocked = collections.defaultdict(list)
+        total = sum(len(self._snapshot.servers_on(node)) for node in sources)
+        with self._progress('Filtering hosts', total) as advance:
+            for guest in guests.of_nodes(
+                self._snapshot, sources, self._states
+            ):
+                source = guest.source
+                move, kind = moves.prepare(guest, self._targets)
+                if kind and not moves.has_room(kind, source):
+                    move = moves.stranded(
+                        move, kind, Claims(), is_proven=True, source=source
+                    )
+                if kind and not move.blocker:
+                    ready[source].append(self._movers.at_first(guest, kind))
+                else:
+                    blocked[source].append(move)
+                self._moves[guest] = move
+                advance(1)
+        return ready, blocked
+
+    def _of_wave(
+        self, number: int, wave: Wave
+    ) -> Iterator[tuple[HostState, Row]]:
+        made: dict[HostState, list[Move]] = {host: [] for host in wave.hosts}
+        for mover, candidate in wave.moves.items():
+            move = dataclasses.replace(
+                self._moves[mover.guest], source=mover.source.node
+            )
+            made[mover.source].append(
+                moves.placed(
+                    move, mover.guest, mover.kind, candidate, self._targets
+                )
+            )
+        for host, some in made.items():
+            some.sort(
+                key=lambda m: (selection.natural(m.server.label), m.server.id)
+            )
+            outcome = max(
+                (move.outcome for move in some), default=Outcome.CLEAR
+            )
+            yield (
+                host,
+                dataclasses.replace(
+                    self._row(host, outcome), wave=number, moves=some
+                ),
+            )
+
+    def _stranded(
+        self,
+        host: HostState,
+        movers: Sequence[Mover],
+        claims: Claims,
+        is_proven: bool,
+    ) -> Iterator[Move]:
+        """Yield the guests that stay if it is drained after the last wave."""
+        movers = sorted(movers, key=lambda mover: -mover.kind.memory_mib)
+        kinds = packing.by_kind(
+            claims.remaining, [m.kind.candidates for m in movers]
+        )
+        chosen = packing.pack(kinds, host, steps=0).candidates
+        taken = Claims(chosen)
+        taken.claim(Cost(key, amount, 0) for key, amount in claims.items())
+        for mover, candidate in zip(movers, chosen, strict=True):
+            if not candidate:
+                move = self._moves[mover.guest]
+                yield moves.stranded(
+                    move, mover.kind, taken, is_proven=is_proven, source=host
+                )
+
+    def _blocked(self, host: HostState, left: Sequence[Move]) -> Row:
+        """Name the most certain cause, and the guests that have it."""
+        worst = max(left, key=lambda move: move.outcome, default=None)
+        if worst is None:
+            return self._row(
+                host,
+                Outcome.UNSETTLED,
+                blocker='the search found no wave for it',
+            )
+        names = [
+            move.server.label for move in left if move.blocker == worst.blocker
+        ]
+        return self._row(
+            host,
+            worst.outcome,
+            blocker=f'{wording.some(names, most=2)}: {worst.blocker}',
+        )
+
+    def _row(
+        self, host: HostState, outcome: Outcome, blocker: str | None = None
+    ) -> Row:
+        zone = self._targets.zones.get(host.node.service_host)
+        return Row(host.node, zone, outcome, blocker=blocker)

@@ -1,0 +1,99 @@
+"""In how few waves can these hosts be emptied, patched and returned?"""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+
+import msgspec
+
+from osc_virtcheck import wording
+from osc_virtcheck.maintenance import drain, unlisted
+from osc_virtcheck.maintenance.waves.rows import Planner, Row
+from osc_virtcheck.maintenance.waves.search import Progress
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.answer import Answer
+from osc_virtcheck.model.needs import Needs, Read
+from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
+from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
+from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.scheduler import host_state
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    # The zones and aggregates narrow the targets too.
+    nodes: NodeSelector = ALL_NODES
+    max_hosts: int | None = None
+    pools: PoolOptions = BY_PROPERTY
+    check: bool = False
+    accept_unchecked: bool = False
+    with_project_names: bool = False
+    progress: Progress = lambda label, total: contextlib.nullcontext(int)
+
+    @property
+    def sources(self) -> NodeSelector:
+        return msgspec.structs.replace(self.nodes, with_bare_metal=False)
+
+    @property
+    def targets(self) -> NodeSelector:
+        return msgspec.structs.replace(self.sources, names=())
+
+
+def _read_nodes(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    facts = Need.PROJECTS if options.with_project_names else Need.NOTHING
+    yield Needs(facts | Need.SERVICES, options.sources)
+
+
+def _as_for_drain(read: Read[drain.Options]) -> Read[Options]:
+    def for_waves(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+        sources = selection.these(
+            selection.select_nodes(snapshot, options.sources)
+        )
+        yield from read(
+            snapshot, drain.Options(sources, options.targets, options.pools)
+        )
+
+    return for_waves
+
+
+def _read_unlisted(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    """Unlike in one plan, a server of another source explains nothing."""
+    for node in selection.select_nodes(snapshot, options.sources):
+        if unlisted.consumers(snapshot, node):
+            yield Needs(
+                Need.MIGRATIONS,
+                consumers=unlisted.without_migration(snapshot, [node]),
+            )
+
+
+READS = (_read_nodes, *map(_as_for_drain, drain.READS), _read_unlisted)
+
+
+def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
+    sources = selection.select_nodes(snapshot, options.sources)
+    result: Answer[Row] = Answer(snapshot, ())
+    result.name_left_out(options.nodes, sources)
+    doubts = {}
+    for node in sources:
+        errors = unlisted.errors(snapshot, [node])
+        doubts.update({node.id: errors[0].reason} if errors else {})
+        result.errors += errors
+    result.errors += drain.errors(
+        s for n in sources for s in snapshot.servers_on(n)
+    )
+    nodes = selection.select_nodes(snapshot, options.targets)
+    states = host_state.of_nodes(snapshot, nodes, options.pools)
+    planner = Planner(snapshot, states, options.progress)
+    result.rows = planner.rows(sources, doubts, options.max_hosts)
+    if left := [row.node.service_host for row in result.rows if row.blocker]:
+        result.remarks.append(f'{wording.some(left)}: cannot be emptied')
+    if options.check:
+        names = (
+            n for row in result.rows for m in row.moves for n in m.unchecked
+        )
+        result.check(
+            sources,
+            (row.outcome for row in result.rows),
+            () if options.accept_unchecked else names,
+        )
+    return result
