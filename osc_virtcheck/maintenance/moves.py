@@ -93,34 +93,53 @@ def placed(
     )
 
 
-def stranded(
-    move: Move,
-    kind: Kind,
-    claims: Claims,
-    *,
-    is_proven: bool,
-    source: HostState | None = None,
-) -> Move:
-    """``source`` has to be given if it can be among the kind's targets."""
-    if kind.may_fall_back:
+class Blockers:
+    """Says why guests have no target, once for each kind, as that is slow."""
+
+    def __init__(self) -> None:
+        self._reasons: dict[tuple[Kind, bool], str] = {}
+
+    def add(
+        self,
+        move: Move,
+        kind: Kind,
+        claims: Claims,
+        *,
+        is_proven: bool,
+        source: HostState | None = None,
+    ) -> Move:
+        """``source`` has to be given if it can be among the kind's targets."""
+        fits_alone = has_room(kind, source)
+        if (key := (kind, fits_alone)) not in self._reasons:
+            self._reasons[key] = _reason(kind, claims, source)
+        is_certain = is_proven if fits_alone else kind.is_certain
         move = dataclasses.replace(
-            move, not_checked=(unchecked.PCPU_FALLBACK,)
+            move,
+            not_checked=(unchecked.PCPU_FALLBACK,)
+            if kind.may_fall_back
+            else (),
+            lacks_room=is_certain,
         )
+        return _blocked(move, self._reasons[key], is_certain=is_certain)
+
+
+def _reason(kind: Kind, claims: Claims, source: HostState | None) -> str:
     steps = [
         s for s in kind.found.steps if any(h is not source for h in s.out)
     ]
-    why, is_certain = 'there is no other host', kind.is_certain
+    why = 'there is no other host'
     if has_room(kind, source):
-        why, is_certain = kind.candidates.shortage(claims, source), is_proven
+        why = kind.candidates.shortage(claims, source)
         why = f'no room beside the rest of the plan: {why}'
     elif any(host is not source for host in kind.found.left):
         why = f'no room: {kind.candidates.shortage(Claims(), source)}'
     elif steps and isinstance(last := steps[-1].test, Filter):
         why = f'only hosts {last.fault} are left'
-    if kind.hosts_are_missing:
-        why += '; some hosts could not be read'
-    move = dataclasses.replace(move, lacks_room=is_certain)
-    return _blocked(move, why, is_certain=is_certain)
+    return (
+        f'{why}; some hosts could not be read'
+        if kind.hosts_are_missing
+        else why
+    )
 
 
 def has_room(kind: Kind, source: HostState | None) -> bool:

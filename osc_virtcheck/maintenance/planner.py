@@ -22,14 +22,14 @@ def plan(guests: Iterable[Guest], targets: Targets) -> list[Move]:
     found = {guest: move for guest, (move, _) in prepared.items()}
     kinds = {guest: kind for guest, (_, kind) in prepared.items() if kind}
     packing = pack(list(kinds.values()))
-    claims = Claims(packing.candidates)
+    claims, blockers = Claims(packing.candidates), moves.Blockers()
     for (guest, kind), candidate in zip(
         kinds.items(), packing.candidates, strict=True
     ):
         found[guest] = (
             moves.placed(found[guest], guest, kind, candidate, targets)
             if candidate
-            else moves.stranded(
+            else blockers.add(
                 found[guest],
                 kind,
                 claims,

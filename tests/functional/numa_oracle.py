@@ -3,7 +3,8 @@
 Reads a JSON list of cases on stdin. For each it boots the guests that are
 there already, and then the flavor until the claim fails. It writes the XML
 of those guests as Nova's driver makes it, and the count: null where the API
-refuses the flavor.
+refuses the flavor. It also writes the columns that nova-compute would store
+for the host.
 """
 
 import json
@@ -143,6 +144,12 @@ def server_of(case):
 
 def answer(case):
     host = Host(case)
+    columns = {
+        'numa_topology': host.topology._to_json(),
+        'pci_stats': json.dumps(
+            host.pci.to_device_pools_obj().obj_to_primitive(), default=list
+        ),
+    }
     domains = []
     for guest in filter(None, map(server_of, case['guests'])):
         if claimed := host.claim(guest):
@@ -153,7 +160,7 @@ def answer(case):
         count = 0
         while count < case['at_most'] and host.claim(server):
             count += 1
-    return {'domains': domains, 'count': count}
+    return {'domains': domains, 'count': count, 'columns': columns}
 
 
 def main():

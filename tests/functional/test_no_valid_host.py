@@ -1,20 +1,34 @@
 """Requests that the real scheduler refuses, and the remedy for each."""
 
+import json
 import uuid
 
+import msgspec
 import openstack as sdk
 import pytest
 
+from osc_virtcheck.collect.probe import libvirt_xml
+from osc_virtcheck.model import file
 from osc_virtcheck.model.scheduler_config import DEFAULT_FILTERS
-from tests.functional import flavors
+from tests import numa_hosts
+from tests.functional import flavors, test_numa
 from tests.functional.waiting import wait_until
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 ONLY_HERE = 'CUSTOM_VIRTCHECK_ONLY_HERE'
+ALIAS = json.dumps({'name': 'gpu', 'vendor_id': '10de', 'product_id': '1db4'})
+FILTERS = (
+    *DEFAULT_FILTERS,
+    'AggregateMultiTenancyIsolation',
+    'NUMATopologyFilter',
+    'PciPassthroughFilter',
+)
 CONFIG = f"""
 [filter_scheduler]
-enabled_filters = {','.join(DEFAULT_FILTERS)},AggregateMultiTenancyIsolation
+enabled_filters = {','.join(FILTERS)}
+[pci]
+alias = {ALIAS}
 [scheduler]
 limit_tenants_to_placement_aggregate = true
 enable_isolated_aggregate_filtering = true
@@ -45,8 +59,8 @@ class Site:
         self.here = self.flavor(1, {f'trait:{ONLY_HERE}': 'required'})
         self.wide = self.flavor(8)
 
-    def flavor(self, vcpus, specs=None):
-        case = flavors.case(flavors.unique(), vcpus, 256, 1, specs or {})
+    def flavor(self, vcpus, specs=None, ram=256):
+        case = flavors.case(flavors.unique(), vcpus, ram, 1, specs or {})
         return self._undo.enter_context(flavors.created(self.admin, [case]))[0]
 
     def group(self, policy):
@@ -243,23 +257,166 @@ def test_a_build_that_fails_on_the_host(site):
     )
 
 
+@pytest.fixture(scope='module')
+def spare_host(lab):
+    with lab.added_host('compute-spare') as name:
+        yield name
+
+
 @pytest.mark.parametrize('operation', ['resize', 'live-migrate'])
-def test_a_move_that_finds_no_host(site, admin, operation):
-    server = site.running(site.here)
-    words = []
+def test_a_move_that_finds_no_host(
+    spare_host, site, admin, placement, undo, operation
+):
+    server, words = site.running(site.here), []
     if operation == 'resize':
         words.append(site.flavor(2, {f'trait:{ONLY_HERE}': 'required'}))
-        admin.compute.resize_server(server, words[0])
-    else:
-        admin.compute.live_migrate_server(server, block_migration='auto')
-    wait_until(
-        lambda: any(
-            m.status == 'error'
-            for m in admin.compute.migrations(server_id=server.id)
-        ),
-        'the move to fail',
-    )
+
+    def move_ends_as(status):
+        if words:
+            admin.compute.resize_server(server, words[0])
+        else:
+            admin.compute.live_migrate_server(server, block_migration='auto')
+        wait_until(
+            lambda: (
+                status
+                in [
+                    m.status
+                    for m in admin.compute.migrations(server_id=server.id)
+                ]
+                and not admin.compute.get_server(server.id).task_state
+            ),
+            f'a move that is {status}',
+        )
+
+    move_ends_as('error')
     cause = site.explain(
         *words, '--server', server.id, '--operation', operation
     )
     assert cause[:2] == ('Placement', f'trait {ONLY_HERE}')
+
+    [node] = admin.compute.hypervisors(hypervisor_hostname_pattern=spare_host)
+    traits = placement.call('GET', f'/resource_providers/{node.id}/traits')[
+        'traits'
+    ]
+    undo.callback(placement.put, node.id, 'traits', traits)
+    placement.put(node.id, 'traits', [*traits, ONLY_HERE])
+    move_ends_as('finished' if words else 'completed')
+
+
+def numa_host(gpus):
+    """Each of two nodes has 4 CPUs to pin, 4 to share and 3 pages of 1 GiB."""
+    cells = ''.join(
+        f"<cell id='{node}'><memory unit='KiB'>{11 << 20}</memory>"
+        f"<pages unit='KiB' size='4'>{2 << 20}</pages>"
+        f"<pages unit='KiB' size='{1 << 20}'>3</pages><cpus>"
+        + ''.join(
+            f"<cpu id='{n}' socket_id='{node}' core_id='{n}' siblings='{n}'/>"
+            for n in range(node * 8, node * 8 + 8)
+        )
+        + '</cpus></cell>'
+        for node in range(2)
+    )
+    device = {
+        'vendor_id': '10de',
+        'product_id': '1db4',
+        'dev_type': 'type-PCI',
+        'numa_node': 0,
+        'parent_addr': None,
+    }
+    devices = [device | {'address': f'0000:0{n}:00.0'} for n in range(gpus)]
+    return {
+        'capabilities': '<capabilities><host><cpu><arch>x86_64</arch></cpu>'
+        f'<topology><cells>{cells}</cells></topology></host><guest>'
+        "<os_type>hvm</os_type><arch name='x86_64'><domain type='kvm'/>"
+        '</arch></guest></capabilities>',
+        'options': {
+            'DEFAULT': {'vcpu_pin_set': None, 'reserved_huge_pages': []},
+            'compute': {
+                'cpu_shared_set': '0-3,8-11',
+                'cpu_dedicated_set': '4-7,12-15',
+            },
+            'pci': {
+                'alias': [ALIAS],
+                'device_spec': [
+                    json.dumps({'address': d['address']}) for d in devices
+                ],
+            },
+        },
+        'devices': devices,
+        'ratios': {'cpu_allocation_ratio': 1.0, 'ram_allocation_ratio': 1.0},
+        'guests': [],
+        'server': {
+            'flavor': {'vcpus': 1, 'memory_mb': 1, 'extra_specs': {}},
+            'image': {},
+        },
+        'at_most': 0,
+    }
+
+
+def test_what_only_a_probe_shows(
+    site, lab, placement, undo, usable, openstack, tmp_path
+):
+    """The host is a row that Nova's code wrote, and its probe a stand-in."""
+    [row] = openstack(
+        'flavor fit --by host --sort-column Fits', site.wide
+    ).json[-1:]
+    name = row['Hypervisor Hostname']
+    (key,) = (key for key in usable if usable[key][0] == name)
+    update = f"update nova_cell1.compute_nodes set {{}} where uuid = '{key}'"
+    undo.callback(
+        lab.sql, update.format('numa_topology = null, pci_stats = null')
+    )
+
+    def install(gpus):
+        columns = test_numa.nova_answers([numa_host(gpus)])[0]['columns']
+        lab.sql(
+            update.format(
+                ', '.join(f"{k} = '{v}'" for k, v in columns.items())
+            )
+        )
+
+    install(gpus=1)
+    stock = placement.call('GET', f'/resource_providers/{key}/inventories')[
+        'inventories'
+    ]
+    undo.callback(placement.put, key, 'inventories', stock)
+    placement.put(key, 'inventories', stock | {'PCPU': {'total': 8}})
+    split = {'hw:numa_nodes': '2'}
+    cases = {
+        'huge pages': (2, 4096, {'hw:mem_page_size': '1GB'}),
+        'NUMA': (6, 768, {'hw:numa_nodes': '3'}),
+        'pinning': (6, 512, {'hw:cpu_policy': 'dedicated'}),
+        'PCI alias': (1, 256, {'pci_passthrough:alias': 'gpu:2'}),
+    }
+    on_it = {'hypervisor_hostname': name}
+    failed = {
+        step: site.boot(site.flavor(vcpus, specs, ram), **on_it)
+        for step, (vcpus, ram, specs) in cases.items()
+    }
+
+    path = tmp_path / 'facts.json'
+    assert (
+        openstack('hypervisor facts save --file', path, output=None).code == 0
+    )
+    host = numa_host(gpus=1)
+    probe = numa_hosts.probe(
+        libvirt_xml.parse_capabilities(host['capabilities']),
+        test_numa.nova_conf(host['options']),
+        devices=test_numa.devices_of(host),
+    )
+    snapshot = msgspec.structs.replace(
+        file.load(str(path)), probes={key: probe}
+    )
+    path.write_bytes(file.encode(snapshot, compress=False))
+
+    for step, server in failed.items():
+        _, found, reason = site.cause(server, '--host', name, '--facts', path)
+        assert found == step, reason
+        vcpus, ram, specs = cases[step]
+        if step == 'PCI alias':
+            assert 'Add devices' in reason
+            install(gpus=2)
+        else:
+            assert 'hw:numa_nodes' in reason or 'ask for fewer' in reason
+            specs |= split
+        assert site.passes(site.flavor(vcpus, specs, ram), **on_it), step

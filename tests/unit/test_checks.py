@@ -78,7 +78,7 @@ def test_a_deleted_image_asks_for_nothing(pair, cloud, openstack):
 
 
 class TestHeadroom:
-    @pytest.mark.parametrize(('others', 'code'), [((), 4), (('CUSTOM_X',), 0)])
+    @pytest.mark.parametrize(('others', 'code'), [((), 3), (('CUSTOM_X',), 0)])
     def test_a_trait_counts_if_a_host_lacks_it(
         self, rack, openstack, others, code
     ):
@@ -97,7 +97,7 @@ class TestHeadroom:
         cloud.add_server_group('soft', 'soft-anti-affinity', members)
         assert openstack(HEADROOM).code == 0
         cloud.add_server_group('hard', 'anti-affinity', members)
-        assert openstack(HEADROOM).code == 4
+        assert openstack(HEADROOM).code == 3
 
     def test_a_server_that_placement_lacks(self, pair, cloud, openstack):
         pair({})

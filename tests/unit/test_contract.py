@@ -23,23 +23,29 @@ OPTIONS = {
         f'{HOSTS} {POOLS} {PROBE} long by image boot-from-volume need '
         'explain server '
         'accept-unchecked scheduler-config project server-group host hint '
-        'operation'
+        'operation what-if'
     ),
     'hypervisor accel list': f'{HOSTS} {PROBE} long accelerator check',
     'hypervisor accel show': f'{HOSTS} {PROBE} long check',
     'hypervisor audit': (
         f'{HOSTS} {PROBE} long rule ignore fail-on show-passed'
     ),
-    'hypervisor capacity': f'{HOSTS} {POOLS} long by resource-class',
+    'hypervisor capacity': f'{HOSTS} {POOLS} long by resource-class '
+    'what-if scheduler-config',
     'hypervisor cpu baseline': f'{HOSTS} {PROBE} long',
     'hypervisor cpu list': f'{HOSTS} long',
     'hypervisor drain plan': (
         f'{HOSTS} {POOLS} {PROBE} long check accept-unchecked scheduler-config'
+        ' what-if'
+    ),
+    'hypervisor drain waves': (
+        f'{HOSTS} {POOLS} {PROBE} long check accept-unchecked scheduler-config'
+        ' what-if max-hosts moves'
     ),
     'hypervisor facts save': f'{COMMON} {PROBE} file console-log cpu-models '
     'scheduler-config',
     'hypervisor headroom': f'{HOSTS} {POOLS} long by check accept-unchecked '
-    'scheduler-config',
+    'scheduler-config what-if',
     'hypervisor metrics': f'{HOSTS} {POOLS} {PROBE} file ignore '
     'scheduler-config',
     'hypervisor report': f'{HOSTS} {POOLS} {PROBE} file ignore '
@@ -104,6 +110,16 @@ COLUMNS = {
     'hypervisor drain plan node-1 --long': (
         'Status, Method, CPU Reason, Command'
     ),
+    'hypervisor drain waves node-1': (
+        'Wave:int, Host, Zone, Guests:int, Blocker'
+    ),
+    'hypervisor drain waves node-1 --long': (
+        'Projects:list, Lower Bound:int, Not Checked:list'
+    ),
+    'hypervisor drain waves node-1 --moves': (
+        'Wave:int, ID, Name, Source, Target, CPU'
+    ),
+    'hypervisor drain waves node-1 --moves --long': ('Project, Command'),
     'hypervisor headroom': (
         'Zone, Hosts:int, Survives:bool, Worst Host, Stranded:int, '
         'Limited By, Not Checked:list'

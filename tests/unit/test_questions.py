@@ -8,6 +8,7 @@ from osc_virtcheck.capacity import capacity
 from osc_virtcheck.collect import reads
 from osc_virtcheck.cpu import baseline, listing
 from osc_virtcheck.maintenance import drain, headroom
+from osc_virtcheck.maintenance.waves import waves
 from osc_virtcheck.model.answer import Outcome
 from osc_virtcheck.model.base import NOT_ASKED, Failure, Listing
 from osc_virtcheck.model.flavors import Flavor
@@ -120,6 +121,12 @@ QUESTIONS = {
         drain.Options(ONLY_A),
         lambda r: r.target.id,
         ['b'],
+    ),
+    'waves': (
+        waves.answer,
+        waves.Options(ONLY_A),
+        lambda r: (r.wave, len(r.moves)),
+        [(1, 1)],
     ),
     'headroom': (
         headroom.answer,

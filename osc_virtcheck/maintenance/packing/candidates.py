@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from osc_virtcheck.capacity.provider_tree import ResourceKey
 from osc_virtcheck.scheduler.host_state import HostState
-from osc_virtcheck.scheduler.packing import Allocation
+from osc_virtcheck.scheduler.packing import NOTHING, Allocation, Taken
 
 
 class Cost(NamedTuple):
@@ -26,8 +26,12 @@ class Candidate(NamedTuple):
 class Claims(collections.defaultdict[ResourceKey, int]):
     """What the guests placed so far take from each resource."""
 
-    def __init__(self, candidates: Iterable[Candidate | None] = ()) -> None:
-        super().__init__(int)
+    def __init__(
+        self,
+        candidates: Iterable[Candidate | None] = (),
+        earlier: Taken = NOTHING,
+    ) -> None:
+        super().__init__(int, earlier)
         for candidate in filter(None, candidates):
             self.claim(candidate.costs)
 

@@ -2,17 +2,19 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.maintenance import guests, moves
 from osc_virtcheck.maintenance.guests import Guest
 from osc_virtcheck.maintenance.moves import Move
 from osc_virtcheck.maintenance.packing import search as packing
-from osc_virtcheck.maintenance.packing.candidates import Claims, Cost
+from osc_virtcheck.maintenance.packing.candidates import Candidate, Claims
+from osc_virtcheck.maintenance.packing.finder import Candidates
 from osc_virtcheck.maintenance.targets import Targets
 from osc_virtcheck.maintenance.waves.movers import Mover, Movers
-from osc_virtcheck.maintenance.waves.search import Progress, Search
+from osc_virtcheck.maintenance.waves.search import Plan, Progress, Search
 from osc_virtcheck.maintenance.waves.wave import Wave
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Outcome
@@ -21,6 +23,7 @@ from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.site import Scheduler
 
+_PROOF_STEPS = 100_000
 _RENAMED = 'its compute service has several nodes; delete the old ones'
 
 
@@ -65,6 +68,7 @@ class Planner:
         self._movers = Movers(self._targets)
         # Each guest's move, before it has a target.
         self._moves: dict[Guest, Move] = {}
+        self._blockers = moves.Blockers()
 
     def rows(
         self,
@@ -93,9 +97,10 @@ class Planner:
         plan = search.best(self._progress)
         for number, wave in enumerate(plan.waves, 1):
             rows.update(self._of_wave(number, wave))
-        for host, movers in plan.left.items():
+        remaining = functools.cache(plan.claims.remaining)
+        for host in plan.left:
             left = self._stranded(
-                host, movers, plan.claims, host in search.never_empty
+                host, plan, remaining, host in search.never_empty
             )
             rows[host] = self._blocked(host, list(left))
         found = (
@@ -120,7 +125,7 @@ class Planner:
                 source = guest.source
                 move, kind = moves.prepare(guest, self._targets)
                 if kind and not moves.has_room(kind, source):
-                    move = moves.stranded(
+                    move = self._blockers.add(
                         move, kind, Claims(), is_proven=True, source=source
                     )
                 if kind and not move.blocker:
@@ -161,23 +166,28 @@ class Planner:
     def _stranded(
         self,
         host: HostState,
-        movers: Sequence[Mover],
-        claims: Claims,
+        plan: Plan,
+        remaining: Callable[[Candidates], list[Candidate]],
         is_proven: bool,
     ) -> Iterator[Move]:
         """Yield the guests that stay if it is drained after the last wave."""
-        movers = sorted(movers, key=lambda mover: -mover.kind.memory_mib)
-        kinds = packing.by_kind(
-            claims.remaining, [m.kind.candidates for m in movers]
+        movers = sorted(plan.left[host], key=lambda m: -m.kind.memory_mib)
+        kinds = [remaining(mover.kind.candidates) for mover in movers]
+        found = packing.pack(
+            kinds, host, 0 if plan.waves else _PROOF_STEPS, all_or_none=True
         )
-        chosen = packing.pack(kinds, host, steps=0).candidates
-        taken = Claims(chosen)
-        taken.claim(Cost(key, amount, 0) for key, amount in claims.items())
-        for mover, candidate in zip(movers, chosen, strict=True):
+        # With no wave at all, no other order of the hosts could have helped.
+        if found.least_stranded and not plan.waves:
+            is_proven |= all(mover.kind.is_certain for mover in movers)
+        taken = Claims(found.candidates, plan.claims)
+        for mover, candidate in zip(movers, found.candidates, strict=True):
             if not candidate:
-                move = self._moves[mover.guest]
-                yield moves.stranded(
-                    move, mover.kind, taken, is_proven=is_proven, source=host
+                yield self._blockers.add(
+                    self._moves[mover.guest],
+                    mover.kind,
+                    taken,
+                    is_proven=is_proven,
+                    source=host,
                 )
 
     def _blocked(self, host: HostState, left: Sequence[Move]) -> Row:

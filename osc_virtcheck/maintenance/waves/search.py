@@ -14,7 +14,7 @@ from osc_virtcheck.maintenance.waves.wave import Budget, Rules, Wave
 from osc_virtcheck.scheduler.host_state import HostState
 
 # For the orders after the first two, and for the full search in each order.
-_STEPS = 30_000_000
+_STEPS = 15_000_000
 _STEPS_PER_ORDER = 3_000_000
 
 # Takes a label and a total, and gives a function that counts work as done.
@@ -84,7 +84,7 @@ class Search:
                 0,
                 best.lower_bound,
             )
-            if is_best or (number and spent > _STEPS):
+            if is_best or not plan.waves or (number and spent > _STEPS):
                 break
         return best or plan
 

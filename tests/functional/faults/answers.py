@@ -115,6 +115,16 @@ def moves(sound, rows):
     yield from judge(sound, [row | free for row in rows])
 
 
+def waves(sound, rows):
+    """Another wave will do, and a host can be blocked by what was not read."""
+    free = dict.fromkeys(('Wave', 'Guests', 'Blocker'))
+    yield from by('Host')(sound, [row | free for row in rows])
+    counts = {row['Host']: row['Guests'] for row in sound}
+    for row in rows:
+        if row['Wave'] and row['Guests'] < counts[row['Host']]:
+            yield f'{row["Host"]} has lost guests'
+
+
 def cpu_groups(sound, rows):
     """Groups are numbered by size, and can have lost hosts."""
     kind = ('Architecture', 'Vendor', 'Model')

@@ -32,6 +32,7 @@ COMMANDS = (
     Command('flavor fit --by zone --long --image linux', by('Flavor', 'Zone')),
     Command('flavor fit --server tcg-guest --by total --long', by('Flavor')),
     Command('hypervisor drain plan node-1', answers.moves),
+    Command('hypervisor drain waves node-1 node-2', answers.waves),
     Command('hypervisor headroom --long', by('Zone')),
     Command('hypervisor cpu list --long', answers.cpu_groups),
     Command(

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.result import pick
-from tests.unit.fake_cloud import BROKEN_TRAITS, stock
+from tests.unit.fake_cloud import BROKEN_TRAITS, KVM_TRAITS, stock
 from tests.unit.maintenance.racks import cpu
 
 VERDICT = ('Survives', 'Worst Host', 'Stranded', 'Limited By')
@@ -132,3 +132,68 @@ def test_an_unread_host_may_have_the_room(rack, cloud, openstack):
     result = openstack('hypervisor headroom --check')
 
     assert (result.column('Survives'), result.code) == ([None], 4)
+
+
+class TestFilters:
+    @pytest.fixture
+    def hosts(self, rack):
+        """Only a and b have the trait, and b has 2 VCPU free."""
+        for name in 'ab':
+            rack.host(name, traits=(*KVM_TRAITS, 'CUSTOM_X'))
+        rack.host('c', 32)
+        rack.guest('filler', 'b', 6)
+
+    @staticmethod
+    def hosts_read(cloud):
+        found = cloud.requests('/servers/detail')
+        return sorted({request.qs['host'][0] for request in found})
+
+    def test_a_trait(self, hosts, rack, cloud, openstack):
+        rack.guest('vm', 'a', 3, specs={'trait:CUSTOM_X': 'required'})
+
+        [row] = openstack('hypervisor headroom').json
+
+        assert pick(row, *VERDICT) == (False, 'a', 1, 'VCPU')
+        assert row['Not Checked'] == []
+        assert self.hosts_read(cloud) == ['a', 'b']
+
+    def test_no_server_is_read_where_like_hosts_are_enough(
+        self, hosts, rack, cloud, openstack
+    ):
+        rack.guest('vm', 'a', 2, specs={'trait:CUSTOM_X': 'required'})
+
+        assert openstack('hypervisor headroom').column('Survives') == [True]
+        assert self.hosts_read(cloud) == []
+
+    def test_servers_that_cannot_be_read(self, hosts, rack, cloud, openstack):
+        rack.guest('vm', 'a', 3)
+        cloud.fail('/servers/detail', 500)
+
+        result = openstack('hypervisor headroom')
+
+        assert (result.column('Survives'), result.code) == ([None], 4)
+
+    @pytest.mark.parametrize('policy', ['anti-affinity', 'affinity'])
+    def test_a_group(self, rack, cloud, openstack, policy):
+        rack.host('a')
+        rack.host('b')
+        members = [
+            rack.guest('vm', name)
+            for name in ('aa' if policy == 'affinity' else 'ab')
+        ]
+        cloud.add_server_group('group', policy, members)
+
+        [row] = openstack('hypervisor headroom').json
+
+        assert pick(row, 'Survives', 'Limited By') == (False, 'server group')
+        assert self.hosts_read(cloud) == []
+
+    def test_a_pinned_zone(self, rack, cloud, openstack):
+        rack.host('a')
+        rack.host('b')
+        zone(rack, 'east', 'a')
+        rack.guest('vm', 'a', pinned_availability_zone='east')
+
+        [row] = openstack('hypervisor headroom --by total').json
+
+        assert pick(row, *VERDICT) == (False, 'a', 1, 'zone east')

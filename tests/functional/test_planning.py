@@ -1,0 +1,151 @@
+"""Waves and what-ifs, carried out on real hosts. Placement is the oracle."""
+
+import collections
+import contextlib
+
+import pytest
+
+from tests.functional.test_drain import domains, run_shell
+from tests.functional.waiting import wait_until
+
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
+
+ZONE = 'planned'
+HOSTS = ('plan-1', 'plan-2', 'plan-3')
+IN_ZONE = f'--availability-zone {ZONE}'
+
+
+class Zone:
+    def __init__(self, admin, lab):
+        self._admin, self._lab = admin, lab
+        self.aggregate = admin.compute.create_aggregate(
+            name=ZONE, availability_zone=ZONE
+        )
+        self.hosts = {}
+
+    def add(self, host):
+        compute = self._admin.compute
+        undo = self.hosts[host] = contextlib.ExitStack()
+        undo.enter_context(self._lab.added_host(host))
+        compute.add_host_to_aggregate(self.aggregate, host)
+        undo.callback(compute.remove_host_from_aggregate, self.aggregate, host)
+
+    def remove(self, host):
+        self.hosts.pop(host).close()
+
+    def path(self, host):
+        [node] = self._admin.compute.hypervisors(
+            hypervisor_hostname_pattern=host
+        )
+        return f'/resource_providers/{node.id}'
+
+    def get(self, host, part):
+        return self._admin.placement.get(f'{self.path(host)}/{part}').json()[
+            part
+        ]
+
+    def figures(self):
+        return {
+            (host, name): (
+                int((i['total'] - i['reserved']) * i['allocation_ratio']),
+                used[name],
+            )
+            for host in self.hosts
+            for used in [self.get(host, 'usages')]
+            for name, i in self.get(host, 'inventories').items()
+        }
+
+    def wait_until_empty(self, host):
+        wait_until(
+            lambda: not self.get(host, 'allocations'), f'{host} to be freed'
+        )
+        assert domains(self._lab, host, '--all') == []
+
+
+@pytest.fixture(scope='module')
+def zone(admin, lab):
+    made = Zone(admin, lab)
+    try:
+        for host in HOSTS:
+            made.add(host)
+        yield made
+    finally:
+        for host in list(made.hosts):
+            made.remove(host)
+        admin.compute.delete_aggregate(made.aggregate)
+
+
+def test_each_host_is_empty_in_its_wave(zone, boot, openstack):
+    for host in HOSTS:
+        boot(f'on-{host}', availability_zone=f'{ZONE}:{host}')
+    line = f'hypervisor drain waves {IN_ZONE} --check'
+    hosts, moves = openstack(line), openstack(line, '--moves', '--long')
+    assert (hosts.code, sorted(hosts.column('Wave'))) == (0, [1, 1, 2])
+
+    for wave in (1, 2):
+        run_shell(
+            '\n'.join(m['Command'] for m in moves.json if m['Wave'] == wave)
+        )
+        for row in hosts.json:
+            if row['Wave'] == wave:
+                zone.wait_until_empty(row['Host'])
+
+
+def test_each_what_if_comes_true(
+    zone, boot, admin, openstack, placement, undo, small_flavor
+):
+    def predicted(change):
+        result = openstack(
+            f'hypervisor capacity {IN_ZONE} --long --what-if', change
+        )
+        assert result.code == 0, result.err
+        return {
+            (r['Host'], r['Resource Class']): (r['Capacity'], r['Used'])
+            for r in result.json
+        }
+
+    def drain_and_remove(host):
+        plan = openstack(
+            'hypervisor drain plan -c Command', host, output='value'
+        )
+        assert plan.out.strip()
+        run_shell(plan.out)
+        zone.wait_until_empty(host)
+        zone.remove(host)
+
+    expected = predicted('add-hosts=plan-1:1')
+    zone.add('plan-1-copy-1')
+    assert zone.figures() == expected
+
+    expected = predicted(f'boot={small_flavor.name}:4')
+    counts = collections.Counter(
+        {
+            h: used
+            for (h, name), (_, used) in expected.items()
+            if name == 'VCPU'
+        }
+    )
+    for host in counts.elements():
+        boot(f'on-{host}', availability_zone=f'{ZONE}:{host}')
+    assert zone.figures() == expected
+
+    expected = predicted('remove-host=plan-2')
+    drain_and_remove('plan-2')
+    assert zone.figures() == expected
+
+    rack = admin.compute.create_aggregate(name='planned-rack')
+    undo.callback(admin.compute.delete_aggregate, rack)
+    admin.compute.add_host_to_aggregate(rack, 'plan-3')
+    zone.hosts['plan-3'].callback(
+        admin.compute.remove_host_from_aggregate, rack, 'plan-3'
+    )
+    expected = predicted('remove-aggregate=planned-rack')
+    drain_and_remove('plan-3')
+    assert zone.figures() == expected
+
+    expected = predicted('ratio=MEMORY_MB:1.3')
+    for host in zone.hosts:
+        stock = zone.get(host, 'inventories')
+        stock['MEMORY_MB']['allocation_ratio'] = 1.3
+        placement.put(zone.path(host).rpartition('/')[2], 'inventories', stock)
+    assert zone.figures() == expected

@@ -1,0 +1,1 @@
+"""Plans against an exact solver and Ganeti. Unit tests run a sample."""
