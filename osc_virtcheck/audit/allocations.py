@@ -126,13 +126,13 @@ def _leak(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
         age = consumer.server_unchanged_for
         if server.status != 'DELETED' or age is None or age < _FREED_WITHIN:
             return None
-        text = f'The deleted server {server.label} holds {_told(held)}.'
+        text = f'The deleted server {server.label} holds {told(held)}.'
     elif consumer.kind in _NOVA_KINDS and any(
         _is_novas(audit, allocation) for allocation in held
     ):
         text = (
             'A consumer that is no server and no open migration holds '
-            f'{_told(held)}.'
+            f'{told(held)}.'
         )
         if audit.snapshot.cloud.has_zun or node is None:
             other = 'a Zun container' if node else "another Nova's server"
@@ -157,7 +157,7 @@ def _is_novas(audit: AllocationAudit, allocation: ProviderAllocation) -> bool:
 
 
 def _misplaced(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
-    server = _at_rest(consumer)
+    server = at_rest(consumer)
     if server is None:
         return None
     at_home, elsewhere = _split(audit, consumer, server)
@@ -177,17 +177,17 @@ def _misplaced(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
     place = server.hypervisor_hostname or f'no host ({server.status})'
     text = f'The server {server.label} is on {place}, but'
     if at_home or server.service_host is None:
-        text += f' {"also " if at_home else ""}holds {_told(strays)}.'
+        text += f' {"also " if at_home else ""}holds {told(strays)}.'
         options = [w for h in strays for w in ('--provider', h.provider_uuid)]
         remedy = f'{_ALLOCATION} unset {shlex.join([*options, server.id])}'
     else:
-        text += f' holds nothing there and {_told(strays)}.'
-        remedy = _heal(consumer, server)
+        text += f' holds nothing there and {told(strays)}.'
+        remedy = heal(consumer, server)
     return Finding(Severity.FAIL, text, remedy, server.id, node=node)
 
 
 def _missing(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
-    server = _at_rest(consumer)
+    server = at_rest(consumer)
     if server is None or server.service_host is None:
         return None
     node = audit.node_of(server)
@@ -200,13 +200,13 @@ def _missing(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
         Severity.FAIL,
         f'The server {server.label} is on {server.hypervisor_hostname}, but '
         'holds no allocation there.',
-        _heal(consumer, server),
+        heal(consumer, server),
         server.id,
         node=node,
     )
 
 
-def _at_rest(consumer: Consumer) -> Server | None:
+def at_rest(consumer: Consumer) -> Server | None:
     """Return the server, unless anything is happening to it."""
     server = consumer.server
     if (
@@ -252,7 +252,7 @@ def _split(
     return at_home, elsewhere
 
 
-def _heal(consumer: Consumer, server: Server) -> str:
+def heal(consumer: Consumer, server: Server) -> str:
     """Return the way to give a server the allocation that it should have."""
     specs = (server.flavor and server.flavor.extra_specs) or {}
     has_devices = any(
@@ -277,7 +277,7 @@ def _heal(consumer: Consumer, server: Server) -> str:
     return remedies.in_order(f'{_ALLOCATION} delete {uuid}', heal)
 
 
-def _told(allocations: Sequence[ProviderAllocation]) -> str:
+def told(allocations: Sequence[ProviderAllocation]) -> str:
     """Return ``2 VCPU and 512 MEMORY_MB on cmp-1``, for each tree."""
     by_root: dict[str, collections.Counter[str]] = {}
     for allocation in allocations:

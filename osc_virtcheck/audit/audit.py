@@ -3,17 +3,19 @@
 import dataclasses
 import functools
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from osc_virtcheck import wording
 from osc_virtcheck.audit import engine
 from osc_virtcheck.audit.catalog import RULES
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import Finding, Severity
+from osc_virtcheck.audit.finding import Finding, Severity, unknown
 from osc_virtcheck.audit.rule import Rule
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import NOT_ASKED
 from osc_virtcheck.model.needs import Needs, Read
+from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
 from osc_virtcheck.model.snapshot import Need, Snapshot
 
@@ -34,6 +36,7 @@ class Options:
     without_probes: str | None = 'the hosts were not probed'
     # Whether the one host is this machine, with no cloud.
     is_local: bool = False
+    pools: PoolOptions = BY_PROPERTY
 
     @functools.cached_property
     def rules(self) -> list[Rule]:
@@ -46,6 +49,14 @@ class Options:
     @property
     def is_whole_cloud(self) -> bool:
         return self.nodes.is_everything and not self.is_local
+
+    def counts(self, rule: Rule) -> bool:
+        """Whether its findings count towards the exit code."""
+        return rule.always_counts or rule.id in self.rule_ids
+
+    def needs_reads_of(self, rule: Rule) -> bool:
+        """Whether a failed read for it counts towards the exit code."""
+        return self.counts(rule)
 
     def _chosen(self) -> Iterator[Rule]:
         for rule in RULES:
@@ -62,24 +73,37 @@ class Options:
 
 
 def _read(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    facts = Need.NOTHING
-    for rule in options.rules:
-        facts |= rule.needs
-    if Need.ROOT_TRAITS in facts and Need.PROBES not in facts:
-        # No rule is there to say that a verdict is not observed.
-        facts |= Need.PROBES | Need.CAPABILITIES
-    if Need.USAGES in facts and options.is_whole_cloud:
-        facts |= Need.PROVIDERS | Need.SHARING_PROVIDERS
-    yield Needs(facts, options.nodes)
+    for is_optional, rules in _by_need(options):
+        facts = Need.NOTHING
+        for rule in rules:
+            facts |= rule.needs
+        if Need.ROOT_TRAITS in facts and Need.PROBES not in facts:
+            # No rule is there to say that a verdict is not observed.
+            facts |= Need.PROBES | Need.CAPABILITIES
+        if Need.USAGES in facts and options.is_whole_cloud:
+            facts |= Need.PROVIDERS | Need.SHARING_PROVIDERS
+        yield Needs(facts, options.nodes, is_optional=is_optional)
 
 
 def _read_later(
     turn: int, snapshot: Snapshot, options: Options
 ) -> Iterator[Needs]:
-    evidence = _evidence(snapshot, options)
-    reads = (rule.reads[turn] for rule in options.rules if rule.reads[turn:])
-    for read in dict.fromkeys(reads):
-        yield from read(evidence)
+    evidence, done = _evidence(snapshot, options), set()
+    for is_optional, rules in _by_need(options):
+        for read in (rule.reads[turn] for rule in rules if rule.reads[turn:]):
+            if read not in done:
+                done.add(read)
+                for needs in read(evidence):
+                    yield dataclasses.replace(needs, is_optional=is_optional)
+
+
+def _by_need(options: Options) -> Iterator[tuple[bool, list[Rule]]]:
+    """Yield the rules whose reads count, and then those of optional reads."""
+    for counts in (True, False):
+        yield (
+            not counts,
+            [r for r in options.rules if options.needs_reads_of(r) == counts],
+        )
 
 
 _TURNS = range(max(len(rule.reads) for rule in RULES))
@@ -89,17 +113,16 @@ READS: Sequence[Read[Options]] = (
 )
 
 
-def rules_run(snapshot: Snapshot, options: Options) -> list[Rule]:
+class Run(NamedTuple):
+    rules: list[Rule]
+    # All of them, passes too.
+    findings: list[Finding]
+    # Those that count towards the exit code.
+    counted: list[Finding]
+
+
+def run(snapshot: Snapshot, options: Options) -> Run:
     """Leave out a rule that is newer than a facts file, and lacks a fact."""
-    return [
-        r
-        for r in options.rules
-        if NOT_ASKED not in snapshot.of_cloud(r.needs).values()
-    ]
-
-
-def findings(snapshot: Snapshot, options: Options) -> list[Finding]:
-    """Return all of them, passes too."""
     evidence = _evidence(snapshot, options)
     ignored = {
         (rule_id, node.id)
@@ -107,16 +130,31 @@ def findings(snapshot: Snapshot, options: Options) -> list[Finding]:
         if name and selection.match_nodes(evidence.nodes, name)[1]
         for node in selection.find_nodes(evidence.nodes, name)
     }
-    return engine.run(rules_run(snapshot, options), evidence, ignored)
+    rules = [
+        r
+        for r in options.rules
+        if NOT_ASKED not in snapshot.of_cloud(r.needs).values()
+    ]
+    found = engine.run(rules, evidence, ignored)
+    lacking = {
+        f.rule_id for f in found if f.text == unknown(NOT_ASKED.reason).text
+    }
+    ran = {r.id: r for r in rules if r.always_counts or r.id not in lacking}
+    found = [finding for finding in found if finding.rule_id in ran]
+    return Run(
+        list(ran.values()),
+        found,
+        [f for f in found if options.counts(ran[f.rule_id])],
+    )
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Finding]:
     nodes = selection.select_nodes(snapshot, options.nodes)
-    ran, found = rules_run(snapshot, options), findings(snapshot, options)
+    ran, found, counted = run(snapshot, options)
     essential = engine.essential(found)
     result = Answer(snapshot, found if options.show_passed else essential)
     result.name_left_out(options.nodes, nodes)
-    result.check(nodes, [engine.outcome(found, options.fail_on)])
+    result.check(nodes, [engine.outcome(counted, options.fail_on)])
     if not essential:
         result.remarks.append(
             f'No findings from {wording.count(len(ran), "rule")} '
@@ -141,21 +179,24 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Finding]:
         if skipped and options.rule_ids:
             # Silence about a rule that was asked for would read as a pass.
             result.outcomes.add(Outcome.UNSETTLED)
-    unknown = [
+    absent = [
         n
         for _, n in options.ignores
         if n and not selection.match_nodes(nodes, n)[1]
     ]
-    if unknown and options.is_whole_cloud:
+    if absent and options.is_whole_cloud:
         result.remarks.append(
-            f'{wording.some(unknown)}: no such hypervisor to ignore'
+            f'{wording.some(absent)}: no such hypervisor to ignore'
         )
     return result
 
 
 def _evidence(snapshot: Snapshot, options: Options) -> Evidence:
     nodes = selection.select_nodes(snapshot, options.nodes)
-    return Evidence(snapshot, nodes, options.is_whole_cloud)
+    has_whole_zones = not (options.nodes.names or options.nodes.aggregates)
+    return Evidence(
+        snapshot, nodes, options.is_whole_cloud, has_whole_zones, options.pools
+    )
 
 
 def _names(rules: Sequence[Rule], options: Options) -> str:

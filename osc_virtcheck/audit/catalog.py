@@ -1,21 +1,30 @@
 """Every rule, in the order in which a host's findings are listed."""
 
+import dataclasses
+
 from osc_virtcheck.audit import (
     acceleration,
+    aggregates,
     allocations,
     cpus,
     devices,
+    drift,
+    ghosts,
+    groups,
     guests,
     hosts,
     kvm,
     migrations,
     mobility,
     providers,
+    room,
     services,
+    sizes,
     storage,
+    tasks,
 )
 
-RULES = (
+_FIRST_RELEASE = (
     acceleration.emulated_host,
     acceleration.kvm_broken,
     acceleration.driver,
@@ -48,4 +57,23 @@ RULES = (
     services.libvirt,
     services.compute_log,
     services.restart_pending,
+)
+
+# A script that was written before these keeps its exit codes.
+_LATER = (
+    aggregates.aggregate_sync,
+    aggregates.unmapped_host,
+    sizes.allocation_size,
+    room.pool_nearly_full,
+    room.no_headroom,
+    room.all_reserved,
+    tasks.stuck_server,
+    groups.broken_affinity,
+    ghosts.ghost_domain,
+    drift.config_drift,
+)
+
+RULES = (
+    *_FIRST_RELEASE,
+    *(dataclasses.replace(rule, always_counts=False) for rule in _LATER),
 )

@@ -13,6 +13,7 @@ from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import Fact, Unknown, known
 from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.providers import NO_PROVIDER, Tree
 from osc_virtcheck.model.snapshot import Need, Snapshot
 
@@ -28,6 +29,8 @@ class Evidence:
     # Those under audit.
     nodes: Sequence[ComputeNode]
     is_whole_cloud: bool = False
+    has_whole_zones: bool = False
+    pools: PoolOptions = BY_PROPERTY
 
     @functools.cached_property
     def verdicts(self) -> Mapping[str, HostVerdict]:

@@ -113,6 +113,8 @@ class Rule:
     description: str
     check: Check[Evidence]
     reads: Sequence[LaterRead] = ()
+    # False if it counts towards the exit code only when it is named.
+    always_counts: bool = True
 
     def findings(self, evidence: Evidence) -> list[Finding]:
         return [

@@ -89,7 +89,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     if uncounted:
         result.remarks.append(f'Not counted: {"; ".join(uncounted)}')
     if absent := _absent(trees, options):
-        result.errors += _check_classes(snapshot, absent)
+        result.errors += check_classes(snapshot, absent)
         if result.is_complete:
             result.remarks.append(
                 f'{wording.some(absent)}: on no selected host'
@@ -109,9 +109,7 @@ def _absent(trees: dict[str, ProviderTree], options: Options) -> list[str]:
     return [name for name in options.resource_classes if name not in found]
 
 
-def _check_classes(
-    snapshot: Snapshot, names: Sequence[str]
-) -> list[ReadError]:
+def check_classes(snapshot: Snapshot, names: Sequence[str]) -> list[ReadError]:
     """Raise ``CannotAnswer`` if Placement has no such resource class."""
     vocabulary = snapshot.vocabulary
     classes = (

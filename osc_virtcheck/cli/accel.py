@@ -59,7 +59,7 @@ def _probe_fields(verdict: HostVerdict) -> list[Column[HostVerdict]]:
     ]
 
 
-def _columns(zones: Mapping[str, str]) -> tuple[Column[HostVerdict], ...]:
+def columns(zones: Mapping[str, str]) -> tuple[Column[HostVerdict], ...]:
     return (
         Column('Hypervisor Hostname', lambda v: v.node.hypervisor_hostname),
         Column('State', lambda v: v.node.state),
@@ -171,4 +171,4 @@ class ListAccel(base.Lister):
         )
         rows = self.session.ask(hosts.READS, hosts.answer, asked)
         zones = known(self.session.snapshot.zones) or {}
-        return self.table(parsed_args, _columns(zones), rows)
+        return self.table(parsed_args, columns(zones), rows)

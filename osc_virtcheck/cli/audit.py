@@ -10,7 +10,7 @@ from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
     from osc_virtcheck.audit import audit
-    from osc_virtcheck.audit.finding import Finding
+    from osc_virtcheck.audit.finding import Finding, Severity
 
 COLUMNS: tuple[Column[Finding], ...] = (
     Column('Severity', lambda f: f.severity),
@@ -37,6 +37,26 @@ def add_ignore(parser: argparse.ArgumentParser) -> None:
             'to ignore more) (Env: VIRTCHECK_IGNORE, separated by commas)'
         ),
     )
+
+
+def add_fail_on(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--fail-on',
+        metavar='<severity>',
+        type=str.lower,
+        choices=('fail', 'warn', 'never'),
+        default='fail',
+        help=(
+            'Exit with 3 on a finding that is at least this bad: fail '
+            '(default), warn or never'
+        ),
+    )
+
+
+def fail_on(args: argparse.Namespace) -> Severity | None:
+    from osc_virtcheck.audit.finding import Severity
+
+    return None if args.fail_on == 'never' else Severity(args.fail_on)
 
 
 def ignores(args: argparse.Namespace) -> list[audit.Ignore]:
@@ -99,17 +119,7 @@ class Audit(base.Lister):
             help='Run only this rule (repeat option to add rules)',
         )
         add_ignore(parser)
-        parser.add_argument(
-            '--fail-on',
-            metavar='<severity>',
-            type=str.lower,
-            choices=('fail', 'warn', 'never'),
-            default='fail',
-            help=(
-                'Exit with 3 on a finding that is at least this bad: fail '
-                '(default), warn or never'
-            ),
-        )
+        add_fail_on(parser)
         parser.add_argument(
             '--show-passed',
             action='store_true',
@@ -118,6 +128,8 @@ class Audit(base.Lister):
                 'apply or only follow from another finding'
             ),
         )
+        options.add_pools(parser)
+        options.add_scheduler_config(parser)
         probing.add_options(parser, local=True)
 
     def misuse(self, args: argparse.Namespace) -> str | None:
@@ -129,17 +141,16 @@ class Audit(base.Lister):
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
         from osc_virtcheck.audit import audit
-        from osc_virtcheck.audit.finding import Severity
 
-        fail_on = parsed_args.fail_on
         asked = audit.Options(
             options.node_selector(parsed_args, *parsed_args.hypervisors),
             parsed_args.rule_ids,
             ignores(parsed_args),
-            None if fail_on == 'never' else Severity(fail_on),
+            fail_on(parsed_args),
             parsed_args.show_passed,
             self.session.without_probes,
             is_local=parsed_args.probe == 'local',
+            pools=options.pool_options(parsed_args),
         )
         rows = self.session.ask(audit.READS, audit.answer, asked)
         return self.table(parsed_args, COLUMNS, rows)

@@ -10,6 +10,7 @@ from osc_virtcheck.cli import base, options
 from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
+    from osc_virtcheck.capacity import projects
     from osc_virtcheck.capacity.rows import GroupRow, NodeRow
 
 HOST_COLUMNS: tuple[Column[NodeRow], ...] = (
@@ -40,6 +41,16 @@ GROUP_COLUMNS: tuple[Column[GroupRow], ...] = (
     Column('Note', lambda r: '; '.join(r.notes)),
 )
 
+PROJECT_COLUMNS: tuple[Column[projects.Row], ...] = (
+    Column('Project', lambda r: r.project),
+    Column('Resource Class', lambda r: r.resource_class),
+    Column('Servers', lambda r: r.servers),
+    Column('Used', lambda r: r.used),
+    Column('Share Percent', lambda r: r.share_percent),
+    Column('Idle', lambda r: r.idle),
+    Column('Project ID', lambda r: r.project_id, long=True),
+)
+
 
 class ListCapacity(base.Lister):
     """List capacity, use and what is free, as Placement counts them"""
@@ -59,25 +70,15 @@ class ListCapacity(base.Lister):
             '--by',
             metavar='<grouping>',
             type=str.lower,
-            choices=('host', 'zone', 'aggregate', 'total'),
+            choices=('host', 'zone', 'aggregate', 'total', 'project'),
             default='host',
             help=(
-                'Give rows for each host (default), zone or aggregate, or for '
-                'the total; a group counts only hosts that are up and enabled'
+                'Give rows for each host (default), zone, aggregate or '
+                'project, or for the total; a group of hosts counts only '
+                'those that are up and enabled'
             ),
         )
-        parser.add_argument(
-            '--resource-class',
-            metavar='<class>',
-            dest='resource_classes',
-            action='append',
-            default=[],
-            type=lambda text: options.name(text).upper(),
-            help=(
-                'Only this class, such as VCPU or MEMORY_MB (repeat option to '
-                'add classes)'
-            ),
-        )
+        options.add_resource_classes(parser)
         options.add_host_filters(parser)
         options.add_pools(parser)
         options.add_what_if(parser)
@@ -86,7 +87,7 @@ class ListCapacity(base.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
-        from osc_virtcheck.capacity import capacity
+        from osc_virtcheck.capacity import capacity, projects
 
         by = parsed_args.by
         asked = capacity.Options(
@@ -95,6 +96,12 @@ class ListCapacity(base.Lister):
             parsed_args.resource_classes,
             options.pool_options(parsed_args),
         )
+        if by == 'project':
+            of_projects = projects.Options(asked.nodes, asked.resource_classes)
+            found = self.session.ask(
+                projects.READS, projects.answer, of_projects, asked.nodes
+            )
+            return self.table(parsed_args, PROJECT_COLUMNS, found)
         rows = self.session.ask(
             capacity.READS, capacity.answer, asked, asked.nodes
         )

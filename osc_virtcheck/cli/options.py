@@ -180,6 +180,36 @@ def node_selector(args: argparse.Namespace, *names: str) -> NodeSelector:
     )
 
 
+def add_resource_classes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--resource-class',
+        metavar='<class>',
+        dest='resource_classes',
+        action='append',
+        default=[],
+        type=lambda text: name(text).upper(),
+        help=(
+            'Only this class, such as VCPU or MEMORY_MB (repeat option to add '
+            'classes)'
+        ),
+    )
+
+
+def add_history(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--history',
+        metavar='<file>',
+        action='extend',
+        nargs='+',
+        default=[],
+        type=name,
+        help=(
+            'Earlier facts files of this cloud, from which to tell how its '
+            'use has grown (repeat option to add files)'
+        ),
+    )
+
+
 def add_pools(parser: argparse.ArgumentParser) -> None:
     group = parser.add_mutually_exclusive_group()
     group.add_argument(

@@ -1,40 +1,118 @@
-"""``hypervisor metrics`` and ``hypervisor report``."""
+"""``hypervisor overview``, ``metrics`` and ``report``."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
 import os
-from typing import TYPE_CHECKING
+import shlex
+from typing import TYPE_CHECKING, Any
 
-from osc_virtcheck.cli import audit, base, options, probing
+from osc_virtcheck.cli import audit, base, forecast, options, probing
+from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
-    from osc_virtcheck.report.overview import Overview
+    from osc_virtcheck.cli.session import Session
+    from osc_virtcheck.report.overview import Options, Overview
+
+
+def _add_options(parser: argparse.ArgumentParser) -> None:
+    options.add_host_filters(parser)
+    options.add_pools(parser)
+    options.add_scheduler_config(parser)
+    audit.add_ignore(parser)
+    probing.add_options(parser)
+
+
+def _options(
+    session: Session, args: argparse.Namespace, **more: Any
+) -> Options:
+    from osc_virtcheck.report.overview import Options
+
+    return Options(
+        options.node_selector(args),
+        ignores=audit.ignores(args),
+        without_probes=session.without_probes,
+        pools=options.pool_options(args),
+        **more,
+    )
+
+
+class ListOverview(base.Lister):
+    """Show the state of the cloud on one screen, and what to ask next"""
+
+    examples = """
+        # Look at the demo cloud
+        openstack hypervisor overview --facts demo
+
+        # Exit with 3 on a warning too
+        openstack hypervisor overview --fail-on warn
+    """
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        audit.add_fail_on(parser)
+        _add_options(parser)
+
+    def misuse(self, args: argparse.Namespace) -> str | None:
+        return audit.misuse_of_ignore(args) or probing.misuse(args)
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> tuple[list[str], list[list[Any]]]:
+        from osc_virtcheck.report import overview, summary
+
+        asked = _options(
+            self.session,
+            parsed_args,
+            fail_on=audit.fail_on(parsed_args),
+            with_flavors=False,
+        )
+        # So that each command shows the same hosts.
+        same = [f'--availability-zone={zone}' for zone in parsed_args.zones]
+        same += [f'--aggregate={name}' for name in parsed_args.aggregates]
+        same += [f'--facts={parsed_args.facts}'] if parsed_args.facts else []
+        columns: tuple[Column[summary.Line], ...] = (
+            Column('Topic', lambda r: r.topic),
+            Column('Severity', lambda r: r.severity),
+            Column('Summary', lambda r: r.summary),
+            Column(
+                'Details',
+                lambda r: shlex.join(
+                    ['hypervisor', *r.command.split(), *same]
+                ),
+            ),
+        )
+        return self.table(
+            parsed_args,
+            columns,
+            self.session.ask(overview.READS, summary.answer, asked),
+        )
 
 
 class _OverviewCommand(base.Command):
     def add_options(self, parser: argparse.ArgumentParser) -> None:
-        options.add_host_filters(parser)
-        options.add_pools(parser)
-        options.add_scheduler_config(parser)
-        audit.add_ignore(parser)
-        probing.add_options(parser)
+        options.add_history(parser)
+        _add_options(parser)
 
     def misuse(self, args: argparse.Namespace) -> str | None:
         with contextlib.suppress(OSError):
             if args.facts and os.path.samefile(args.facts, args.file):
                 return '--file would replace the file of --facts'
+        with contextlib.suppress(OSError):
+            if any(os.path.samefile(old, args.file) for old in args.history):
+                return '--file would replace a file of --history'
         return audit.misuse_of_ignore(args) or probing.misuse(args)
 
-    def overview(self, args: argparse.Namespace) -> Overview:
+    def overview(
+        self, args: argparse.Namespace, *, with_projects: bool = False
+    ) -> Overview:
         from osc_virtcheck.report import overview
 
-        asked = overview.Options(
-            options.node_selector(args),
-            ignores=audit.ignores(args),
-            without_probes=self.session.without_probes,
-            pools=options.pool_options(args),
+        asked = _options(
+            self.session,
+            args,
+            history=forecast.history(args),
+            with_projects=with_projects,
         )
         return self.session.ask(overview.READS, overview.answer, asked)[0]
 
@@ -75,7 +153,7 @@ class WriteMetrics(_OverviewCommand):
 
 
 class WriteReport(_OverviewCommand):
-    """Write findings, capacity and fit as one self-contained HTML page"""
+    """Write findings, capacity and fit as one HTML page, or as a workbook"""
 
     examples = """
         # Write the report of the demo cloud
@@ -91,11 +169,25 @@ class WriteReport(_OverviewCommand):
             metavar='<file>',
             required=True,
             type=options.name,
-            help='File to write, or - for standard output',
+            help=(
+                'File to write, or - for standard output; a name that ends '
+                'in .xlsx gives a workbook'
+            ),
         )
         super().add_options(parser)
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
+        if parsed_args.file.lower().endswith('.xlsx'):
+            from osc_virtcheck.cli import workbook
+
+            return self.write_file(
+                parsed_args.file,
+                lambda: workbook.render(
+                    self.overview(parsed_args, with_projects=True),
+                    with_servers=bool(parsed_args.facts),
+                ),
+            )
+
         from osc_virtcheck.report import html
 
         self.write_file(

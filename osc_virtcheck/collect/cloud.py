@@ -20,6 +20,7 @@ from osc_virtcheck.collect import (
     quotas,
     server_groups,
     server_ids,
+    server_times,
     servers,
     shares,
 )
@@ -115,6 +116,13 @@ class CloudCollector:
             Need.FLAVORS: lambda: flavors.read(nova),
             Need.IMAGES: lambda: glance.read(self._glance, None),
             Need.MIGRATIONS: lambda: migrations.read_open(nova),
+            Need.SERVER_INDEX: lambda: server_ids.index(
+                nova,
+                workers,
+                [p.id for p in known(self._snapshot.projects) or ()],
+            ),
+            Need.BUSY_SERVERS: lambda: server_times.busy(nova, workers),
+            Need.DELETED_SERVERS: lambda: server_times.deleted(nova, workers),
         }
         self._look_up = functools.cache(functools.partial(nodes.look_up, nova))
         self._find_project = functools.cache(

@@ -69,7 +69,9 @@ class _Figures(msgspec.Struct):
 
     cpu_info: Json | str
     vcpus: int
+    vcpus_used: int
     memory_mb: int
+    memory_mb_used: int
     local_gb: int
     disk_available_least: int | None
     running_vms: int | None
@@ -231,6 +233,8 @@ def _host_with_figures(record: Json) -> ComputeNode:
         disk_gib=wire.local_gb,
         disk_available_gib=wire.disk_available_least,
         server_count=wire.running_vms,
+        vcpus_used=wire.vcpus_used,
+        memory_used_mib=wire.memory_mb_used,
     )
 
 

@@ -169,8 +169,8 @@ class Placement:
 
     def of_consumer(
         self, consumer: str
-    ) -> tuple[tuple[ProviderAllocation, ...], str | None]:
-        """Return what a consumer holds now, and its type if it has one."""
+    ) -> tuple[tuple[ProviderAllocation, ...], str | None, str | None]:
+        """Return what a consumer holds now, its type and its project."""
         microversion = min(self._newest, _WITH_CONSUMER_TYPES)
         path = f'/allocations/{consumer}'
         body = self._api.get(path, bodies.Allocations, microversion)
@@ -181,7 +181,11 @@ class Placement:
                 ProviderAllocation(uuid, root.uuid, root.name, held.resources)
             )
         kind = body.consumer_type
-        return tuple(allocations), None if kind == 'unknown' else kind
+        return (
+            tuple(allocations),
+            None if kind == 'unknown' else kind,
+            body.project_id,
+        )
 
     def aggregate_members(self, uuid: str) -> frozenset[str]:
         return frozenset(p.root_uuid for p in self._list({'member_of': uuid}))

@@ -60,6 +60,7 @@ class Allocations(msgspec.Struct):
     # By consumer for a provider, and by provider for a consumer.
     allocations: dict[str, Allocation]
     consumer_type: str = 'unknown'
+    project_id: str | None = None
 
 
 class Traits(msgspec.Struct):

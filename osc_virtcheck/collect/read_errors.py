@@ -18,6 +18,7 @@ from osc_virtcheck.model.snapshot import (
 _SUBJECTS = {
     'services': 'Availability zones',
     'providers': 'Resource providers',
+    'server_index': 'Servers',
     'vocabulary': 'Trait and class names',
 }
 

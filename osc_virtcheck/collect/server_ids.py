@@ -13,18 +13,43 @@ from osc_virtcheck.collect.nova import PAGE_SIZE, Nova
 from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.base import Fact, Unknown
 from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.servers import IDLE_STATUSES, ServerIndex
 
-_EVERYONES: Params = {'all_tenants': 1, 'limit': PAGE_SIZE}
+EVERYONES: Params = {'all_tenants': 1, 'limit': PAGE_SIZE}
 
 
 def placed(nova: Nova, workers: Workers) -> frozenset[str]:
     """Return the ID of every server that is on some hypervisor."""
     check_filters(nova)
-    params = {**_EVERYONES, 'node': '.'}
+    params = {**EVERYONES, 'node': '.'}
     with workers.progress('Listing servers') as advance:
         first = servers.list_ids(nova, params, advance)
         nodes.check_cells(nova)
         return frozenset(first).union(servers.list_ids(nova, params, advance))
+
+
+def index(
+    nova: Nova, workers: Workers, project_ids: Sequence[str]
+) -> ServerIndex:
+    lists: list[Params] = [
+        *({**EVERYONES, 'project_id': key} for key in project_ids),
+        *({**EVERYONES, 'status': status} for status in IDLE_STATUSES),
+    ]
+    found: list[frozenset[str]] = [frozenset()] * len(lists)
+    for check in (check_filters, nodes.check_cells):
+        check(nova)
+        read = workers.map(
+            lambda params: servers.list_ids(nova, params),
+            lists,
+            "Listing projects' servers",
+        )
+        found = [
+            ids.union(more) for ids, more in zip(found, read, strict=True)
+        ]
+    return ServerIndex(
+        dict(zip(project_ids, found, strict=False)),
+        frozenset().union(*found[len(project_ids) :]),
+    )
 
 
 def by_node(
@@ -55,7 +80,7 @@ def check_filters(nova: Nova) -> None:
 
     Nova drops a filter that policy forbids, and does not say so.
     """
-    params = {**_EVERYONES, 'limit': 1, 'host': 'no such host'}
+    params = {**EVERYONES, 'limit': 1, 'host': 'no such host'}
     if nova.records('/servers', 'servers', params):
         raise ApiError(
             'Nova ignores the filters of this login (policy rule '
@@ -64,7 +89,7 @@ def check_filters(nova: Nova) -> None:
 
 
 def _filters(host: ComputeNode) -> Params:
-    params = {**_EVERYONES, 'host': host.service_host}
+    params = {**EVERYONES, 'host': host.service_host}
     if host.is_qemu:
         return params
     return {**params, 'node': servers.pattern(host.hypervisor_hostname)}

@@ -10,11 +10,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypeVar
 
-import msgspec
-
-from osc_virtcheck.collect import migrations, nodes, server_ids, servers
+from osc_virtcheck.collect import migrations, nodes, server_ids, server_times
 from osc_virtcheck.collect.failures import ApiError, attempt, malformed
-from osc_virtcheck.collect.nova import Json, Nova, in_utc, is_stub
+from osc_virtcheck.collect.nova import Json, Nova, is_stub
 from osc_virtcheck.collect.placement import Placement
 from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.allocations import Consumer, Migration, Pairing
@@ -28,10 +26,6 @@ _T = TypeVar('_T')
 SETTLE_S = 3.0
 
 _NO_NODE = '00000000-0000-4000-8000-000000000000'
-
-
-class _Times(msgspec.Struct):
-    updated: datetime.datetime
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +71,7 @@ class Suspects:
     ) -> Consumer:
         if isinstance(before, Unknown):
             raise ApiError(before.reason)
-        allocations, kind = self._placement.of_consumer(uuid)
+        allocations, kind, project_id = self._placement.of_consumer(uuid)
         after = self._sight(uuid) if before.server else before
         if after.server and after.server.host_is_hidden:
             raise ApiError(HIDDEN_HOST.reason)
@@ -92,6 +86,7 @@ class Suspects:
                 move for move in moves if uuid in (move.uuid, move.server_id)
             ),
             kind=kind,
+            project_id=project_id,
         )
 
     def _sight(self, uuid: str) -> _Sighting:
@@ -106,12 +101,8 @@ class Suspects:
             return _Sighting()
         if is_stub(records[0]):
             raise ApiError('its cell is down')
-        try:
-            server = servers.parse(records[0])
-            updated = msgspec.convert(records[0], _Times).updated
-        except msgspec.ValidationError as error:
-            raise malformed('Nova', error) from error
-        return _Sighting(server, in_utc(updated))
+        found = server_times.parse(records[0])
+        return _Sighting(found.server, found.updated_at)
 
     def _search(self, uuid: str, deleted: str) -> list[Json]:
         params = {'all_tenants': '1', 'uuid': uuid, 'deleted': deleted}

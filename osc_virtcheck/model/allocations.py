@@ -81,6 +81,8 @@ class Consumer(Record, frozen=True, tag='consumer'):
     migrations: tuple[Migration, ...] = ()
     # Placement's consumer type, if one was set.
     kind: str | None = None
+    # The one that Placement counts its allocations for.
+    project_id: str | None = None
 
     @property
     def server_unchanged_for(self) -> datetime.timedelta | None:

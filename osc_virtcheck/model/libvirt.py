@@ -20,12 +20,16 @@ class NumaNode(Record, frozen=True):
 
     id: int
     memory_kib: int
-    # The number of pages by their size in KiB. The smallest are ordinary.
-    pages: dict[int, int] = {}
+    # Each size in KiB with its number of pages. The smallest are ordinary.
+    page_counts: tuple[tuple[int, int], ...] = ()
     # The online CPUs, as one set of siblings for each core.
     cores: tuple[frozenset[int], ...] = ()
     # None unless all its CPUs are in one socket.
     socket: int | None = None
+
+    @property
+    def pages(self) -> dict[int, int]:
+        return dict(self.page_counts)
 
 
 class Capabilities(Record, frozen=True, tag='capabilities'):

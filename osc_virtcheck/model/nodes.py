@@ -55,6 +55,9 @@ class ComputeNode(Record, frozen=True):
     disk_available_gib: Amount | None = None
     # As nova-compute last counted them, stopped ones too.
     server_count: int | None = None
+    # What their flavors add up to, with what is reserved.
+    vcpus_used: Amount | None = None
+    memory_used_mib: Amount | None = None
 
     def __post_init__(self) -> None:
         intern_fields(self, 'state', 'status', 'hypervisor_type')

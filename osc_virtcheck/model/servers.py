@@ -1,7 +1,9 @@
 """What Nova, Glance, Cinder and Keystone say of servers."""
 
 import datetime
-from typing import Literal
+from typing import Annotated, Literal
+
+import msgspec
 
 from osc_virtcheck.model.base import (
     NOT_ASKED,
@@ -20,6 +22,9 @@ _SHUT_DOWN = 4
 
 # The first compute microversion with Manila shares.
 WITH_SHARES = (2, 97)
+
+# A server with such a status holds its resources, and does no work.
+IDLE_STATUSES = ('SHUTOFF', 'SUSPENDED', 'ERROR')
 
 # The scheduler hints whose values are the IDs of servers.
 HOST_HINTS = ('same_host', 'different_host')
@@ -202,3 +207,17 @@ class Server(Record, frozen=True):
         A suspended server is powered off too, but resumes its old domain.
         """
         return self.power_state == _SHUT_DOWN and self.status != 'SUSPENDED'
+
+
+class ServerIndex(Record, frozen=True, tag='server-index'):
+    """The IDs of servers, which are much faster to read than their records."""
+
+    by_project: dict[str, frozenset[str]]
+    idle: frozenset[str]
+
+
+class ServerAt(Record, frozen=True):
+    """A server, and when its record last changed."""
+
+    server: Server
+    updated_at: Annotated[datetime.datetime, msgspec.Meta(tz=True)]

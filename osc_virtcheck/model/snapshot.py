@@ -37,7 +37,9 @@ from osc_virtcheck.model.servers import (
     DiskFormat,
     Project,
     Server,
+    ServerAt,
     ServerGroup,
+    ServerIndex,
 )
 
 
@@ -57,6 +59,9 @@ class Need(enum.Flag):
     FLAVORS = enum.auto()
     IMAGES = enum.auto()
     MIGRATIONS = enum.auto()
+    SERVER_INDEX = enum.auto()
+    BUSY_SERVERS = enum.auto()
+    DELETED_SERVERS = enum.auto()
 
     # The IDs of the servers on all nodes, and on each selected node.
     PLACED_SERVER_IDS = enum.auto()
@@ -141,6 +146,11 @@ class Snapshot(Record, frozen=True, dict=True):
     flavor_access: dict[str, Fact[frozenset[str]]] = {}
     # By node ID or ANY_NODE. Much faster to read than the servers.
     server_ids: dict[str, Fact[frozenset[str]]] = {}
+    server_index: Fact[ServerIndex] = NOT_ASKED
+    # Those with a task that should end within minutes.
+    busy_servers: Fact[tuple[ServerAt, ...]] = NOT_ASKED
+    # The latest that Nova has not archived.
+    deleted_servers: Fact[tuple[ServerAt, ...]] = NOT_ASKED
     # Of the facts that were needed. A file does not store them.
     read_errors: tuple[ReadError, ...] = ()
 

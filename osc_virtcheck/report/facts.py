@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from osc_virtcheck.audit import providers, storage
+from osc_virtcheck.audit import ghosts, groups, providers, sizes, storage
 from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
@@ -30,13 +30,14 @@ from osc_virtcheck.model.snapshot import (
 _FACTS = ~(
     Need.PLACED_SERVER_IDS
     | Need.SERVER_IDS
+    | Need.SERVER_INDEX
     | Need.CONSOLES
     | Need.DISK_FORMATS
 )
 
 
 def _read_nodes(snapshot: Snapshot, console_log: bool) -> Iterator[Needs]:
-    yield Needs(_FACTS & ~Need.MIGRATIONS, ALL_NODES)
+    yield Needs(_FACTS & ~(Need.MIGRATIONS | Need.DELETED_SERVERS), ALL_NODES)
 
 
 def _read_servers(snapshot: Snapshot, console_log: bool) -> Iterator[Needs]:
@@ -44,11 +45,7 @@ def _read_servers(snapshot: Snapshot, console_log: bool) -> Iterator[Needs]:
     yield Needs(
         _FACTS | (Need.CONSOLES if console_log else Need.NOTHING),
         servers=ServerSelector(all_projects=True),
-        aggregates=[
-            a
-            for a in known(snapshot.aggregates) or ()
-            if a.zone or a.names_tenants or a.required_traits
-        ],
+        aggregates=known(snapshot.aggregates) or (),
     )
 
 
@@ -63,6 +60,8 @@ def _read_suspects(snapshot: Snapshot, console_log: bool) -> Iterator[Needs]:
     if audit := known(evidence.allocations):
         yield Needs(consumers=audit.suspects(evidence.nodes))
     yield from storage.read_images(evidence)
+    for module in (sizes, groups, ghosts):
+        yield from module.read_suspects(evidence)
 
 
 READS = (_read_nodes, _read_servers, _read_suspects)

@@ -17,6 +17,7 @@ from osc_virtcheck.audit import engine
 from osc_virtcheck.audit.finding import Finding, Severity
 from osc_virtcheck.capacity.rows import NodeRow
 from osc_virtcheck.model.base import describe
+from osc_virtcheck.report import chart
 from osc_virtcheck.report.overview import Overview
 
 _FILES = importlib.resources.files('osc_virtcheck.report') / 'page'
@@ -99,6 +100,9 @@ def render(overview: Overview) -> bytes:
         overview=overview,
         errors=describe(overview.errors),
         nodes=nodes,
+        charts=list(
+            filter(None, (chart.of(zone.forecast) for zone in overview.zones))
+        ),
         accelerators=collections.Counter(h.verdict.label for h in nodes),
         severities=collections.Counter(f.severity.value for f in findings),
         finding_groups=_by_rule(findings),

@@ -52,6 +52,7 @@ METRICS = {
     'zone_flavor_fits': 'How many more of a flavor fit in a zone, at most.',
     'zone_survives_host_loss': '1 if any one host of a zone can be lost.',
     'zone_stranded_guests': "Guests with no room if a zone's worst host died.",
+    'zone_until_full_seconds': 'The forecast time until a class runs out.',
     'findings': 'Findings of an audit rule, by severity.',
     'host_findings': 'Findings of an audit rule on one hypervisor.',
 }
@@ -108,6 +109,10 @@ def _add_zone(gauges: _Gauges, zone: Zone, labels: _Labels) -> None:
     _add_capacity(gauges, 'zone', sums, labels)
     gauges.add('zone_survives_host_loss', zone.headroom.survives, labels)
     gauges.add('zone_stranded_guests', zone.headroom.stranded, labels)
+    for row in zone.forecast:
+        if (days := row.trend.days_left) is not None:
+            with_class = {**labels, 'resource_class': row.now.resource_class}
+            gauges.add('zone_until_full_seconds', days * 86400, with_class)
     if not zone.group.unreadable:
         _add_fits(gauges, 'zone_flavor_fits', zone.fits, labels)
 

@@ -2,13 +2,16 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck.accel import hosts
 from osc_virtcheck.accel.accelerator import HostVerdict
 from osc_virtcheck.audit import audit, engine
 from osc_virtcheck.audit.finding import Finding
+from osc_virtcheck.audit.rule import Rule
+from osc_virtcheck.capacity import projects
 from osc_virtcheck.capacity.rows import GroupRow, NodeRow, Rows
+from osc_virtcheck.forecast import forecast
 from osc_virtcheck.maintenance import headroom
 from osc_virtcheck.maintenance.host_loss import Headroom, HostLosses
 from osc_virtcheck.model import groups, selection
@@ -17,7 +20,6 @@ from osc_virtcheck.model.base import NotCollected, ReadError, Unknown, known
 from osc_virtcheck.model.groups import Group
 from osc_virtcheck.model.needs import Needs, Read
 from osc_virtcheck.model.nodes import ComputeNode
-from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.providers import NO_PROVIDER
 from osc_virtcheck.model.snapshot import Need, Snapshot
 from osc_virtcheck.scheduler import fit, host_state
@@ -28,7 +30,14 @@ from osc_virtcheck.scheduler.site import Scheduler
 
 @dataclasses.dataclass(frozen=True)
 class Options(audit.Options):
-    pools: PoolOptions = BY_PROPERTY
+    with_flavors: bool = True
+    with_projects: bool = False
+    # Earlier facts, for a forecast.
+    history: Iterable[Snapshot] | None = None
+
+    def needs_reads_of(self, rule: Rule) -> bool:
+        """Its sums and counts would be too low."""
+        return True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +47,8 @@ class Zone:
     # By flavor name.
     fits: Mapping[str, Fit]
     headroom: Headroom
+    # Empty unless a history is at hand.
+    forecast: Sequence[forecast.Row]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,10 +58,14 @@ class Overview:
     verdicts: Mapping[str, HostVerdict]
     capacity: Mapping[str, Sequence[NodeRow]]
     zones: Sequence[Zone]
-    # In all zones together, by flavor name.
+    # Of all zones together.
+    total: Sequence[GroupRow]
     fits: Mapping[str, Fit]
+    projects: Sequence[projects.Row]
     # All of them, passes too.
     findings: Sequence[Finding]
+    # Those that can make it incomplete.
+    counted: Sequence[Finding]
     rule_ids: Sequence[str]
     skipped_rule_ids: Sequence[str]
     errors: Sequence[ReadError]
@@ -60,7 +75,7 @@ class Overview:
         """The rules that could not be checked, by ID."""
         rule_ids = (
             finding.rule_id
-            for finding in self.findings
+            for finding in self.counted
             if engine.outcome([finding], fail_on=None) is Outcome.UNSETTLED
             and not (finding.node and self._has_no_evidence(finding.node))
         )
@@ -84,7 +99,7 @@ def _read(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
         | hosts.OBSERVED
         | Need.ALLOCATIONS
         | Need.SERVICES
-        | Need.FLAVORS
+        | (Need.FLAVORS if options.with_flavors else Need.NOTHING)
         | Need.VOCABULARY
         | Need.SERVER_GROUPS
     )
@@ -105,11 +120,20 @@ def _read_servers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     )
 
 
+def _for_projects(read: Read[projects.Options]) -> Read[Options]:
+    return lambda snapshot, options: (
+        read(snapshot, projects.Options(options.nodes))
+        if options.with_projects
+        else ()
+    )
+
+
 READS: Sequence[Read[Options]] = (
     _read,
     _read_zones,
     _read_servers,
     *audit.READS,
+    *map(_for_projects, projects.READS),
 )
 
 
@@ -122,13 +146,8 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
     capacity = Rows(
         snapshot, {key: s.tree for key, s in states.items()}, verdicts
     )
-    specs = []
     result: Answer[Overview] = Answer(snapshot, ())
-    if isinstance(snapshot.flavors, Unknown):
-        result.errors.append(ReadError('Flavors', snapshot.flavors.reason))
-    else:
-        specs = [RequestSpec(f) for f in selection.find_flavors(snapshot, ())]
-    result.errors += fit.errors(snapshot, specs, of_all=True)
+    specs = _specs(snapshot, result) if options.with_flavors else []
     result.errors += headroom.errors(snapshot, nodes)
     result.errors += (
         ReadError(
@@ -145,6 +164,14 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
     }
     for row in fit.of_groups(snapshot, specs, [total, *zones], states):
         fits[id(row.group)][row.fit.spec.flavor.name] = row.fit
+    by_project = []
+    if options.with_projects:
+        found = projects.answer(snapshot, projects.Options(options.nodes))
+        by_project, result.errors = found.rows, result.errors + found.errors
+    ahead, ran = (
+        _forecast(snapshot, zones, options),
+        audit.run(snapshot, options),
+    )
     overview = Overview(
         snapshot,
         verdicts,
@@ -155,12 +182,16 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
                 list(capacity.of_group(zone)),
                 fits[id(zone)],
                 HostLosses(zone, states, scheduler).headroom(),
+                [row for row in ahead if row.now.group == zone.name],
             )
             for zone in zones
         ],
+        list(capacity.of_group(total)),
         fits[id(total)],
-        audit.findings(snapshot, options),
-        [rule.id for rule in audit.rules_run(snapshot, options)],
+        by_project,
+        ran.findings,
+        ran.counted,
+        [rule.id for rule in ran.rules],
         [rule.id for rule in options.skipped],
         [error for error in result.errors if not error.is_expected],
     )
@@ -171,6 +202,26 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
         )
         result.outcomes.add(Outcome.UNSETTLED)
     return result
+
+
+def _specs(snapshot: Snapshot, result: Answer[Overview]) -> list[RequestSpec]:
+    if isinstance(snapshot.flavors, Unknown):
+        result.errors.append(ReadError('Flavors', snapshot.flavors.reason))
+        return []
+    specs = [RequestSpec(f) for f in selection.find_flavors(snapshot, ())]
+    result.errors += fit.errors(snapshot, specs, of_all=True)
+    return specs
+
+
+def _forecast(
+    snapshot: Snapshot, zones: Sequence[Group], options: Options
+) -> list[forecast.Row]:
+    if options.history is None and not known(snapshot.deleted_servers):
+        return []
+    asked = forecast.Options(
+        options.nodes, pools=options.pools, history=options.history
+    )
+    return list(forecast.of_groups(snapshot, zones, asked))
 
 
 def _zones(snapshot: Snapshot, options: Options) -> list[Group]:

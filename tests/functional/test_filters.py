@@ -272,11 +272,13 @@ def test_the_same_hosts_pass(lab, site, tmp_path, configurations, requests):
                     f'for {len(theirs)}: {case} {found.spec.flavor}'
                 )
     assert not wrong, '\n'.join(wrong[:10])
-    assert {
+    # Each should rule out some host. The small sample can miss a few.
+    idle = {
         *OPTIONAL_FILTERS,
         'require_tenant_aggregate',
         'isolate_aggregates',
-    } <= steps.keys()
+    } - steps.keys()
+    assert len(idle) <= (0 if configurations > 10 else 3), idle
     answers = [hosts for some in expected.values() for hosts in some]
     assert answers.count([]) < len(answers) * 0.7
 

@@ -1,5 +1,6 @@
 """Requests that the real scheduler refuses, and the remedy for each."""
 
+import contextlib
 import json
 import uuid
 
@@ -179,9 +180,13 @@ def test_several_servers_at_once(site, admin, undo):
     group = site.group('anti-affinity')
     server = site.boot(site.here, min_count=2, max_count=2, **group)
     name = admin.compute.get_server(server.id).name.rpartition('-')[0]
-    for other in admin.compute.servers(name=name):
+    failed = list(admin.compute.servers(name=name))
+    for other in failed:
         undo.callback(site.delete, other)
     assert site.cause(server, '--need', 2)[1] == 'several servers'
+    # For two minutes, the scheduler counts them on the hosts that it chose.
+    for other in failed:
+        site.delete(other)
     assert site.running(site.here, **group)
 
 
@@ -275,7 +280,11 @@ def test_a_move_that_finds_no_host(
         if words:
             admin.compute.resize_server(server, words[0])
         else:
-            admin.compute.live_migrate_server(server, block_migration='auto')
+            # Before 2.34, which the SDK uses, Nova refuses at once.
+            with contextlib.suppress(sdk.exceptions.BadRequestException):
+                admin.compute.live_migrate_server(
+                    server, block_migration='auto'
+                )
         wait_until(
             lambda: (
                 status

@@ -11,7 +11,7 @@ from tests.functional.waiting import wait_until
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 ZONE = 'planned'
-HOSTS = ('plan-1', 'plan-2', 'plan-3')
+HOSTS = ('compute-p1', 'compute-p2', 'compute-p3')
 IN_ZONE = f'--availability-zone {ZONE}'
 
 
@@ -113,8 +113,8 @@ def test_each_what_if_comes_true(
         zone.wait_until_empty(host)
         zone.remove(host)
 
-    expected = predicted('add-hosts=plan-1:1')
-    zone.add('plan-1-copy-1')
+    expected = predicted('add-hosts=compute-p1:1')
+    zone.add('compute-p1-copy-1')
     assert zone.figures() == expected
 
     expected = predicted(f'boot={small_flavor.name}:4')
@@ -129,18 +129,18 @@ def test_each_what_if_comes_true(
         boot(f'on-{host}', availability_zone=f'{ZONE}:{host}')
     assert zone.figures() == expected
 
-    expected = predicted('remove-host=plan-2')
-    drain_and_remove('plan-2')
+    expected = predicted('remove-host=compute-p2')
+    drain_and_remove('compute-p2')
     assert zone.figures() == expected
 
     rack = admin.compute.create_aggregate(name='planned-rack')
     undo.callback(admin.compute.delete_aggregate, rack)
-    admin.compute.add_host_to_aggregate(rack, 'plan-3')
-    zone.hosts['plan-3'].callback(
-        admin.compute.remove_host_from_aggregate, rack, 'plan-3'
+    admin.compute.add_host_to_aggregate(rack, 'compute-p3')
+    zone.hosts['compute-p3'].callback(
+        admin.compute.remove_host_from_aggregate, rack, 'compute-p3'
     )
     expected = predicted('remove-aggregate=planned-rack')
-    drain_and_remove('plan-3')
+    drain_and_remove('compute-p3')
     assert zone.figures() == expected
 
     expected = predicted('ratio=MEMORY_MB:1.3')

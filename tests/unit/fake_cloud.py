@@ -31,7 +31,9 @@ TCG_TRAITS = (*KVM_TRAITS, 'COMPUTE_NET_VIF_MODEL_LAN9118')
 _GONE_IN_2_88 = (
     'cpu_info',
     'vcpus',
+    'vcpus_used',
     'memory_mb',
+    'memory_mb_used',
     'local_gb',
     'disk_available_least',
     'running_vms',
@@ -421,10 +423,23 @@ class FakeCloud:
             )
         }
 
+    def _sums(self, record):
+        """Nova agrees with Placement, unless a test sets these."""
+        found = self.providers.get(record['id'], {}).get('resources', {})
+        sums = {name: e['used'] + e['reserved'] for name, e in found.items()}
+        return {
+            'vcpus_used': sums.get('VCPU', 0) + sums.get('PCPU', 0),
+            'memory_mb_used': sums.get('MEMORY_MB', 0),
+        }
+
     def _hypervisor_views(self, request, records):
         hidden = _GONE_IN_2_88 if self._version(request) >= (2, 88) else ()
         return [
-            {key: value for key, value in record.items() if key not in hidden}
+            {
+                key: value
+                for key, value in (self._sums(record) | record).items()
+                if key not in hidden
+            }
             for record in records
             # Nova drops these after it has cut the page.
             if record['service'] is not None
@@ -560,6 +575,9 @@ class FakeCloud:
             if project in (None, server['tenant_id'])
             and params.get('host') in (None, server['OS-EXT-SRV-ATTR:host'])
             and re.search(params.get('name', ''), server['name'])
+            and params.get('status') in (None, server['status'])
+            and params.get('task_state')
+            in (None, server['OS-EXT-STS:task_state'])
             and params.get('uuid') in (None, server['id'])
             and re.search(
                 params.get('node', ''),
@@ -686,6 +704,7 @@ class FakeCloud:
                 for key, provider in self.providers.items()
                 if consumer in provider['allocations']
             },
+            'project_id': ADMIN_PROJECT,
             'consumer_type': self.consumer_types.get(consumer, 'unknown'),
         }
 

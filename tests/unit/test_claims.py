@@ -38,7 +38,7 @@ def host(*domains, gib=32, huge_gib=12, config=CPU_SETS, devices=()):
         NumaNode(
             node,
             gib * GIB,
-            {4: (gib - huge_gib) * GIB // 4, 2048: 0, GIB: huge_gib},
+            ((4, (gib - huge_gib) * GIB // 4), (2048, 0), (GIB, huge_gib)),
             tuple(
                 frozenset({cpu, cpu + 1})
                 for cpu in range(node * 8, node * 8 + 8, 2)

@@ -28,7 +28,8 @@ OPTIONS = {
     'hypervisor accel list': f'{HOSTS} {PROBE} long accelerator check',
     'hypervisor accel show': f'{HOSTS} {PROBE} long check',
     'hypervisor audit': (
-        f'{HOSTS} {PROBE} long rule ignore fail-on show-passed'
+        f'{HOSTS} {POOLS} {PROBE} long rule ignore fail-on show-passed '
+        'scheduler-config'
     ),
     'hypervisor capacity': f'{HOSTS} {POOLS} long by resource-class '
     'what-if scheduler-config',
@@ -46,10 +47,14 @@ OPTIONS = {
     'scheduler-config',
     'hypervisor headroom': f'{HOSTS} {POOLS} long by check accept-unchecked '
     'scheduler-config what-if',
+    'hypervisor forecast': f'{HOSTS} {POOLS} long by resource-class days '
+    'history what-if scheduler-config',
+    'hypervisor overview': f'{HOSTS} {POOLS} {PROBE} long fail-on ignore '
+    'scheduler-config',
     'hypervisor metrics': f'{HOSTS} {POOLS} {PROBE} file ignore '
-    'scheduler-config',
+    'scheduler-config history',
     'hypervisor report': f'{HOSTS} {POOLS} {PROBE} file ignore '
-    'scheduler-config',
+    'scheduler-config history',
     'server domain-type': (
         f'{HOSTS} {PROBE} long host project all-projects emulated console-log '
         'check accept-inferred'
@@ -120,6 +125,16 @@ COLUMNS = {
         'Wave:int, ID, Name, Source, Target, CPU'
     ),
     'hypervisor drain waves node-1 --moves --long': ('Project, Command'),
+    'hypervisor overview --fail-on never': 'Topic, Severity, Summary, Details',
+    'hypervisor capacity --by project': (
+        'Project, Resource Class, Servers:int, Used:int, Share '
+        'Percent:float, Idle:int'
+    ),
+    'hypervisor capacity --by project --long': 'Project ID',
+    'hypervisor forecast': (
+        'Zone, Resource Class, Used Percent:float, Growth Per Day:float, '
+        'Days Left:int, Earliest:int, Latest:int, Note'
+    ),
     'hypervisor headroom': (
         'Zone, Hosts:int, Survives:bool, Worst Host, Stranded:int, '
         'Limited By, Not Checked:list'

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from osc_virtcheck.audit import audit
 from osc_virtcheck.collect import scheduler_config
+from osc_virtcheck.model import file
 from osc_virtcheck.model.answer import Outcome
 from osc_virtcheck.model.base import NOT_ASKED, Listing
 from osc_virtcheck.model.flavors import Flavor
@@ -122,3 +123,8 @@ def test_only_the_filter_holds_a_node_to_the_ratios():
     assert ask(cloud(host(), scheduler_config=config), 1, specs)[0].fits == 2
     # 64 GiB, less 24 in huge pages and 4 that are reserved.
     assert ask(cloud(host()), 1, specs)[0].fits == 36
+
+
+def test_a_facts_file_keeps_the_numa_nodes():
+    snapshot = cloud(host(devices=GPUS))
+    assert file.decode(file.encode(snapshot, compress=False)) == snapshot

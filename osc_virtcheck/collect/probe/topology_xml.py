@@ -81,10 +81,10 @@ def _host_node(cell: Element) -> NumaNode:
         id=_number(cell.get('id')),
         # libvirt leaves it out for a node that has only CPUs.
         memory_kib=_number(cell.findtext('memory', '0')),
-        pages={
-            _size(each.get('size')): _number(each.text)
+        page_counts=tuple(
+            (_size(each.get('size')), _number(each.text))
             for each in cell.iterfind('pages')
-        },
+        ),
         cores=tuple(sorted(cores, key=min)),
         socket=sockets.pop() if len(sockets) == 1 else None,
     )

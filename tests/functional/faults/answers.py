@@ -9,6 +9,7 @@ import re
 import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
+from osc_virtcheck.audit.catalog import RULES
 from osc_virtcheck.model import file
 
 # These explain a row, and do not answer the question.
@@ -23,6 +24,15 @@ def json_rows(result, path):
     rows = result.json if isinstance(result.json, list) else [result.json]
     # The evidence can name another source for the same fact.
     return [{**row, 'Evidence': None} for row in rows]
+
+
+def counted_rows(result, path):
+    """A rule that leaves the exit code alone may turn to ``unknown``.
+
+    The overview and the metrics judge those rules.
+    """
+    counted = {rule.id for rule in RULES if rule.always_counts}
+    return [row for row in json_rows(result, path) if row['Rule'] in counted]
 
 
 def samples(result, path):
@@ -123,6 +133,22 @@ def waves(sound, rows):
     for row in rows:
         if row['Wave'] and row['Guests'] < counts[row['Host']]:
             yield f'{row["Host"]} has lost guests'
+
+
+def projects(sound, rows):
+    """What was not read is left out, or has no project."""
+    used = {(r['Project'], r['Resource Class']): r['Used'] for r in sound}
+    for row in rows:
+        if row['Used'] > used.get(
+            (row['Project'], row['Resource Class']), row['Used']
+        ):
+            yield f'more than is used: {row}'
+
+
+def summary(sound, rows):
+    for true, row in zip(sound, rows, strict=True):
+        if row['Severity'] == 'pass' and true['Severity'] != 'pass':
+            yield f'a pass: {row}'
 
 
 def cpu_groups(sound, rows):

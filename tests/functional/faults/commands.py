@@ -16,7 +16,11 @@ class Command:
 
     @property
     def output(self):
-        return 'json' if self.read is answers.json_rows else None
+        return (
+            'json'
+            if self.read in (answers.json_rows, answers.counted_rows)
+            else None
+        )
 
 
 COMMANDS = (
@@ -39,7 +43,16 @@ COMMANDS = (
         'hypervisor cpu baseline compute-01 --probe ssh --ssh-config {ssh}',
         by('Architecture', 'Vendor', 'Virt Type'),
     ),
-    Command('hypervisor audit --fail-on never', answers.findings),
+    Command(
+        'hypervisor audit --fail-on never',
+        answers.findings,
+        answers.counted_rows,
+    ),
+    Command('hypervisor capacity --by project', answers.projects),
+    Command(
+        'hypervisor forecast --aggregate az-b', by('Zone', 'Resource Class')
+    ),
+    Command('hypervisor overview --fail-on never', answers.summary),
     Command('hypervisor metrics', answers.metrics, answers.samples),
     Command('hypervisor report --file {file}', answers.report, answers.page),
     Command(

@@ -1,0 +1,124 @@
+"""Rules on what Nova's own tables lack, or Placement's copy of them."""
+
+import shlex
+from collections.abc import Iterator
+
+from osc_virtcheck.audit import providers
+from osc_virtcheck.audit.evidence import Evidence, read_orphans
+from osc_virtcheck.audit.finding import (
+    Finding,
+    Severity,
+    not_applicable,
+    or_passed,
+    unknown,
+)
+from osc_virtcheck.audit.rule import cloud_rule, given
+from osc_virtcheck.model.base import NOT_ASKED, Unknown, known
+from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.nodes import Aggregate, ComputeNode
+from osc_virtcheck.model.snapshot import Need
+
+# Before 1.19, a write needs no generation.
+_AGGREGATE = (
+    'openstack --os-placement-api-version 1.1 resource provider aggregate'
+)
+
+
+def _read_members(evidence: Evidence) -> Iterator[Needs]:
+    yield Needs(aggregates=known(evidence.snapshot.aggregates) or ())
+
+
+@cloud_rule('aggregate-sync', Need.AGGREGATES | Need.USAGES, _read_members)
+def aggregate_sync(evidence: Evidence) -> list[Finding]:
+    """Each aggregate has the same hosts in Placement as in Nova.
+
+    The scheduler asks Placement's copy for a zone, a project's aggregates and
+    isolated aggregates. Bare-metal nodes are left out, as Nova copies only one
+    node of each service.
+
+    :fail: A host differs in an aggregate of one of those kinds.
+    :warn: A host differs in any other aggregate.
+    """
+    snapshot, findings = evidence.snapshot, []
+    nodes = [
+        n
+        for n in evidence.nodes
+        if not n.is_bare_metal and not isinstance(evidence.tree(n), Unknown)
+    ]
+    for aggregate in given(snapshot.aggregates):
+        members = snapshot.aggregate_members.get(aggregate.uuid, NOT_ASKED)
+        if isinstance(members, Unknown):
+            findings.append(unknown(members.reason, aggregate.uuid))
+            continue
+        findings += (
+            _differs(aggregate, node)
+            for node in nodes
+            if (node.id in members)
+            != (node.service_host in aggregate.service_hosts)
+        )
+    return or_passed(
+        findings, "Placement's aggregates are the same as Nova's."
+    )
+
+
+def _differs(aggregate: Aggregate, node: ComputeNode) -> Finding:
+    steers = (
+        aggregate.zone or aggregate.names_tenants or aggregate.required_traits
+    )
+    text = (
+        f'It is in the aggregate {aggregate.name} in Nova, but not in '
+        'Placement.'
+    )
+    remedy = 'nova-manage placement sync_aggregates'
+    if node.service_host not in aggregate.service_hosts:
+        text = (
+            f'It is in the aggregate {aggregate.name} in Placement, but not '
+            'in Nova.'
+        )
+        provider = shlex.quote(node.id)
+        # sync_aggregates only adds, and "set" replaces the whole list.
+        remedy = (
+            f'Unless that is meant: all=$({_AGGREGATE} list -f value '
+            f'{provider}) && '
+            f'{_AGGREGATE} set $(echo "$all" | grep -vF '
+            f'{shlex.quote(aggregate.uuid)} '
+            f"| sed 's/^/--aggregate=/') {provider}"
+        )
+    severity = Severity.FAIL if steers else Severity.WARN
+    return Finding(severity, text, remedy, aggregate.uuid, node=node)
+
+
+@cloud_rule(
+    'unmapped-host',
+    Need.USAGES | Need.SERVICES,
+    read_orphans,
+    providers.read_pairings,
+)
+def unmapped_host(evidence: Evidence) -> list[Finding]:
+    """Each compute host is mapped to a cell.
+
+    Until it is, Nova lists no hypervisor for it, and a server that is
+    scheduled there fails. Only an audit of the whole cloud can tell.
+
+    :fail: A compute service has no hypervisor, while Nova hides a compute node
+        that is named after it.
+    """
+    if not evidence.is_whole_cloud:
+        return [not_applicable('Only some of the hosts are audited.')]
+    snapshot, findings = evidence.snapshot, []
+    unlisted = {s.host for s in given(snapshot.services)} - {
+        n.service_host for n in evidence.nodes
+    }
+    by_short_name = {host.partition('.')[0].lower(): host for host in unlisted}
+    for uuid in given(evidence.orphans):
+        if host := by_short_name.get(
+            snapshot.roots[uuid].name.partition('.')[0].lower()
+        ):
+            if given(snapshot.pairings.get(uuid, NOT_ASKED)).node == 'hidden':
+                text = (
+                    f'The host {host} is not mapped to a cell, so it gets no '
+                    'server.'
+                )
+                remedy = 'nova-manage cell_v2 discover_hosts --by-service'
+                findings.append(Finding(Severity.FAIL, text, remedy, uuid))
+    return or_passed(findings, 'Each host is mapped to a cell.')

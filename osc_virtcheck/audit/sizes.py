@@ -1,0 +1,139 @@
+"""The rule on allocations that are not the size of their server's flavor."""
+
+import collections
+from collections.abc import Iterator, Mapping
+
+from osc_virtcheck import wording
+from osc_virtcheck.audit import allocations
+from osc_virtcheck.audit.evidence import Evidence
+from osc_virtcheck.audit.finding import (
+    Finding,
+    Severity,
+    on,
+    or_passed,
+    unknown,
+)
+from osc_virtcheck.audit.rule import cloud_rule, given
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.base import NOT_ASKED, Failure, NotCollected, known
+from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.providers import Provider
+from osc_virtcheck.model.selection import ServerSelector
+from osc_virtcheck.model.servers import Server
+from osc_virtcheck.model.snapshot import Need
+
+_NEEDS = Need.USAGES | Need.INVENTORIES | Need.ALLOCATIONS
+_NO_SUMS = NotCollected("Nova gives a host's use only up to microversion 2.87")
+
+
+def _doubtful(evidence: Evidence) -> Iterator[tuple[ComputeNode, Provider]]:
+    """Yield the hosts whose servers' flavors do not add up to their use."""
+    for node in evidence.nodes:
+        tree = known(evidence.snapshot.tree(node.id, _NEEDS))
+        if (
+            tree
+            and node.memory_used_mib is not None
+            and not node.is_bare_metal
+        ):
+            sums = collections.Counter(
+                {u.resource_class: u.used for u in known(tree[0].usages) or ()}
+            )
+            sums.update(
+                {
+                    i.resource_class: i.reserved
+                    for i in known(tree[0].inventories) or ()
+                }
+            )
+            if (node.vcpus_used, node.memory_used_mib) != _size(sums):
+                yield node, tree[0]
+
+
+def _read_servers(evidence: Evidence) -> Iterator[Needs]:
+    if nodes := [node for node, _ in _doubtful(evidence)]:
+        yield Needs(servers=ServerSelector(nodes=selection.these(nodes)))
+
+
+def read_suspects(evidence: Evidence) -> Iterator[Needs]:
+    yield Needs(consumers=[uuid for _, uuid in _suspects(evidence)])
+
+
+def _suspects(evidence: Evidence) -> Iterator[tuple[ComputeNode, str]]:
+    for node, root in _doubtful(evidence):
+        servers = {s.id: s for s in evidence.snapshot.servers_on(node)}
+        for each in known(root.allocations) or ():
+            server = servers.get(each.consumer_uuid)
+            if server and _differs(server, each.amounts):
+                yield node, server.id
+
+
+@cloud_rule('allocation-size', _NEEDS, _read_servers, read_suspects)
+def allocation_size(evidence: Evidence) -> list[Finding]:
+    """Each server's allocation is the size of its flavor.
+
+    A resize that fails half way can leave the wrong one, or both. Servers are
+    read only on hosts where Nova's sum differs from Placement's, so two errors
+    that cancel out on one host are missed.
+
+    :fail: A server at rest holds other amounts of CPUs or memory than its
+        flavor has.
+    """
+    snapshot, findings = evidence.snapshot, []
+    for node in evidence.nodes:
+        if node.memory_used_mib is None:
+            given(_NO_SUMS if node.memory_mib is None else NOT_ASKED)
+        if isinstance(tree := snapshot.tree(node.id, _NEEDS), Failure):
+            findings.append(on(node, unknown(tree.reason)))
+    if any(_doubtful(evidence)) and (errors := given(snapshot.servers).errors):
+        findings.append(unknown(errors[0].reason))
+    for node, uuid in _suspects(evidence):
+        consumer = given(snapshot.consumers.get(uuid, NOT_ASKED))
+        server = allocations.at_rest(consumer)
+        held = [
+            each
+            for each in consumer.allocations
+            if each.provider_uuid == node.id
+        ]
+        if (
+            server
+            and server.flavor
+            and held
+            and _differs(server, held[0].amounts)
+        ):
+            text = (
+                f'The server {server.label} has '
+                f'{wording.count(server.flavor.vcpus, "vCPU")} and '
+                f'{server.flavor.ram_mib:,} MiB, but holds '
+                f'{allocations.told(held)}.'
+            )
+            findings.append(
+                Finding(
+                    Severity.FAIL,
+                    text,
+                    allocations.heal(consumer, server),
+                    uuid,
+                    node=node,
+                )
+            )
+    return or_passed(findings, "Each allocation is its flavor's size.")
+
+
+def _size(amounts: Mapping[str, int]) -> tuple[int, int]:
+    return amounts.get('VCPU', 0) + amounts.get('PCPU', 0), amounts.get(
+        'MEMORY_MB', 0
+    )
+
+
+def _differs(server: Server, amounts: Mapping[str, int]) -> bool:
+    flavor = server.flavor
+    if flavor is None or flavor.extra_specs is None:
+        return False
+    specs, (cpus, memory_mib) = flavor.extra_specs, _size(amounts)
+    # These replace the flavor's own figures.
+    if any(key.endswith((':VCPU', ':PCPU', ':MEMORY_MB')) for key in specs):
+        return False
+    spare = specs.get('hw:emulator_threads_policy') == 'isolate'
+    return memory_mib != flavor.ram_mib or cpus not in (
+        flavor.vcpus,
+        flavor.vcpus + spare,
+    )

@@ -1,0 +1,136 @@
+"""The report as a workbook. Each sheet has the columns of a command."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import xlsxwriter
+
+import osc_virtcheck
+from osc_virtcheck.accel import servers
+from osc_virtcheck.audit import engine
+from osc_virtcheck.cli import (
+    accel,
+    audit,
+    capacity,
+    domain_type,
+    fit,
+    forecast,
+    headroom,
+    text,
+)
+from osc_virtcheck.cli.base import Column
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.base import describe, known
+from osc_virtcheck.report import summary
+from osc_virtcheck.report.overview import Overview
+from osc_virtcheck.scheduler.fit import Row
+
+_WIDEST = 60
+
+_Sheet = tuple[str, Sequence[Column[Any]], Iterable[Any]]
+
+
+def render(overview: Overview, *, with_servers: bool) -> bytes:
+    """Only a facts file has all servers at hand."""
+    data = io.BytesIO()
+    with xlsxwriter.Workbook(data, {'in_memory': True}) as book:
+        bold = book.add_format({'bold': True})
+        for title, columns, records in _sheets(overview, with_servers):
+            sheet = book.add_worksheet(title)
+            rows = [
+                [_cell(c.value(record)) for c in columns] for record in records
+            ]
+            sheet.write_row(0, 0, [column.name for column in columns], bold)
+            for number, row in enumerate(rows, 1):
+                for place, value in enumerate(row):
+                    # write() would make a formula or link of a tenant's text.
+                    write = (
+                        sheet.write_string
+                        if isinstance(value, str)
+                        else sheet.write
+                    )
+                    write(number, place, value)
+            for place, column in enumerate(columns):
+                widest = max((len(str(row[place])) for row in rows), default=0)
+                sheet.set_column(
+                    place,
+                    place,
+                    min(_WIDEST, max(widest, len(column.name) + 3) + 1),
+                )
+            sheet.freeze_panes(1, 0)
+            sheet.autofilter(0, 0, len(rows), len(columns) - 1)
+    return data.getvalue()
+
+
+def _cell(value: object) -> object:
+    value = text.cell(value, 'value')
+    return None if value == '' else value
+
+
+def _sheets(overview: Overview, with_servers: bool) -> Iterator[_Sheet]:
+    snapshot, zones = overview.snapshot, overview.zones
+    pair = (
+        Column[Any]('Field', lambda r: r[0]),
+        Column[Any]('Value', lambda r: r[1]),
+    )
+    yield 'Cloud', pair, _about(overview)
+    yield 'Findings', audit.COLUMNS, engine.essential(overview.findings)
+    yield (
+        'Hosts',
+        accel.columns(known(snapshot.zones) or {}),
+        overview.verdicts.values(),
+    )
+    by_zone = (Column[Any]('Zone', lambda r: r.group), *capacity.GROUP_COLUMNS)
+    yield (
+        'Capacity by zone',
+        by_zone,
+        (row for zone in zones for row in zone.capacity),
+    )
+    yield (
+        'Capacity by host',
+        capacity.HOST_COLUMNS,
+        (r for rows in overview.capacity.values() for r in rows),
+    )
+    yield 'Capacity by project', capacity.PROJECT_COLUMNS, overview.projects
+    zone = Column[Any]('Zone', lambda r: r.group.name)
+    flavor = Column[Any]('Flavor', lambda r: r.fit.spec.flavor.name)
+    yield (
+        'Fit',
+        (flavor, zone, *fit.FIT_COLUMNS),
+        (Row(z.group, z.fits[name]) for name in overview.fits for z in zones),
+    )
+    yield (
+        'Headroom',
+        (zone, *headroom.COLUMNS),
+        (each.headroom for each in zones),
+    )
+    if rows := [row for each in zones for row in each.forecast]:
+        yield (
+            'Forecast',
+            (Column[Any]('Zone', lambda r: r.now.group), *forecast.COLUMNS),
+            rows,
+        )
+    if with_servers:
+        found = (
+            s
+            for v in overview.verdicts.values()
+            for s in snapshot.servers_on(v.node)
+        )
+        yield (
+            'Servers',
+            domain_type.COLUMNS,
+            servers.verdicts(snapshot, selection.sorted_servers(found)),
+        )
+
+
+def _about(overview: Overview) -> Iterator[tuple[str, object]]:
+    snapshot = overview.snapshot
+    yield 'Cloud', snapshot.cloud.name
+    yield 'Region', snapshot.cloud.region
+    yield 'Time', snapshot.saved_at.isoformat(timespec='seconds')
+    yield 'Made by', f'osc-virtcheck {osc_virtcheck.__version__}'
+    yield 'Complete', overview.is_complete
+    yield from (('Not read', line) for line in describe(overview.errors))
+    yield from (('Not checked', rule_id) for rule_id in overview.unchecked)
+    yield from ((line.topic, line.summary) for line in summary.lines(overview))

@@ -1,0 +1,198 @@
+"""When will the room on these hosts run out?"""
+
+import collections
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from osc_virtcheck import wording
+from osc_virtcheck.accel import hosts
+from osc_virtcheck.accel.accelerator import Accelerator
+from osc_virtcheck.capacity import capacity, provider_tree
+from osc_virtcheck.capacity.provider_tree import ProviderTree
+from osc_virtcheck.capacity.rows import GroupRow, Rows
+from osc_virtcheck.forecast import history, room, trend
+from osc_virtcheck.forecast.history import DAY, Lifetimes
+from osc_virtcheck.forecast.trend import Point, Trend
+from osc_virtcheck.model import groups, selection
+from osc_virtcheck.model.answer import Answer
+from osc_virtcheck.model.base import CannotAnswer, items, known
+from osc_virtcheck.model.groups import Group
+from osc_virtcheck.model.needs import Needs, Read
+from osc_virtcheck.model.selection import ServerSelector
+from osc_virtcheck.model.servers import Server
+from osc_virtcheck.model.snapshot import Need, Snapshot
+
+# A group's name and a resource class.
+_Key = tuple[str | None, str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Options(capacity.Options):
+    by: str = 'zone'
+    days: int = 90
+    # Earlier facts, which are looked at once. With None, the servers tell.
+    history: Iterable[Snapshot] | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    now: GroupRow
+    notes: tuple[str, ...]
+    trend: Trend = dataclasses.field(default_factory=Trend)
+    # From now into the past.
+    points: Sequence[Point] = ()
+    # What is free, and can be used.
+    room: int = 0
+
+
+def _read_deleted(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    if options.history is None:
+        yield Needs(Need.DELETED_SERVERS)
+
+
+def _read_servers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    deleted = known(snapshot.deleted_servers)
+    if options.history is None and deleted:
+        yield Needs(
+            servers=ServerSelector(nodes=options.nodes, all_projects=True)
+        )
+
+
+READS: Sequence[Read[Options]] = (
+    *capacity.READS,
+    _read_deleted,
+    _read_servers,
+)
+
+
+def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
+    now = capacity.answer(snapshot, options)
+    found = groups.select(snapshot, options.nodes, options.by)
+    result = Answer(snapshot, of_groups(snapshot, found, options))
+    result.remarks, result.errors = now.remarks, now.errors
+    return result
+
+
+def of_groups(
+    snapshot: Snapshot, found: Sequence[Group], options: Options
+) -> Iterator[Row]:
+    trees = _trees(snapshot, options)
+    verdicts = hosts.verdicts(snapshot, [tree.node for tree in trees.values()])
+    broken = {
+        key
+        for key, v in verdicts.items()
+        if v.accelerator is Accelerator.BROKEN
+    }
+    table, earlier = (
+        Rows(snapshot, trees, verdicts),
+        _from_files(snapshot, options),
+    )
+    lifetimes = (
+        Lifetimes(snapshot, options.days) if options.history is None else None
+    )
+    for group in found:
+        own = [trees[node.id] for node in group.nodes]
+        usable = room.usable(
+            [t for t in own if t.node.in_service and t.node.id not in broken]
+        )
+        changes = (
+            lifetimes.changes(_members(snapshot, group, options))
+            if lifetimes
+            else {}
+        )
+        for row in table.of_group(group):
+            name = row.resource_class or ''
+            if name not in (options.resource_classes or [name]):
+                continue
+            used = history.used(own, name)
+            if used is None or row.is_partial:
+                yield Row(row, ('some hosts were not read',))
+            elif lifetimes is None:
+                yield _row(
+                    row,
+                    [Point(0, used), *earlier[group.name, name]],
+                    room.free(usable, name),
+                )
+            elif lifetimes.problem:
+                yield Row(row, (lifetimes.problem,))
+            else:
+                days = wording.count(lifetimes.days, 'day')
+                note = (
+                    f'deletions go back {days}'
+                    if lifetimes.days < options.days - 7
+                    else None
+                )
+                yield _row(
+                    row,
+                    history.backwards(used, changes[name]),
+                    room.free(usable, name),
+                    note,
+                )
+
+
+def _row(
+    now: GroupRow, points: Sequence[Point], free: int, note: str | None = None
+) -> Row:
+    found = trend.of(points, free)
+    notes = [
+        found.note,
+        note,
+        *(n for n in now.notes if n.startswith('suspected')),
+    ]
+    if found.days_left is not None and now.free and free < now.free * 0.95:
+        notes.append(f'only {free:,} of {now.free:,} free can be used')
+    return Row(now, tuple(filter(None, notes)), found, points, free)
+
+
+def _trees(snapshot: Snapshot, options: Options) -> dict[str, ProviderTree]:
+    nodes = selection.select_nodes(snapshot, options.nodes)
+    return provider_tree.of_nodes(snapshot, nodes, options.pools, Need.USAGES)
+
+
+def _members(
+    snapshot: Snapshot, group: Group, options: Options
+) -> Callable[[Server], bool]:
+    """A server of a host that is gone still counts for its zone."""
+    own = {node.service_host for node in group.nodes}
+    listed = {node.service_host for node in items(snapshot.nodes)}
+    zones = [group.name] if options.by == 'zone' else options.nodes.zones
+    by_host = bool(options.nodes.aggregates) or options.by == 'aggregate'
+
+    def belongs(server: Server) -> bool:
+        if by_host or server.service_host in listed:
+            return server.service_host in own
+        return not zones or server.zone in zones
+
+    return belongs
+
+
+def _from_files(
+    snapshot: Snapshot, options: Options
+) -> Mapping[_Key, Sequence[Point]]:
+    found = collections.defaultdict(list)
+    ids = {node.id for node in items(snapshot.nodes)}
+    for old in options.history or ():
+        if ids.isdisjoint(node.id for node in items(old.nodes)):
+            raise CannotAnswer(
+                f'The facts of {old.saved_at:%Y-%m-%d} in --history have no '
+                'host of this cloud'
+            )
+        day = (old.saved_at - snapshot.saved_at) / DAY
+        if -options.days - 0.5 <= day < 0 and not old.unreadable_nodes:
+            # A zone or aggregate can be younger than a file.
+            with contextlib.suppress(CannotAnswer):
+                for key, used in _uses(old, options):
+                    found[key].append(Point(day, used))
+    for points in found.values():
+        points.sort(reverse=True)
+    return found
+
+
+def _uses(snapshot: Snapshot, options: Options) -> Iterator[tuple[_Key, int]]:
+    trees = _trees(snapshot, options)
+    for group in groups.select(snapshot, options.nodes, options.by):
+        own = [trees[node.id] for node in group.nodes]
+        for name in {name for tree in own for name in tree.resources}:
+            if (used := history.used(own, name)) is not None:
+                yield (group.name, name), used

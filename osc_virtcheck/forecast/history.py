@@ -1,0 +1,113 @@
+"""How much of each class some hosts had in use on earlier days."""
+
+import collections
+import datetime
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from osc_virtcheck.capacity.provider_tree import ProviderTree, total
+from osc_virtcheck.forecast.trend import Point
+from osc_virtcheck.model.base import NotCollected, items, known
+from osc_virtcheck.model.servers import Server
+from osc_virtcheck.model.snapshot import Snapshot
+from osc_virtcheck.scheduler import request
+from osc_virtcheck.scheduler.settings import Refused
+
+DAY = datetime.timedelta(days=1)
+
+
+def used(trees: Sequence[ProviderTree], name: str) -> int | None:
+    """Return the use of all these hosts, with those out of service."""
+    if any(tree.failure for tree in trees):
+        return None
+    resources = {r.key: r for tree in trees for r in tree.of_class(name)}
+    return total(each.used for each in resources.values())
+
+
+class Lifetimes:
+    """The servers that were created and deleted, as far as Nova recalls.
+
+    Archiving takes deleted servers away and leaves the others, which would
+    look like steady growth. So this begins at the first deletion on record.
+    """
+
+    def __init__(self, snapshot: Snapshot, most_days: int) -> None:
+        self._snapshot = snapshot
+        self._deleted = known(snapshot.deleted_servers) or ()
+        first = min(
+            (each.updated_at for each in self._deleted),
+            default=snapshot.saved_at,
+        )
+        self.days = max(0, min(most_days, (snapshot.saved_at - first) // DAY))
+
+    @functools.cached_property
+    def problem(self) -> str | None:
+        snapshot, listing = self._snapshot, known(self._snapshot.servers)
+        if isinstance(snapshot.deleted_servers, NotCollected):
+            return 'the facts have no deleted servers; give --history'
+        if snapshot.deleted_servers == ():
+            return 'Nova has no deleted server on record; give --history'
+        if (
+            not (self._deleted and listing)
+            or listing.errors
+            or snapshot.hides_hosts
+        ):
+            return 'some servers were not read'
+        return None
+
+    def changes(
+        self, belongs: Callable[[Server], bool]
+    ) -> Mapping[str, Sequence[int]]:
+        """Return for each class how its use changed each day, last first."""
+        found: dict[str, list[int]] = collections.defaultdict(
+            lambda: [0] * self.days
+        )
+        for server, day, amounts in self._events:
+            if belongs(server):
+                for name, amount in amounts.items():
+                    found[name][day] += amount
+        return found
+
+    @functools.cached_property
+    def _events(self) -> Sequence[tuple[Server, int, Mapping[str, int]]]:
+        # A server that was deleted between the two reads is in both lists.
+        servers = {s.id: s for s in items(self._snapshot.servers)}
+        servers |= {each.server.id: each.server for each in self._deleted}
+        times = [
+            (s, s.created_at, 1) for s in servers.values() if s.created_at
+        ]
+        times += [(each.server, each.updated_at, -1) for each in self._deleted]
+        return [
+            (
+                server,
+                day,
+                {name: sign * n for name, n in self._amounts(server).items()},
+            )
+            for server, at, sign in times
+            if server.service_host
+            and 0 <= (day := (self._snapshot.saved_at - at) // DAY) < self.days
+        ]
+
+    def _amounts(self, server: Server) -> Mapping[str, int]:
+        """A deleted server's image is not read, so no image counts."""
+        if server.flavor is None:
+            return {}
+        try:
+            return request.translate(
+                server.flavor,
+                None,
+                from_volume=server.image_id is None,
+                newest=self._snapshot.cloud.newest_compute_microversion,
+            ).totals
+        except Refused:
+            return {
+                'VCPU': server.flavor.vcpus,
+                'MEMORY_MB': server.flavor.ram_mib,
+            }
+
+
+def backwards(now: int, changes: Iterable[int]) -> list[Point]:
+    earlier = itertools.accumulate(changes, operator.sub, initial=now)
+    return [Point(-day, amount) for day, amount in enumerate(earlier)]

@@ -1,0 +1,36 @@
+"""The part of what is free that new servers can really use."""
+
+from collections.abc import Iterable, Sequence
+
+from osc_virtcheck.capacity.provider_tree import ProviderTree
+from osc_virtcheck.forecast import history
+
+# Every server needs one class of each set on its host.
+_ESSENTIAL = (('VCPU', 'PCPU'), ('MEMORY_MB',), ('DISK_GB',))
+
+
+def usable(trees: Sequence[ProviderTree]) -> list[ProviderTree]:
+    """Return the hosts that can take one more server of the average size."""
+    servers = sum(tree.node.server_count or 0 for tree in trees)
+    found = list(trees)
+    for names in _ESSENTIAL:
+        used = sum(history.used(trees, name) or 0 for name in names)
+        least = max(1, used // servers) if servers else 1
+        found = [
+            tree
+            for tree in found
+            if not any(map(tree.of_class, names))
+            or any(free([tree], name) >= least for name in names)
+        ]
+    return found
+
+
+def free(trees: Iterable[ProviderTree], name: str) -> int:
+    """A pool counts once."""
+    return sum(
+        {
+            r.key: max(0, r.free)
+            for tree in trees
+            for r in tree.of_class(name)
+        }.values()
+    )

@@ -1,0 +1,170 @@
+"""An overview in a few lines, each with the command that shows more."""
+
+import collections
+from typing import NamedTuple
+
+from osc_virtcheck import wording
+from osc_virtcheck.audit import engine
+from osc_virtcheck.audit.finding import Severity
+from osc_virtcheck.model.answer import Answer, Outcome
+from osc_virtcheck.model.snapshot import Snapshot
+from osc_virtcheck.report.overview import Options, Overview
+from osc_virtcheck.report.overview import answer as answer_in_full
+
+# The use of a class in a zone, in percent, that is worth a warning.
+_NEARLY_FULL = 90
+_COMMON_CLASSES = ('VCPU', 'MEMORY_MB', 'DISK_GB')
+
+
+class Line(NamedTuple):
+    topic: str
+    severity: Severity
+    summary: str
+    # After 'openstack hypervisor'.
+    command: str
+
+
+def answer(snapshot: Snapshot, options: Options) -> Answer[Line]:
+    whole = answer_in_full(snapshot, options)
+    result = Answer(snapshot, lines(whole.rows[0]))
+    result.remarks, result.errors, result.outcomes = (
+        whole.remarks,
+        whole.errors,
+        whole.outcomes,
+    )
+    mildest = options.fail_on.rank if options.fail_on else -1
+    is_found = any(line.severity.rank <= mildest for line in result.rows)
+    result.check(
+        whole.rows[0].verdicts, [Outcome.FOUND if is_found else Outcome.CLEAR]
+    )
+    return result
+
+
+def lines(overview: Overview) -> list[Line]:
+    return [
+        Line('Acceleration', *_acceleration(overview), 'accel list'),
+        Line('Capacity', *_capacity(overview), 'capacity --by zone'),
+        Line('Headroom', *_headroom(overview), 'headroom'),
+        Line(
+            'Out of service', *_out_of_service(overview), 'accel list --long'
+        ),
+        Line('Findings', *_findings(overview), 'audit'),
+    ]
+
+
+def _worst(*found: tuple[Severity, object]) -> Severity:
+    return next(
+        (severity for severity, is_so in found if is_so), Severity.PASS
+    )
+
+
+def _counts(*found: tuple[int, str]) -> str:
+    return ', '.join(f'{count:,} {what}' for count, what in found if count)
+
+
+def _acceleration(overview: Overview) -> tuple[Severity, str]:
+    count = collections.Counter(v.label for v in overview.verdicts.values())
+    unread = overview.snapshot.unreadable_nodes
+    text = _counts(
+        (count['kvm'], 'on KVM'),
+        (count['tcg'], 'emulating'),
+        (count['broken'], 'with KVM broken'),
+        (count['bare-metal'], 'bare metal'),
+        (count['other'], 'other'),
+        (count['unknown'] + unread, 'not known'),
+    )
+    severity = _worst(
+        (Severity.FAIL, count['broken']),
+        (Severity.WARN, count['tcg']),
+        (Severity.UNKNOWN, count['unknown'] or unread or not count),
+    )
+    return severity, f'Hosts: {text or "none"}'
+
+
+def _capacity(overview: Overview) -> tuple[Severity, str]:
+    rows = [row for zone in overview.zones for row in zone.capacity]
+    is_unread = any(row.is_partial or row.used is None for row in rows)
+    # A bare-metal node is always all used or all free.
+    shares = [
+        r
+        for r in rows
+        if r.used_percent is not None
+        and r.resource_class in (*_COMMON_CLASSES, 'PCPU')
+    ]
+    fullest = max(shares, key=lambda row: row.used_percent or 0, default=None)
+    if fullest is None:
+        return Severity.UNKNOWN, 'No figure is known'
+    used = ', '.join(
+        f'{row.used_percent:.0f}% of {row.resource_class}'
+        for row in overview.total
+        if row.resource_class in _COMMON_CLASSES
+        and row.used_percent is not None
+    )
+    text = (
+        f'Used: {used}. Fullest: {fullest.resource_class} in '
+        f'{fullest.group or "no known zone"}, {fullest.used_percent:.0f}%'
+    )
+    severity = _worst(
+        (Severity.WARN, (fullest.used_percent or 0) >= _NEARLY_FULL),
+        (Severity.UNKNOWN, is_unread),
+    )
+    return severity, f'{text}. Some hosts were not read' if is_unread else text
+
+
+def _headroom(overview: Overview) -> tuple[Severity, str]:
+    zones: dict[bool | None, list[str]] = collections.defaultdict(list)
+    for zone in overview.zones:
+        if not all(node.is_bare_metal for node in zone.group.nodes):
+            zones[zone.headroom.survives].append(
+                zone.group.name or 'no known zone'
+            )
+    parts = [
+        f'{verdict}: {wording.some(zones[key])}'
+        for key, verdict in (
+            (False, 'Cannot lose a host'),
+            (None, 'Not known'),
+        )
+        if zones[key]
+    ]
+    if not (parts or zones[True]):
+        return Severity.NOT_APPLICABLE, 'No zone has a hypervisor'
+    severity = _worst(
+        (Severity.WARN, zones[False]), (Severity.UNKNOWN, zones[None])
+    )
+    return severity, '. '.join(parts) or 'Each zone can lose any one host'
+
+
+def _out_of_service(overview: Overview) -> tuple[Severity, str]:
+    nodes = [verdict.node for verdict in overview.verdicts.values()]
+    down = sum(node.is_enabled and not node.is_up for node in nodes)
+    disabled = sum(not node.is_enabled for node in nodes)
+    unread = overview.snapshot.unreadable_nodes
+    text = _counts(
+        (down, 'down'), (disabled, 'disabled'), (unread, 'not known')
+    )
+    severity = _worst(
+        (Severity.FAIL, down),
+        (Severity.UNKNOWN, unread),
+        (Severity.INFO, disabled),
+    )
+    return severity, f'Hosts: {text or "none"}'
+
+
+def _findings(overview: Overview) -> tuple[Severity, str]:
+    found = engine.essential(overview.findings)
+    if not found:
+        rules = wording.count(len(overview.rule_ids), 'rule')
+        return (
+            Severity.PASS if overview.is_complete else Severity.UNKNOWN,
+            f'None from {rules}',
+        )
+    count = collections.Counter(finding.severity for finding in found)
+    worst = found[0].severity
+    rules = wording.some(
+        dict.fromkeys(f.rule_id for f in found if f.severity is worst), most=2
+    )
+    return (
+        worst,
+        f'{_counts(*((n, s.value) for s, n in count.items()))}. Worst: '
+        f'{rules}',
+    )
