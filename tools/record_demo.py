@@ -1,21 +1,25 @@
 """Record the facts behind ``--facts demo`` from the lab.
 
-usage: python -m tools.record_demo
+usage: python -m tools.record_demo [FACTS_FILE]
 
 The lab must be up, with its guests and ``fleet 1200``. Of that fleet the
 demo keeps the real hosts, the first few made-up ones and one with each
-planted fault.
+planted fault. The lab has one project and no past, so those are made up too.
 """
 
+import datetime
 import json
 import pathlib
+import random
 import subprocess
+import sys
 import tempfile
 
 import msgspec
 
 from osc_virtcheck.model import file
 from osc_virtcheck.model.base import Listing, items, require
+from osc_virtcheck.model.servers import Project, ServerAt
 from osc_virtcheck.model.snapshot import Snapshot
 from tools import environment
 
@@ -23,6 +27,7 @@ DEMO = pathlib.Path(__file__).parents[1] / 'osc_virtcheck/model/demo.json.gz'
 
 _PLAIN_HOSTS = 24
 _BARE_METAL_NODES = 3
+_PROJECTS = ('web', 'analytics', 'ci', 'training')
 
 
 def save() -> Snapshot:
@@ -73,6 +78,10 @@ def trimmed(snapshot: Snapshot, names: set[str]) -> Snapshot:
             u: c for u, c in snapshot.consumers.items() if u in holders
         },
         pairings={u: p for u, p in snapshot.pairings.items() if u in roots},
+        aggregate_members={
+            key: require(members, 'an aggregate') & roots
+            for key, members in snapshot.aggregate_members.items()
+        },
         services=tuple(s for s in services if s.host in service_hosts),
         aggregates=tuple(
             msgspec.structs.replace(
@@ -88,9 +97,48 @@ def trimmed(snapshot: Snapshot, names: set[str]) -> Snapshot:
     )
 
 
+def with_a_past(snapshot: Snapshot) -> Snapshot:
+    """Share the fleet's servers out, and let use grow for a year."""
+    rng, now = random.Random(1), snapshot.saved_at  # noqa: S311  # repeatable
+    projects = [
+        Project(f'{n:032x}', name) for n, name in enumerate(_PROJECTS, 1)
+    ]
+    servers = list(items(snapshot.servers))
+    fleet = [n for n, s in enumerate(servers) if s.id.startswith('f1ee7')]
+    deleted = []
+    for age, place in enumerate(rng.sample(fleet, len(fleet))):
+        [project] = rng.choices(projects, (8, 4, 2, 1))
+        created = now - datetime.timedelta(days=365) * age / len(fleet)
+        servers[place] = server = msgspec.structs.replace(
+            servers[place],
+            project_id=project.id,
+            created_at=created.replace(microsecond=0),
+        )
+        if age % 10 == 0:
+            gone = msgspec.structs.replace(
+                server, id=f'de1e7{server.id[5:]}', status='DELETED'
+            )
+            deleted.append(
+                ServerAt(
+                    gone,
+                    min(
+                        now,
+                        created.replace(microsecond=0)
+                        + datetime.timedelta(hours=5),
+                    ),
+                )
+            )
+    return msgspec.structs.replace(
+        snapshot,
+        projects=(*require(snapshot.projects, 'the projects'), *projects),
+        servers=Listing(tuple(servers)),
+        deleted_servers=tuple(deleted),
+    )
+
+
 def main() -> None:
-    snapshot = save()
-    demo = trimmed(snapshot, wanted_names(snapshot))
+    snapshot = file.load(sys.argv[1]) if sys.argv[1:] else save()
+    demo = with_a_past(trimmed(snapshot, wanted_names(snapshot)))
     DEMO.write_bytes(file.encode(demo, compress=True))
 
 

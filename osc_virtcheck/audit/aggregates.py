@@ -24,8 +24,20 @@ _AGGREGATE = (
 )
 
 
+def _compared(evidence: Evidence) -> list[Aggregate]:
+    """Each takes a request, which is too many for a few hosts."""
+    hosts = {node.service_host for node in evidence.nodes}
+    return [
+        aggregate
+        for aggregate in known(evidence.snapshot.aggregates) or ()
+        if evidence.has_whole_zones
+        or aggregate.zone
+        or aggregate.service_hosts & hosts
+    ]
+
+
 def _read_members(evidence: Evidence) -> Iterator[Needs]:
-    yield Needs(aggregates=known(evidence.snapshot.aggregates) or ())
+    yield Needs(aggregates=_compared(evidence))
 
 
 @cloud_rule('aggregate-sync', Need.AGGREGATES | Need.USAGES, _read_members)
@@ -34,7 +46,8 @@ def aggregate_sync(evidence: Evidence) -> list[Finding]:
 
     The scheduler asks Placement's copy for a zone, a project's aggregates and
     isolated aggregates. Bare-metal nodes are left out, as Nova copies only one
-    node of each service.
+    node of each service. An audit of named hosts or aggregates compares only
+    their own aggregates and the zones.
 
     :fail: A host differs in an aggregate of one of those kinds.
     :warn: A host differs in any other aggregate.
@@ -45,7 +58,8 @@ def aggregate_sync(evidence: Evidence) -> list[Finding]:
         for n in evidence.nodes
         if not n.is_bare_metal and not isinstance(evidence.tree(n), Unknown)
     ]
-    for aggregate in given(snapshot.aggregates):
+    given(snapshot.aggregates)
+    for aggregate in _compared(evidence):
         members = snapshot.aggregate_members.get(aggregate.uuid, NOT_ASKED)
         if isinstance(members, Unknown):
             findings.append(unknown(members.reason, aggregate.uuid))

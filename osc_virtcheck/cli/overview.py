@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
-import shlex
 from typing import TYPE_CHECKING, Any
 
 from osc_virtcheck.cli import audit, base, forecast, options, probing
@@ -42,8 +41,8 @@ class ListOverview(base.Lister):
     """Show the state of the cloud on one screen, and what to ask next"""
 
     examples = """
-        # Look at the demo cloud
-        openstack hypervisor overview --facts demo
+        # Look at the demo cloud, whose faults would give exit code 3
+        openstack hypervisor overview --fail-on never --facts demo
 
         # Exit with 3 on a warning too
         openstack hypervisor overview --fail-on warn
@@ -59,6 +58,8 @@ class ListOverview(base.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
+        import shlex
+
         from osc_virtcheck.report import overview, summary
 
         asked = _options(

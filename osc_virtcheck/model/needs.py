@@ -66,7 +66,12 @@ class Needs:
             pools.declared(snapshot, nodes, self.pools) if self.pools else ()
         )
         mates = [node for pool in found for node in pool.nodes]
-        names = {uuid: snapshot.roots[uuid].name for uuid in self.root_uuids}
+        # A what-if can have added some.
+        names = {
+            uuid: snapshot.roots[uuid].name
+            for uuid in self.root_uuids
+            if uuid in snapshot.roots
+        }
         return names | {n.id: n.hypervisor_hostname for n in (*nodes, *mates)}
 
     def server_facts(

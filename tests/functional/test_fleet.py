@@ -131,3 +131,44 @@ def test_a_facts_file_holds_every_server(lab, openstack, facts_file):
     stored = openstack('server domain-type --all-projects --facts', facts_file)
     query = 'select uuid from nova_cell1.instances where deleted = 0'
     assert set(stored.by('ID')) == {key for (key,) in lab.sql(query)}
+
+
+@large_fleet
+def test_use_by_project_is_placements(lab, admin, openstack, placement, undo):
+    own = admin.current_project_id
+    others = [
+        admin.identity.create_project(name=f'virtcheck-{n}').id
+        for n in range(5)
+    ]
+
+    def give(project, where):
+        lab.sql(f"""
+            insert ignore into placement.projects (external_id) values ('{project}');
+            update placement.consumers set project_id = (
+                select id from placement.projects where external_id = '{project}'
+            ) where uuid like '{where}';
+            update nova_cell1.instances set project_id = '{project}'
+                where uuid like '{where}';
+            update nova_api.instance_mappings set project_id = '{project}'
+                where instance_uuid like '{where}';
+        """)
+
+    undo.callback(give, own, 'f1ee7000-%')
+    for digit, project in enumerate(others):
+        undo.callback(admin.identity.delete_project, project)
+        give(project, f'f1ee7000-{digit}%')
+    give('deleted', 'f1ee7000-ff%')
+
+    result = openstack('hypervisor capacity --by project --long')
+
+    expected = {
+        (key, name): used
+        for (key,) in lab.sql('select external_id from placement.projects')
+        for name, used in placement.call(
+            'GET', '/usages', params={'project_id': key}
+        )['usages'].items()
+    }
+    rows = result.by('Project ID', 'Resource Class')
+    assert {key: row['Used'] for key, row in rows.items()} == expected
+    assert {key for key, _ in rows} >= {own, 'deleted', *others}
+    assert (rows[own, 'VCPU']['Idle'], result.code) == (1, 0)

@@ -163,6 +163,8 @@ RULE_IDS = """
     host-validate virt-type stale-guest nesting nested-migration iommu
     vhost-net huge-pages cpu-sets cpu-mode foreign-architecture tb-cache
     disk-backend image-format libvirt compute-log restart-pending
+    aggregate-sync allocation-size pool-nearly-full no-headroom all-reserved
+    stuck-server broken-affinity unmapped-host ghost-domain config-drift
 """
 
 METRIC_NAMES = """
@@ -175,6 +177,7 @@ METRIC_NAMES = """
     zone_disk_capacity_bytes zone_disk_used_bytes zone_disk_free_bytes
     zone_resource_capacity zone_resource_used zone_resource_free
     zone_flavor_fits zone_survives_host_loss zone_stranded_guests
+    zone_until_full_seconds
 """
 
 

@@ -103,7 +103,7 @@ def test_headroom_does_not_pass_on_an_images_trait(cloud, openstack):
     key = cloud.add_server('vm', 'a', image=cloud.add_image(**NEEDS_GOLD))
     cloud.allocate(key, host, VCPU=1, MEMORY_MB=512)
 
-    assert openstack('hypervisor headroom --check').code == 4
+    assert openstack('hypervisor headroom --check').code == 3
 
 
 @pytest.mark.parametrize(

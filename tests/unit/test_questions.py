@@ -186,7 +186,8 @@ def test_only_a_failure_that_is_needed_is_a_read_error():
 )
 def test_a_rule_is_skipped_on_facts_that_lack_what_it_needs(rule_ids, outcome):
     result = audit.answer(
-        cloud(services=NOT_ASKED), audit.Options(rule_ids=rule_ids)
+        cloud(services=NOT_ASKED),
+        audit.Options(rule_ids=rule_ids, ignores=[('allocation-size', None)]),
     )
 
     assert 'the facts are too old' in ' '.join(result.remarks)

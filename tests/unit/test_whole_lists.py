@@ -288,4 +288,6 @@ def test_a_list_that_never_ends(
         'hypervisor facts save --file', tmp_path / 'facts', output=None
     )
     assert result.code in (1, 4)
-    assert [f'more than 4 {unit}' in line for line in result.lines] == [True]
+    assert [f'more than 4 {unit}' in line for line in result.lines].count(
+        True
+    ) == 1

@@ -64,7 +64,7 @@ class Site:
         domain['suspended'] = status == 'SUSPENDED'
         uuid = tree.add_domain(number, kind, active=is_active, **domain)
         host = tree.name.removesuffix('.test')
-        self.cloud.allocate(uuid, tree.host.id, VCPU=1)
+        self.cloud.allocate(uuid, tree.host.id, VCPU=1, MEMORY_MB=512)
         return self.cloud.add_server(name, host, status, id=uuid)
 
     def run(self, line, *words, probe='ssh', **more):
@@ -132,7 +132,9 @@ def findings(probe, traits=(), rule_id=None):
     rules = [
         rule
         for rule in RULES
-        if Need.ROOT_TRAITS in rule.needs and rule_id in (None, rule.id)
+        if rule.always_counts
+        and Need.ROOT_TRAITS in rule.needs
+        and rule_id in (None, rule.id)
     ]
     root = Provider(HOST.id, 'cmp', HOST.id, traits=frozenset(traits))
     snapshot = snapshots.snapshot(

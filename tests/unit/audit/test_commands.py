@@ -36,7 +36,7 @@ def test_without_a_probe(faulty, openstack):
     assert result.json[1]['Remedy'].endswith('show slow.test --probe ssh')
     assert result.code == 3
     assert result.lines == [
-        'Skipped 20 rules: add --probe ssh to look at the hosts themselves'
+        'Skipped 22 rules: add --probe ssh to look at the hosts themselves'
     ]
 
 
@@ -137,15 +137,18 @@ def test_probe_options_and_their_defaults(cloud, openstack, monkeypatch):
 
 def test_a_healthy_host_says_nothing_and_reads_no_details(site):
     site.guest(site.add(), 'web')
+    site.add('spare')
     site.cloud.add_bare_metal()
 
     result = site.run('hypervisor audit --fail-on warn')
 
     assert (result.json, result.code) == ([], 0)
     assert result.lines == [
-        f'No findings from {len(RULES)} rules on 2 hypervisors'
+        f'No findings from {len(RULES)} rules on 3 hypervisors'
     ]
-    assert site.cloud.requests('/servers/') == []
+    assert (
+        site.cloud.requests('/servers/(?!detail.*(status|task_state)=)') == []
+    )
 
 
 def test_a_bad_host_costs_its_own_rows_live_and_replayed(
@@ -199,7 +202,7 @@ def test_a_host_that_is_down_need_not_answer(site, line):
 def test_a_libvirt_uri_leaves_the_files_unknown(site):
     site.guest(site.add(), 'stale', 'qemu')
 
-    result = site.run('hypervisor audit', probe='libvirt')
+    result = site.run('hypervisor audit cmp', probe='libvirt')
 
     assert result.column('Severity') == ['fail', 'unknown']
     assert 'reboot --hard' in result.json[0]['Remedy']

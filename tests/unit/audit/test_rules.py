@@ -374,7 +374,11 @@ def test_dead_libvirt_is_one_finding(healthy):
 def test_every_rule_of_a_failed_probe_is_unknown():
     found = {f.rule_id: f.severity for f in findings(UNREAD, KVM_TRAITS)}
 
-    probing = [rule.id for rule in RULES if Need.PROBES in rule.needs]
+    probing = [
+        rule.id
+        for rule in RULES
+        if Need.PROBES in rule.needs and rule.always_counts
+    ]
     assert {found[rule_id] for rule_id in probing} == {Severity.UNKNOWN}
     assert summary(UNREAD, KVM_TRAITS) == ['unknown cpu-virtualization']
 
