@@ -143,9 +143,11 @@ def test_use_by_project_is_placements(lab, admin, openstack, placement, undo):
 
     def give(project, where):
         lab.sql(f"""
-            insert ignore into placement.projects (external_id) values ('{project}');
+            insert ignore into placement.projects (external_id)
+                values ('{project}');
             update placement.consumers set project_id = (
-                select id from placement.projects where external_id = '{project}'
+                select id from placement.projects
+                where external_id = '{project}'
             ) where uuid like '{where}';
             update nova_cell1.instances set project_id = '{project}'
                 where uuid like '{where}';

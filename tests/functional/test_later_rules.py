@@ -112,7 +112,8 @@ def test_stuck_server(remedies, boot_on, lab):
     server = boot_on(FIRST)
     lab.sql(f"""
         update nova_cell1.instances set task_state = 'powering-off',
-        updated_at = utc_timestamp() - interval 3 hour where uuid = '{server.id}'
+        updated_at = utc_timestamp() - interval 3 hour
+        where uuid = '{server.id}'
     """)
     [remedy] = remedies('stuck-server')
     # The client asks before it resets a state.
@@ -127,7 +128,8 @@ def test_broken_affinity(remedies, boot_on, admin, lab, undo):
     undo.callback(admin.compute.delete_server_group, group)
     for server in (boot_on(FIRST), boot_on(FIRST)):
         lab.sql(f"""
-            insert into nova_api.instance_group_member (instance_uuid, group_id)
+            insert into nova_api.instance_group_member
+                (instance_uuid, group_id)
             select '{server.id}', id from nova_api.instance_groups
             where uuid = '{group.id}'
         """)

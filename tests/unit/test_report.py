@@ -190,3 +190,26 @@ def test_print_repeats_no_finding_and_breaks_no_id(page):
         browser.execute_cdp_cmd('Emulation.setEmulatedMedia', {'media': ''})
     assert ['--host=node-57', 1] in words
     assert {lines for _, lines in words} == {1}
+
+
+@pytest.mark.parametrize('width', [360, 1280])
+def test_the_forecast_is_drawn(page, openstack, width):
+    browser = page('--facts', 'demo', width=width)
+    rows = openstack('hypervisor forecast --facts demo').json
+    days = [r['Days Left'] for r in rows if r['Zone'] == 'az-a']
+    first = min(day for day in days if day is not None)
+    assert (
+        f'About {first:,} days left' in texts(browser, '#forecast article')[0]
+    )
+    chart = browser.find_element(By.CSS_SELECTOR, '.chart').rect
+    past, ahead = (
+        browser.find_element(By.CSS_SELECTOR, f'.chart .{name}').rect
+        for name in ('past', 'ahead')
+    )
+    assert past['width'] > 10 and past['height'] > 0
+    assert (
+        past['x']
+        < ahead['x']
+        < ahead['x'] + ahead['width']
+        <= chart['x'] + chart['width'] + 1
+    )

@@ -21,6 +21,11 @@ from tools.proxy import Forward, Proxy, Request, Response
 HOST_LIST = 'hypervisor list --limit 1000'
 SERVER_LIST = 'server list --all-projects --no-name-lookup'
 CAPACITY = 'hypervisor capacity'
+AUDIT = 'hypervisor audit'
+EVERY_FILTER = (
+    'flavor fit --project admin --image linux --scheduler-config '
+    f'{os.path.dirname(__file__)}/every-filter.conf'
+)
 BY_HAND = {
     'osc-placement loop': by_hand.placement_loop,
     'openstacksdk script': by_hand.sdk_script,
@@ -42,9 +47,11 @@ GROUPS = {
     ),
     'plans': (
         Case('flavor fit', CAPACITY, 1.3),
+        Case(EVERY_FILTER, CAPACITY, 1.5),
         Case('hypervisor drain plan node-1', CAPACITY, 1.3),
         Case('hypervisor headroom', CAPACITY, 2.5),
-        Case('hypervisor audit', CAPACITY, 4),
+        Case(AUDIT, CAPACITY, 4),
+        Case('hypervisor capacity --by project', AUDIT, 1),
     ),
     'servers': (Case('server domain-type --all-projects', SERVER_LIST, 0.6),),
     'by-hand': tuple(Case(name, HOST_LIST) for name in BY_HAND),

@@ -38,7 +38,7 @@ def found(rack, openstack, saved):
 def test_aggregate_sync(found, rack, cloud):
     cloud.add_aggregate('east', 'ab', availability_zone='east')
     assert found('aggregate-sync') == []
-    cloud.not_mirrored.add('a.test')
+    cloud.not_mirrored.add(rack.ids['a'])
     cloud.providers[rack.ids['c']]['aggregates'] = [
         cloud.aggregates[0]['uuid']
     ]
