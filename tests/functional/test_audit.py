@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from tests.functional.waiting import wait_until
+from tests.functional.waiting import await_heartbeat
 from tests.result import pick
 from tools.environment import LAB_SCRIPT, OPENSTACK
 
@@ -146,15 +146,6 @@ def test_the_running_service_counts_and_not_the_file(probed, config):
     assert pick(shown, 'accelerator', 'virt_type') == ('tcg', 'qemu')
     assert shown['next_steps'][0].startswith('Do not restart nova-compute')
     assert found(audit.json) == {('warn', 'restart-pending')}
-
-
-def await_heartbeat(admin, host):
-    def last():
-        (service,) = admin.compute.services(host=host, binary='nova-compute')
-        return service.updated_at
-
-    before = last()
-    wait_until(lambda: last() != before, f'{host} to come back', seconds=180)
 
 
 def test_a_restart_clears_restart_pending(probed, lab, admin):

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from tests.functional.faults.commands import COMMANDS, Command
+from tests.functional.waiting import await_heartbeat
 from tests.result import pick
 from tools.proxy import Proxy
 
@@ -102,7 +103,7 @@ def slow(*values, id):
     ],
 )
 def test_no_command_loses_the_cell_in_silence(
-    lab, openstack, far_host, boot, tmp_path, runs
+    lab, admin, openstack, far_host, boot, tmp_path, runs
 ):
     boot('virtcheck-far', far_host)
     opened = threading.Event()
@@ -136,6 +137,8 @@ def test_no_command_loses_the_cell_in_silence(
         finally:
             opened.set()
 
+    # The host has missed its heartbeats, and shows as down for a while.
+    await_heartbeat(admin, far_host)
     assert sum(is_held) >= len(ABOUT_THE_CELL)
     for (command, moment), held, (result, answer) in zip(
         runs, is_held, endings, strict=True

@@ -21,3 +21,12 @@ def delete_server(admin, server):
         f'Nova to free the allocation of {server.id}',
         seconds=300,
     )
+
+
+def await_heartbeat(admin, host):
+    def last():
+        (service,) = admin.compute.services(host=host, binary='nova-compute')
+        return service.updated_at
+
+    before = last()
+    wait_until(lambda: last() != before, f'{host} to come back', seconds=180)
