@@ -38,8 +38,7 @@ def stuck_server(evidence: Evidence) -> list[Finding]:
                     f'{wording.duration(age)}.',
                     "If nova-compute's log shows no work on it, end the task, "
                     'and then hard-reboot or delete the server: openstack '
-                    'server '
-                    f'set --state error {shlex.quote(server.id)}',
+                    f'server set --state error {shlex.quote(server.id)}',
                     server.id,
                     follows=('host-down',) if node else (),
                     node=node,

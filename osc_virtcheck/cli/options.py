@@ -260,10 +260,9 @@ def add_scheduler_config(parser: argparse.ArgumentParser) -> None:
         type=name,
         help=(
             "The scheduler's nova.conf, whole or in part; only the options "
-            'that '
-            'steer scheduling are kept (repeat option to add files, of which '
-            'later ones win) (Env: VIRTCHECK_SCHEDULER_CONFIG, separated by '
-            'commas)'
+            'that steer scheduling are kept (repeat option to add files, of '
+            'which later ones win) (Env: VIRTCHECK_SCHEDULER_CONFIG, '
+            'separated by commas)'
         ),
     )
 

@@ -38,24 +38,20 @@ def of(points: Sequence[Point], room: int) -> Trend:
     for point in points:
         if weekly[-1].day - point.day >= _WEEK:
             weekly.append(point)
-    steps = [
-        (a.day - b.day, a.used - b.used) for a, b in itertools.pairwise(weekly)
-    ]
-    if len(steps) < _LEAST_WEEKS:
+    if len(weekly) <= _LEAST_WEEKS:
         return Trend(note='the history is too short')
 
-    span, freedom = -weekly[-1].day, len(steps) - 1
+    span, freedom = -weekly[-1].day, len(weekly) - 2
     growth = (weekly[0].used - weekly[-1].used) / span
-    variance = (
-        sum((more - growth * days) ** 2 / days for days, more in steps)
-        / freedom
-    )
+    variance = _variance(weekly, growth)
     if not (growth or variance):
         return Trend(0.0, note='use does not change')
     # These are close to Student's t, at 99.9 and at 95 percent.
     sure = 3.1 + 10 / freedom + 110 / freedom**3
     likely = 1.645 + 1.5 / freedom + 2 / freedom**2
-    if abs(growth) < sure * math.sqrt(variance / span):
+    # A few weeks can agree by chance, which their days then show.
+    noise = max(sure**2 * variance, 4**2 * _variance(points, growth))
+    if growth**2 < noise / span:
         return Trend(note='use is too erratic to show growth')
     if growth < 0:
         return Trend(growth, note='use shrinks')
@@ -65,6 +61,18 @@ def of(points: Sequence[Point], room: int) -> Trend:
     room = max(0, round(room - (peak - points[0].used)))
     earliest, latest = _days(growth, likely**2 * variance, span, room)
     return Trend(growth, int(room / growth), int(earliest), math.ceil(latest))
+
+
+def _variance(points: Sequence[Point], growth: float) -> float:
+    """Return that of one day's growth."""
+    steps = [
+        (a.day - b.day, a.used - b.used)
+        for a, b in itertools.pairwise(points)
+        if a.day > b.day
+    ]
+    return sum((more - growth * days) ** 2 / days for days, more in steps) / (
+        len(steps) - 1
+    )
 
 
 def _days(

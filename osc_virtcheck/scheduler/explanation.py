@@ -103,8 +103,7 @@ def _failed_on_host(fault: str) -> Line:
         'The scheduler found a host, and the server failed there.',
         f'Its fault: {fault.removesuffix(".")}.',
         "'openstack server event list' gives the request's ID. Search for "
-        'that '
-        'in the logs of nova-conductor and nova-compute.',
+        'that in the logs of nova-conductor and nova-compute.',
     )
     return Line('fault', None, sentences, 'Compute', Certainty.OBSERVED)
 
