@@ -109,6 +109,12 @@ class HostLosses:
             self._with_servers(x) if strict or x.needs_servers else x
             for x in self._losses
         ]
+        # The loss that looks worst gets the most steps.
+        order = sorted(losses, key=lambda loss: loss.severity, reverse=True)
+        improved = {
+            loss.state: self._survivors.improve(loss) for loss in order
+        }
+        losses = [improved[loss.state] for loss in losses]
         worst = max(losses, key=lambda loss: loss.severity)
         if not worst.is_fatal and any(loss.needs_servers for loss in losses):
             note = 'it depends on servers that were not read'

@@ -46,6 +46,7 @@ from osc_virtcheck.scheduler.trait_filters import NOT_DISABLED
 
 # For all the hosts of a group together.
 STEPS = 2 * search.STEPS
+_LEAST_STEPS = 100_000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -124,7 +125,7 @@ class Survivors:
         self._guests: dict[Hashable, _Guest] = {}
 
     def lose(self, state: HostState, held: Allocations) -> Loss:
-        """Judge by allocations and server groups alone."""
+        """Judge quickly, by allocations and server groups alone."""
         alike, every = self._hosts_for(state)
         worst = self._pack(
             state, [self._guest(state, key, held[key], alike) for key in held]
@@ -134,9 +135,8 @@ class Survivors:
         best = self._pack(
             state, [self._guest(state, key, held[key], every) for key in held]
         )
-        if best.packing.stranded >= worst.packing.stranded:
-            return best
-        return dataclasses.replace(best, needs_servers=True)
+        is_settled = worst.packing.stranded == best.packing.least_stranded
+        return dataclasses.replace(best, needs_servers=not is_settled)
 
     def lose_servers(
         self,
@@ -144,7 +144,7 @@ class Survivors:
         held: Allocations,
         servers: Mapping[str, Server],
     ) -> Loss:
-        """Judge by the filter chain of each server."""
+        """Judge quickly, by the filter chain of each server."""
         _, every = self._hosts_for(state)
         return self._pack(
             state,
@@ -154,17 +154,26 @@ class Survivors:
             ],
         )
 
-    def _pack(self, state: HostState, guests: list[_Guest]) -> Loss:
+    def improve(self, loss: Loss) -> Loss:
+        """Search further, with half of the steps that are left."""
+        if loss.packing.is_best or self._steps < _LEAST_STEPS:
+            return loss
+        found = self._pack(loss.state, list(loss.guests), self._steps // 2)
+        self._steps -= found.packing.steps
+        return dataclasses.replace(
+            loss, guests=found.guests, packing=found.packing
+        )
+
+    def _pack(
+        self, state: HostState, guests: list[_Guest], steps: int = 0
+    ) -> Loss:
         first = {guest: guests.index(guest) for guest in set(guests)}
         guests.sort(
             key=lambda guest: (_size(guest), first[guest]), reverse=True
         )
         packing = search.pack(
-            [guest.candidates for guest in guests],
-            state,
-            min(search.STEPS, self._steps // 2),
+            [guest.candidates for guest in guests], state, steps
         )
-        self._steps -= packing.steps
         doubtful = (
             sum(not guest.is_certain for guest in guests)
             if packing.stranded

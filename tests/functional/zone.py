@@ -32,7 +32,7 @@ class Zone:
 
     def path(self, host):
         [node] = self._admin.compute.hypervisors(
-            hypervisor_hostname_pattern=host
+            hypervisor_hostname_pattern=f'{host}.'
         )
         return f'/resource_providers/{node.id}'
 
