@@ -123,16 +123,16 @@ def test_stuck_server(remedies, boot_on, lab):
 
 def test_broken_affinity(remedies, boot_on, admin, lab, undo):
     group = admin.compute.create_server_group(
-        name='apart', policy='anti-affinity'
+        name='apart', policy='anti-affinity', rules={'max_server_per_host': 2}
     )
     undo.callback(admin.compute.delete_server_group, group)
-    for server in (boot_on(FIRST), boot_on(FIRST)):
-        lab.sql(f"""
-            insert into nova_api.instance_group_member
-                (instance_uuid, group_id)
-            select '{server.id}', id from nova_api.instance_groups
-            where uuid = '{group.id}'
-        """)
+    for _ in range(2):
+        boot_on(FIRST, scheduler_hints={'group': group.id})
+    assert remedies('broken-affinity') == []
+    lab.sql(f"""
+        update nova_api.instance_group_policy set rules = '{{}}' where group_id
+        = (select id from nova_api.instance_groups where uuid = '{group.id}')
+    """)
     [remedy] = remedies('broken-affinity')
     run_shell(remedy)
     assert remedies('broken-affinity') == []
