@@ -98,7 +98,7 @@ def trimmed(snapshot: Snapshot, names: set[str]) -> Snapshot:
 
 
 def with_a_past(snapshot: Snapshot) -> Snapshot:
-    """Share the fleet's servers out, and let use grow for a year."""
+    """Share the fleet's servers out, and let use grow for 120 days."""
     rng, now = random.Random(1), snapshot.saved_at  # noqa: S311  # repeatable
     projects = [
         Project(f'{n:032x}', name) for n, name in enumerate(_PROJECTS, 1)
@@ -108,7 +108,7 @@ def with_a_past(snapshot: Snapshot) -> Snapshot:
     deleted = []
     for age, place in enumerate(rng.sample(fleet, len(fleet))):
         [project] = rng.choices(projects, (8, 4, 2, 1))
-        created = now - datetime.timedelta(days=365) * age / len(fleet)
+        created = now - datetime.timedelta(days=120) * age / len(fleet)
         servers[place] = server = msgspec.structs.replace(
             servers[place],
             project_id=project.id,

@@ -6,9 +6,15 @@ from typing import Any
 
 from osc_virtcheck.accel import remedies
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import Finding, Severity, or_passed
+from osc_virtcheck.audit.finding import (
+    Finding,
+    Severity,
+    on,
+    or_passed,
+    unknown,
+)
 from osc_virtcheck.audit.rule import cloud_rule, given
-from osc_virtcheck.model.base import Unknown, known
+from osc_virtcheck.model.base import NotCollected, Unknown
 from osc_virtcheck.model.deployment import Setting
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe
@@ -30,37 +36,39 @@ _OPTIONS = (
 def config_drift(evidence: Evidence) -> list[Finding]:
     """No host is configured unlike its peers.
 
-    Peers are audited hosts in the same aggregates, with the same architecture
-    and CPU vendor. Compared are ``virt_type``, ``cpu_mode``, ``cpu_models``,
-    ``cpu_model_extra_flags``, ``images_type``, ``use_cow_images`` and
-    ``force_raw_images``.
+    Peers are audited hosts in the same aggregates, of one architecture. They
+    are compared in ``virt_type``, ``images_type``, ``use_cow_images`` and
+    ``force_raw_images``, and those with one CPU also in ``cpu_mode``,
+    ``cpu_models`` and ``cpu_model_extra_flags``. A host is never told to
+    give up KVM.
 
     :warn: Two thirds or more of the peers have one value, and this host has
         another.
     """
     aggregates = given(evidence.snapshot.aggregates)
-    peers: dict[object, dict[ComputeNode, Probe]] = collections.defaultdict(
-        dict
+    peers: dict[tuple[str, object, object], dict[ComputeNode, Probe]] = (
+        collections.defaultdict(dict)
     )
+    findings: list[Finding] = []
     for verdict in evidence.verdicts.values():
-        node, probe = verdict.node, known(verdict.probe)
-        if probe and known(probe.config):
-            own = frozenset(
-                a.uuid
-                for a in aggregates
-                if node.service_host in a.service_hosts
-            )
-            peers[own, verdict.architecture, node.cpu and node.cpu.vendor][
-                node
-            ] = probe
+        node, probe = verdict.node, verdict.probe
+        config = probe if isinstance(probe, Unknown) else probe.config
+        if isinstance(probe, NotCollected):
+            continue
+        if isinstance(config, Unknown):
+            findings.append(on(node, unknown(config.reason)))
+            continue
+        own = frozenset(
+            a.uuid for a in aggregates if node.service_host in a.service_hosts
+        )
+        for name in _OPTIONS:
+            # A model or flag that suits one CPU can stop another's service.
+            cpu = node.cpu if name.startswith('cpu_') else verdict.architecture
+            peers[name, own, cpu][node] = given(probe)
+    for (name, _, _), probes in peers.items():
+        findings += _outliers(probes, name)
     return or_passed(
-        (
-            found
-            for probes in peers.values()
-            for name in _OPTIONS
-            for found in _outliers(probes, name)
-        ),
-        'No probed host is configured unlike its peers.',
+        findings, 'No probed host is configured unlike its peers.'
     )
 
 
@@ -77,7 +85,7 @@ def _outliers(
     }
     for usual, count in collections.Counter(values.values()).most_common(1):
         for node, value in values.items():
-            if value != usual and 3 * count >= 2 * len(values):
+            if value not in (usual, 'kvm') and 3 * count >= 2 * len(values):
                 probe, setting = probes[node], settings[node]
                 change = (
                     remedies.set_option(probe, setting, usual)

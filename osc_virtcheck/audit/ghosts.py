@@ -59,18 +59,13 @@ def ghost_domain(host: Subject) -> list[Finding]:
         consumer = given(
             evidence.snapshot.consumers.get(domain.uuid, NOT_ASKED)
         )
-        if why := _why(consumer, node, evidence.snapshot.saved_at):
-            uuid = shlex.quote(domain.uuid)
-            stop = f'virsh destroy {uuid} && ' if domain.is_active else ''
+        if why := _why(consumer, domain, node, evidence.snapshot.saved_at):
+            state = 'active' if domain.is_active else 'defined'
             findings.append(
                 Finding(
                     Severity.FAIL if domain.is_active else Severity.WARN,
-                    f'The domain {domain.name} is '
-                    f'{"active" if domain.is_active else "defined"}, but '
-                    f'{why}.',
-                    'Make sure that nobody needs it. Then, where libvirt '
-                    'runs: '
-                    f'{stop}virsh undefine --keep-nvram --managed-save {uuid}',
+                    f'The domain {domain.name} is {state}, but {why}.',
+                    _remedy(evidence, consumer, domain),
                     domain.uuid,
                 )
             )
@@ -79,14 +74,41 @@ def ghost_domain(host: Subject) -> list[Finding]:
     )
 
 
+def _remedy(evidence: Evidence, consumer: Consumer, domain: Domain) -> str:
+    """After a failed move, Nova can have the wrong host on record."""
+    server = consumer.server
+    if server and server.status != 'DELETED':
+        nodes = evidence.snapshot.nodes_of(server)
+        verdicts = filter(None, (evidence.verdicts.get(n.id) for n in nodes))
+        twins = (v.domains_by_uuid.get(domain.uuid) for v in verdicts)
+        if not any(
+            twin and twin.is_active >= domain.is_active for twin in twins
+        ):
+            return (
+                'Leave it, as it may be the only copy of the guest. Audit '
+                'the host that Nova names together with this one, and see '
+                'on which of them the guest runs.'
+            )
+    uuid = shlex.quote(domain.uuid)
+    stop = f'virsh destroy {uuid} && ' if domain.is_active else ''
+    return (
+        'Make sure that nobody needs it. Then, where libvirt runs: '
+        f'{stop}virsh undefine --keep-nvram --managed-save {uuid}'
+    )
+
+
 def _why(
-    consumer: Consumer, node: ComputeNode, probed_after: datetime.datetime
+    consumer: Consumer,
+    domain: Domain,
+    node: ComputeNode,
+    probed_after: datetime.datetime,
 ) -> str | None:
     server, changed_at = consumer.server, consumer.server_updated_at
     if server is None or changed_at is None:
         return 'Nova has no record of its server'
-    # After an evacuation, nova-compute removes the domain when it next starts.
-    if consumer.migrations or changed_at > probed_after - _REMOVED_WITHIN:
+    # An evacuated guest's domain may stay until nova-compute starts, if off.
+    excuses = consumer.moves if domain.is_active else consumer.migrations
+    if excuses or changed_at > probed_after - _REMOVED_WITHIN:
         return None
     if server.status == 'DELETED':
         return f'its server {server.label} is deleted'

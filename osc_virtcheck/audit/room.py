@@ -38,12 +38,22 @@ def _check_pools(evidence: Evidence) -> None:
         raise Inconclusive(unknown(str(error))) from error
 
 
+def _has_whole_pools(evidence: Evidence) -> bool:
+    """An audit of a few hosts should not cost the list of all."""
+    _check_pools(evidence)
+    return evidence.has_whole_zones or not pools.have_other_nodes(
+        evidence.snapshot, evidence.nodes, evidence.pools
+    )
+
+
 def _read_pools(evidence: Evidence) -> Iterator[Needs]:
     with contextlib.suppress(Inconclusive):
-        _check_pools(evidence)
-        yield Needs(
-            Need.USAGES, selection.these(evidence.nodes), pools=evidence.pools
-        )
+        if _has_whole_pools(evidence):
+            yield Needs(
+                Need.USAGES,
+                selection.these(evidence.nodes),
+                pools=evidence.pools,
+            )
 
 
 @cloud_rule(
@@ -61,7 +71,8 @@ def pool_nearly_full(evidence: Evidence) -> list[Finding]:
     :fail: More is allocated than the pool's capacity.
     :warn: 90 percent or more is.
     """
-    _check_pools(evidence)
+    if not _has_whole_pools(evidence):
+        return [not_applicable("Only some of a pool's hosts are audited.")]
     snapshot, findings = evidence.snapshot, []
     given(snapshot.aggregates)
     given(snapshot.sharing_providers)
@@ -146,6 +157,8 @@ def no_headroom(evidence: Evidence) -> Iterator[Finding]:
 
 def _of_zone(row: Headroom) -> Finding:
     zone = f'zone {row.group.name}' if row.group.name else 'no known zone'
+    if row.survives and row.unchecked:
+        return unknown(f'{wording.some(row.unchecked)}, for {zone}')
     if row.survives:
         return passed(f'The hosts in {zone} can lose any one of them.')
     if row.survives is None or row.worst_node is None:

@@ -84,6 +84,7 @@ class ListForecast(base.Lister):
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
         from osc_virtcheck.forecast import forecast
+        from osc_virtcheck.maintenance.what_if.changes import Boot, Remove
 
         by = parsed_args.by
         asked = forecast.Options(
@@ -93,6 +94,7 @@ class ListForecast(base.Lister):
             options.pool_options(parsed_args),
             parsed_args.days,
             history(parsed_args),
+            not any(isinstance(c, Boot | Remove) for c in parsed_args.changes),
         )
         rows = self.session.ask(
             forecast.READS, forecast.answer, asked, asked.nodes

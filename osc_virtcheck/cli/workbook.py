@@ -65,6 +65,9 @@ def render(overview: Overview, *, with_servers: bool) -> bytes:
 
 def _cell(value: object) -> object:
     value = text.cell(value, 'value')
+    # XlsxWriter would take this for its own XML.
+    if isinstance(value, str) and value.startswith('<r>'):
+        return f' {value}'
     return None if value == '' else value
 
 

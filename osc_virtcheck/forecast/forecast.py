@@ -14,7 +14,7 @@ from osc_virtcheck.capacity.rows import GroupRow, Rows
 from osc_virtcheck.forecast import history, room, trend
 from osc_virtcheck.forecast.history import DAY, Lifetimes
 from osc_virtcheck.forecast.trend import Point, Trend
-from osc_virtcheck.model import groups, selection
+from osc_virtcheck.model import groups, pools, selection
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import CannotAnswer, items, known
 from osc_virtcheck.model.groups import Group
@@ -33,6 +33,8 @@ class Options(capacity.Options):
     days: int = 90
     # Earlier facts, which are looked at once. With None, the servers tell.
     history: Iterable[Snapshot] | None = None
+    # False if a what-if has added or removed guests, which is no growth.
+    is_use_real: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,8 +113,19 @@ def of_groups(
             elif lifetimes is None:
                 yield _row(
                     row,
-                    [Point(0, used), *earlier[group.name, name]],
+                    _from_now(
+                        earlier[group.name, name],
+                        used if options.is_use_real else None,
+                    ),
                     room.free(usable, name),
+                )
+            elif _pool_serves_others(snapshot, group, own, name, options):
+                yield Row(
+                    row,
+                    (
+                        'its pool serves other hosts too; use --by total or '
+                        '--history',
+                    ),
                 )
             elif lifetimes.problem:
                 yield Row(row, (lifetimes.problem,))
@@ -129,6 +142,38 @@ def of_groups(
                     room.free(usable, name),
                     note,
                 )
+
+
+def _from_now(earlier: Sequence[Point], used: int | None) -> list[Point]:
+    """Without a figure for now, the latest file stands for today."""
+    if used is not None:
+        return [Point(0, used), *earlier]
+    return [Point(each.day - earlier[0].day, each.used) for each in earlier]
+
+
+def _pool_serves_others(
+    snapshot: Snapshot,
+    group: Group,
+    trees: Sequence[ProviderTree],
+    name: str,
+    options: Options,
+) -> bool:
+    """If so, the servers of this group are not all that fill the pool."""
+    keys = {r.key[0] for tree in trees for r in tree.of_class(name) if r.pool}
+    if not keys:
+        return False
+    ids = {
+        n.id
+        for pool in pools.declared(snapshot, group.nodes, options.pools)
+        if pool.name in keys
+        for n in pool.nodes
+    }
+    for each in known(snapshot.sharing_providers) or ():
+        ids |= each.served_root_uuids if each.provider.uuid in keys else set()
+    ids -= {node.id for node in group.nodes} | {
+        s.provider.uuid for s in known(snapshot.sharing_providers) or ()
+    }
+    return bool(ids)
 
 
 def _row(

@@ -38,7 +38,7 @@ class Guest:
         if self.mobility.method is Method.LIVE:
             cpu = guest_cpu.needs(
                 host.verdict,
-                host.verdict.domains_by_uuid.get(server.id),
+                self.source.verdict.domains_by_uuid.get(server.id),
                 is_emulated=domain_type == QEMU,
             )
         return MoveSpec(

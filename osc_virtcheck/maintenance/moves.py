@@ -17,7 +17,7 @@ from osc_virtcheck.scheduler.chain import Refusal
 from osc_virtcheck.scheduler.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
 
-_MOVE_TO_ZONE = 'move to zone'
+MOVE_TO_ZONE = 'move to zone'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Move:
     def unchecked(self) -> list[str]:
         """The entries of ``not_checked`` that keep a check from passing."""
         return unchecked.asked_for(
-            (n for n in self.not_checked if not n.startswith(_MOVE_TO_ZONE)),
+            (n for n in self.not_checked if not n.startswith(MOVE_TO_ZONE)),
             self.for_all,
         )
 
@@ -63,10 +63,10 @@ def prepare(guest: Guest, targets: Targets) -> tuple[Move, Kind | None]:
     chain = targets.chain(spec)
     if chain is None:
         why = "its flavor's extra specs are hidden"
-        return _blocked(move, why, is_certain=False), None
+        return blocked(move, why, is_certain=False), None
     if isinstance(chain, Refusal):
         why = f'{chain.name}: {chain.reasons[0]}'
-        return _blocked(move, why, is_certain=True), None
+        return blocked(move, why, is_certain=True), None
     return move, targets.kind(chain, guest.move_from(guest.source))
 
 
@@ -120,7 +120,7 @@ class Blockers:
             else (),
             lacks_room=is_certain,
         )
-        return _blocked(move, self._reasons[key], is_certain=is_certain)
+        return blocked(move, self._reasons[key], is_certain=is_certain)
 
 
 def _reason(kind: Kind, claims: Claims, source: HostState | None) -> str:
@@ -169,12 +169,12 @@ def _not_checked(
     )
     zone = targets.zones.get(target.node.service_host)
     if zone and server.zone not in (None, zone):
-        yield f'{_MOVE_TO_ZONE} {zone}'
+        yield f'{MOVE_TO_ZONE} {zone}'
     if kind.ranks[target].other_pool:
         yield 'other disk pool'
 
 
-def _blocked(move: Move, why: str, *, is_certain: bool) -> Move:
+def blocked(move: Move, why: str, *, is_certain: bool) -> Move:
     return dataclasses.replace(
         move,
         blocker='; '.join(filter(None, (why, move.blocker))),

@@ -106,6 +106,7 @@ class Targets:
     """Sorts guests into kinds, so that the filters run once for each kind.
 
     With ``when_empty``, a host counts as it would be without its own guests.
+    With ``is_partial``, the scheduler could take hosts that are not given.
     """
 
     def __init__(
@@ -114,11 +115,15 @@ class Targets:
         scheduler: Scheduler,
         *,
         when_empty: bool = False,
+        is_partial: bool = False,
     ) -> None:
         self.scheduler = scheduler
         self.states = sorted(states, key=finder.free_memory_mib, reverse=True)
         self.zones = known(scheduler.snapshot.zones) or {}
         self._when_empty = when_empty
+        self._is_partial = is_partial or bool(
+            scheduler.snapshot.unreadable_nodes
+        )
         self._chains: dict[bytes, FilterChain | Refusal | None] = {}
         self._sources: dict[object, HostState] = {}
         self._kinds: dict[tuple[int, MoveSpec | None], Kind] = {}
@@ -170,8 +175,7 @@ class Targets:
             sorted(found.left, key=undecided.__contains__),
             chain.late_filters,
         )
-        is_missing = bool(self.scheduler.snapshot.unreadable_nodes)
-        return Kind(chain, move, found, ranks, candidates, is_missing)
+        return Kind(chain, move, found, ranks, candidates, self._is_partial)
 
     def _new_test(self, test: Filter) -> Test:
         if self._when_empty and (slots := test.slots):

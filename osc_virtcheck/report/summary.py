@@ -37,6 +37,9 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Line]:
     result.check(
         whole.rows[0].verdicts, [Outcome.FOUND if is_found else Outcome.CLEAR]
     )
+    # The findings have the audit's own rule for what is not known.
+    if any(line.severity is Severity.UNKNOWN for line in result.rows[:-1]):
+        result.outcomes.add(Outcome.UNSETTLED)
     return result
 
 

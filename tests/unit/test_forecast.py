@@ -21,17 +21,17 @@ def ago(days):
 
 @pytest.fixture
 def growing(rack, cloud):
-    """A vCPU more each week for five weeks, so 8 in 14.5 days."""
-    rack.host('a')
-    for week in range(5):
-        rack.guest('vm', 'a', created=ago(week * 7 + 6.5))
-    cloud.add_server('old', 'a', 'DELETED', created=ago(40), updated=ago(35.5))
+    """A vCPU more each day for four weeks, and 3 left."""
+    rack.host('a', 31)
+    for day in range(28):
+        rack.guest('vm', 'a', created=ago(day + 0.5))
+    cloud.add_server('old', 'a', 'DELETED', created=ago(40), updated=ago(28.5))
 
 
 def test_from_created_and_deleted_servers(growing, openstack, saved):
     result = openstack(CPUS)
-    assert pick(result.json[0], *DAYS) == (0.14, 14, 14, 14)
-    assert result.column('Note') == ['deletions go back 35 days']
+    assert pick(result.json[0], *DAYS) == (1.0, 3, 3, 3)
+    assert result.column('Note') == ['deletions go back 28 days']
     assert openstack(CPUS, '--facts', saved()).json == result.json
 
 
@@ -40,7 +40,7 @@ def test_how_long_a_purchase_lasts(growing, openstack):
         openstack(CPUS, *more).json
         for more in ((), ('--what-if=add-hosts=a:1',))
     )
-    assert after['Days Left'] - before['Days Left'] == 8 * 7
+    assert after['Days Left'] - before['Days Left'] == 31
 
 
 def test_only_room_that_can_be_used_counts(growing, rack, cloud, openstack):
@@ -117,3 +117,17 @@ def test_a_sample_of_the_back_test():
     steady = histories.back_test('steady', 3)
     assert steady['narrow'] == 3 and steady['within'] >= 2
     assert histories.back_test('churn and archived', 3)['grows'] == 0
+
+
+def test_a_what_if_is_no_growth(files, rack, cloud, openstack, saved):
+    cloud.add_flavor('f', vcpus=4)
+    [row] = openstack(CPUS, '--what-if=boot=f:1', '--history', *files).json
+    assert (row['Growth Per Day'], row['Days Left']) == (0.29, 14)
+
+
+def test_a_pool_that_other_zones_fill_too(growing, rack, cloud, openstack):
+    rack.host('b')
+    cloud.add_aggregate('east', 'b', availability_zone='east')
+    line = 'hypervisor forecast --resource-class DISK_GB --shared-disk-all'
+    assert openstack(line).column('Days Left') == [None, None]
+    assert openstack(line, '--by=total').json[0]['Growth Per Day'] == 1

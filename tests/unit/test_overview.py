@@ -123,7 +123,7 @@ def test_the_cells_equal_the_json(openstack, tmp_path):
                     )
 
 
-NAMES = ['=1+1', '{=1+1}', 'http://example.test', '007']
+NAMES = ['=1+1', '{=1+1}', 'http://example.test', '007', '<r>&</r>']
 
 
 @pytest.fixture
@@ -140,9 +140,11 @@ def workbook(rack, openstack, saved, tmp_path):
 
 def test_names_stay_text(workbook):
     sheet = openpyxl.load_workbook(workbook)['Servers']
-    cells = {(c.value, c.data_type, c.hyperlink) for c in sheet['B'][1:]}
+    cells = {
+        (c.value.strip(), c.data_type, c.hyperlink) for c in sheet['B'][1:]
+    }
     assert cells == {(name, 's', None) for name in NAMES}
-    assert (sheet.freeze_panes, sheet.auto_filter.ref) == ('A2', 'A1:L5')
+    assert (sheet.freeze_panes, sheet.auto_filter.ref) == ('A2', 'A1:L6')
 
 
 @pytest.mark.skipif(not shutil.which('soffice'), reason='needs LibreOffice')

@@ -64,7 +64,10 @@ class Movers:
         """Its next move starts from that host's CPU and QEMU."""
         guest, host = mover.guest, candidate.target
         kind = self._targets.kind(mover.kind.chain, guest.move_from(host))
-        return self._mover(guest, host, kind, candidate.costs, mover.risks)
+        # The disk is likely to stay in its pool when the guest moves on.
+        pools = {each.key for each in candidate.allocation if each.pool}
+        held = tuple(cost for cost in candidate.costs if cost.key not in pools)
+        return self._mover(guest, host, kind, held, mover.risks)
 
     def _mover(
         self,

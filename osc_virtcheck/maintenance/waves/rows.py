@@ -64,7 +64,12 @@ class Planner:
         usable = [
             state for state in states.values() if state not in self._renamed
         ]
-        self._targets = Targets(usable, Scheduler(snapshot), when_empty=True)
+        self._targets = Targets(
+            usable,
+            Scheduler(snapshot),
+            when_empty=True,
+            is_partial=bool(self._renamed),
+        )
         self._movers = Movers(self._targets)
         # Each guest's move, before it has a target.
         self._moves: dict[Guest, Move] = {}
@@ -127,6 +132,13 @@ class Planner:
                 if kind and not moves.has_room(kind, source):
                     move = self._blockers.add(
                         move, kind, Claims(), is_proven=True, source=source
+                    )
+                elif kind and guest.group and guest.group.policy == 'affinity':
+                    # It has a target only because the group is on two hosts.
+                    move = moves.blocked(
+                        move,
+                        'its affinity group is split; join it first',
+                        is_certain=False,
                     )
                 if kind and not move.blocker:
                     ready[source].append(self._movers.at_first(guest, kind))

@@ -16,7 +16,7 @@ from osc_virtcheck.model.needs import Needs, Read
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
 from osc_virtcheck.model.snapshot import Need, Snapshot
-from osc_virtcheck.scheduler import host_state
+from osc_virtcheck.scheduler import host_state, unchecked
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,13 +87,20 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     result.rows = planner.rows(sources, doubts, options.max_hosts)
     if left := [row.node.service_host for row in result.rows if row.blocker]:
         result.remarks.append(f'{wording.some(left)}: cannot be emptied')
-    if options.check:
-        names = (
-            n for row in result.rows for m in row.moves for n in m.unchecked
+    made = [move for row in result.rows for move in row.moves]
+    names = dict.fromkeys(
+        n for m in made for n in unchecked.asked_for(m.not_checked, m.for_all)
+    )
+    if names and not options.accept_unchecked:
+        result.remarks.append(
+            f"For some moves, 'Not Checked' has {wording.some(names, most=10)}"
         )
+    if options.check:
         result.check(
             sources,
             (row.outcome for row in result.rows),
-            () if options.accept_unchecked else names,
+            ()
+            if options.accept_unchecked
+            else (n for m in made for n in m.unchecked),
         )
     return result

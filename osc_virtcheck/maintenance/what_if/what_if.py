@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from osc_virtcheck import wording
 from osc_virtcheck.maintenance import drain, planner, unlisted
+from osc_virtcheck.maintenance.moves import MOVE_TO_ZONE
 from osc_virtcheck.maintenance.packing.candidates import Claims
 from osc_virtcheck.maintenance.targets import Kind, Targets
 from osc_virtcheck.maintenance.what_if import edits
@@ -102,9 +103,16 @@ class WhatIf:
             f'{wording.count(len(placed), "guest")} moved'
         )
         self._errors += unlisted.errors(snapshot, nodes)
-        self._unchecked += (
-            name for move in plan if move.candidate for name in move.unchecked
-        )
+        for move in plan:
+            if move.candidate:
+                self._unchecked += unchecked.asked_for(
+                    move.not_checked, move.for_all
+                )
+        if away := sum(
+            any(n.startswith(MOVE_TO_ZONE) for n in m.not_checked)
+            for m in plan
+        ):
+            self._assumed[-1] += f' ({away:,} to another zone)'
         if left:
             worst = max(left, key=lambda move: move.lacks_room)
             why = f'{worst.server.label}: {worst.blocker}'

@@ -150,6 +150,31 @@ def test_ghost_domain(site):
     assert 'virsh destroy' not in rows[1]['Remedy']
 
 
+def test_the_only_running_copy_is_not_destroyed(site):
+    tree, other = site.add(), site.add('other')
+    site.guest(other, 'moved', status='SHUTOFF')
+    tree.add_domain(1)
+
+    [row] = site.run('hypervisor audit --rule ghost-domain').json
+
+    assert (row['Severity'], 'virsh' in row['Remedy']) == ('fail', False)
+
+
+def test_no_host_is_told_to_give_up_kvm(site):
+    for name in 'ab':
+        site.add(name, config='[libvirt]\nvirt_type = qemu\n')
+    site.add('first')
+    assert site.run('hypervisor audit --rule config-drift').json == []
+
+
+def test_a_config_that_was_not_read_is_no_pass(site):
+    site.add()
+    assert (
+        site.run('hypervisor audit --rule config-drift', probe='libvirt').code
+        == 4
+    )
+
+
 def test_config_drift(site):
     for name in 'ab':
         site.add(name, config='[libvirt]\nimages_type = raw\n')

@@ -208,3 +208,26 @@ def test_the_same_plan_every_time():
         for _ in range(2)
     )
     assert first == second
+
+
+def test_a_split_affinity_group_stays(rack, cloud, plan):
+    fill(rack, 1, a={}, b={}, c={}, d={})
+    cloud.add_server_group(
+        'near', 'affinity', [s['id'] for s in cloud.servers[:2]]
+    )
+
+    rows, _, code = plan()
+
+    assert (rows['a']['Wave'], rows['b']['Wave'], code) == (None, None, 4)
+
+
+def test_a_renamed_host_leaves_a_no_unproven(rack, openstack):
+    fill(rack, 1, a={}, b={})
+    rack.host('old', service={'host': 'b', 'disabled_reason': None})
+    assert openstack(WAVES, 'a', '--check').code == 4
+
+
+def test_the_moves_say_what_is_not_checked(rack, openstack):
+    fill(rack, 1, a={}, b={})
+    rack.guest('vm', 'a', specs={'hw:mem_page_size': '1GB'})
+    assert 'huge pages' in openstack(WAVES, '--moves').err

@@ -172,3 +172,9 @@ def test_a_change_that_cannot_be_read(openstack, change):
 )
 def test_a_name_that_means_nothing(ask, change):
     assert "'x'" in ask(CPUS, change).error().lower()
+
+
+def test_guests_that_leave_their_zone(ask, cloud):
+    cloud.add_aggregate('east', 'c', availability_zone='east')
+    result = ask('hypervisor headroom', 'remove-aggregate=rack')
+    assert '2 guests moved (2 to another zone)' in result.err
