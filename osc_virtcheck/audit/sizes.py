@@ -1,6 +1,5 @@
 """The rule on allocations that are not the size of their server's flavor."""
 
-import collections
 from collections.abc import Iterator, Mapping
 
 from osc_virtcheck import wording
@@ -36,16 +35,21 @@ def _doubtful(evidence: Evidence) -> Iterator[tuple[ComputeNode, Provider]]:
             and node.memory_used_mib is not None
             and not node.is_bare_metal
         ):
-            sums = collections.Counter(
+            used = _size(
                 {u.resource_class: u.used for u in known(tree[0].usages) or ()}
             )
-            sums.update(
+            reserved = _size(
                 {
                     i.resource_class: i.reserved
                     for i in known(tree[0].inventories) or ()
                 }
             )
-            if (node.vcpus_used, node.memory_used_mib) != _size(sums):
+            sums = node.vcpus_used, node.memory_used_mib
+            # Nova's sums lack a reservation that was made in Placement alone.
+            if any(
+                ours not in (n, n + more)
+                for ours, n, more in zip(sums, used, reserved, strict=True)
+            ):
                 yield node, tree[0]
 
 
