@@ -6,14 +6,8 @@ from typing import Any
 
 from osc_virtcheck.accel import remedies
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    on,
-    or_passed,
-    unknown,
-)
-from osc_virtcheck.audit.rule import cloud_rule, given
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed, unknown
+from osc_virtcheck.audit.rule import cloud_rule, given, on_host
 from osc_virtcheck.model.base import NotCollected, Unknown
 from osc_virtcheck.model.deployment import Setting
 from osc_virtcheck.model.nodes import ComputeNode
@@ -56,7 +50,7 @@ def config_drift(evidence: Evidence) -> list[Finding]:
         if isinstance(probe, NotCollected):
             continue
         if isinstance(config, Unknown):
-            findings.append(on(node, unknown(config.reason)))
+            findings.append(on_host(unknown(config.reason), verdict))
             continue
         own = frozenset(
             a.uuid for a in aggregates if node.service_host in a.service_hosts

@@ -147,7 +147,7 @@ def host_rule(
                     continue
                 subject = Subject(verdict, evidence)
                 for finding in _until_inconclusive(check, subject):
-                    yield _on_host(finding, verdict)
+                    yield on_host(finding, verdict)
 
         return Rule(
             rule_id,
@@ -181,7 +181,7 @@ def _until_inconclusive(check: Check[_T], subject: _T) -> Iterator[Finding]:
         yield end.finding
 
 
-def _on_host(finding: Finding, verdict: HostVerdict) -> Finding:
+def on_host(finding: Finding, verdict: HostVerdict) -> Finding:
     probe = known(verdict.probe)
     libvirt = probe.libvirt if probe else None
     if isinstance(libvirt, LibvirtDown) and finding == unknown(libvirt.reason):

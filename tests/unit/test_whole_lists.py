@@ -282,7 +282,8 @@ def test_a_list_that_never_ends(
         page = [record | dict.fromkeys(('id', 'uuid'), cloud.new_id())]
         return json.dumps({key: page, 'next': '.', 'links': {'next': '.'}})
 
-    cloud.fail(rf'{path}(\?(?!.*limit=1&)|$)', {'text': answer})
+    others = 'limit=1&|task_state=|deleted=|status=[A-Z]'
+    cloud.fail(rf'{path}(\?(?!.*({others}))|$)', {'text': answer})
     monkeypatch.setattr(paging, f'MAX_{unit.upper()}', 4)
     result = openstack(
         'hypervisor facts save --file', tmp_path / 'facts', output=None

@@ -411,7 +411,9 @@ def test_losing_evidence_never_turns_a_fault_into_a_pass(healthy, fault, lost):
     passed = {f.rule_id for f in results if not f.severity.needs_attention}
     assert not passed & faulty
     assert {f.rule_id for f in results} == {
-        rule.id for rule in RULES if Need.ROOT_TRAITS in rule.needs
+        rule.id
+        for rule in RULES
+        if Need.ROOT_TRAITS in rule.needs and rule.always_counts
     }
 
 
