@@ -83,6 +83,9 @@ class Match(enum.IntEnum):
     SHORT_NAME = enum.auto()
 
 
+_WAYS = tuple(Match)
+
+
 def is_uuid(text: str) -> bool:
     return _UUID.fullmatch(text) is not None
 
@@ -230,14 +233,21 @@ def select_nodes(
     allowed = allowed_hosts(snapshot, selector)
     listing = require(snapshot.nodes, 'the hypervisors')
     nodes = [] if selector.names else list(listing.items)
+    # One pass over a long list, however many names there are.
+    wanted = {name.lower() for name in selector.names}
+    named = [
+        n
+        for n in listing.items
+        if wanted and any(_name(n, way).lower() in wanted for way in _WAYS)
+    ]
     for name in selector.names:
         for error in listing.errors:
             if (
                 name.lower() in error.subject.lower()
-                and not match_nodes(listing.items, name)[1]
+                and not match_nodes(named, name)[1]
             ):
                 raise CannotAnswer(f'{error.subject}: {error.reason}')
-        nodes += find_nodes(listing.items, name)
+        nodes += find_nodes(named, name)
     return sorted_nodes(
         node
         for node in nodes

@@ -63,7 +63,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         small, large = (pathlib.Path(directory, name) for name in ('1', '10'))
         small.write_bytes(data := file.encode(snapshot, compress=False))
-        large.write_bytes(tenfold(data))
         commands = [
             f'hypervisor {words} -f json --facts {small}'
             for words in (
@@ -75,6 +74,8 @@ def main() -> None:
         capacity, waves, drain = timing.medians(
             commands, timing.openstack, 3
         ).values()
+        # Not earlier, since a child's peak memory starts from its parent's.
+        large.write_bytes(tenfold(data))
         scaled = timing.openstack(
             f'hypervisor drain waves -f json --facts {large}'
         )

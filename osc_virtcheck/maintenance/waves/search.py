@@ -37,7 +37,7 @@ class Plan:
             len(wave.hosts) for wave in self.waves if wave.rules.with_risks
         )
         moves = sum(len(wave.moves) for wave in self.waves)
-        return len(self.left), risky, len(self.waves), moves
+        return len(self.left), bool(risky), len(self.waves), risky, moves
 
 
 class Search:
