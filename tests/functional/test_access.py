@@ -10,7 +10,9 @@ pytestmark = pytest.mark.lab
 READER = {'OS_CLOUD': 'devstack-reader'}
 TENANT = {'OS_CLOUD': 'devstack'}
 READ_ONLY_LINES = (
-    'hypervisor audit compute-02 node-132',
+    # Only an admin sees other projects' server groups.
+    'hypervisor audit compute-02 node-132 --ignore broken-affinity',
+    'hypervisor forecast --availability-zone nova',
     'hypervisor capacity compute-01 --by zone',
     'server domain-type --all-projects stale-guest',
     'flavor fit tiny --availability-zone nova',
