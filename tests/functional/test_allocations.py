@@ -158,6 +158,7 @@ def test_the_fleets_facts(lab, openstack, facts_file):
 
 
 @pytest.mark.lab
+@pytest.mark.slow
 @pytest.mark.fleet(210, 2)
 def test_another_fleet(lab, openstack):
     assert_finds_what_was_planted(lab, openstack('hypervisor audit'))
@@ -233,6 +234,7 @@ def test_one_host_takes_few_requests(openstack, proxy, host, most):
     assert 0 < len(proxy.log) <= most
 
 
+@pytest.mark.slow
 def test_no_alarm_while_servers_come_and_go(
     admin, openstack, compute_host, image, small_flavor
 ):

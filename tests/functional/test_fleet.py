@@ -133,6 +133,7 @@ def test_a_facts_file_holds_every_server(lab, openstack, facts_file):
     assert set(stored.by('ID')) == {key for (key,) in lab.sql(query)}
 
 
+@pytest.mark.slow
 @large_fleet
 def test_use_by_project_is_placements(lab, admin, openstack, placement, undo):
     own = admin.current_project_id
