@@ -109,7 +109,12 @@ def of_groups(
                 continue
             used = history.used(own, name)
             if used is None or row.is_partial:
-                yield Row(row, ('some hosts were not read',))
+                yield Row(
+                    row,
+                    row.notes
+                    if row.is_partial
+                    else ('some hosts were not read',),
+                )
             elif lifetimes is None:
                 yield _row(
                     row,
