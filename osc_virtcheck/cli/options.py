@@ -134,13 +134,15 @@ def add_source(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_hypervisors(parser: argparse.ArgumentParser) -> None:
+def add_hypervisors(
+    parser: argparse.ArgumentParser, verb: str = 'look at'
+) -> None:
     parser.add_argument(
         'hypervisors',
         metavar='<hypervisor>',
         nargs='*',
         type=name,
-        help=f'Hypervisors to look at ({HYPERVISOR_FORMS}) (default: all)',
+        help=f'Hypervisors to {verb} ({HYPERVISOR_FORMS}) (default: all)',
     )
 
 

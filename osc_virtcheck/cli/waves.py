@@ -60,16 +60,7 @@ class PlanWaves(base.Lister):
     """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument(
-            'hypervisors',
-            metavar='<hypervisor>',
-            nargs='*',
-            type=options.name,
-            help=(
-                f'Hypervisors to empty ({options.HYPERVISOR_FORMS}) '
-                '(default: all)'
-            ),
-        )
+        options.add_hypervisors(parser, 'empty')
         parser.add_argument(
             '--max-hosts',
             metavar='<count>',

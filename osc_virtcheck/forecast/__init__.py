@@ -1,5 +1,5 @@
 """When the room runs out.
 
-``history`` tells how much was used on earlier days, and ``trend`` carries that
-forward. ``forecast`` is the question.
+``history`` tells how much was used on earlier days, ``trend`` carries that
+forward, and ``room`` tells how far it can go. ``forecast`` is the question.
 """

@@ -56,7 +56,7 @@ def _read_allocations(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     )
 
 
-def _read_aggregates(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+def read_aggregates(snapshot: Snapshot, options: object) -> Iterator[Needs]:
     yield Needs(aggregates=Scheduler(snapshot).aggregates_in_placement)
 
 
@@ -65,7 +65,7 @@ def _read_servers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     return servers_to_read(found, strict=options.is_strict(found))
 
 
-READS = (_read_allocations, _read_aggregates, _read_servers)
+READS = (_read_allocations, read_aggregates, _read_servers)
 
 
 def servers_to_read(
@@ -82,9 +82,8 @@ def servers_to_read(
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Headroom]:
     found = _losses(snapshot, options)
-    rows = [
-        losses.headroom(strict=options.is_strict(found)) for losses in found
-    ]
+    strict = options.is_strict(found)
+    rows = [losses.headroom(strict=strict) for losses in found]
     result = Answer(snapshot, rows)
     result.errors += errors(
         snapshot, selection.select_nodes(snapshot, options.hypervisors)

@@ -106,10 +106,6 @@ def _read(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     yield Needs(facts, options.nodes, pools=options.pools)
 
 
-def _read_zones(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    yield Needs(aggregates=Scheduler(snapshot).aggregates_in_placement)
-
-
 def _read_servers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     nodes = selection.select_nodes(snapshot, options.nodes)
     states = host_state.of_nodes(snapshot, nodes, options.pools)
@@ -130,7 +126,7 @@ def _for_projects(read: Read[projects.Options]) -> Read[Options]:
 
 READS: Sequence[Read[Options]] = (
     _read,
-    _read_zones,
+    headroom.read_aggregates,
     _read_servers,
     *audit.READS,
     *map(_for_projects, projects.READS),
