@@ -24,6 +24,16 @@ REAL_HOSTS = {
     ('emulated-host', 'compute-01.lab.test'),
     ('kvm-broken', 'compute-02.lab.test'),
 }
+LATER_RULES = (
+    'aggregate-sync',
+    'allocation-size',
+    'pool-nearly-full',
+    'no-headroom',
+    'all-reserved',
+    'stuck-server',
+    'broken-affinity',
+    'unmapped-host',
+)
 KEY = ('Severity', 'Rule', 'Hypervisor Hostname', 'Object')
 ON_CONSUMERS = (
     '--rule leaked-allocation --rule misplaced-allocation '
@@ -225,10 +235,19 @@ def test_hidden_servers_are_unknown(lab, openstack, proxy):
 
 
 @pytest.mark.lab
-@pytest.mark.parametrize(('host', 'most'), [('node-1', 40), ('node-132', 50)])
+@pytest.mark.parametrize(
+    ('host', 'ignored', 'most'),
+    [
+        ('node-1', LATER_RULES, 20),
+        ('node-132', LATER_RULES, 30),
+        ('node-1', (), 40),
+        ('node-132', (), 50),
+    ],
+)
 @pytest.mark.read_only
-def test_one_host_takes_few_requests(openstack, proxy, host, most):
-    result = openstack('hypervisor audit', host, env=proxy.environment)
+def test_one_host_takes_few_requests(openstack, proxy, host, ignored, most):
+    words = [f'--ignore={rule_id}' for rule_id in ignored]
+    result = openstack('hypervisor audit', host, *words, env=proxy.environment)
 
     assert result.code in (0, 3)
     assert 0 < len(proxy.log) <= most

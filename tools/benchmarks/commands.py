@@ -50,7 +50,7 @@ GROUPS = {
         Case(EVERY_FILTER, CAPACITY, 1.5),
         Case('hypervisor drain plan node-1', CAPACITY, 1.3),
         Case('hypervisor headroom', CAPACITY, 2.5),
-        Case(AUDIT, CAPACITY, 5),
+        Case(AUDIT, CAPACITY, 4),
         Case('hypervisor capacity --by project', AUDIT, 1),
     ),
     'servers': (Case('server domain-type --all-projects', SERVER_LIST, 0.6),),
