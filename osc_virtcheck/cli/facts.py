@@ -34,6 +34,15 @@ class SaveFacts(base.Command):
                 'server, but not the log'
             ),
         )
+        parser.add_argument(
+            '--redact',
+            action='store_true',
+            help=(
+                'Replace every name, address and ID with a stand-in, so that '
+                'the file can go with a bug report; with --facts, make such a '
+                'copy of a file'
+            ),
+        )
         options.add_scheduler_config(parser)
         probing.add_options(parser)
         probing.add_cpu_models(parser)
@@ -59,6 +68,10 @@ class SaveFacts(base.Command):
                     f'{name} was not replaced, because almost nothing could '
                     f'be read. {describe(self.session.answer.errors)[0]}'
                 )
+            if parsed_args.redact:
+                from osc_virtcheck.report import redaction
+
+                snapshot = redaction.redact(snapshot)
             compress = is_file and name.lower().endswith('.gz')
             return file.encode(snapshot, compress=compress)
 

@@ -1,5 +1,6 @@
 """The flavors and images from which a server can be booted."""
 
+from osc_virtcheck.model.allocations import Time
 from osc_virtcheck.model.base import Amount, Record
 from osc_virtcheck.model.servers import BootImage, ServerFlavor
 
@@ -30,3 +31,4 @@ class Image(Record, frozen=True):
     size_bytes: Amount = 0
     # Left out of Glance's lists, but still bootable by its ID.
     is_hidden: bool = False
+    updated_at: Time | None = None

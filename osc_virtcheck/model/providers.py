@@ -65,6 +65,8 @@ class Provider(Record, frozen=True):
     usages: Fact[tuple[Usage, ...]] = NOT_ASKED
     inventories: Fact[tuple[Inventory, ...]] = NOT_ASKED
     allocations: Fact[tuple[Allocation, ...]] = NOT_ASKED
+    # As it was before those were read.
+    generation: int | None = None
 
     def __post_init__(self) -> None:
         intern_fields(self, 'traits', 'inventories')

@@ -151,6 +151,10 @@ class Snapshot(Record, frozen=True, dict=True):
     busy_servers: Fact[tuple[ServerAt, ...]] = NOT_ASKED
     # The latest that Nova has not archived.
     deleted_servers: Fact[tuple[ServerAt, ...]] = NOT_ASKED
+    # By Nova's clock, a time before any server was read.
+    servers_read_after: Time | None = None
+    # Whether its names, addresses and IDs are stand-ins.
+    is_redacted: bool = False
     # Of the facts that were needed. A file does not store them.
     read_errors: tuple[ReadError, ...] = ()
 
