@@ -37,6 +37,27 @@ def _options(
     )
 
 
+def _details(command: str, args: argparse.Namespace) -> str:
+    """Repeat each option that changes the answer of this command."""
+    import shlex
+
+    words = ['hypervisor', *command.split()]
+    name = words[1]
+    words += (f'--availability-zone={zone}' for zone in args.zones)
+    words += (f'--aggregate={each}' for each in args.aggregates)
+    if name in ('capacity', 'headroom', 'audit'):
+        words += (f'--shared-disk={each}' for each in args.shared_disk or ())
+        words += ['--shared-disk-all'] if args.shared_disk_all else []
+        words += ['--no-shared-disk'] if args.no_shared_disk else []
+    if name in ('headroom', 'audit'):
+        words += (f'--scheduler-config={p}' for p in args.scheduler_config)
+    if name == 'audit':
+        ignores = (':'.join(filter(None, each)) for each in args.ignores or ())
+        words += (f'--ignore={each}' for each in ignores)
+    words += [f'--facts={args.facts}'] if args.facts else []
+    return shlex.join(words)
+
+
 class ListOverview(base.Lister):
     """Show the state of the cloud on one screen, and what to ask next"""
 
@@ -58,8 +79,6 @@ class ListOverview(base.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
-        import shlex
-
         from osc_virtcheck.report import overview, summary
 
         asked = _options(
@@ -68,20 +87,11 @@ class ListOverview(base.Lister):
             fail_on=audit.fail_on(parsed_args),
             with_flavors=False,
         )
-        # So that each command shows the same hosts.
-        same = [f'--availability-zone={zone}' for zone in parsed_args.zones]
-        same += [f'--aggregate={name}' for name in parsed_args.aggregates]
-        same += [f'--facts={parsed_args.facts}'] if parsed_args.facts else []
         columns: tuple[Column[summary.Line], ...] = (
             Column('Topic', lambda r: r.topic),
             Column('Severity', lambda r: r.severity),
             Column('Summary', lambda r: r.summary),
-            Column(
-                'Details',
-                lambda r: shlex.join(
-                    ['hypervisor', *r.command.split(), *same]
-                ),
-            ),
+            Column('Details', lambda r: _details(r.command, parsed_args)),
         )
         return self.table(
             parsed_args,

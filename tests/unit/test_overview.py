@@ -1,5 +1,6 @@
 """``hypervisor overview``, and the report as a workbook."""
 
+import shlex
 import shutil
 import subprocess
 
@@ -62,6 +63,24 @@ def test_warnings_and_their_details(rack, cloud, openstack):
             details.endswith('--availability-zone=nova')
             and openstack(details).json
         )
+
+
+def test_details_repeat_the_options(rack, cloud, openstack, tmp_path):
+    rack.host('a')
+    cloud.add_aggregate('my pool', 'a')
+    (tmp_path / 'nova.conf').write_text('[DEFAULT]\n')
+    pool, ignore = '--shared-disk=my pool', '--ignore=driver:a'
+    config = f'--scheduler-config={tmp_path / "nova.conf"}'
+
+    details = openstack(OVERVIEW, pool, config, ignore).column('Details')
+
+    assert [shlex.split(line)[1:] for line in details] == [
+        ['accel', 'list'],
+        ['capacity', '--by', 'zone', pool],
+        ['headroom', pool, config],
+        ['accel', 'list', '--long'],
+        ['audit', pool, config, ignore],
+    ]
 
 
 def test_what_was_not_read_is_no_pass(rack, cloud, openstack):
