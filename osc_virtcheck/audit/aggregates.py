@@ -9,11 +9,12 @@ from osc_virtcheck.audit.finding import (
     Finding,
     Severity,
     not_applicable,
+    on,
     or_passed,
     unknown,
 )
 from osc_virtcheck.audit.rule import cloud_rule, given
-from osc_virtcheck.model.base import NOT_ASKED, Unknown, known
+from osc_virtcheck.model.base import NOT_ASKED, Failure, Unknown, known
 from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.nodes import Aggregate, ComputeNode
 from osc_virtcheck.model.snapshot import Need
@@ -25,7 +26,7 @@ _AGGREGATE = (
 
 
 def _compared(evidence: Evidence) -> list[Aggregate]:
-    """Each takes a request, which is too many for a few hosts."""
+    """Each costs a request, so an audit of a few hosts compares only some."""
     hosts = {node.service_host for node in evidence.nodes}
     return [
         aggregate
@@ -53,12 +54,13 @@ def aggregate_sync(evidence: Evidence) -> list[Finding]:
     :warn: A host differs in any other aggregate.
     """
     snapshot, findings = evidence.snapshot, []
-    nodes = [
-        n
-        for n in evidence.nodes
-        if not n.is_bare_metal and not isinstance(evidence.tree(n), Unknown)
-    ]
     given(snapshot.aggregates)
+    nodes = []
+    for node in (n for n in evidence.nodes if not n.is_bare_metal):
+        if isinstance(tree := evidence.tree(node), Failure):
+            findings.append(on(node, unknown(tree.reason)))
+        elif not isinstance(tree, Unknown):
+            nodes.append(node)
     for aggregate in _compared(evidence):
         members = snapshot.aggregate_members.get(aggregate.uuid, NOT_ASKED)
         if isinstance(members, Unknown):
@@ -76,30 +78,28 @@ def aggregate_sync(evidence: Evidence) -> list[Finding]:
 
 
 def _differs(aggregate: Aggregate, node: ComputeNode) -> Finding:
-    steers = (
+    if node.service_host in aggregate.service_hosts:
+        where = 'in Nova, but not in Placement'
+        remedy = 'nova-manage placement sync_aggregates'
+    else:
+        where = 'in Placement, but not in Nova'
+        remedy = f'Unless that is meant: {_remove(aggregate, node)}'
+    is_used_to_schedule = (
         aggregate.zone or aggregate.names_tenants or aggregate.required_traits
     )
-    text = (
-        f'It is in the aggregate {aggregate.name} in Nova, but not in '
-        'Placement.'
-    )
-    remedy = 'nova-manage placement sync_aggregates'
-    if node.service_host not in aggregate.service_hosts:
-        text = (
-            f'It is in the aggregate {aggregate.name} in Placement, but not '
-            'in Nova.'
-        )
-        provider = shlex.quote(node.id)
-        # sync_aggregates only adds, and "set" replaces the whole list.
-        remedy = (
-            f'Unless that is meant: all=$({_AGGREGATE} list -f value '
-            f'{provider}) && '
-            f'{_AGGREGATE} set $(echo "$all" | grep -vF '
-            f'{shlex.quote(aggregate.uuid)} '
-            f"| sed 's/^/--aggregate=/') {provider}"
-        )
-    severity = Severity.FAIL if steers else Severity.WARN
+    severity = Severity.FAIL if is_used_to_schedule else Severity.WARN
+    text = f'It is in the aggregate {aggregate.name} {where}.'
     return Finding(severity, text, remedy, aggregate.uuid, node=node)
+
+
+def _remove(aggregate: Aggregate, node: ComputeNode) -> str:
+    """sync_aggregates only adds, and "set" replaces the whole list."""
+    provider, uuid = shlex.quote(node.id), shlex.quote(aggregate.uuid)
+    rest = f"""echo "$all" | grep -vF {uuid} | sed 's/^/--aggregate=/'"""
+    return (
+        f'all=$({_AGGREGATE} list -f value {provider}) && '
+        f'{_AGGREGATE} set $({rest}) {provider}'
+    )
 
 
 @cloud_rule(
@@ -120,19 +120,27 @@ def unmapped_host(evidence: Evidence) -> list[Finding]:
     if not evidence.is_whole_cloud:
         return [not_applicable('Only some of the hosts are audited.')]
     snapshot, findings = evidence.snapshot, []
-    unlisted = {s.host for s in given(snapshot.services)} - {
-        n.service_host for n in evidence.nodes
+    listed = {node.service_host for node in evidence.nodes}
+    unlisted = {
+        _short_name(service.host): service.host
+        for service in given(snapshot.services)
+        if service.host not in listed
     }
-    by_short_name = {host.partition('.')[0].lower(): host for host in unlisted}
     for uuid in given(evidence.orphans):
-        if host := by_short_name.get(
-            snapshot.roots[uuid].name.partition('.')[0].lower()
-        ):
-            if given(snapshot.pairings.get(uuid, NOT_ASKED)).node == 'hidden':
-                text = (
+        host = unlisted.get(_short_name(snapshot.roots[uuid].name))
+        pairing = snapshot.pairings.get(uuid, NOT_ASKED)
+        if host and given(pairing).node == 'hidden':
+            findings.append(
+                Finding(
+                    Severity.FAIL,
                     f'The host {host} is not mapped to a cell, so it gets no '
-                    'server.'
+                    'server.',
+                    providers.DISCOVER_HOSTS,
+                    uuid,
                 )
-                remedy = 'nova-manage cell_v2 discover_hosts --by-service'
-                findings.append(Finding(Severity.FAIL, text, remedy, uuid))
+            )
     return or_passed(findings, 'Each host is mapped to a cell.')
+
+
+def _short_name(hostname: str) -> str:
+    return hostname.partition('.')[0].lower()

@@ -44,6 +44,9 @@ class Finding:
     node: ComputeNode | None = None
     # The engine fills this in.
     rule_id: str = ''
+    # What tells it from the rule's other findings on this node and object,
+    # such as a zone. Unlike the text, it stays the same from day to day.
+    topic: str | None = None
 
 
 def passed(text: str) -> Finding:

@@ -21,6 +21,8 @@ from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import NO_PROVIDER, Provider, Tree
 from osc_virtcheck.model.snapshot import Need
 
+DISCOVER_HOSTS = 'nova-manage cell_v2 discover_hosts --by-service'
+
 
 def read_pairings(evidence: Evidence) -> Iterator[Needs]:
     uuids = [n.id for n in evidence.nodes if evidence.tree(n) == NO_PROVIDER]
@@ -71,7 +73,7 @@ def _orphan(evidence: Evidence, uuid: str, tree: Fact[Tree]) -> Finding | None:
                 f'The provider {name} has a compute node that Nova does not '
                 'list. Its service may be one that is not mapped to a cell: '
                 f'{wording.some(unlisted)}.',
-                'nova-manage cell_v2 discover_hosts --by-service',
+                DISCOVER_HOSTS,
                 uuid,
             )
         text = f'The provider {name} has a compute node, but no service.'

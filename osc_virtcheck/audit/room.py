@@ -1,8 +1,9 @@
-"""Rules on room that is about to run out, or that cannot be used."""
+"""Rules on capacity that is about to run out, or that cannot be used."""
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterable, Iterator
 
 from osc_virtcheck import wording
 from osc_virtcheck.audit.evidence import Evidence
@@ -15,14 +16,22 @@ from osc_virtcheck.audit.finding import (
     passed,
     unknown,
 )
-from osc_virtcheck.audit.rule import Inconclusive, cloud_rule, given
+from osc_virtcheck.audit.rule import Inconclusive, Rule, cloud_rule, given
 from osc_virtcheck.capacity import provider_tree
+from osc_virtcheck.capacity.provider_tree import Resource
 from osc_virtcheck.maintenance import headroom
 from osc_virtcheck.maintenance.host_loss import Headroom, HostLosses
-from osc_virtcheck.model import groups, pools, selection
-from osc_virtcheck.model.base import CannotAnswer, Failure, known
+from osc_virtcheck.model import pools, selection
+from osc_virtcheck.model.base import (
+    CannotAnswer,
+    Fact,
+    Failure,
+    Unknown,
+    known,
+)
 from osc_virtcheck.model.needs import Needs
-from osc_virtcheck.model.providers import DISK
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.providers import DISK, Tree
 from osc_virtcheck.model.snapshot import Need
 from osc_virtcheck.scheduler import host_state
 from osc_virtcheck.scheduler.site import Scheduler
@@ -73,50 +82,52 @@ def pool_nearly_full(evidence: Evidence) -> list[Finding]:
     """
     if not _has_whole_pools(evidence):
         return [not_applicable("Only some of a pool's hosts are audited.")]
-    snapshot, findings = evidence.snapshot, []
-    given(snapshot.aggregates)
-    given(snapshot.sharing_providers)
-    trees = provider_tree.of_nodes(
-        snapshot, evidence.nodes, evidence.pools, Need.USAGES
-    )
-    disks = {
-        d.key: d
-        for tree in trees.values()
-        for d in tree.of_class(DISK)
-        if d.pool
-    }
-    for disk in disks.values():
-        if disk.used is None or disk.capacity is None:
-            findings.append(
-                unknown(f'the use of the pool {disk.pool} is not known')
-            )
-        elif disk.used and disk.used >= disk.capacity * _NEARLY_FULL:
-            findings.append(
-                Finding(
-                    Severity.FAIL if disk.free < 0 else Severity.WARN,
-                    f'The pool {disk.pool} has {disk.used:,} of '
-                    f'{disk.capacity:,} GiB allocated.',
-                    'Add storage to it, or delete servers that have disks '
-                    'there.',
-                    None if disk.is_declared else disk.provider.uuid,
-                )
-            )
+    given(evidence.snapshot.aggregates)
+    given(evidence.snapshot.sharing_providers)
+    findings = (_of_pool(name, disk) for name, disk in _pool_disks(evidence))
     return or_passed(findings, 'No pool is nearly full.')
+
+
+def _pool_disks(evidence: Evidence) -> Iterator[tuple[str, Resource | None]]:
+    """Yield each pool's name and disk, which is None if it was not read."""
+    snapshot, nodes = evidence.snapshot, evidence.nodes
+    trees = provider_tree.of_nodes(
+        snapshot, nodes, evidence.pools, Need.USAGES
+    )
+    disks = {d.key: d for t in trees.values() for d in t.of_class(DISK)}
+    yield from ((disk.pool, disk) for disk in disks.values() if disk.pool)
+    for pool in pools.declared(snapshot, nodes, evidence.pools):
+        if (pool.name, DISK) not in disks and any(
+            isinstance(evidence.tree(node), Failure) for node in pool.nodes
+        ):
+            yield pool.name, None
+    for each in given(snapshot.sharing_providers):
+        is_audited = not each.served_root_uuids.isdisjoint(trees)
+        if is_audited and isinstance(each.provider.usages, Unknown):
+            yield each.provider.name, None
+
+
+def _of_pool(name: str, disk: Resource | None) -> Finding | None:
+    if disk is None or disk.used is None or disk.capacity is None:
+        return unknown(f'the use of the pool {name} is not known')
+    if not disk.used or disk.used < disk.capacity * _NEARLY_FULL:
+        return None
+    return Finding(
+        Severity.FAIL if disk.free < 0 else Severity.WARN,
+        f'The pool {name} has {disk.used:,} of {disk.capacity:,} GiB '
+        'allocated.',
+        'Add storage to it, or delete servers that have disks there.',
+        None if disk.is_declared else disk.provider.uuid,
+        topic=name if disk.is_declared else None,
+    )
 
 
 def _losses(evidence: Evidence) -> list[HostLosses]:
     _check_pools(evidence)
-    snapshot, scheduler = evidence.snapshot, Scheduler(evidence.snapshot)
-    states = host_state.of_nodes(snapshot, evidence.nodes, evidence.pools)
-    return [
-        HostLosses(
-            dataclasses.replace(zone, unreadable=snapshot.unreadable_nodes),
-            states,
-            scheduler,
-        )
-        for zone in groups.by_zone(evidence.nodes, given(snapshot.zones))
-        if not all(node.is_bare_metal for node in zone.nodes)
-    ]
+    snapshot, nodes = evidence.snapshot, evidence.nodes
+    states = host_state.of_nodes(snapshot, nodes, evidence.pools)
+    zones = headroom.zones_of(snapshot, nodes)
+    return headroom.of_groups(snapshot, zones, states)
 
 
 def _read_zones(evidence: Evidence) -> Iterator[Needs]:
@@ -141,7 +152,7 @@ def _read_servers(evidence: Evidence) -> Iterator[Needs]:
 @cloud_rule(
     'no-headroom', Need.SERVICES | Need.AGGREGATES, _read_zones, _read_servers
 )
-def no_headroom(evidence: Evidence) -> Iterator[Finding]:
+def no_headroom(evidence: Evidence) -> list[Finding]:
     """Each zone can lose any one host.
 
     This is the answer of ``hypervisor headroom``, so it needs an audit of
@@ -149,10 +160,30 @@ def no_headroom(evidence: Evidence) -> Iterator[Finding]:
 
     :warn: If some host died, one of its guests would find no room in the zone.
     """
+    return _of_zones(evidence, None)
+
+
+def with_headroom(rule: Rule, rows: Iterable[Headroom]) -> Rule:
+    """Let ``no-headroom`` use rows that the caller reads and computes."""
+    if rule.id != no_headroom.id:
+        return rule
+    check = functools.partial(_of_zones, rows=rows)
+    return dataclasses.replace(rule, check=check, reads=())
+
+
+def _of_zones(
+    evidence: Evidence, rows: Iterable[Headroom] | None
+) -> list[Finding]:
     if not evidence.has_whole_zones:
-        yield not_applicable("Only some of a zone's hosts are audited.")
-        return
-    yield from (_of_zone(losses.headroom()) for losses in _losses(evidence))
+        return [not_applicable("Only some of a zone's hosts are audited.")]
+    given(evidence.snapshot.zones)
+    if rows is None:
+        rows = (losses.headroom() for losses in _losses(evidence))
+    return [
+        dataclasses.replace(_of_zone(row), topic=row.group.name)
+        for row in rows
+        if row.has_hypervisors
+    ]
 
 
 def _of_zone(row: Headroom) -> Finding:
@@ -163,15 +194,13 @@ def _of_zone(row: Headroom) -> Finding:
         return passed(f'The hosts in {zone} can lose any one of them.')
     if row.survives is None or row.worst_node is None:
         return unknown(f'for {zone}, {"; ".join(row.notes)}')
+    guests = wording.count(row.stranded or 0, 'guest')
     return Finding(
         Severity.WARN,
-        f'If {row.worst_node.hypervisor_hostname} died, '
-        f'{wording.count(row.stranded or 0, "guest")} would find no room in '
-        f'{zone} '
-        f'({row.limited_by}).',
-        "Add a host like it to the zone, or move guests out. 'openstack "
-        'hypervisor '
-        "headroom --long' names each such host.",
+        f'If {row.worst_node.hypervisor_hostname} died, {guests} would find '
+        f'no room in {zone} ({row.limited_by}).',
+        'Add a host like it to the zone, or move guests out. '
+        "'openstack hypervisor headroom --long' names each such host.",
     )
 
 
@@ -185,29 +214,25 @@ def all_reserved(evidence: Evidence) -> list[Finding]:
     :warn: Placement has no ``MEMORY_MB`` to give out on a host that is up and
         enabled.
     """
-    findings = []
-    for node in evidence.nodes:
-        tree = evidence.tree(node)
-        usages = [u for p in known(tree) or () for u in known(p.usages) or ()]
-        memory = [
-            u.capacity for u in usages if u.resource_class == 'MEMORY_MB'
-        ]
-        if isinstance(tree, Failure):
-            findings.append(on(node, unknown(tree.reason)))
-        elif (
-            memory
-            and max(memory) <= 0
-            and node.in_service
-            and not node.is_bare_metal
-        ):
-            findings.append(
-                Finding(
-                    Severity.WARN,
-                    'All of its memory is reserved, so it gets no server.',
-                    "Lower '[DEFAULT] reserved_host_memory_mb' on "
-                    f'{node.service_host}, '
-                    'and restart nova-compute.',
-                    node=node,
-                )
-            )
-    return or_passed(findings, 'Each host has memory to give out.')
+    return or_passed(
+        (_reserved(node, evidence.tree(node)) for node in evidence.nodes),
+        'Each host has memory to give out.',
+    )
+
+
+def _reserved(node: ComputeNode, tree: Fact[Tree]) -> Finding | None:
+    if isinstance(tree, Failure):
+        return on(node, unknown(tree.reason))
+    if node.is_bare_metal or not node.in_service:
+        return None
+    usages = [u for p in known(tree) or () for u in known(p.usages) or ()]
+    memory = [u.capacity for u in usages if u.resource_class == 'MEMORY_MB']
+    if not memory or max(memory) > 0:
+        return None
+    return Finding(
+        Severity.WARN,
+        'All of its memory is reserved, so it gets no server.',
+        f"Lower '[DEFAULT] reserved_host_memory_mb' on {node.service_host}, "
+        'and restart nova-compute.',
+        node=node,
+    )

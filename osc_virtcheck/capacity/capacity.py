@@ -2,7 +2,8 @@
 
 import dataclasses
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel import hosts
@@ -47,9 +48,8 @@ def _read_providers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
 
 
 def _read_class_names(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    if options.resource_classes and _absent(
-        _trees(snapshot, options), options
-    ):
+    classes = options.resource_classes
+    if classes and _absent(trees_of(snapshot, options), classes):
         yield Needs(Need.VOCABULARY)
 
 
@@ -57,56 +57,71 @@ READS = (_read_providers, _read_class_names)
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
-    trees = _trees(snapshot, options)
-    nodes = [tree.node for tree in trees.values()]
-    table = Rows(snapshot, trees, hosts.verdicts(snapshot, nodes))
+    table = rows_of(snapshot, options)
     rows: list[Row] = []
     if options.by == 'host':
-        rows += (row for node in nodes for row in table.of_node(node))
+        for tree in table.trees.values():
+            rows += table.of_node(tree.node)
     else:
         for group in groups.select(snapshot, options.nodes, options.by):
             rows += table.of_group(group)
     if classes := options.resource_classes:
         rows = [row for row in rows if row.resource_class in (None, *classes)]
-
     result = Answer(snapshot, rows)
-    result.name_left_out(options.nodes, nodes)
-    orphans = snapshot.orphans() if options.nodes.is_everything else []
-    empty = [t.node for t in trees.values() if not (t.resources or t.failure)]
-    uncounted = [
-        f'{wording.count(len(names), noun)} with no {lack} '
-        f'({wording.some(sorted(names, key=selection.natural), most=2)})'
-        for names, noun, lack in (
-            ([p.name for p in orphans], 'provider', 'hypervisor'),
-            (
-                [n.hypervisor_hostname for n in empty],
-                'hypervisor',
-                'provider or no inventory',
-            ),
-        )
-        if names
-    ]
-    if uncounted:
-        result.remarks.append(f'Not counted: {"; ".join(uncounted)}')
-    if absent := _absent(trees, options):
-        result.errors += check_classes(snapshot, absent)
-        if result.is_complete:
-            result.remarks.append(
-                f'{wording.some(absent)}: on no selected host'
-            )
+    add_remarks(result, snapshot, table.trees, options)
     return result
 
 
-def _trees(snapshot: Snapshot, options: Options) -> dict[str, ProviderTree]:
+def trees_of(snapshot: Snapshot, options: Options) -> dict[str, ProviderTree]:
     nodes = selection.select_nodes(snapshot, options.nodes)
     return provider_tree.of_nodes(
         snapshot, nodes, options.pools, options.parts
     )
 
 
-def _absent(trees: dict[str, ProviderTree], options: Options) -> list[str]:
+def rows_of(snapshot: Snapshot, options: Options) -> Rows:
+    trees = trees_of(snapshot, options)
+    nodes = (tree.node for tree in trees.values())
+    return Rows(snapshot, trees, hosts.verdicts(snapshot, nodes))
+
+
+def add_remarks(
+    result: Answer[Any],
+    snapshot: Snapshot,
+    trees: Mapping[str, ProviderTree],
+    options: Options,
+) -> None:
+    """Say which hosts, providers and classes the rows leave out."""
+    result.name_left_out(options.nodes, [t.node for t in trees.values()])
+    uncounted = []
+    if options.nodes.is_everything and (orphans := snapshot.orphans()):
+        names = [provider.name for provider in orphans]
+        uncounted.append(_lacking(names, 'provider', 'hypervisor'))
+    if empty := [t for t in trees.values() if not (t.resources or t.failure)]:
+        names = [tree.node.hypervisor_hostname for tree in empty]
+        uncounted.append(
+            _lacking(names, 'hypervisor', 'provider or no inventory')
+        )
+    if uncounted:
+        result.remarks.append(f'Not counted: {"; ".join(uncounted)}')
+    if absent := _absent(trees, options.resource_classes):
+        result.errors += check_classes(snapshot, absent)
+        if result.is_complete:
+            result.remarks.append(
+                f'{wording.some(absent)}: on no selected host'
+            )
+
+
+def _lacking(names: Sequence[str], noun: str, what: str) -> str:
+    some = wording.some(sorted(names, key=selection.natural), most=2)
+    return f'{wording.count(len(names), noun)} with no {what} ({some})'
+
+
+def _absent(
+    trees: Mapping[str, ProviderTree], classes: Sequence[str]
+) -> list[str]:
     found = {name for tree in trees.values() for name in tree.resources}
-    return [name for name in options.resource_classes if name not in found]
+    return [name for name in classes if name not in found]
 
 
 def check_classes(snapshot: Snapshot, names: Sequence[str]) -> list[ReadError]:

@@ -19,7 +19,7 @@ from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.model.snapshot import Snapshot
 
-POOLS_NOT_READ = 'shared pools not read'
+_POOLS_NOT_READ = 'shared pools not read'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +57,7 @@ def is_over_capacity(node: ComputeNode | None, resource: Resource) -> bool:
 
 
 class Rows:
-    """Both mappings go by node ID."""
+    """Makes the rows of some nodes. Both mappings go by node ID."""
 
     def __init__(
         self,
@@ -65,8 +65,8 @@ class Rows:
         trees: Mapping[str, ProviderTree],
         verdicts: Mapping[str, HostVerdict],
     ) -> None:
-        self._trees = trees
-        self._broken = {
+        self.trees = trees
+        self.broken_ids = {
             key
             for key, v in verdicts.items()
             if v.accelerator is Accelerator.BROKEN
@@ -78,7 +78,7 @@ class Rows:
         )
 
     def of_node(self, node: ComputeNode) -> Iterator[NodeRow]:
-        tree = self._trees[node.id]
+        tree = self.trees[node.id]
         if tree.failure and not tree.resources:
             yield NodeRow(None, node=node, notes=tuple(self._node_notes(tree)))
         for name in _classes([tree]):
@@ -94,7 +94,7 @@ class Rows:
             if name == DISK and node.id in self._suspected:
                 notes.append('suspected shared pool')
             if name == DISK and self._may_lack_pools:
-                notes.append(POOLS_NOT_READ)
+                notes.append(_POOLS_NOT_READ)
             yield NodeRow(
                 name,
                 resource.capacity,
@@ -109,7 +109,7 @@ class Rows:
             )
 
     def of_group(self, group: Group) -> Iterator[GroupRow]:
-        trees = [self._trees[node.id] for node in group.nodes]
+        trees = [self.trees[node.id] for node in group.nodes]
         notes = tuple(group.notes)
         unread = sum(bool(t.failure) and t.node.in_service for t in trees)
         if unread:
@@ -125,9 +125,8 @@ class Rows:
                 excluded=excluded,
             )
         for name in classes:
-            row = self._sum(
-                group, [t for t in trees if t.of_class(name)], name
-            )
+            having = [tree for tree in trees if tree.of_class(name)]
+            row = self._sum(group, having, name)
             yield dataclasses.replace(
                 row,
                 notes=notes + row.notes,
@@ -139,7 +138,7 @@ class Rows:
             yield 'down'
         if not tree.node.is_enabled:
             yield 'disabled'
-        if tree.node.id in self._broken:
+        if tree.node.id in self.broken_ids:
             yield 'KVM broken'
         if tree.failure:
             yield 'not read from Placement'
@@ -159,26 +158,19 @@ class Rows:
         found = [(tree.node, r) for tree in counted for r in tree.summed(name)]
         own = [(node, r) for node, r in found if not r.pool]
         pools = {r.pool: r for _, r in found if r.pool}
-        parts = [
-            *(r for _, r in own),
-            *(pools[pool] for pool in sorted(pools)),
-        ]
-        capacity, used = (
-            total(r.capacity for r in parts),
-            total(r.used for r in parts),
-        )
+        parts = [r for _, r in own] + [pools[key] for key in sorted(pools)]
+        capacity = total(r.capacity for r in parts)
+        used = total(r.used for r in parts)
         in_use = sum(max(0, -r.free) for node, r in own if node.is_bare_metal)
 
-        ids, notes = (
-            {tree.node.id for tree in counted},
-            list(_pool_notes(parts)),
-        )
+        ids = {tree.node.id for tree in counted}
+        notes = list(_pool_notes(parts))
         if over := sum(is_over_capacity(node, r) for node, r in own):
             notes.append(f'{over:,} over capacity')
-        if broken := len(ids & self._broken):
+        if broken := len(ids & self.broken_ids):
             notes.append(f'{broken:,} with KVM broken')
         if name == DISK and self._may_lack_pools:
-            notes.append(POOLS_NOT_READ)
+            notes.append(_POOLS_NOT_READ)
         if name == DISK and (suspects := len(ids & self._suspected)):
             notes.append(
                 f'suspected shared pool of {suspects:,} hosts: '
@@ -199,9 +191,8 @@ class Rows:
 
 
 def _classes(trees: Iterable[ProviderTree]) -> list[str]:
-    return sorted(
-        {name for tree in trees for name in tree.resources}, key=class_order
-    )
+    names = {name for tree in trees for name in tree.resources}
+    return sorted(names, key=class_order)
 
 
 def _percent(used: int | None, capacity: int | None) -> float | None:

@@ -1,20 +1,17 @@
-"""When will the room on these hosts run out?"""
+"""When will these hosts be full?"""
 
 import collections
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from osc_virtcheck import wording
-from osc_virtcheck.accel import hosts
-from osc_virtcheck.accel.accelerator import Accelerator
-from osc_virtcheck.capacity import capacity, provider_tree
+from osc_virtcheck.capacity import capacity
 from osc_virtcheck.capacity.provider_tree import ProviderTree
 from osc_virtcheck.capacity.rows import GroupRow, Rows
 from osc_virtcheck.forecast import history, room, trend
 from osc_virtcheck.forecast.history import DAY, Lifetimes
 from osc_virtcheck.forecast.trend import Point, Trend
-from osc_virtcheck.model import groups, pools, selection
+from osc_virtcheck.model import groups, pools
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import CannotAnswer, items, known
 from osc_virtcheck.model.groups import Group
@@ -26,12 +23,16 @@ from osc_virtcheck.model.snapshot import Need, Snapshot
 # A group's name and a resource class.
 _Key = tuple[str | None, str]
 
+_POOL_SERVES_OTHERS = (
+    'its pool serves other hosts too; use --by total or --history'
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Options(capacity.Options):
     by: str = 'zone'
     days: int = 90
-    # Earlier facts, which are looked at once. With None, the servers tell.
+    # Earlier facts, to iterate over once. None uses the servers' lifetimes.
     history: Iterable[Snapshot] | None = None
     # False if a what-if has added or removed guests, which is no growth.
     is_use_real: bool = True
@@ -69,84 +70,55 @@ READS: Sequence[Read[Options]] = (
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
-    now = capacity.answer(snapshot, options)
-    found = groups.select(snapshot, options.nodes, options.by)
-    result = Answer(snapshot, of_groups(snapshot, found, options))
-    result.remarks, result.errors = now.remarks, now.errors
+    table = capacity.rows_of(snapshot, options)
+    result: Answer[Row] = Answer(snapshot, ())
+    capacity.add_remarks(result, snapshot, table.trees, options)
+    forecast = Forecast(snapshot, table, options)
+    for group in groups.select(snapshot, options.nodes, options.by):
+        result.rows += forecast.of_group(group)
     return result
 
 
-def of_groups(
-    snapshot: Snapshot, found: Sequence[Group], options: Options
-) -> Iterator[Row]:
-    trees = _trees(snapshot, options)
-    verdicts = hosts.verdicts(snapshot, [tree.node for tree in trees.values()])
-    broken = {
-        key
-        for key, v in verdicts.items()
-        if v.accelerator is Accelerator.BROKEN
-    }
-    table, earlier = (
-        Rows(snapshot, trees, verdicts),
-        _from_files(snapshot, options),
-    )
-    lifetimes = (
-        Lifetimes(snapshot, options.days) if options.history is None else None
-    )
-    for group in found:
-        own = [trees[node.id] for node in group.nodes]
-        usable = room.usable(
-            [t for t in own if t.node.in_service and t.node.id not in broken]
-        )
-        changes = (
-            lifetimes.changes(_members(snapshot, group, options))
-            if lifetimes
-            else {}
-        )
-        for row in table.of_group(group):
-            name = row.resource_class or ''
+class Forecast:
+    """Adds a trend to the rows of ``table``."""
+
+    def __init__(
+        self, snapshot: Snapshot, table: Rows, options: Options
+    ) -> None:
+        self._snapshot, self._table, self._options = snapshot, table, options
+        self._earlier = _from_files(snapshot, options)
+        self._lifetimes = Lifetimes(snapshot, options.days)
+
+    def of_group(self, group: Group) -> Iterator[Row]:
+        snapshot, table, options = self._snapshot, self._table, self._options
+        trees = [table.trees[node.id] for node in group.nodes]
+        working = [t for t in trees if t.node.id not in table.broken_ids]
+        usable = room.usable([t for t in working if t.node.in_service])
+        changes: Mapping[str, Sequence[int]] = {}
+        if options.history is None:
+            belongs = _members(snapshot, group, options)
+            changes = self._lifetimes.changes(belongs)
+
+        for now in table.of_group(group):
+            name = now.resource_class or ''
             if name not in (options.resource_classes or [name]):
                 continue
-            used = history.used(own, name)
-            if used is None or row.is_partial:
-                yield Row(
-                    row,
-                    row.notes
-                    if row.is_partial
-                    else ('some hosts were not read',),
-                )
-            elif lifetimes is None:
-                yield _row(
-                    row,
-                    _from_now(
-                        earlier[group.name, name],
-                        used if options.is_use_real else None,
-                    ),
-                    room.free(usable, name),
-                )
-            elif _pool_serves_others(snapshot, group, own, name, options):
-                yield Row(
-                    row,
-                    (
-                        'its pool serves other hosts too; use --by total or '
-                        '--history',
-                    ),
-                )
-            elif lifetimes.problem:
-                yield Row(row, (lifetimes.problem,))
+            used, free = history.used(trees, name), room.free(usable, name)
+            if now.is_partial:
+                yield Row(now, now.notes)
+            elif used is None:
+                yield Row(now, ('some hosts were not read',))
+            elif options.history is not None:
+                today = used if options.is_use_real else None
+                points = _from_now(self._earlier[group.name, name], today)
+                yield _row(now, points, free)
+            elif _pool_serves_others(snapshot, group, trees, name, options):
+                yield Row(now, (_POOL_SERVES_OTHERS,))
+            elif problem := self._lifetimes.problem:
+                yield Row(now, (problem,))
             else:
-                days = wording.count(lifetimes.days, 'day')
-                note = (
-                    f'deletions go back {days}'
-                    if lifetimes.days < options.days - 7
-                    else None
-                )
-                yield _row(
-                    row,
-                    history.backwards(used, changes[name]),
-                    room.free(usable, name),
-                    note,
-                )
+                points = history.backwards(used, changes[name])
+                yield _row(now, points, free, self._lifetimes.note)
 
 
 def _from_now(earlier: Sequence[Point], used: int | None) -> list[Point]:
@@ -173,12 +145,12 @@ def _pool_serves_others(
         if pool.name in keys
         for n in pool.nodes
     }
-    for each in known(snapshot.sharing_providers) or ():
-        ids |= each.served_root_uuids if each.provider.uuid in keys else set()
-    ids -= {node.id for node in group.nodes} | {
-        s.provider.uuid for s in known(snapshot.sharing_providers) or ()
-    }
-    return bool(ids)
+    sharing = known(snapshot.sharing_providers) or ()
+    for each in sharing:
+        if each.provider.uuid in keys:
+            ids |= each.served_root_uuids
+    ids -= {each.provider.uuid for each in sharing}
+    return bool(ids - {node.id for node in group.nodes})
 
 
 def _row(
@@ -193,11 +165,6 @@ def _row(
     if found.days_left is not None and now.free and free < now.free * 0.95:
         notes.append(f'only {free:,} of {now.free:,} free can be used')
     return Row(now, tuple(filter(None, notes)), found, points, free)
-
-
-def _trees(snapshot: Snapshot, options: Options) -> dict[str, ProviderTree]:
-    nodes = selection.select_nodes(snapshot, options.nodes)
-    return provider_tree.of_nodes(snapshot, nodes, options.pools, Need.USAGES)
 
 
 def _members(
@@ -240,7 +207,7 @@ def _from_files(
 
 
 def _uses(snapshot: Snapshot, options: Options) -> Iterator[tuple[_Key, int]]:
-    trees = _trees(snapshot, options)
+    trees = capacity.trees_of(snapshot, options)
     for group in groups.select(snapshot, options.nodes, options.by):
         own = [trees[node.id] for node in group.nodes]
         for name in {name for tree in own for name in tree.resources}:

@@ -7,6 +7,7 @@ import itertools
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from osc_virtcheck import wording
 from osc_virtcheck.capacity.provider_tree import ProviderTree, total
 from osc_virtcheck.forecast.trend import Point
 from osc_virtcheck.model.base import NotCollected, items, known
@@ -27,7 +28,7 @@ def used(trees: Sequence[ProviderTree], name: str) -> int | None:
 
 
 class Lifetimes:
-    """The servers that were created and deleted, as far as Nova recalls.
+    """The servers that were created and deleted, as far as Nova has records.
 
     Archiving takes deleted servers away and leaves the others, which would
     look like steady growth. So this begins at the first deletion on record.
@@ -41,6 +42,9 @@ class Lifetimes:
             default=snapshot.saved_at,
         )
         self.days = max(0, min(most_days, (snapshot.saved_at - first) // DAY))
+        self.note = None
+        if self.days < most_days - 7:
+            self.note = f'deletions go back {wording.count(self.days, "day")}'
 
     @functools.cached_property
     def problem(self) -> str | None:
@@ -79,16 +83,13 @@ class Lifetimes:
             (s, s.created_at, 1) for s in servers.values() if s.created_at
         ]
         times += [(each.server, each.updated_at, -1) for each in self._deleted]
-        return [
-            (
-                server,
-                day,
-                {name: sign * n for name, n in self._amounts(server).items()},
-            )
-            for server, at, sign in times
-            if server.service_host
-            and 0 <= (day := (self._snapshot.saved_at - at) // DAY) < self.days
-        ]
+        events = []
+        for server, at, sign in times:
+            day = (self._snapshot.saved_at - at) // DAY
+            if server.service_host and 0 <= day < self.days:
+                amounts = self._amounts(server).items()
+                events.append((server, day, {c: sign * n for c, n in amounts}))
+        return events
 
     def _amounts(self, server: Server) -> Mapping[str, int]:
         """A deleted server's image is not read, so no image counts."""

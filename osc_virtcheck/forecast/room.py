@@ -27,10 +27,5 @@ def usable(trees: Sequence[ProviderTree]) -> list[ProviderTree]:
 
 def free(trees: Iterable[ProviderTree], name: str) -> int:
     """A pool counts once."""
-    return sum(
-        {
-            r.key: max(0, r.free)
-            for tree in trees
-            for r in tree.of_class(name)
-        }.values()
-    )
+    resources = {r.key: r for tree in trees for r in tree.of_class(name)}
+    return sum(max(0, each.free) for each in resources.values())

@@ -11,7 +11,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-# So that weekdays are compared with their like. Files may be an hour late.
+# Compare a Monday with a Monday. Under 7, as a file may be an hour late.
 _WEEK = 6.9
 _LEAST_WEEKS = 3
 
@@ -49,7 +49,7 @@ def of(points: Sequence[Point], room: int) -> Trend:
     # These are close to Student's t, at 99.9 and at 95 percent.
     sure = 3.1 + 10 / freedom + 110 / freedom**3
     likely = 1.645 + 1.5 / freedom + 2 / freedom**2
-    # A few weeks can agree by chance, which their days then show.
+    # A few weeks can agree by chance, so check the single days too.
     noise = max(sure**2 * variance, 4**2 * _variance(points, growth))
     if growth**2 < noise / span:
         return Trend(note='use is too erratic to show growth')
@@ -64,15 +64,14 @@ def of(points: Sequence[Point], room: int) -> Trend:
 
 
 def _variance(points: Sequence[Point], growth: float) -> float:
-    """Return that of one day's growth."""
+    """Return the variance of one day's growth."""
     steps = [
         (a.day - b.day, a.used - b.used)
         for a, b in itertools.pairwise(points)
         if a.day > b.day
     ]
-    return sum((more - growth * days) ** 2 / days for days, more in steps) / (
-        len(steps) - 1
-    )
+    squares = sum((more - growth * days) ** 2 / days for days, more in steps)
+    return squares / (len(steps) - 1)
 
 
 def _days(

@@ -1,7 +1,7 @@
 """Would these groups of hosts survive the loss of any one host?"""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 
@@ -9,7 +9,8 @@ from osc_virtcheck.maintenance import allocations
 from osc_virtcheck.maintenance.host_loss import Headroom, HostLosses
 from osc_virtcheck.model import groups, selection
 from osc_virtcheck.model.answer import Answer
-from osc_virtcheck.model.base import ReadError, errors_of
+from osc_virtcheck.model.base import ReadError, errors_of, known
+from osc_virtcheck.model.groups import Group
 from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
@@ -20,6 +21,7 @@ from osc_virtcheck.model.selection import (
 )
 from osc_virtcheck.model.snapshot import Need, Snapshot
 from osc_virtcheck.scheduler import host_state
+from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.site import Scheduler
 
 
@@ -35,15 +37,15 @@ class Options:
     def hypervisors(self) -> NodeSelector:
         return msgspec.structs.replace(self.nodes, with_bare_metal=False)
 
-    def is_strict(self, groups: Iterable[HostLosses]) -> bool:
-        """Any guest can ask for what no filter here checks, such as a device.
+    def is_strict(self, found: Iterable[HostLosses]) -> bool:
+        """Whether to read all servers, for what no filter here checks.
 
         That matters only to a check that would otherwise pass.
         """
         return (
             self.check
             and not self.accept_unchecked
-            and not any(g.is_fatal for g in groups)
+            and not any(losses.is_fatal for losses in found)
         )
 
 
@@ -71,9 +73,8 @@ READS = (_read_allocations, read_aggregates, _read_servers)
 def servers_to_read(
     found: Iterable[HostLosses], *, strict: bool = False
 ) -> Iterator[Needs]:
-    if nodes := [
-        node for losses in found for node in losses.to_read(strict=strict)
-    ]:
+    nodes = [n for losses in found for n in losses.to_read(strict=strict)]
+    if nodes:
         yield Needs(
             Need.BOOT_IMAGES | Need.BOOT_DETAILS | Need.VOCABULARY,
             servers=ServerSelector(nodes=selection.these(nodes)),
@@ -95,15 +96,12 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Headroom]:
             lead = f'{row.group.name}: no' if row.group.name else 'No'
             result.remarks.append(f'{lead} verdict: {"; ".join(row.notes)}')
     if options.check:
-        judged = [
-            r for r in rows if not all(n.is_bare_metal for n in r.group.nodes)
-        ]
+        judged = [row for row in rows if row.has_hypervisors]
+        unchecked = (name for row in judged for name in row.unchecked)
         result.check(
             judged,
             (row.outcome for row in judged),
-            ()
-            if options.accept_unchecked
-            else (n for r in judged for n in r.unchecked),
+            () if options.accept_unchecked else unchecked,
             groups.empty(
                 snapshot, options.nodes, options.by, (r.group for r in rows)
             ),
@@ -122,11 +120,26 @@ def errors(
             )
 
 
+def of_groups(
+    snapshot: Snapshot,
+    found: Iterable[Group],
+    states: Mapping[str, HostState],
+) -> list[HostLosses]:
+    scheduler = Scheduler(snapshot)
+    return [HostLosses(group, states, scheduler) for group in found]
+
+
+def zones_of(snapshot: Snapshot, nodes: Iterable[ComputeNode]) -> list[Group]:
+    """If the zones were not read, all nodes are in one with no name."""
+    unreadable = snapshot.unreadable_nodes
+    return [
+        dataclasses.replace(zone, unreadable=unreadable, is_by_zone=True)
+        for zone in groups.by_zone(nodes, known(snapshot.zones) or {})
+    ]
+
+
 def _losses(snapshot: Snapshot, options: Options) -> list[HostLosses]:
     nodes = selection.select_nodes(snapshot, options.hypervisors)
     states = host_state.of_nodes(snapshot, nodes, options.pools)
-    scheduler = Scheduler(snapshot)
     found = groups.select(snapshot, options.nodes, options.by)
-    return [
-        HostLosses(group, states, scheduler) for group in found if group.nodes
-    ]
+    return of_groups(snapshot, (g for g in found if g.nodes), states)

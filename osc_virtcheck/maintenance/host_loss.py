@@ -40,6 +40,10 @@ class Headroom:
         return len(self.group.nodes) - self.nodes
 
     @property
+    def has_hypervisors(self) -> bool:
+        return not all(node.is_bare_metal for node in self.group.nodes)
+
+    @property
     def outcome(self) -> Outcome:
         if self.survives:
             return Outcome.CLEAR
@@ -62,11 +66,11 @@ class HostLosses:
             s: allocations.of_node(scheduler.snapshot, s.node) for s in members
         }
         self._guests = {state: known(held[state]) or {} for state in members}
-        no_room = [
+        free_unknown = [
             s for s in members if s.tree.failure or s.tree.unread_classes
         ]
         self._unread = {
-            *no_room,
+            *free_unknown,
             *(s for s in held if isinstance(held[s], Failure)),
         }
         self._survivors = Survivors(members, scheduler, steps)
@@ -75,7 +79,7 @@ class HostLosses:
         if not (
             group.unreadable
             or group.remark == ZONE_NOT_KNOWN
-            or any(state.node.in_service for state in no_room)
+            or any(state.node.in_service for state in free_unknown)
         ):
             self._losses = [
                 self._survivors.lose(s, self._guests[s]) for s in members
@@ -98,9 +102,7 @@ class HostLosses:
             self._group,
             sum(state.node.in_service for state in members),
             None,
-            not_checked=tuple(_not_checked(members, self._scheduler))
-            if members
-            else (),
+            not_checked=tuple(_not_checked(members, self._scheduler)),
             notes=tuple(_notes(self._group, self._guests, self._unread)),
         )
         if not self._losses:
@@ -121,15 +123,14 @@ class HostLosses:
             return dataclasses.replace(row, notes=(*row.notes, note))
         if self._unread and not worst.is_fatal:
             return row
+        names = set(self._unchecked(losses, strict=strict))
         row = dataclasses.replace(
             row,
             worst_node=worst.state.node if worst.guests else None,
             stranded=worst.packing.stranded,
             limited_by=worst.limited_by,
             critical_nodes=tuple(x.state.node for x in losses if x.is_fatal),
-            unchecked=tuple(
-                sorted(set(self._unchecked(losses, strict=strict)))
-            ),
+            unchecked=tuple(sorted(names)),
         )
         if worst.is_fatal or not worst.packing.stranded:
             return dataclasses.replace(row, survives=not worst.is_fatal)
@@ -157,9 +158,8 @@ class HostLosses:
     ) -> Iterator[str]:
         snapshot = self._scheduler.snapshot
         for loss in losses:
-            yield from (
-                name for guest in loss.guests for name in guest.unchecked
-            )
+            for guest in loss.guests:
+                yield from guest.unchecked
             servers = snapshot.servers_on(loss.state.node) if strict else ()
             if any(s.id not in self._guests[loss.state] for s in servers):
                 yield 'servers with no allocation'
@@ -170,6 +170,8 @@ class HostLosses:
 def _not_checked(
     members: Sequence[HostState], scheduler: Scheduler
 ) -> Iterator[str]:
+    if not members:
+        return
     yield from enabled_filters.not_checked(scheduler)
     yield from filter(
         scheduler.runs, ('SameHostFilter', 'DifferentHostFilter')

@@ -1,20 +1,21 @@
-"""How do these hosts stand, all questions taken together?"""
+"""What is the state of these hosts, over all questions together?"""
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck.accel import hosts
 from osc_virtcheck.accel.accelerator import HostVerdict
-from osc_virtcheck.audit import audit, engine
+from osc_virtcheck.audit import audit, engine, room
 from osc_virtcheck.audit.finding import Finding
 from osc_virtcheck.audit.rule import Rule
 from osc_virtcheck.capacity import projects
 from osc_virtcheck.capacity.rows import GroupRow, NodeRow, Rows
 from osc_virtcheck.forecast import forecast
-from osc_virtcheck.maintenance import headroom
-from osc_virtcheck.maintenance.host_loss import Headroom, HostLosses
-from osc_virtcheck.model import groups, selection
+from osc_virtcheck.maintenance import headroom, reads
+from osc_virtcheck.maintenance.host_loss import Headroom
+from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import NotCollected, ReadError, Unknown, known
 from osc_virtcheck.model.groups import Group
@@ -25,7 +26,6 @@ from osc_virtcheck.model.snapshot import Need, Snapshot
 from osc_virtcheck.scheduler import fit, host_state
 from osc_virtcheck.scheduler.counting import Fit
 from osc_virtcheck.scheduler.request_spec import RequestSpec
-from osc_virtcheck.scheduler.site import Scheduler
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,10 +34,16 @@ class Options(audit.Options):
     with_projects: bool = False
     # Earlier facts, for a forecast.
     history: Iterable[Snapshot] | None = None
+    # ``answer`` sets this, so that the audit does not compute it again.
+    headroom: Sequence[Headroom] = ()
 
     def needs_reads_of(self, rule: Rule) -> bool:
-        """Its sums and counts would be too low."""
+        """After any failed read, the sums and counts could be too low."""
         return True
+
+    @functools.cached_property
+    def rules(self) -> list[Rule]:
+        return [room.with_headroom(r, self.headroom) for r in super().rules]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +70,7 @@ class Overview:
     projects: Sequence[projects.Row]
     # All of them, passes too.
     findings: Sequence[Finding]
-    # Those that can make it incomplete.
+    # Those that count towards the exit code.
     counted: Sequence[Finding]
     rule_ids: Sequence[str]
     skipped_rule_ids: Sequence[str]
@@ -109,19 +115,16 @@ def _read(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
 def _read_servers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     nodes = selection.select_nodes(snapshot, options.nodes)
     states = host_state.of_nodes(snapshot, nodes, options.pools)
-    scheduler = Scheduler(snapshot)
+    zones = headroom.zones_of(snapshot, nodes)
     return headroom.servers_to_read(
-        HostLosses(zone, states, scheduler)
-        for zone in _zones(snapshot, options)
+        headroom.of_groups(snapshot, zones, states)
     )
 
 
-def _for_projects(read: Read[projects.Options]) -> Read[Options]:
-    return lambda snapshot, options: (
-        read(snapshot, projects.Options(options.nodes))
-        if options.with_projects
-        else ()
-    )
+def _for_projects(
+    snapshot: Snapshot, options: Options
+) -> projects.Options | None:
+    return projects.Options(options.nodes) if options.with_projects else None
 
 
 READS: Sequence[Read[Options]] = (
@@ -129,60 +132,51 @@ READS: Sequence[Read[Options]] = (
     headroom.read_aggregates,
     _read_servers,
     *audit.READS,
-    *map(_for_projects, projects.READS),
+    *reads.adapt(projects.READS, _for_projects),
 )
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
     """Answer as much as can be. Only the list of nodes has to be there."""
     nodes = selection.select_nodes(snapshot, options.nodes)
-    zones = _zones(snapshot, options)
+    total, zones = Group(None, nodes), headroom.zones_of(snapshot, nodes)
     states = host_state.of_nodes(snapshot, nodes, options.pools)
     verdicts = {key: state.verdict for key, state in states.items()}
-    capacity = Rows(
-        snapshot, {key: s.tree for key, s in states.items()}, verdicts
-    )
+    trees = {key: state.tree for key, state in states.items()}
+    table = Rows(snapshot, trees, verdicts)
+
     result: Answer[Overview] = Answer(snapshot, ())
     specs = _specs(snapshot, result) if options.with_flavors else []
     result.errors += headroom.errors(snapshot, nodes)
-    result.errors += (
-        ReadError(
-            node.hypervisor_hostname, 'Nova lists no zone for its service'
-        )
-        for zone in zones
-        for node in zone.nodes
-        if zone.name is None and known(snapshot.zones) is not None
-    )
+    result.errors += _without_zone(snapshot, nodes)
+    by_project = []
+    if asked := _for_projects(snapshot, options):
+        found = projects.answer(snapshot, asked)
+        by_project = found.rows
+        result.errors += found.errors
 
-    total, scheduler = Group(None, nodes), Scheduler(snapshot)
-    fits: dict[int, dict[str, Fit]] = {
-        id(group): {} for group in (total, *zones)
-    }
+    fits: dict[int, dict[str, Fit]] = collections.defaultdict(dict)
     for row in fit.of_groups(snapshot, specs, [total, *zones], states):
         fits[id(row.group)][row.fit.spec.flavor.name] = row.fit
-    by_project = []
-    if options.with_projects:
-        found = projects.answer(snapshot, projects.Options(options.nodes))
-        by_project, result.errors = found.rows, result.errors + found.errors
-    ahead, ran = (
-        _forecast(snapshot, zones, options),
-        audit.run(snapshot, options),
-    )
+    losses = headroom.of_groups(snapshot, zones, states)
+    headrooms = [each.headroom() for each in losses]
+    trends = _forecast(snapshot, table, options)
+    ran = audit.run(snapshot, dataclasses.replace(options, headroom=headrooms))
     overview = Overview(
         snapshot,
         verdicts,
-        {node.id: list(capacity.of_node(node)) for node in nodes},
+        {node.id: list(table.of_node(node)) for node in nodes},
         [
             Zone(
                 zone,
-                list(capacity.of_group(zone)),
+                list(table.of_group(zone)),
                 fits[id(zone)],
-                HostLosses(zone, states, scheduler).headroom(),
-                [row for row in ahead if row.now.group == zone.name],
+                its_headroom,
+                list(trends.of_group(zone)) if trends else [],
             )
-            for zone in zones
+            for zone, its_headroom in zip(zones, headrooms, strict=True)
         ],
-        list(capacity.of_group(total)),
+        list(table.of_group(total)),
         fits[id(total)],
         by_project,
         ran.findings,
@@ -209,25 +203,23 @@ def _specs(snapshot: Snapshot, result: Answer[Overview]) -> list[RequestSpec]:
     return specs
 
 
+def _without_zone(
+    snapshot: Snapshot, nodes: Iterable[ComputeNode]
+) -> Iterator[ReadError]:
+    zones = known(snapshot.zones)
+    for node in nodes:
+        if zones is not None and node.service_host not in zones:
+            yield ReadError(
+                node.hypervisor_hostname, 'Nova lists no zone for its service'
+            )
+
+
 def _forecast(
-    snapshot: Snapshot, zones: Sequence[Group], options: Options
-) -> list[forecast.Row]:
+    snapshot: Snapshot, table: Rows, options: Options
+) -> forecast.Forecast | None:
     if options.history is None and not known(snapshot.deleted_servers):
-        return []
+        return None
     asked = forecast.Options(
         options.nodes, pools=options.pools, history=options.history
     )
-    return list(forecast.of_groups(snapshot, zones, asked))
-
-
-def _zones(snapshot: Snapshot, options: Options) -> list[Group]:
-    nodes = selection.select_nodes(snapshot, options.nodes)
-    mark = functools.partial(
-        dataclasses.replace,
-        unreadable=snapshot.unreadable_nodes,
-        is_by_zone=True,
-    )
-    return [
-        mark(zone)
-        for zone in groups.by_zone(nodes, known(snapshot.zones) or {})
-    ]
+    return forecast.Forecast(snapshot, table, asked)

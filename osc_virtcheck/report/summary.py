@@ -26,18 +26,16 @@ class Line(NamedTuple):
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Line]:
     whole = answer_in_full(snapshot, options)
-    result = Answer(snapshot, lines(whole.rows[0]))
-    result.remarks, result.errors, result.outcomes = (
-        whole.remarks,
-        whole.errors,
-        whole.outcomes,
-    )
+    (overview,) = whole.rows
+    result = Answer(snapshot, lines(overview))
+    result.remarks, result.errors = whole.remarks, whole.errors
+    result.outcomes = whole.outcomes
     mildest = options.fail_on.rank if options.fail_on else -1
     is_found = any(line.severity.rank <= mildest for line in result.rows)
     result.check(
-        whole.rows[0].verdicts, [Outcome.FOUND if is_found else Outcome.CLEAR]
+        overview.verdicts, [Outcome.FOUND if is_found else Outcome.CLEAR]
     )
-    # The findings have the audit's own rule for what is not known.
+    # For the last line, the findings, the overview has decided that already.
     if any(line.severity is Severity.UNKNOWN for line in result.rows[:-1]):
         result.outcomes.add(Outcome.UNSETTLED)
     return result
@@ -56,9 +54,8 @@ def lines(overview: Overview) -> list[Line]:
 
 
 def _worst(*found: tuple[Severity, object]) -> Severity:
-    return next(
-        (severity for severity, is_so in found if is_so), Severity.PASS
-    )
+    """Return the first severity whose condition is true."""
+    return next((severity for severity, met in found if met), Severity.PASS)
 
 
 def _counts(*found: tuple[int, str]) -> str:
@@ -117,10 +114,9 @@ def _capacity(overview: Overview) -> tuple[Severity, str]:
 def _headroom(overview: Overview) -> tuple[Severity, str]:
     zones: dict[bool | None, list[str]] = collections.defaultdict(list)
     for zone in overview.zones:
-        if not all(node.is_bare_metal for node in zone.group.nodes):
-            zones[zone.headroom.survives].append(
-                zone.group.name or 'no known zone'
-            )
+        if zone.headroom.has_hypervisors:
+            name = zone.group.name or 'no known zone'
+            zones[zone.headroom.survives].append(name)
     parts = [
         f'{verdict}: {wording.some(zones[key])}'
         for key, verdict in (
@@ -166,8 +162,5 @@ def _findings(overview: Overview) -> tuple[Severity, str]:
     rules = wording.some(
         dict.fromkeys(f.rule_id for f in found if f.severity is worst), most=2
     )
-    return (
-        worst,
-        f'{_counts(*((n, s.value) for s, n in count.items()))}. Worst: '
-        f'{rules}',
-    )
+    counts = _counts(*((n, severity.value) for severity, n in count.items()))
+    return worst, f'{counts}. Worst: {rules}'

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 import msgspec
 
 from osc_virtcheck import wording
-from osc_virtcheck.maintenance import drain, unlisted
+from osc_virtcheck.maintenance import drain, reads, unlisted
 from osc_virtcheck.maintenance.waves.rows import Planner, Row
 from osc_virtcheck.maintenance.waves.search import Progress
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
-from osc_virtcheck.model.needs import Needs, Read
+from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
 from osc_virtcheck.model.snapshot import Need, Snapshot
@@ -44,16 +44,10 @@ def _read_nodes(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     yield Needs(facts | Need.SERVICES, options.sources)
 
 
-def _as_for_drain(read: Read[drain.Options]) -> Read[Options]:
-    def for_waves(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-        sources = selection.these(
-            selection.select_nodes(snapshot, options.sources)
-        )
-        yield from read(
-            snapshot, drain.Options(sources, options.targets, options.pools)
-        )
-
-    return for_waves
+def _for_drain(snapshot: Snapshot, options: Options) -> drain.Options:
+    nodes = selection.select_nodes(snapshot, options.sources)
+    sources = selection.these(nodes)
+    return drain.Options(sources, options.targets, options.pools)
 
 
 def _read_unlisted(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
@@ -66,7 +60,7 @@ def _read_unlisted(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
             )
 
 
-READS = (_read_nodes, *map(_as_for_drain, drain.READS), _read_unlisted)
+READS = (_read_nodes, *reads.adapt(drain.READS, _for_drain), _read_unlisted)
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
@@ -75,9 +69,9 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     result.name_left_out(options.nodes, sources)
     doubts = {}
     for node in sources:
-        errors = unlisted.errors(snapshot, [node])
-        doubts.update({node.id: errors[0].reason} if errors else {})
-        result.errors += errors
+        if errors := unlisted.errors(snapshot, [node]):
+            doubts[node.id] = errors[0].reason
+            result.errors += errors
     result.errors += drain.errors(
         s for n in sources for s in snapshot.servers_on(n)
     )
@@ -96,11 +90,10 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
             f"For some moves, 'Not Checked' has {wording.some(names, most=10)}"
         )
     if options.check:
+        open_names = (name for move in made for name in move.unchecked)
         result.check(
             sources,
             (row.outcome for row in result.rows),
-            ()
-            if options.accept_unchecked
-            else (n for m in made for n in m.unchecked),
+            () if options.accept_unchecked else open_names,
         )
     return result

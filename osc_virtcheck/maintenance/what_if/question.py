@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 from osc_virtcheck.maintenance import drain
+from osc_virtcheck.maintenance.reads import adapt
 from osc_virtcheck.maintenance.what_if.changes import (
     AddHosts,
     Boot,
@@ -52,24 +53,16 @@ def _read_providers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
         yield from Scheduler(snapshot).needs(())
 
 
-def _as_for_drain(read: Read[drain.Options]) -> Read[Options]:
-    def for_removal(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-        if removed := options.of(Remove):
-            nodes = [
-                node
-                for change in removed
-                for node in (
-                    to_remove(snapshot, change)
-                    if change.is_aggregate
-                    else _listed(snapshot, change.name)
-                )
-            ]
-            yield from read(
-                snapshot,
-                drain.Options(selection.these(nodes), pools=options.pools),
-            )
-
-    return for_removal
+def _for_drain(snapshot: Snapshot, options: Options) -> drain.Options | None:
+    if not (changes := options.of(Remove)):
+        return None
+    nodes: list[ComputeNode] = []
+    for change in changes:
+        if change.is_aggregate:
+            nodes += to_remove(snapshot, change)
+        else:
+            nodes += _listed(snapshot, change.name)
+    return drain.Options(selection.these(nodes), pools=options.pools)
 
 
 def _read_for_removal(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
@@ -93,7 +86,7 @@ def _read_for_removal(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
 READS = (
     _read_lists,
     _read_providers,
-    *map(_as_for_drain, drain.READS),
+    *adapt(drain.READS, _for_drain),
     _read_for_removal,
 )
 
@@ -114,16 +107,14 @@ class Question(Generic[_Options, _Row]):
     ) -> None:
         self._options, self._answer = options, answer
         self._last: tuple[Snapshot, WhatIf] | None = None
-        self.reads = [*map(self._own, READS), *map(self._changed, reads)]
+        self.reads: list[Read[_Options]] = adapt(READS, lambda *_: options)
+        self.reads += map(self._changed, reads)
 
     def answer(self, snapshot: Snapshot, asked: _Options) -> Answer[_Row]:
         assumed = self._assume(snapshot)
         result = self._answer(assumed.snapshot, asked)
         assumed.add_to(result)
         return result
-
-    def _own(self, read: Read[Options]) -> Read[_Options]:
-        return lambda snapshot, _: read(snapshot, self._options)
 
     def _changed(self, read: Read[_Options]) -> Read[_Options]:
         return lambda snapshot, asked: read(

@@ -5,6 +5,7 @@ import pathlib
 import pytest
 
 from tests.result import pick
+from tests.unit.fake_cloud import stock
 from tests.unit.maintenance.conftest import rack
 
 __all__ = ['rack']
@@ -45,6 +46,14 @@ def test_aggregate_sync(found, rack, cloud):
     assert found('aggregate-sync') == [('fail', 'a.test'), ('fail', 'c.test')]
 
 
+def test_aggregate_sync_names_an_unread_host(rack, cloud, openstack):
+    cloud.fail(f'{rack.host("a")}/|allocation_candidates', 500)
+    cloud.add_aggregate('east', 'a')
+    result = openstack('hypervisor audit --rule aggregate-sync')
+    assert (result.column('Severity'), result.code) == (['unknown'], 4)
+    assert result.column('Hypervisor Hostname') == ['a.test']
+
+
 def test_allocation_size(found, rack, cloud):
     rack.guest('right', 'a', 2)
     rack.guest('wrong', 'a', 2)
@@ -65,6 +74,24 @@ def test_pool_nearly_full(found, rack, cloud):
     assert found('pool-nearly-full') == [('warn', None)]
     rack.guest('vm', 'c', disk=11)
     assert found('pool-nearly-full') == [('fail', None)]
+
+
+@pytest.mark.parametrize('is_declared', [True, False])
+def test_an_unread_pool_is_no_pass(rack, cloud, openstack, is_declared):
+    uuid = rack.host('a')
+    if is_declared:
+        cloud.add_aggregate('ceph', 'a', virtcheck_shared_disk='true')
+    else:
+        cloud.providers[uuid]['aggregates'] = ['ceph']
+        uuid = cloud.add_provider(
+            'ceph',
+            {'DISK_GB': stock(100)},
+            ['MISC_SHARES_VIA_AGGREGATE'],
+            aggregates=['ceph'],
+        )
+    cloud.fail(f'{uuid}/(usages|inventories)|allocation_candidates', 500)
+    result = openstack('hypervisor audit --rule pool-nearly-full')
+    assert (result.column('Severity'), result.code) == (['unknown'], 4)
 
 
 def test_no_headroom(found, rack, openstack):
