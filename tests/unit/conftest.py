@@ -1,7 +1,4 @@
 import contextlib
-import functools
-import gc
-import importlib.metadata
 import io
 import logging
 import os
@@ -12,19 +9,14 @@ from openstackclient import shell
 
 from osc_virtcheck.collect import breaker, failures, paging, suspects
 from tests.result import Result
+from tests.unit import shortcuts
 from tests.unit.fake_cloud import URLS, FakeCloud
 
 
 @pytest.fixture(autouse=True, scope='session')
 def _fast_shell():
-    """Each run of the shell loads a thousand commands. Do that work once."""
-    point = importlib.metadata.EntryPoint
-    load = functools.cache(point.load)
     with pytest.MonkeyPatch.context() as patch:
-        # An old cliff inspects this method, so it has to be a plain function.
-        patch.setattr(point, 'load', lambda self: load(self))
-        # The garbage collector need not walk the client's modules again.
-        gc.freeze()
+        shortcuts.take(patch)
         yield
 
 
@@ -60,6 +52,19 @@ def cloud(requests_mock, monkeypatch):
     return FakeCloud(requests_mock)
 
 
+@contextlib.contextmanager
+def _own_logs_only():
+    """Spare pytest the libraries' debug lines, and undo the shell's set-up."""
+    root, own = logging.getLogger(), logging.getLogger('osc_virtcheck')
+    handlers, level = root.handlers, root.level
+    root.handlers, own.handlers = [], handlers
+    try:
+        yield
+    finally:
+        root.handlers, own.handlers = handlers, []
+        root.setLevel(level)
+
+
 @pytest.fixture
 def openstack():
     """Run the real shell in this process; ``-f json`` unless told not to."""
@@ -69,19 +74,15 @@ def openstack():
         if output:
             argv += ['-f', output]
         out, err = io.StringIO(), io.StringIO()
-        root = logging.getLogger()
-        handlers, level = root.handlers[:], root.level
         try:
             with (
+                _own_logs_only(),
                 contextlib.redirect_stdout(stdout or out),
                 contextlib.redirect_stderr(stderr or err),
             ):
                 code = shell.OpenStackShell().run(argv)
         except SystemExit as stop:
             code = stop.code
-        finally:
-            root.handlers[:] = handlers
-            root.setLevel(level)
         return Result(code, out.getvalue(), err.getvalue())
 
     return run

@@ -5,6 +5,7 @@ import re
 
 import msgspec
 import pytest
+import requests
 
 from osc_virtcheck.model import file
 from tests import fields
@@ -53,10 +54,25 @@ def site(cloud):
     return cloud
 
 
+def replay_all_but(pattern, monkeypatch):
+    """Ask the fake cloud only once for each answer that never changes."""
+    request, answers = requests.Session.request, {}
+
+    def replay(session, method, url, **more):
+        if re.search(pattern, url):
+            return request(session, method, url, **more)
+        key = repr((method, url, more))
+        if key not in answers:
+            answers[key] = request(session, method, url, **more)
+        return answers[key]
+
+    monkeypatch.setattr(requests.Session, 'request', replay)
+
+
 @pytest.mark.parametrize('null', [False, True], ids=['missing', 'null'])
 @pytest.mark.parametrize('answer', ANSWERS)
 def test_the_facts_are_the_same_or_it_says_so(
-    site, openstack, tmp_path, answer, null
+    site, openstack, tmp_path, monkeypatch, answer, null
 ):
     def save():
         path = tmp_path / 'facts.json'
@@ -76,7 +92,9 @@ def test_the_facts_are_the_same_or_it_says_so(
         for path in spoiled:
             fields.spoil(body, path, null=null)
 
-    site.edit(rf'{answer}(\?|$)', edit)
+    pattern = rf'{answer}(\?|$)'
+    site.edit(pattern, edit)
+    replay_all_but(pattern, monkeypatch)
     sound = save()
     assert paths
     assert isinstance(sound, str), sound

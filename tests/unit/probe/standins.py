@@ -5,7 +5,7 @@ usage: standins.py PROGRAM DIRECTORY [ARGUMENT ...]
 It runs under Python 3.6 too, and never starts a real ssh, virsh or engine.
 """
 
-import json
+import marshal
 import os
 import stat
 import sys
@@ -14,8 +14,8 @@ PROGRAM, DIRECTORY, *ARGUMENTS = sys.argv[1:]
 
 
 def load(tree):
-    with open(f'{tree}/state.json') as file:
-        return json.load(file)
+    with open(f'{tree}/state', 'rb') as file:
+        return marshal.loads(file.read())
 
 
 def fail(message, status=1):
@@ -28,6 +28,28 @@ def enter(tree, argv, **variables):
     for python in ('/usr/bin/python3', '/usr/libexec/platform-python'):
         argv = [each.replace(python, f'{tree}/bin/python3') for each in argv]
     os.execvpe(argv[0], argv, {'PATH': f'{tree}/bin', **variables})
+
+
+def compiler(directory):
+    """Return a ``compile`` that shares its results with later processes."""
+
+    def compile_once(source, name, mode):
+        path = f'{directory}/{name}.{sys.hexversion}'
+        try:
+            with open(path, 'rb') as file:
+                earlier, code = marshal.loads(file.read())
+            if earlier == source:
+                return code
+        except FileNotFoundError:
+            pass
+        code = compile(source, name, mode)
+        draft = f'{path}.{os.getpid()}'
+        with open(draft, 'wb') as file:
+            marshal.dump((source, code), file)
+        os.replace(draft, path)
+        return code
+
+    return compile_once
 
 
 def python3():
@@ -65,7 +87,7 @@ def python3():
     os.geteuid = lambda: 0 if is_root else 1000
     os.uname = lambda: os.uname_result(state['uname'])
     subprocess.Popen = Popen
-    exec(sys.stdin.buffer.read(), {})
+    exec(sys.stdin.buffer.read(), {'compile': compiler(state['bytecode'])})
 
 
 def ssh():

@@ -22,7 +22,9 @@ fuzz = settings(
     derandomize=True,
     database=None,
 )
-FRAGMENTS = st.text(max_size=6) | st.sampled_from(
+# All that UTF-8 can spell. To ask for that codec takes seconds.
+CHARACTERS = st.characters(exclude_categories=['Cs'])
+FRAGMENTS = st.text(CHARACTERS, max_size=6) | st.sampled_from(
     [
         *(
             '$',

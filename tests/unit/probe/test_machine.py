@@ -149,7 +149,7 @@ def test_a_pipe_named_as_config_is_not_opened(tree):
 def test_nothing_is_written(tree):
     def snapshot():
         files = (p for p in tree.path.rglob('*') if p.is_file())
-        ours = ('state.json', 'virsh.log')
+        ours = ('state', 'virsh.log')
         return {p: p.stat().st_mtime_ns for p in files if p.name not in ours}
 
     before = tree.deploy('kolla-docker') and snapshot()

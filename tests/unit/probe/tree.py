@@ -9,12 +9,13 @@ The script gets there through the real transports. Only the programs at the
 far end are stand-ins, and none of this machine's own can be reached.
 """
 
-import json
+import marshal
 import os
 import pathlib
 import shlex
 import shutil
 import sys
+import tempfile
 import uuid
 
 from osc_virtcheck.collect.probe import ProbeSettings, probe_hosts
@@ -23,6 +24,7 @@ from osc_virtcheck.model.nodes import ComputeNode
 from tests.unit.probe import documents
 
 _STANDINS = pathlib.Path(__file__).with_name('standins.py')
+_BYTECODE = tempfile.TemporaryDirectory(prefix='virtcheck-bytecode-')
 _UTILITIES = {
     name: shutil.which(name)
     for name in ('cat', 'env', 'sh', 'sleep', 'timeout', 'yes')
@@ -82,7 +84,8 @@ class _Directory:
         self.program(name, f'exec {shlex.join(argv)} "$@"', directory)
 
     def save(self):
-        self.write('state.json', json.dumps(self.state))
+        # Importing json would double the time that a stand-in takes.
+        self.write('state', marshal.dumps(self.state, 4))
 
 
 class Fleet(_Directory):
@@ -157,6 +160,8 @@ class Tree(_Directory):
             # Extended attributes, by path.
             attributes={},
             libvirt=self.libvirt,
+            # Where all hosts keep the script's modules, once compiled.
+            bytecode=_BYTECODE.name,
         )
         self.set_cpu('fpu vmx')
         for path, text in {
