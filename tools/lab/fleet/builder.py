@@ -154,6 +154,7 @@ class Builder:
             vcpus_used=0,
             memory_mb_used=0,
             local_gb_used=0,
+            running_vms=int(state == 'used'),
         )
         if state == 'used':
             allocation = Allocation(provider_id, 'CUSTOM_BAREMETAL', 1)

@@ -21,6 +21,10 @@ FLEET_ROWS = {
     'nova_cell1.instances': f'uuid {OUR_UUID}',
     'nova_cell1.instance_extra': f'instance_uuid {OUR_UUID}',
     'nova_cell1.instance_info_caches': f'instance_uuid {OUR_UUID}',
+    # Where nova-manage archives the deleted ones.
+    'nova_cell1.shadow_instances': f'uuid {OUR_UUID}',
+    'nova_cell1.shadow_instance_extra': f'instance_uuid {OUR_UUID}',
+    'nova_cell1.shadow_instance_info_caches': f'instance_uuid {OUR_UUID}',
     'nova_api.instance_mappings': f'instance_uuid {OUR_UUID}',
     'nova_api.request_specs': f'instance_uuid {OUR_UUID}',
     'nova_api.host_mappings': OUR_HOST,
@@ -146,13 +150,17 @@ def create_baremetal_class(cursor: Cursor) -> None:
 
 def insert(cursor: Cursor, rows: Rows) -> None:
     for table, batch in rows.tables.items():
-        columns = list(batch[0])
-        names = ', '.join(f'`{column}`' for column in columns)
-        slots = ', '.join(['%s'] * len(columns))
-        cursor.executemany(
-            f'insert into {table} ({names}) values ({slots})',
-            [[row[column] for column in columns] for row in batch],
-        )
+        insert_into(cursor, table, batch)
+
+
+def insert_into(cursor: Cursor, table: str, batch: Sequence[Row]) -> None:
+    columns = list(batch[0])
+    names = ', '.join(f'`{column}`' for column in columns)
+    slots = ', '.join(['%s'] * len(columns))
+    cursor.executemany(
+        f'insert into {table} ({names}) values ({slots})',
+        [[row[column] for column in columns] for row in batch],
+    )
 
 
 def start_heartbeat(cursor: Cursor) -> None:
