@@ -1,7 +1,7 @@
 """Whether a host gives new guests KVM or emulation.
 
-Nova publishes no such fact. Two side effects of its libvirt driver give it
-away. The VIF model traits come from a table in which the rows for
+Nova publishes no such fact. Two side effects of its libvirt driver reveal
+it. The VIF model traits come from a table in which the rows for
 ``virt_type`` qemu and kvm differ by one model. The storage bus traits come
 from what libvirt offers for that ``virt_type``, and vanish if it offers
 nothing.
@@ -80,7 +80,7 @@ class HostVerdict:
 
     @property
     def label(self) -> str:
-        """The accelerator as a word, where null cannot stand."""
+        """The accelerator as a word, for places that allow no null."""
         return self.accelerator.value if self.accelerator else 'unknown'
 
     @functools.cached_property

@@ -67,20 +67,20 @@ class GuestVerdict:
 
 
 def judge(
-    server: Server, node: Fact[HostVerdict] | None, newest: Microversion
+    server: Server, host: Fact[HostVerdict] | None, newest: Microversion
 ) -> GuestVerdict:
     """Return a server's verdict. ``host`` is None if it is on no host."""
-    if node is None:
+    if host is None:
         return _without_host(server)
-    if isinstance(node, Unknown):
-        verdict = _unknown(server, f'Its host is not known: {node.reason}.')
+    if isinstance(host, Unknown):
+        verdict = _unknown(server, f'Its host is not known: {host.reason}.')
         return _with_console(verdict, None)
-    if node.node.is_qemu:
-        return _with_console(_on_qemu(server, node, newest), node)
-    if node.accelerator is None:
-        return _unknown(server, *node.evidence)
+    if host.node.is_qemu:
+        return _with_console(_on_qemu(server, host, newest), host)
+    if host.accelerator is None:
+        return _unknown(server, *host.evidence)
     return GuestVerdict(
-        server, node.virt_type, Certainty.INFERRED, node.evidence
+        server, host.virt_type, Certainty.INFERRED, host.evidence
     )
 
 
@@ -96,9 +96,9 @@ def _without_host(server: Server) -> GuestVerdict:
 
 
 def _on_qemu(
-    server: Server, node: HostVerdict, newest: Microversion
+    server: Server, host: HostVerdict, newest: Microversion
 ) -> GuestVerdict:
-    foreign, guest_architecture, of_image = _is_foreign(server, node, newest)
+    foreign, guest_architecture, of_image = _is_foreign(server, host, newest)
     if foreign:
         verdict = GuestVerdict(
             server,
@@ -108,10 +108,10 @@ def _on_qemu(
             Cause.FOREIGN_ARCHITECTURE,
             after_hard_reboot=QEMU,
             next_step=remedies.go_native(
-                node.architecture, guest_architecture
+                host.architecture, guest_architecture
             ),
         )
-    elif node.accelerator is Accelerator.TCG:
+    elif host.accelerator is Accelerator.TCG:
         verdict = GuestVerdict(
             server,
             QEMU,
@@ -119,13 +119,13 @@ def _on_qemu(
             ('Its host is configured for emulation (virt_type is qemu).',),
             Cause.HOST_CONFIGURED,
             after_hard_reboot=QEMU,
-            next_step=f'Move its host to KVM first: {_see(node)}',
+            next_step=f'Move its host to KVM first: {_see(host)}',
         )
-    elif node.accelerator in (None, Accelerator.OTHER):
-        evidence = [f'Of its host: {line}' for line in node.evidence]
+    elif host.accelerator in (None, Accelerator.OTHER):
+        evidence = [f'Of its host: {line}' for line in host.evidence]
         verdict = _unknown(server, *evidence)
-    elif node.accelerator is Accelerator.BROKEN:
-        verdict = _on_broken(server, node, native=foreign is False)
+    elif host.accelerator is Accelerator.BROKEN:
+        verdict = _on_broken(server, host, native=foreign is False)
     else:
         verdict = _on_kvm(server, native=foreign is False)
 
@@ -135,8 +135,8 @@ def _on_qemu(
         image
         and image.may_be_edited
         and verdict.domain_type
-        and node.accelerator is not Accelerator.TCG
-        and architecture.emulates_others(newest, node.traits) is not False
+        and host.accelerator is not Accelerator.TCG
+        and architecture.emulates_others(newest, host.traits) is not False
     ):
         evidence.append(
             'Its image may have been edited since it booted, and Nova does '
@@ -148,7 +148,7 @@ def _on_qemu(
             after_hard_reboot=None,
             next_step=verdict.next_step or _probe_it(server),
         )
-    if not node.node.is_up:
+    if not host.node.is_up:
         evidence.append('Its host is down, so it may not be running at all.')
     return dataclasses.replace(
         verdict, evidence=tuple(evidence), architecture=guest_architecture
@@ -156,33 +156,27 @@ def _on_qemu(
 
 
 def _is_foreign(
-    server: Server, node: HostVerdict, newest: Microversion
+    server: Server, host: HostVerdict, newest: Microversion
 ) -> tuple[bool | None, str | None, tuple[str, ...]]:
     """Return whether its architecture is foreign, its name and evidence."""
     image = server.boot_image
     if isinstance(image, Unknown):
         return None, None, (f'Its architecture is not known: {image.reason}.',)
     wanted = architecture.of_image(image)
-    if wanted is None or wanted == node.architecture:
-        return False, node.architecture, ()
+    if wanted is None or wanted == host.architecture:
+        return False, host.architecture, ()
 
     asks = f'{_ORIGINS[image.origin]} asks for {wanted}'
-    emulates = architecture.emulates_others(newest, node.traits)
+    emulates = architecture.emulates_others(newest, host.traits)
     if emulates is False:
         return False, wanted, (f'{asks}, which this Nova does not emulate.',)
-    if node.architecture is None:
-        return (
-            None,
-            wanted,
-            (f"{asks}; its host's architecture is not known.",),
-        )
-    differs = f'{asks} and its host is {node.architecture}'
+    if host.architecture is None:
+        line = f"{asks}; its host's architecture is not known."
+        return None, wanted, (line,)
+    differs = f'{asks} and its host is {host.architecture}'
     if emulates is None:
-        return (
-            None,
-            wanted,
-            (f'{differs}; Nova 25 emulates that, 24 does not.',),
-        )
+        line = f'{differs}; Nova 25 emulates that, 24 does not.'
+        return None, wanted, (line,)
     return True, wanted, (f'{differs}, so Nova emulates it.',)
 
 
@@ -206,7 +200,7 @@ def _on_kvm(server: Server, *, native: bool) -> GuestVerdict:
 
 
 def _on_broken(
-    server: Server, node: HostVerdict, *, native: bool
+    server: Server, host: HostVerdict, *, native: bool
 ) -> GuestVerdict:
     evidence = ['Its host is configured for KVM but cannot run it.']
     if not server.is_stopped:
@@ -216,12 +210,12 @@ def _on_broken(
     return dataclasses.replace(
         _unknown(server, *evidence),
         after_hard_reboot=FAILS if native else None,
-        next_step=f'Fix its host before a stop or hard reboot: {_see(node)}',
+        next_step=f'Fix its host before a stop or hard reboot: {_see(host)}',
     )
 
 
-def _see(node: HostVerdict) -> str:
-    return remedies.show_host(node.node, known(node.probe))
+def _see(host: HostVerdict) -> str:
+    return remedies.show_host(host.node, known(host.probe))
 
 
 def _probe_it(server: Server) -> str:
@@ -232,7 +226,7 @@ def _probe_it(server: Server) -> str:
 
 
 def _with_console(
-    verdict: GuestVerdict, node: HostVerdict | None
+    verdict: GuestVerdict, host: HostVerdict | None
 ) -> GuestVerdict:
     """Weigh the console log, which the guest writes and so can falsify."""
     server = verdict.server
@@ -252,7 +246,7 @@ def _with_console(
     verdict = dataclasses.replace(
         verdict, domain_type=hinted, certainty=Certainty.HINTED
     )
-    if hinted == QEMU and node and verdict.after_hard_reboot in (KVM, FAILS):
+    if hinted == QEMU and host and verdict.after_hard_reboot in (KVM, FAILS):
         return dataclasses.replace(
             verdict,
             cause=Cause.STALE,

@@ -8,8 +8,8 @@ from osc_virtcheck.model.deployment import NovaConfig
 from osc_virtcheck.model.machine import Machine
 from osc_virtcheck.model.probe import Probe
 
-# What was looked for and is not there, as against None for not known.
-ABSENT = 'absent'
+# It was looked for and is not there. None means that it is not known.
+_ABSENT = 'absent'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +69,7 @@ def is_vm(probe: Probe) -> bool | None:
 def _cpu_virtualization(probe: Probe, machine: Machine) -> str | None:
     is_met = prerequisites.cpu(probe).is_met
     if not is_met:
-        return None if is_met is None else ABSENT
+        return None if is_met is None else _ABSENT
     if prerequisites.family(probe) == 'arm':
         return 'el2'
     processor = known(machine.processor)
@@ -81,7 +81,7 @@ def _kvm_module(probe: Probe) -> str | None:
     if name := prerequisites.loaded_module(probe):
         return name
     if prerequisites.module(probe).is_met is False:
-        return ABSENT
+        return _ABSENT
     return 'built-in' if prerequisites.offers_kvm(probe) else None
 
 
@@ -90,7 +90,7 @@ def _dev_kvm(machine: Machine) -> str | None:
     if isinstance(node, Unknown):
         return None
     if node is None:
-        return ABSENT
+        return _ABSENT
     if not node.is_character_device:
         return 'not a device'
     return prerequisites.describe_device(node)

@@ -22,9 +22,9 @@ _REBOOTABLE = frozenset({'ACTIVE', 'ERROR', 'PAUSED', 'SHUTOFF', 'SUSPENDED'})
 _MOVING = frozenset({'MIGRATING', 'RESIZE', 'REVERT_RESIZE'})
 
 
-def observe(inferred: GuestVerdict, node: HostVerdict) -> GuestVerdict:
-    """Return a server's verdict in the light of its host's probe, if any."""
-    probe, server = node.probe, inferred.server
+def observe(inferred: GuestVerdict, host: HostVerdict) -> GuestVerdict:
+    """Correct a server's verdict by its host's probe, if there is one."""
+    probe, server = host.probe, inferred.server
     if isinstance(probe, Failure):
         return _not_observed(inferred, probe.reason)
     if isinstance(probe, Unknown):
@@ -36,55 +36,55 @@ def observe(inferred: GuestVerdict, node: HostVerdict) -> GuestVerdict:
         if error.subject == server.id:
             return _not_observed(inferred, error.reason)
 
-    domain = node.domains_by_uuid.get(server.id)
+    domain = host.domains_by_uuid.get(server.id)
     # A suspended guest is not active, but resumes with the type that it had.
     if domain and (domain.is_active or server.status == 'SUSPENDED'):
-        return _live(inferred, node, domain)
+        return _live(inferred, host, domain)
     if server.status in _MOVING:
         evidence = ('It is moving, and does not run on the host Nova names.',)
         return GuestVerdict(server, None, Certainty.UNKNOWN, evidence)
     if domain or server.is_stopped:
-        return _stopped(inferred, node, domain)
+        return _stopped(inferred, host, domain)
     evidence = ('libvirt on its host has no domain for it.',)
     return GuestVerdict(server, None, Certainty.UNKNOWN, evidence)
 
 
-def cause(domain: Domain, node: HostVerdict) -> Cause | None:
+def cause(domain: Domain, host: HostVerdict) -> Cause | None:
     """Return why a domain is emulated; None if it is not, or nothing says."""
     if domain.type != QEMU:
         return None
-    if node.is_foreign(domain):
+    if host.is_foreign(domain):
         return Cause.FOREIGN_ARCHITECTURE
     causes = {KVM: Cause.STALE, QEMU: Cause.HOST_CONFIGURED}
-    return causes.get(node.virt_type or '')
+    return causes.get(host.virt_type or '')
 
 
-def after_hard_reboot(domain: Domain, node: HostVerdict) -> str | None:
+def after_hard_reboot(domain: Domain, host: HostVerdict) -> str | None:
     """Return the type that the running service would define now."""
-    probe = known(node.probe)
+    probe = known(host.probe)
     capabilities = known(probe.capabilities) if probe else None
     if capabilities is None:
         return None
-    if domain.type == QEMU and node.is_foreign(domain):
+    if domain.type == QEMU and host.is_foreign(domain):
         offered = capabilities.domain_types.get(domain.architecture or '', ())
         return QEMU if QEMU in offered else FAILS
-    if node.accelerator in (Accelerator.KVM, Accelerator.TCG):
-        is_sure = node.certainty is Certainty.OBSERVED
-        return node.virt_type if is_sure else None
-    if node.accelerator is Accelerator.BROKEN:
+    if host.accelerator in (Accelerator.KVM, Accelerator.TCG):
+        is_sure = host.certainty is Certainty.OBSERVED
+        return host.virt_type if is_sure else None
+    if host.accelerator is Accelerator.BROKEN:
         return FAILS
     return None if capabilities.native_domain_types else FAILS
 
 
-def next_step(domain: Domain, node: HostVerdict) -> str | None:
+def next_step(domain: Domain, host: HostVerdict) -> str | None:
     """Return what to do about one guest. Its host always comes first."""
-    see = remedies.show_host(node.node, known(node.probe))
-    why = cause(domain, node)
+    see = remedies.show_host(host.node, known(host.probe))
+    why = cause(domain, host)
     if why is Cause.FOREIGN_ARCHITECTURE:
-        return remedies.go_native(node.architecture, domain.architecture)
-    if after_hard_reboot(domain, node) == FAILS:
+        return remedies.go_native(host.architecture, domain.architecture)
+    if after_hard_reboot(domain, host) == FAILS:
         return f'Fix its host before a stop or hard reboot: {see}'
-    if why is Cause.STALE and node.ready_for_hard_reboots:
+    if why is Cause.STALE and host.ready_for_hard_reboots:
         return (
             f'Hard reboot it; it {remedies.HARD_REBOOT_DOWNTIME}: '
             f'{remedies.hard_reboot(domain.uuid)}'
@@ -93,7 +93,7 @@ def next_step(domain: Domain, node: HostVerdict) -> str | None:
         return f'Do not hard reboot it yet; see to its host first: {see}'
     if domain.type == QEMU:
         return f'Move its host to KVM first: {see}'
-    if domain.type == KVM and node.accelerator is Accelerator.TCG:
+    if domain.type == KVM and host.accelerator is Accelerator.TCG:
         return f'A stop or hard reboot would lose it KVM; see its host: {see}'
     return None
 
@@ -104,22 +104,22 @@ def _not_observed(inferred: GuestVerdict, reason: str) -> GuestVerdict:
 
 
 def _turns_foreign(
-    inferred: GuestVerdict, node: HostVerdict, domain: Domain
+    inferred: GuestVerdict, host: HostVerdict, domain: Domain
 ) -> bool:
     """Before release 25, Nova gave any image a domain like its host."""
     is_asked_for = inferred.cause is Cause.FOREIGN_ARCHITECTURE
-    return is_asked_for and not node.is_foreign(domain)
+    return is_asked_for and not host.is_foreign(domain)
 
 
 def _live(
-    inferred: GuestVerdict, node: HostVerdict, domain: Domain
+    inferred: GuestVerdict, host: HostVerdict, domain: Domain
 ) -> GuestVerdict:
-    server, why = inferred.server, cause(domain, node)
+    server, why = inferred.server, cause(domain, host)
     evidence = [f"libvirt shows {domain.name} as type '{domain.type}'."]
     if why is Cause.FOREIGN_ARCHITECTURE:
         evidence.append(
             f'It is {domain.architecture} and its host is '
-            f'{node.architecture}, so Nova emulates it.'
+            f'{host.architecture}, so Nova emulates it.'
         )
     elif why is Cause.STALE:
         evidence.append(
@@ -127,12 +127,12 @@ def _live(
         )
     elif why is Cause.HOST_CONFIGURED:
         evidence.append('Its host has virt_type qemu.')
-    after = after_hard_reboot(domain, node)
+    after = after_hard_reboot(domain, host)
     if after == FAILS:
         evidence.append('libvirt does not offer what its next start needs.')
 
-    step = next_step(domain, node)
-    if after != FAILS and _turns_foreign(inferred, node, domain):
+    step = next_step(domain, host)
+    if after != FAILS and _turns_foreign(inferred, host, domain):
         evidence.append(
             f'Its image asks for {inferred.architecture}, which Nova now '
             'emulates when it defines a domain.'
@@ -143,7 +143,7 @@ def _live(
         # Cinder does not show whether a volume's metadata was edited.
         image = server.certain_image
         is_sure = image is not None and image.origin != 'cinder'
-        after = after_hard_reboot(coming, node) if is_sure else None
+        after = after_hard_reboot(coming, host) if is_sure else None
         step = f'Do not stop or hard reboot it yet. {inferred.next_step}'
     if is_rescued := server.status == 'RESCUE':
         evidence.append(
@@ -164,13 +164,13 @@ def _live(
 
 
 def _stopped(
-    inferred: GuestVerdict, node: HostVerdict, domain: Domain | None
+    inferred: GuestVerdict, host: HostVerdict, domain: Domain | None
 ) -> GuestVerdict:
-    """Nova defines a domain anew at each start, so only its CPU carries."""
-    if domain is None or not node.node.is_qemu:
+    """Each start defines a new domain, and keeps only the architecture."""
+    if domain is None or not host.node.is_qemu:
         return inferred
-    after = after_hard_reboot(domain, node)
-    if after != FAILS and _turns_foreign(inferred, node, domain):
+    after = after_hard_reboot(domain, host)
+    if after != FAILS and _turns_foreign(inferred, host, domain):
         return inferred
     if after not in (KVM, QEMU):
         fate = 'will fail' if after == FAILS else 'cannot be foreseen'
@@ -182,7 +182,7 @@ def _stopped(
             architecture=architecture.of_domain(domain),
             after_hard_reboot=after,
             next_step='See to its host before you start it: '
-            + remedies.show_host(node.node, known(node.probe)),
+            + remedies.show_host(host.node, known(host.probe)),
         )
     coming = msgspec.structs.replace(domain, type=after)
     return GuestVerdict(
@@ -190,8 +190,8 @@ def _stopped(
         after,
         Certainty.OBSERVED,
         (f'It is not running, and its next start gives it {after}.',),
-        cause(coming, node),
+        cause(coming, host),
         architecture.of_domain(domain),
         after,
-        next_step(coming, node),
+        next_step(coming, host),
     )

@@ -1,7 +1,7 @@
-"""Sets what a probe saw beside what the APIs say of the same host.
+"""Compare what a probe saw with what the APIs say of the same host.
 
-The traits speak for the service that is running, the files for its next
-start, and libvirt for what either can have. They can all differ.
+The traits describe the running service, the files describe its next start,
+and libvirt shows what the host can do. They can all differ.
 """
 
 import dataclasses
@@ -22,7 +22,7 @@ _AGAIN = 'Run this command again'
 
 
 def observe(inferred: HostVerdict, probe: Fact[Probe]) -> HostVerdict:
-    """Return a host's verdict in the light of its probe, if it has one."""
+    """Correct a host's verdict by its probe, if it has one."""
     if isinstance(probe, Failure):
         return _not_observed(inferred, probe, probe)
     if isinstance(probe, Unknown):

@@ -221,7 +221,7 @@ def _s390x(machine: Machine, processor: Processor) -> Prerequisite:
     )
 
 
-def module_names(probe: Probe) -> tuple[str, ...]:
+def _module_names(probe: Probe) -> tuple[str, ...]:
     """Return the modules of which KVM needs one here, the best first."""
     kind = family(probe)
     if kind == 'power':
@@ -241,7 +241,9 @@ def module_names(probe: Probe) -> tuple[str, ...]:
 def loaded_module(probe: Probe) -> str | None:
     machine = known(probe.machine)
     loaded = (known(machine.modules) if machine else None) or ()
-    return next((name for name in module_names(probe) if name in loaded), None)
+    return next(
+        (name for name in _module_names(probe) if name in loaded), None
+    )
 
 
 def module(probe: Probe) -> Prerequisite:
@@ -257,7 +259,7 @@ def module(probe: Probe) -> Prerequisite:
         return Prerequisite(State.MET, 'On Arm, KVM is not a module.')
     if isinstance(machine.modules, Unknown):
         return _unknown(machine.modules)
-    names = module_names(probe)
+    names = _module_names(probe)
     return _missing(
         f'{" or ".join(names)} is not loaded.', remedies.load_module(names[0])
     )

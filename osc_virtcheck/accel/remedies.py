@@ -148,10 +148,10 @@ def hard_reboot(server_id: str) -> str:
     return f'openstack server reboot --hard --wait {shlex.quote(server_id)}'
 
 
-def go_native(node: str | None, guest: str | None) -> str:
-    """Return the cure for a guest of another architecture than its host."""
+def go_native(host: str | None, guest: str | None) -> str:
+    """Return the fix for a guest of another architecture than its host."""
     return (
-        f'Unless emulation is meant, use an image for {node} or a host for '
+        f'Unless emulation is meant, use an image for {host} or a host for '
         f'{guest}.'
     )
 

@@ -38,10 +38,8 @@ def nesting(host: Subject) -> Iterator[Finding]:
     :info: The host is itself a virtual machine, and runs KVM nested.
     """
     probe = host.probe
-    processor, state = (
-        given(host.machine.processor),
-        given(host.machine.nesting),
-    )
+    processor = given(host.machine.processor)
+    state = given(host.machine.nesting)
     if is_nested := host_details.is_vm(probe) and host.verdict.kvm_usable:
         yield Finding(
             Severity.INFO,
@@ -256,12 +254,11 @@ def cpu_mode(host: Subject) -> Iterator[Finding]:
     """
     probe, config = host.probe, host.config
     setting = config.cpu_mode
+    # These end the check if a value is malformed.
     host.value(setting)
     host.value(config.cpu_model_extra_flags)
-    mode, models = (
-        host_details.cpu_mode(probe, config),
-        host.value(config.cpu_models),
-    )
+    mode = host_details.cpu_mode(probe, config)
+    models = host.value(config.cpu_models)
     has_cpus = given(config.virt_type.value) not in ('lxc', 'parallels')
     refused = ', which nova-compute refuses.'
     unset = remedies.unset_option(probe, setting)
@@ -302,7 +299,7 @@ def cpu_mode(host: Subject) -> Iterator[Finding]:
 
 
 def _other_models(host: Subject) -> list[str]:
-    """Return the vendor's other models, unless an aggregate parts them."""
+    """Return the vendor's other models, unless an aggregate excludes them."""
     node, evidence = host.verdict.node, host.evidence
     if not (node.cpu and node.cpu.model):
         return []

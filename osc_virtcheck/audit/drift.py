@@ -25,6 +25,9 @@ _OPTIONS = (
     'force_raw_images',
 )
 
+# By an option's name, the aggregates and the CPU or architecture.
+_Peers = dict[tuple[str, object, object], dict[ComputeNode, Probe]]
+
 
 @cloud_rule('config-drift', Need.ROOT_TRAITS | Need.PROBES | Need.AGGREGATES)
 def config_drift(evidence: Evidence) -> list[Finding]:
@@ -40,9 +43,7 @@ def config_drift(evidence: Evidence) -> list[Finding]:
         another.
     """
     aggregates = given(evidence.snapshot.aggregates)
-    peers: dict[tuple[str, object, object], dict[ComputeNode, Probe]] = (
-        collections.defaultdict(dict)
-    )
+    peers: _Peers = collections.defaultdict(dict)
     findings: list[Finding] = []
     for verdict in evidence.verdicts.values():
         node, probe = verdict.node, verdict.probe
@@ -77,27 +78,33 @@ def _outliers(
         for n, s in settings.items()
         if not isinstance(s.value, Unknown)
     }
-    for usual, count in collections.Counter(values.values()).most_common(1):
-        for node, value in values.items():
-            if value not in (usual, 'kvm') and 3 * count >= 2 * len(values):
-                probe, setting = probes[node], settings[node]
-                change = (
-                    remedies.set_option(probe, setting, usual)
-                    if usual
-                    else remedies.unset_option(probe, setting)
-                )
-                yield Finding(
-                    Severity.WARN,
-                    f'{remedies.option(setting)} is {value or "not set"}, but '
-                    f'{usual or "not set"} on '
-                    f'{count:,} of {len(values):,} like hosts.',
-                    remedies.in_order(
-                        'Unless that is meant, empty the host.',
-                        change,
-                        *remedies.restart_after_edit(probe),
-                    ),
-                    node=node,
-                )
+    if not values:
+        return
+    ((usual, count),) = collections.Counter(values.values()).most_common(1)
+    if 3 * count < 2 * len(values):
+        return
+    for node, value in values.items():
+        if value not in (usual, 'kvm'):
+            yield Finding(
+                Severity.WARN,
+                f'{remedies.option(settings[node])} is {value or "not set"}, '
+                f'but {usual or "not set"} on {count:,} of {len(values):,} '
+                'like hosts.',
+                _remedy(probes[node], settings[node], usual),
+                node=node,
+                topic=name,
+            )
+
+
+def _remedy(probe: Probe, setting: Setting[Any], value: str) -> str:
+    change = remedies.unset_option(probe, setting)
+    if value:
+        change = remedies.set_option(probe, setting, value)
+    return remedies.in_order(
+        'Unless that is meant, empty the host.',
+        change,
+        *remedies.restart_after_edit(probe),
+    )
 
 
 def _text(setting: Setting[Any]) -> str:

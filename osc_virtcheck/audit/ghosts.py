@@ -52,6 +52,7 @@ def ghost_domain(host: Subject) -> list[Finding]:
     :warn: It is only defined.
     """
     evidence, node = host.evidence, host.verdict.node
+    # These end the check if a domain or an allocation was not read.
     list(host.domains())
     given(evidence.snapshot.tree(node.id, Need.ALLOCATIONS))
     findings = []
@@ -80,10 +81,8 @@ def _remedy(evidence: Evidence, consumer: Consumer, domain: Domain) -> str:
     if server and server.status != 'DELETED':
         nodes = evidence.snapshot.nodes_of(server)
         verdicts = filter(None, (evidence.verdicts.get(n.id) for n in nodes))
-        twins = (v.domains_by_uuid.get(domain.uuid) for v in verdicts)
-        if not any(
-            twin and twin.is_active >= domain.is_active for twin in twins
-        ):
+        copies = (v.domains_by_uuid.get(domain.uuid) for v in verdicts)
+        if not any(c and c.is_active >= domain.is_active for c in copies):
             return (
                 'Leave it, as it may be the only copy of the guest. Audit '
                 'the host that Nova names together with this one, and see '
@@ -107,8 +106,8 @@ def _why(
     if server is None or changed_at is None:
         return 'Nova has no record of its server'
     # An evacuated guest's domain may stay until nova-compute starts, if off.
-    excuses = consumer.moves if domain.is_active else consumer.migrations
-    if excuses or changed_at > probed_after - _REMOVED_WITHIN:
+    moves = consumer.moves if domain.is_active else consumer.migrations
+    if moves or changed_at > probed_after - _REMOVED_WITHIN:
         return None
     if server.status == 'DELETED':
         return f'its server {server.label} is deleted'

@@ -35,16 +35,13 @@ def _suspects(evidence: Evidence) -> Iterator[tuple[ServerGroup, list[str]]]:
     """Go by the allocations, which may be stale, and were read at any time."""
     snapshot = evidence.snapshot
     groups = affinity.groups_by_member(snapshot.server_groups)
-    places: dict[ServerGroup, dict[str, list[str]]] = collections.defaultdict(
-        dict
-    )
+    places: dict[ServerGroup, dict[str, list[str]]] = {}
     for node in evidence.nodes:
         root = snapshot.roots.get(node.id)
         for each in (root and known(root.allocations)) or ():
-            if group := groups.get(each.consumer_uuid):
-                places[group].setdefault(node.service_host, []).append(
-                    each.consumer_uuid
-                )
+            if group := groups.get(uuid := each.consumer_uuid):
+                hosts = places.setdefault(group, {})
+                hosts.setdefault(node.service_host, []).append(uuid)
     for group, hosts in places.items():
         if _misplaced(group, hosts):
             crowded = (
@@ -81,13 +78,11 @@ def broken_affinity(evidence: Evidence) -> list[Finding]:
     """
     snapshot = evidence.snapshot
     given(snapshot.server_groups)
-    findings = [
-        on(node, unknown(tree.reason))
-        for node in evidence.nodes
-        if isinstance(
-            tree := snapshot.tree(node.id, Need.ALLOCATIONS), Failure
-        )
-    ]
+    findings = []
+    for node in evidence.nodes:
+        tree = snapshot.tree(node.id, Need.ALLOCATIONS)
+        if isinstance(tree, Failure):
+            findings.append(on(node, unknown(tree.reason)))
     for group, ids in _suspects(evidence):
         consumers = (
             given(snapshot.consumers.get(key, NOT_ASKED)) for key in ids
@@ -97,12 +92,9 @@ def broken_affinity(evidence: Evidence) -> list[Finding]:
         for server in servers.values():
             if server.service_host:
                 places[server.service_host].append(server.id)
-        findings += (
-            _finding(
-                group, servers[key], known(snapshot.node_of(servers[key]))
-            )
-            for key in _misplaced(group, places)
-        )
+        for key in _misplaced(group, places):
+            its_node = known(snapshot.node_of(servers[key]))
+            findings.append(_finding(group, servers[key], its_node))
     return or_passed(findings, "No server group's policy is broken.")
 
 

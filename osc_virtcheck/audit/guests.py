@@ -27,7 +27,7 @@ def stale_guest(host: Subject) -> Iterator[Finding]:
         architecture, is of type ``qemu``. There is a finding for each.
     :info: Such domains that Nova did not make.
     """
-    verdict, is_clean, strangers = host.verdict, True, []
+    verdict, is_clean, not_novas = host.verdict, True, []
     for domain in host.domains():
         is_stopped = not domain.is_active and domain.is_suspended is False
         if domain.type != 'qemu' or is_stopped:
@@ -51,11 +51,11 @@ def stale_guest(host: Subject) -> Iterator[Finding]:
                 domain.uuid,
             )
         else:
-            strangers.append(domain.name)
-    if strangers:
+            not_novas.append(domain.name)
+    if not_novas:
         yield Finding(
             Severity.INFO,
-            f'Emulated, but not made by Nova: {wording.some(strangers)}.',
+            f'Emulated, but not made by Nova: {wording.some(not_novas)}.',
             'Ask whoever defined them whether emulation is meant.',
         )
     elif verdict.virt_type == 'qemu':

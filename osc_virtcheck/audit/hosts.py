@@ -131,4 +131,5 @@ def _excesses(
             f'{usage.used - usage.capacity:,} {name} by moving servers away.',
             provider.uuid,
             node=node,
+            topic=name,
         )

@@ -114,6 +114,7 @@ def host_validate(host: Subject) -> Iterator[Finding]:
                 (ids for w, ids in _EXPLAINED_BY.items() if w in line.subject),
                 (),
             ),
+            topic=line.subject,
         )
     if not failed:
         tests = wording.count(len(lines), 'test')

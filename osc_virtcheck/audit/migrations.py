@@ -29,7 +29,7 @@ _ABORTABLE = ('queued', 'preparing', 'running')
 
 @cloud_rule('stuck-migration', NEEDS, *READS)
 def stuck_migration(evidence: Evidence) -> list[Finding]:
-    """No migration, resize or evacuation has come to a stand.
+    """No migration, resize or evacuation has stopped half way.
 
     Until it ends, a move holds resources on both hosts. That is no leak:
     Nova needs both allocations to finish the move or to undo it.
@@ -57,7 +57,7 @@ def _stuck(audit: AllocationAudit, consumer: Consumer) -> Iterator[Finding]:
         if age >= (_FORGOTTEN_AFTER if waits else _STUCK_AFTER):
             yield Finding(
                 Severity.INFO if waits else Severity.WARN,
-                _told(consumer, move, wording.duration(age)),
+                _describe(consumer, move, wording.duration(age)),
                 _remedy(consumer, move),
                 consumer.uuid,
                 node=_host(audit, consumer),
@@ -86,11 +86,10 @@ def _host(audit: AllocationAudit, consumer: Consumer) -> ComputeNode | None:
     )
 
 
-def _told(consumer: Consumer, move: Migration, age: str) -> str:
+def _describe(consumer: Consumer, move: Migration, age: str) -> str:
     name = consumer.server.label if consumer.server else consumer.uuid
-    route = (f' from {move.source}' if move.source else '') + (
-        f' to {move.target}' if move.target else ''
-    )
+    route = f' from {move.source}' if move.source else ''
+    route += f' to {move.target}' if move.target else ''
     state = (
         'awaited confirmation'
         if move.awaits_confirmation

@@ -46,13 +46,15 @@ def mixed_cpus(evidence: Evidence) -> Iterator[Finding]:
     zones = [zone for zone in zones if len(zone.nodes) > 1]
     for zone in zones:
         verdicts = [evidence.verdicts[node.id] for node in zone.nodes]
-        where = f'zone {zone.name}' if zone.name else 'no known zone'
-        yield from _of_zone(where, verdicts)
+        yield from _of_zone(zone.name, verdicts)
     if not zones:
         yield not_applicable('No zone has two audited KVM hosts.')
 
 
-def _of_zone(where: str, verdicts: Sequence[HostVerdict]) -> Iterator[Finding]:
+def _of_zone(
+    zone: str | None, verdicts: Sequence[HostVerdict]
+) -> Iterator[Finding]:
+    where = f'zone {zone}' if zone else 'no known zone'
     nodes = [verdict.node for verdict in verdicts]
     models = {verdict.node.id: _custom_cpu(verdict) for verdict in verdicts}
     families = collections.defaultdict(list)
@@ -78,6 +80,7 @@ def _of_zone(where: str, verdicts: Sequence[HostVerdict]) -> Iterator[Finding]:
                     "'openstack hypervisor cpu list' shows which moves work, "
                     "and 'openstack hypervisor cpu baseline --probe ssh' a "
                     'model for all.',
+                    topic=f'{zone} {family}' if zone else family,
                 )
             )
     if len(families) > 1:
@@ -87,6 +90,7 @@ def _of_zone(where: str, verdicts: Sequence[HostVerdict]) -> Iterator[Finding]:
                 f'The hosts in {where} are {wording.some(families)}, and no '
                 'guest migrates live from one kind to another.',
                 'Keep spare room in each kind, and give each an aggregate.',
+                topic=zone,
             )
         )
     if missing := cpu_groups.ungrouped(nodes):

@@ -74,6 +74,7 @@ def compute_log(host: Subject) -> Iterator[Finding]:
             if host.verdict.kvm_usable
             else 'See the rules cpu-virtualization, kvm-module and dev-kvm.',
             follows=('kvm-broken',),
+            topic=match.signature,
         )
     if not matches:
         yield passed('The end of the log has no complaint about KVM.')

@@ -30,27 +30,17 @@ def _doubtful(evidence: Evidence) -> Iterator[tuple[ComputeNode, Provider]]:
     """Yield the hosts whose servers' flavors do not add up to their use."""
     for node in evidence.nodes:
         tree = known(evidence.snapshot.tree(node.id, _NEEDS))
-        if (
-            tree
-            and node.memory_used_mib is not None
-            and not node.is_bare_metal
-        ):
-            used = _size(
-                {u.resource_class: u.used for u in known(tree[0].usages) or ()}
-            )
-            reserved = _size(
-                {
-                    i.resource_class: i.reserved
-                    for i in known(tree[0].inventories) or ()
-                }
-            )
-            sums = node.vcpus_used, node.memory_used_mib
-            # Nova's sums lack a reservation that was made in Placement alone.
-            if any(
-                ours not in (n, n + more)
-                for ours, n, more in zip(sums, used, reserved, strict=True)
-            ):
-                yield node, tree[0]
+        if not tree or node.memory_used_mib is None or node.is_bare_metal:
+            continue
+        root = tree[0]
+        usages, inventories = known(root.usages), known(root.inventories)
+        used = {u.resource_class: u.used for u in usages or ()}
+        reserved = {i.resource_class: i.reserved for i in inventories or ()}
+        in_nova = node.vcpus_used, node.memory_used_mib
+        figures = zip(in_nova, _size(used), _size(reserved), strict=True)
+        # Nova's sums lack a reservation that was made in Placement alone.
+        if any(total not in (n, n + more) for total, n, more in figures):
+            yield node, root
 
 
 def _read_servers(evidence: Evidence) -> Iterator[Needs]:
@@ -93,39 +83,26 @@ def allocation_size(evidence: Evidence) -> list[Finding]:
     for node, uuid in _suspects(evidence):
         consumer = given(snapshot.consumers.get(uuid, NOT_ASKED))
         server = allocations.at_rest(consumer)
-        held = [
-            each
-            for each in consumer.allocations
-            if each.provider_uuid == node.id
-        ]
-        if (
-            server
-            and server.flavor
-            and held
-            and _differs(server, held[0].amounts)
-        ):
+        held = [a for a in consumer.allocations if a.provider_uuid == node.id]
+        if not (server and server.flavor and held):
+            continue
+        if _differs(server, held[0].amounts):
             text = (
                 f'The server {server.label} has '
                 f'{wording.count(server.flavor.vcpus, "vCPU")} and '
                 f'{server.flavor.ram_mib:,} MiB, but holds '
                 f'{allocations.told(held)}.'
             )
+            remedy = allocations.heal(consumer, server)
             findings.append(
-                Finding(
-                    Severity.FAIL,
-                    text,
-                    allocations.heal(consumer, server),
-                    uuid,
-                    node=node,
-                )
+                Finding(Severity.FAIL, text, remedy, uuid, node=node)
             )
     return or_passed(findings, "Each allocation is its flavor's size.")
 
 
 def _size(amounts: Mapping[str, int]) -> tuple[int, int]:
-    return amounts.get('VCPU', 0) + amounts.get('PCPU', 0), amounts.get(
-        'MEMORY_MB', 0
-    )
+    cpus = amounts.get('VCPU', 0) + amounts.get('PCPU', 0)
+    return cpus, amounts.get('MEMORY_MB', 0)
 
 
 def _differs(server: Server, amounts: Mapping[str, int]) -> bool:
@@ -136,8 +113,6 @@ def _differs(server: Server, amounts: Mapping[str, int]) -> bool:
     # These replace the flavor's own figures.
     if any(key.endswith((':VCPU', ':PCPU', ':MEMORY_MB')) for key in specs):
         return False
-    spare = specs.get('hw:emulator_threads_policy') == 'isolate'
-    return memory_mib != flavor.ram_mib or cpus not in (
-        flavor.vcpus,
-        flavor.vcpus + spare,
-    )
+    emulator = specs.get('hw:emulator_threads_policy') == 'isolate'
+    allowed = flavor.vcpus, flavor.vcpus + emulator
+    return memory_mib != flavor.ram_mib or cpus not in allowed

@@ -88,8 +88,8 @@ def image_format(host: Subject) -> Iterator[Finding]:
 
     Ceph clones a raw image at once. Any other is downloaded, converted and
     imported for each build. The guest then runs no slower. The rule looks
-    at the images of the host's present servers, bar those that are deleted
-    or hidden from the login.
+    at the images of the host's present servers, except those that are
+    deleted or hidden from the login.
 
     :fail: One is not raw, and ``never_download_image_if_on_rbd`` is on.
     :warn: One is not raw.

@@ -26,7 +26,7 @@ from osc_virtcheck.model.selection import (
 from osc_virtcheck.model.servers import IDLE_STATUSES, Server
 from osc_virtcheck.model.snapshot import Need, Snapshot
 
-# The lists of one project's IDs take as long as so many records of servers.
+# To list one project's server IDs takes as long as to read this many servers.
 _SERVERS_PER_PROJECT = 10
 
 
@@ -99,11 +99,8 @@ def _read_index(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
         }
     yield Needs(Need.ALLOCATIONS, root_uuids=sorted(roots))
     projects = known(snapshot.projects) or ()
-    if (
-        0
-        < len(projects) * _SERVERS_PER_PROJECT
-        < len(_held(snapshot, options))
-    ):
+    cost = len(projects) * _SERVERS_PER_PROJECT
+    if 0 < cost < len(_held(snapshot, options)):
         yield Needs(Need.SERVER_INDEX)
 
 
@@ -116,12 +113,12 @@ def _read_records(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
 
 
 def _read_migrations(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    if _strangers(snapshot, options):
+    if _without_project(snapshot, options):
         yield Needs(Need.MIGRATIONS)
 
 
-def _read_strangers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    yield Needs(consumers=_strangers(snapshot, options))
+def _read_consumers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    yield Needs(consumers=_without_project(snapshot, options))
 
 
 READS = (
@@ -129,7 +126,7 @@ READS = (
     _read_index,
     _read_records,
     _read_migrations,
-    _read_strangers,
+    _read_consumers,
 )
 
 
@@ -157,23 +154,15 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
         )
 
     wanted = options.resource_classes
-    result = Answer(
-        snapshot,
-        sorted(
-            (
-                r
-                for r in rows.values()
-                if r.resource_class in (wanted or totals)
-            ),
-            key=_order,
-        ),
-    )
+    classes = wanted or totals
+    shown = (row for row in rows.values() if row.resource_class in classes)
+    result = Answer(snapshot, sorted(shown, key=_order))
     result.name_left_out(
         options.nodes, selection.select_nodes(snapshot, options.nodes)
     )
     if absent := [name for name in wanted if name not in totals]:
         result.errors += capacity.check_classes(snapshot, absent)
-    if unknown := _strangers(snapshot, options, consumers):
+    if unknown := _without_project(snapshot, options, consumers):
         what = wording.count(len(unknown), 'consumer')
         result.errors.append(
             ReadError('Allocations', f'the project of {what} is not known')
@@ -213,7 +202,7 @@ def _held(
     return found
 
 
-def _strangers(
+def _without_project(
     snapshot: Snapshot, options: Options, consumers: _Consumers | None = None
 ) -> list[str]:
     """Return leaked consumers, and the servers of deleted projects."""

@@ -28,16 +28,13 @@ class Signature:
     # None on x86, where the flags say it all.
     model: str | None = None
 
-    def is_kin(self, other: 'Signature') -> bool:
+    def is_same_kind(self, other: 'Signature') -> bool:
         """Whether the two differ in nothing but flags."""
-        return (self.architecture, self.vendor, self.model) == (
-            other.architecture,
-            other.vendor,
-            other.model,
-        )
+        ours = self.architecture, self.vendor, self.model
+        return ours == (other.architecture, other.vendor, other.model)
 
     def can_move_to(self, other: 'Signature') -> bool:
-        return self.is_kin(other) and self.flags <= other.flags
+        return self.is_same_kind(other) and self.flags <= other.flags
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +46,7 @@ class CpuGroup:
     @property
     def models(self) -> list[str]:
         return sorted(
-            {h.cpu.model for h in self.nodes if h.cpu and h.cpu.model}
+            {n.cpu.model for n in self.nodes if n.cpu and n.cpu.model}
         )
 
     def reachable(self, groups: Iterable['CpuGroup']) -> list[str]:
@@ -69,7 +66,7 @@ class CpuGroup:
         return {
             group.name: sorted(missing)
             for group in groups
-            if ours.is_kin(group.signature)
+            if ours.is_same_kind(group.signature)
             and (missing := ours.flags - group.signature.flags)
         }
 
@@ -112,4 +109,4 @@ def _order(key: Signature) -> tuple[str, str, str, int, Sequence[str]]:
 
 def ungrouped(nodes: Iterable[ComputeNode]) -> list[ComputeNode]:
     """Return the hosts that have guests to move, but no known CPU."""
-    return [h for h in nodes if not (h.is_bare_metal or signature(h.cpu))]
+    return [n for n in nodes if not (n.is_bare_metal or signature(n.cpu))]

@@ -12,7 +12,7 @@ from osc_virtcheck.model.libvirt import Domain
 
 
 class Match(enum.Enum):
-    """libvirt has the last word, so neither of these is a promise."""
+    """libvirt decides in the end, so neither of these is a promise."""
 
     LIKELY = 'likely'
     AT_RISK = 'at-risk'
@@ -31,7 +31,8 @@ STARTS_ANEW = CpuVerdict(Match.LIKELY, 'it starts anew on the target')
 class GuestCpuNeeds:
     """What a guest needs of a target's CPU. By default, all its host has."""
 
-    node: Signature | None
+    # The CPU of the host that it runs on.
+    source: Signature | None
     is_emulated: bool = False
     is_passthrough: bool = False
     # The guest's own, if a probe saw them.
@@ -43,13 +44,13 @@ class GuestCpuNeeds:
         if self.is_emulated and target.accelerator is Accelerator.TCG:
             return CpuVerdict(Match.LIKELY, 'its CPU is emulated')
         theirs = cpu_groups.signature(target.node.cpu)
-        if self.node is None or theirs is None:
+        if self.source is None or theirs is None:
             return CpuVerdict(None, cpu_groups.NO_CPU_INFO)
-        if not self.node.is_kin(theirs):
+        if not self.source.is_same_kind(theirs):
             return _at_risk("the target's CPU is of another vendor or kind")
-        if self.is_passthrough and self.node != theirs:
+        if self.is_passthrough and self.source != theirs:
             return _at_risk('it has host-passthrough, and the CPUs differ')
-        missing = self.node.flags - theirs.flags
+        missing = self.source.flags - theirs.flags
         if not missing:
             return CpuVerdict(
                 Match.LIKELY, 'the target has every flag of the source'

@@ -55,29 +55,22 @@ def of_nodes(
     states: Mapping[str, HostState],
 ) -> Iterator[Guest]:
     """Yield the guests by host, and then by name."""
-    ids, newest = (
-        {node.id for node in nodes},
-        snapshot.cloud.newest_compute_microversion,
-    )
+    ids = {node.id for node in nodes}
+    newest = snapshot.cloud.newest_compute_microversion
     groups = affinity.groups_by_member(snapshot.server_groups)
     for node in nodes:
-        state, tree = (
-            states[node.id],
-            known(snapshot.tree(node.id, PROVIDER_PARTS)) or (),
-        )
-        held, over_capacity = (
-            allocations.by_key(tree),
-            allocations.over_capacity(tree),
-        )
-        found = [
+        state = states[node.id]
+        tree = known(snapshot.tree(node.id, PROVIDER_PARTS)) or ()
+        held = allocations.by_key(tree)
+        over_capacity = allocations.over_capacity(tree)
+        # A renamed host has two nodes. Its servers count on only one.
+        found = selection.sorted_servers(
             server
             for server in snapshot.servers_on(node)
             if next(n.id for n in snapshot.nodes_of(server) if n.id in ids)
             == node.id
-        ]
-        for verdict in servers.verdicts(
-            snapshot, selection.sorted_servers(found)
-        ):
+        )
+        for verdict in servers.verdicts(snapshot, found):
             server = verdict.server
             domain = state.verdict.domains_by_uuid.get(server.id)
             can = mobility.of(server, node, domain, newest)

@@ -118,11 +118,11 @@ def _blocked(
     mobility: Mobility, step: str, *, is_certain: bool, is_ready: bool
 ) -> Mobility:
     """Add a blocker. The server still needs room, so it keeps its method."""
+    was_certain = bool(mobility.blocker) and mobility.is_certain
     return dataclasses.replace(
         mobility,
         blocker='; '.join(filter(None, (mobility.blocker, step))),
-        is_certain=is_certain
-        or (bool(mobility.blocker) and mobility.is_certain),
+        is_certain=is_certain or was_certain,
         is_ready=is_ready and mobility.is_ready,
     )
 
@@ -141,11 +141,9 @@ def _from_down_host(server: Server, settings: Settings) -> Mobility:
 
 
 def _once_ready(mobility: Mobility, server: Server) -> Mobility:
-    is_paused_for_good = (
-        server.status == 'PAUSED' and mobility.method is Method.COLD
-    )
-    step = 'unpause it first' if is_paused_for_good else None
-    step = step or _FIRST_STEPS.get(server.status)
+    step = _FIRST_STEPS.get(server.status)
+    if server.status == 'PAUSED' and mobility.method is Method.COLD:
+        step = 'unpause it first'
     is_certain = bool(step)
     if not step and (
         server.task_state

@@ -30,9 +30,9 @@ class Move:
     candidate: Candidate | None = None
     cpu: CpuVerdict | None = None
     not_checked: tuple[str, ...] = ()
-    # The entries of that which every request has.
+    # The entries of ``not_checked`` that every request has.
     for_all: tuple[str, ...] = ()
-    # Whether it is proven that this guest, or another of the plan, has none.
+    # Whether this guest, or another of the plan, is proven to have no room.
     lacks_room: bool = False
 
     @property
@@ -79,11 +79,10 @@ def placed(
 ) -> Move:
     cpu = kind.move and kind.move.judge_cpu(candidate.target)
     is_likely = cpu and cpu.match is Match.LIKELY
+    outcome = Outcome.CLEAR if is_likely else Outcome.UNSETTLED
     return dataclasses.replace(
         move,
-        outcome=move.outcome
-        if is_likely
-        else max(move.outcome, Outcome.UNSETTLED),
+        outcome=max(move.outcome, outcome),
         candidate=candidate,
         cpu=cpu,
         not_checked=tuple(
@@ -113,12 +112,9 @@ class Blockers:
         if (key := (kind, fits_alone)) not in self._reasons:
             self._reasons[key] = _reason(kind, claims, source)
         is_certain = is_proven if fits_alone else kind.is_certain
+        not_checked = (unchecked.PCPU_FALLBACK,) if kind.may_fall_back else ()
         move = dataclasses.replace(
-            move,
-            not_checked=(unchecked.PCPU_FALLBACK,)
-            if kind.may_fall_back
-            else (),
-            lacks_room=is_certain,
+            move, not_checked=not_checked, lacks_room=is_certain
         )
         return blocked(move, self._reasons[key], is_certain=is_certain)
 
@@ -135,11 +131,9 @@ def _reason(kind: Kind, claims: Claims, source: HostState | None) -> str:
         why = f'no room: {kind.candidates.shortage(Claims(), source)}'
     elif steps and isinstance(last := steps[-1].test, Filter):
         why = f'only hosts {last.fault} are left'
-    return (
-        f'{why}; some hosts could not be read'
-        if kind.hosts_are_missing
-        else why
-    )
+    if kind.hosts_are_missing:
+        why += '; some hosts could not be read'
+    return why
 
 
 def has_room(kind: Kind, source: HostState | None) -> bool:

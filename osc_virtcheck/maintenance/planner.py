@@ -23,19 +23,14 @@ def plan(guests: Iterable[Guest], targets: Targets) -> list[Move]:
     kinds = {guest: kind for guest, (_, kind) in prepared.items() if kind}
     packing = pack(list(kinds.values()))
     claims, blockers = Claims(packing.candidates), moves.Blockers()
-    for (guest, kind), candidate in zip(
-        kinds.items(), packing.candidates, strict=True
-    ):
-        found[guest] = (
-            moves.placed(found[guest], guest, kind, candidate, targets)
-            if candidate
-            else blockers.add(
-                found[guest],
-                kind,
-                claims,
-                is_proven=packing.least_stranded > 0,
-            )
-        )
+    is_proven = packing.least_stranded > 0
+    for guest, candidate in zip(kinds, packing.candidates, strict=True):
+        move, kind = found[guest], kinds[guest]
+        if candidate:
+            move = moves.placed(move, guest, kind, candidate, targets)
+        else:
+            move = blockers.add(move, kind, claims, is_proven=is_proven)
+        found[guest] = move
     return list(found.values())
 
 
@@ -45,7 +40,7 @@ def pack(guests: Sequence[Kind]) -> Packing:
     ``least_stranded`` counts only the guests of which that is certain.
     """
     counts = collections.Counter(guests)
-    kinds = sorted(counts, key=hardest_first)
+    kinds = sorted(counts, key=_hardest_first)
     queue = [kind for kind in kinds for _ in range(counts[kind])]
     best = Packing(
         list(_spread(queue)), sum(not kind.hosts_with_room for kind in queue)
@@ -55,21 +50,18 @@ def pack(guests: Sequence[Kind]) -> Packing:
         if tight.stranded >= best.stranded:
             tight = dataclasses.replace(tight, candidates=best.candidates)
         best = tight
-    chosen = collections.defaultdict[
-        Kind, collections.deque[Candidate | None]
-    ](collections.deque)
-    for kind, candidate in zip(queue, best.candidates, strict=True):
-        chosen[kind].append(candidate)
-    doubtful = (
-        sum(not kind.is_certain for kind in queue) if best.stranded else 0
-    )
-    return Packing(
-        [chosen[kind].popleft() for kind in guests],
-        max(0, best.least_stranded - doubtful),
-    )
+    best = best.with_doubts(kind.is_certain for kind in queue)
+    # Back into the order in which the guests were given.
+    pairs = zip(queue, best.candidates, strict=True)
+    chosen = {
+        kind: iter([candidate for _, candidate in alike])
+        for kind, alike in itertools.groupby(pairs, lambda pair: pair[0])
+    }
+    candidates = [next(chosen[kind]) for kind in guests]
+    return dataclasses.replace(best, candidates=candidates)
 
 
-def hardest_first(kind: Kind) -> tuple[int, int]:
+def _hardest_first(kind: Kind) -> tuple[int, int]:
     return len(kind.hosts_with_room), -kind.memory_mib
 
 
@@ -87,11 +79,8 @@ def _spread(queue: Sequence[Kind]) -> Iterator[Candidate | None]:
             heapq.heapify(heap)
             while heap and missing:
                 key, place, host = heapq.heappop(heap)
-                found = (
-                    c
-                    for c in kind.candidates.on(host)
-                    if claims.allows(c.costs)
-                )
+                offered = kind.candidates.on(host)
+                found = (c for c in offered if claims.allows(c.costs))
                 if candidate := next(found, None):
                     claims.claim(candidate.costs)
                     taken_mib[host] += kind.memory_mib

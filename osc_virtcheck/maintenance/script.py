@@ -37,12 +37,12 @@ def command_or_comment(move: Move) -> str:
     return command(move) or f'# No command for {move.server.id}: see Blocker'
 
 
-def _steps(method: Method, move: Move, node: str) -> str:
+def _steps(method: Method, move: Move, host: str) -> str:
     verb, status = _ACTIONS[method]
     server = shlex.quote(move.server.id)
     start = (
         f'openstack --os-compute-api-version 2.87 server {verb} '
-        + shlex.quote(f'--host={node}')
+        + shlex.quote(f'--host={host}')
     )
     if method is Method.LIVE and move.server.status == 'ACTIVE':
         return f'{start} --wait {server}'

@@ -1,9 +1,9 @@
 """Pack the guests of one lost host into the other hosts of its group.
 
-A guest is whatever holds an allocation in Placement. What else it asks of a
-host is in Nova's record of the server, which is slow to read. But a host that
-the filters cannot tell from the guest's own host passes them too. So the
-record matters only where such hosts are not enough.
+A guest is whatever holds an allocation in Placement. Its other demands are in
+Nova's record of the server, which is slow to read. But its own host meets
+them, and so does any host that looks the same to the filters. So the record
+is needed only where those hosts do not have enough room.
 """
 
 import dataclasses
@@ -66,6 +66,13 @@ class _Guest:
     def memory_mib(self) -> int:
         return self.candidates.finder.packer.request.totals.get('MEMORY_MB', 0)
 
+    @functools.cached_property
+    def size(self) -> tuple[int, int, int, int]:
+        """A sort key. With devices or filters, it has the fewest hosts."""
+        totals = self.candidates.finder.packer.request.totals
+        hosts = len(self.found.left)
+        return len(totals), -hosts, self.memory_mib, sum(totals.values())
+
 
 @dataclasses.dataclass(frozen=True)
 class Loss:
@@ -117,11 +124,11 @@ class Survivors:
         self._groups = affinity.groups_by_member(
             scheduler.snapshot.server_groups
         )
-        self._traits = functools.cache(self._new_traits)
+        self._profiles: dict[Hashable, int] = {}
+        self._profile = functools.cache(self._new_profile)
+        self._pool = functools.cache(finder.disk_pool)
         self._finders: dict[Hashable, CandidateFinder] = {}
-        self._hosts: dict[
-            Hashable, tuple[list[HostState], list[HostState]]
-        ] = {}
+        self._hosts: dict[int, tuple[list[HostState], list[HostState]]] = {}
         self._guests: dict[Hashable, _Guest] = {}
 
     def lose(self, state: HostState, held: Allocations) -> Loss:
@@ -168,51 +175,36 @@ class Survivors:
         self, state: HostState, guests: list[_Guest], steps: int = 0
     ) -> Loss:
         first = {guest: guests.index(guest) for guest in set(guests)}
-        guests.sort(
-            key=lambda guest: (_size(guest), first[guest]), reverse=True
-        )
+        guests.sort(key=lambda guest: (guest.size, first[guest]), reverse=True)
         packing = search.pack(
             [guest.candidates for guest in guests], state, steps
         )
-        doubtful = (
-            sum(not guest.is_certain for guest in guests)
-            if packing.stranded
-            else 0
-        )
-        least = max(0, packing.least_stranded - doubtful)
-        return Loss(
-            state, guests, dataclasses.replace(packing, least_stranded=least)
-        )
+        packing = packing.with_doubts(guest.is_certain for guest in guests)
+        return Loss(state, guests, packing)
 
     def _hosts_for(
         self, state: HostState
     ) -> tuple[list[HostState], list[HostState]]:
         """Return the hosts that are like this one, and all of its kind."""
-        if (traits := self._traits(state)) not in self._hosts:
-            found = (
-                Filtered(self._in_service)
-                .apply(conductor.same_kind(state))
-                .left
-            )
-            every = sorted(
-                found, key=lambda host: self._traits(host) != traits
-            )
-            self._hosts[traits] = (
-                [h for h in every if self._traits(h) == traits],
-                every,
-            )
-        return self._hosts[traits]
+        if (profile := self._profile(state)) not in self._hosts:
+            found = Filtered(self._in_service)
+            hosts = found.apply(conductor.same_kind(state)).left
+            alike = [h for h in hosts if self._profile(h) == profile]
+            others = [h for h in hosts if self._profile(h) != profile]
+            self._hosts[profile] = alike, alike + others
+        return self._hosts[profile]
 
-    def _new_traits(self, state: HostState) -> Hashable:
-        """Return all by which a flavor, image or project can choose a host."""
+    def _new_profile(self, state: HostState) -> int:
+        """Return one number for hosts that no request can tell apart."""
         node, scheduler = state.node, self._scheduler
+        members = scheduler.snapshot.aggregate_members
         offers = {
             (name, each.traits - {DISABLED_TRAIT})
             for name, some in state.tree.resources.items()
             for each in some
         }
         has_choice = len(offers) > len(state.tree.resources)
-        return (
+        key = (
             # Only the server says which of two unlike providers it can use.
             node.id if has_choice or state.aggregates is None else None,
             (node.hypervisor_type, node.hypervisor_version, node.cpu),
@@ -223,14 +215,11 @@ class Survivors:
             frozenset(
                 a.uuid
                 for a in scheduler.aggregates_in_placement
-                if node.id
-                in (
-                    known(scheduler.snapshot.aggregate_members.get(a.uuid))
-                    or ()
-                )
+                if node.id in (known(members.get(a.uuid)) or ())
             ),
             node.service_host in scheduler.config.isolated_hosts,
         )
+        return self._profiles.setdefault(key, len(self._profiles))
 
     def _guest(
         self,
@@ -240,32 +229,21 @@ class Survivors:
         hosts: Sequence[HostState],
         server: Server | None = None,
     ) -> _Guest:
-        group, pool = self._groups.get(uuid), finder.disk_pool(state)
+        group, pool = self._groups.get(uuid), self._pool(state)
         # Volumes would take a request each, and allocations show the disks.
         spec = server and request_spec.of_server(
             msgspec.structs.replace(server, volume_ids=()), group
         )
         chain = self._targets.chain(spec) if spec else None
-        key = (
-            shape,
-            id(hosts),
-            pool,
-            bool(server),
-            id(chain),
-            group and group.id,
-        )
+        is_read, group_id = bool(server), group and group.id
+        key = shape, id(hosts), pool, is_read, id(chain), group_id
         if key not in self._guests:
-            tests, request, names = self._demands(
-                shape, group, chain, bool(server)
-            )
+            tests, request, names = self._demands(shape, group, chain, is_read)
             found = Filtered(hosts, self._targets.cached).apply(tests)
-            packer = CandidateFinder(Packer(request), pool)
+            new = CandidateFinder(Packer(request), pool)
+            its_finder = self._finders.setdefault((request, pool), new)
             self._guests[key] = _Guest(
-                Candidates(
-                    self._finders.setdefault((request, pool), packer),
-                    found.left,
-                    tests,
-                ),
+                Candidates(its_finder, found.left, tests),
                 found,
                 (*names, *found.undecided),
             )
@@ -298,14 +276,3 @@ class Survivors:
             request,
             unchecked.asked_for(chain.not_checked, chain.for_all),
         )
-
-
-def _size(guest: _Guest) -> tuple[int, int, int, int]:
-    """A guest with devices or filters has the fewest hosts to choose from."""
-    totals = guest.candidates.finder.packer.request.totals
-    return (
-        len(totals),
-        -len(guest.found.left),
-        guest.memory_mib,
-        sum(totals.values()),
-    )

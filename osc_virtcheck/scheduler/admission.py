@@ -29,11 +29,9 @@ def check_image(
             f'and the flavor has {flavor.ram_mib:,}'
         )
     size_gib = -(-image.size_bytes // 2**30)
+    needed, why = max((image.min_disk_gib, 'min_disk'), (size_gib, 'size'))
     # A root disk of 0 takes the size of the image.
-    if not from_volume and 0 < flavor.root_gib < max(
-        image.min_disk_gib, size_gib
-    ):
-        needed, why = max((image.min_disk_gib, 'min_disk'), (size_gib, 'size'))
+    if not from_volume and 0 < flavor.root_gib < needed:
         raise Refused(
             f'the image needs a root disk of {needed:,} GiB ({why}), and the '
             f'flavor has {flavor.root_gib:,}'

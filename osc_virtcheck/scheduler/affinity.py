@@ -61,15 +61,14 @@ def apart(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
             ),
             f'ruled out by the anti-affinity group {group.name}',
             f'Each has {group.max_per_host:,} of its members '
-            '(max_server_per_host). '
-            'Add a host, delete a member, or use a group with '
-            'soft-anti-affinity.',
+            '(max_server_per_host). Add a host, delete a member, or use a '
+            'group with soft-anti-affinity.',
         )
 
 
 def together(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
     if (group := spec.group) and group.policy == 'affinity':
-        # Nova counts a moving server too, so it cannot lead the way.
+        # Nova counts a moving server too, so it cannot be the first to go.
         hosts = scheduler.hosts_of(group.member_ids)
         yield Filter(
             FILTERS[group.policy],

@@ -39,9 +39,8 @@ class Refusal:
 
     @property
     def name(self) -> str:
-        return (
-            f'refused by {"Placement" if self.by == "Placement" else "Nova"}'
-        )
+        service = 'Placement' if self.by == 'Placement' else 'Nova'
+        return f'refused by {service}'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +55,8 @@ class FilterChain:
     # The scheduler runs these on the hosts that Placement returns.
     late_filters: tuple[Filter, ...]
     not_checked: tuple[str, ...]
-    # The entries of that which every request has. A check passes with these.
+    # The entries of ``not_checked`` that every request has. A check passes
+    # with these.
     for_all: tuple[str, ...] = ()
 
     @property
@@ -120,12 +120,12 @@ def of_spec(
         ]
         on_host += claim_filters.of_claim(claim, packer, scheduler)
     memory_mib = request.totals.get('MEMORY_MB')
-    if (
-        scheduler.with_claims
-        and memory_mib
-        and not any(settings.pair('hw:mem_page_size'))
-    ):
+    has_pages = any(settings.pair('hw:mem_page_size'))
+    if scheduler.with_claims and memory_mib and not has_pages:
         on_host.append(claim_filters.of_ordinary_memory(memory_mib))
+    enabled = (
+        () if spec.is_forced else enabled_filters.of_spec(spec, scheduler)
+    )
     return FilterChain(
         packer,
         (*prefilters.of_zone(spec, scheduler), *filters.IN_SERVICE),
@@ -139,11 +139,7 @@ def of_spec(
             # explanation ends with them if the hosts they close have room.
             *prefilters.of_tenant(spec, scheduler),
             *prefilters.of_isolation(request, scheduler),
-            *(
-                ()
-                if spec.is_forced
-                else enabled_filters.of_spec(spec, scheduler)
-            ),
+            *enabled,
             *on_host,
         ),
         (*not_checked, *for_all),
@@ -181,15 +177,11 @@ def _admit(
             'To give it access: openstack flavor set --project '
             f'{spec.project_id} -- {shlex.quote(flavor.name)}',
         )
-    if spec.group and not scheduler.runs(
-        name := affinity.FILTERS[spec.group.policy]
-    ):
+    group = spec.group
+    if group and not scheduler.runs(name := affinity.FILTERS[group.policy]):
         return Refusal(
             'Conductor',
-            (
-                f'the group {spec.group.name} needs {name}, which is not '
-                'enabled',
-            ),
+            (f'the group {group.name} needs {name}, which is not enabled',),
             'Add it to [filter_scheduler] enabled_filters.',
         )
     if reasons := tuple(admission.rejections(request, scheduler.vocabulary)):
@@ -203,10 +195,9 @@ def _admit(
 
 def _has_access(spec: RequestSpec, scheduler: Scheduler) -> bool | None:
     flavor = spec.flavor
-    if (
-        not (spec.project_id and isinstance(flavor, Flavor))
-        or flavor.is_public
-    ):
+    if not (spec.project_id and isinstance(flavor, Flavor)):
+        return True
+    if flavor.is_public:
         return True
     projects = known(scheduler.snapshot.flavor_access.get(flavor.id))
     return None if projects is None else spec.project_id in projects

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 from osc_virtcheck.model.base import known
-from osc_virtcheck.scheduler import claims, filters
+from osc_virtcheck.scheduler import cell_fit, claim_reasons, claims, filters
 from osc_virtcheck.scheduler.claims import Claimed, ClaimRequest
 from osc_virtcheck.scheduler.filters import Filter, Slots
 from osc_virtcheck.scheduler.host_state import HostState
@@ -15,10 +15,10 @@ from osc_virtcheck.scheduler.site import Scheduler
 
 # What can limit a claim, and the filter that would have foreseen it.
 _FILTERS = {
-    'NUMA': 'NUMATopologyFilter',
-    'pinning': 'NUMATopologyFilter',
-    'huge pages': 'NUMATopologyFilter',
-    'PCI alias': 'PciPassthroughFilter',
+    cell_fit.NUMA: 'NUMATopologyFilter',
+    cell_fit.PINNING: 'NUMATopologyFilter',
+    cell_fit.HUGE_PAGES: 'NUMATopologyFilter',
+    claim_reasons.PCI_ALIAS: 'PciPassthroughFilter',
 }
 
 
@@ -29,7 +29,7 @@ def of_claim(
 
     def ratio(state: HostState, resource_class: str) -> float:
         # Only the filter holds a NUMA node to the allocation ratios.
-        is_held = scheduler.runs(_FILTERS['NUMA'])
+        is_held = scheduler.runs(_FILTERS[cell_fit.NUMA])
         return _ratio(state, resource_class) if is_held else math.inf
 
     @functools.cache

@@ -72,10 +72,8 @@ def new_enough(source: HostState, scheduler: Scheduler) -> Iterator[Filter]:
     """A live migration cannot go to an older hypervisor."""
 
     def passes(state: HostState) -> bool | None:
-        ours, theirs = (
-            source.node.hypervisor_version,
-            state.node.hypervisor_version,
-        )
+        ours = source.node.hypervisor_version
+        theirs = state.node.hypervisor_version
         return None if ours is None or theirs is None else theirs >= ours
 
     if not scheduler.config.skip_hypervisor_version_check_on_lm:

@@ -22,7 +22,7 @@ from osc_virtcheck.scheduler.site import Scheduler
 
 _T = TypeVar('_T')
 
-Places = Mapping[HostState, int]
+_Places = Mapping[HostState, int]
 
 # An image's filters are made anew for each flavor, and would pile up.
 _FILTERS_KEPT = 64
@@ -38,7 +38,7 @@ class Fit:
     limited_by: str | None = None
     steps: tuple[Step, ...] = ()
     # What each host could take if no other drew on its pools.
-    places: Places = dataclasses.field(default_factory=dict)
+    places: _Places = dataclasses.field(default_factory=dict)
     # How many of those hosts run out of each thing first.
     limits: tuple[tuple[str, int], ...] = ()
     cut: Cut | None = None
@@ -72,9 +72,8 @@ class Fit:
     @property
     def unchecked(self) -> list[str]:
         """The entries of ``not_checked`` that keep a check from passing."""
-        for_all = (
-            self.chain.for_all if isinstance(self.chain, FilterChain) else ()
-        )
+        chain = self.chain
+        for_all = chain.for_all if isinstance(chain, FilterChain) else ()
         return unchecked.asked_for(self.not_checked, for_all)
 
     @property
@@ -219,9 +218,9 @@ class Counter:
         chain: FilterChain,
         filters: Iterable[Filter],
         filtered: Filtered,
-        candidates: Places,
+        candidates: _Places,
         limits: dict[HostState, str],
-    ) -> Places:
+    ) -> _Places:
         """Return what is left of the candidates, and note each new limit."""
         places = dict(candidates)
         for test in filters:
@@ -239,7 +238,7 @@ class Counter:
 
     def _pack(
         self, packer: Packer, filtered: Filtered
-    ) -> tuple[Places, dict[HostState, str]]:
+    ) -> tuple[_Places, dict[HostState, str]]:
         """Return how many fit on each host, and what runs out there."""
         parts = list(dict.fromkeys(packer.parts))
         for part in parts:
@@ -267,7 +266,7 @@ class Counter:
         return dict(places), by_host
 
 
-def _total(packer: Packer, places: Places) -> tuple[int, Cut | None]:
+def _total(packer: Packer, places: _Places) -> tuple[int, Cut | None]:
     cut = pooling.cut(
         packer, {s: n for s, n in places.items() if s.tree.has_pool}
     )

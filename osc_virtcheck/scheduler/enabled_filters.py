@@ -45,11 +45,8 @@ def of_spec(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
         if name in _FILTERS:
             yield from _FILTERS[name](spec, scheduler)
     if not scheduler.has_config:
-        yield from map(filters.if_enabled, _of_tenants(spec, scheduler))
-        yield from map(filters.if_enabled, affinity.same_host(spec, scheduler))
-        yield from map(
-            filters.if_enabled, affinity.different_host(spec, scheduler)
-        )
+        for of in (_of_tenants, affinity.same_host, affinity.different_host):
+            yield from map(filters.if_enabled, of(spec, scheduler))
 
 
 def of_any_flavor(
@@ -95,7 +92,7 @@ def _of_image(spec: RequestSpec, scheduler: Scheduler) -> Iterable[Filter]:
 
 
 def _of_tenants(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
-    """This keeps other projects out of an aggregate, and nobody in."""
+    """This closes an aggregate to other projects. It confines none."""
     if scheduler.tenant_aggregates or scheduler.has_config:
         yield _for_project(spec.project_id)
 
@@ -127,28 +124,17 @@ def _of_image_isolation(
     spec: RequestSpec, scheduler: Scheduler
 ) -> Iterator[Filter]:
     config, image = scheduler.config, spec.boot_image or spec.edited_image
-    prefix = config.aggregate_image_properties_isolation_namespace
-    prefix += (
-        config.aggregate_image_properties_isolation_separator if prefix else ''
-    )
-    keys = {key for a in scheduler.aggregates for key in a.metadata}
-    for key in sorted(keys) if image else ():
-        if (
-            image
-            and key.startswith(prefix)
-            and key.startswith(('hw_', 'img_', 'os_'))
-        ):
-            test = _image_key(
-                key,
-                image.properties.get(
-                    key, '' if image.would_keep(key) else None
-                ),
-            )
-            yield (
-                test
-                if spec.boot_image
-                else dataclasses.replace(test, is_certain=False)
-            )
+    if image is None:
+        return
+    if prefix := config.aggregate_image_properties_isolation_namespace:
+        prefix += config.aggregate_image_properties_isolation_separator
+    for key in sorted({k for a in scheduler.aggregates for k in a.metadata}):
+        if key.startswith(prefix) and key.startswith(('hw_', 'img_', 'os_')):
+            default = '' if image.would_keep(key) else None
+            test = _image_key(key, image.properties.get(key, default))
+            if not spec.boot_image:
+                test = dataclasses.replace(test, is_certain=False)
+            yield test
 
 
 @functools.cache

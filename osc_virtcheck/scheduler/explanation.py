@@ -44,24 +44,21 @@ def of(
     ``host`` is one that the request names, and ``fault`` that of the server.
     """
     lines = _steps(fit, need)
-    if (
-        (fit.fits or 0) < need
-        and host
-        and isinstance(fit.chain, FilterChain)
-        and not fit.quota
-    ):
+    has_room = (fit.fits or 0) >= need
+    is_scheduled = isinstance(fit.chain, FilterChain) and not fit.quota
+    if host and is_scheduled and not has_room:
         more = f'The request names the host {host}, so no other is looked at.'
-        lines[-1] = dataclasses.replace(
-            lines[-1], sentences=(*lines[-1].sentences, more)
-        )
+        lines[-1] = _with_sentence(lines[-1], more)
     if fault and not fault.startswith('No valid host'):
         if fit.fits or lines[-1].filter_name not in _CLAIMS:
             lines.append(_failed_on_host(fault))
-    elif fault and (fit.fits or 0) >= need:
-        lines[-1] = dataclasses.replace(
-            lines[-1], sentences=(*lines[-1].sentences, _NOT_KEPT)
-        )
+    elif fault and has_room:
+        lines[-1] = _with_sentence(lines[-1], _NOT_KEPT)
     return lines
+
+
+def _with_sentence(line: Line, sentence: str) -> Line:
+    return dataclasses.replace(line, sentences=(*line.sentences, sentence))
 
 
 def _steps(fit: Fit, need: int) -> list[Line]:
@@ -112,8 +109,8 @@ def _quota(fit: Fit, limit: QuotaLimit) -> Line:
     quota = limit.quota
     sentences = (
         f'The project uses {quota.used:,} of its {quota.limit:,} '
-        f'{quota.name}, '
-        f'and a server takes {limit.amount:,}: {limit.servers:,} more fit.',
+        f'{quota.name}, and a server takes {limit.amount:,}: '
+        f'{limit.servers:,} more fit.',
         f"Raise the limit with 'openstack quota set --{quota.name} <limit> "
         f"{fit.spec.project_id}', or with unified limits in Keystone.",
     )

@@ -14,7 +14,7 @@ from osc_virtcheck.model.base import (
     known,
     require,
 )
-from osc_virtcheck.model.flavors import Flavor, Quota
+from osc_virtcheck.model.flavors import Flavor
 from osc_virtcheck.model.groups import Group
 from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.pools import PoolOptions
@@ -119,14 +119,8 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     for_move = None
     if server and options.operation != 'boot':
         for_move = _for_move(snapshot, server, options)
-    quotas: Sequence[Quota] = (
-        known(
-            snapshot.quotas.get(
-                quota_project(snapshot, options) or '', NOT_ASKED
-            )
-        )
-        or ()
-    )
+    project_id = quota_project(snapshot, options) or ''
+    quotas = known(snapshot.quotas.get(project_id, NOT_ASKED)) or ()
     rows = (
         Row(
             row.group,
@@ -197,11 +191,9 @@ def _for_move(
     node = require(snapshot.node_of(server), f'the host of {server.label}')
     if node is None:
         raise CannotAnswer(f'{server.label} is on no host, so it cannot move')
-    source = host_state.of_nodes(snapshot, [node], PoolOptions(none=True))[
-        node.id
-    ]
+    states = host_state.of_nodes(snapshot, [node], PoolOptions(none=True))
     first, last = conductor.of_operation(
-        options.operation, source, Scheduler(snapshot)
+        options.operation, states[node.id], Scheduler(snapshot)
     )
     return lambda found: found.with_filters(first, last)
 

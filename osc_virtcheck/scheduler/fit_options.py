@@ -37,7 +37,7 @@ class Options:
     # With a host, which ``nodes`` then names: the zone that goes with it.
     host_zone: str | None = None
     is_forced: bool = False
-    # Any but a boot moves the server.
+    # Every operation other than a boot moves the server.
     operation: str = 'boot'
 
     @property
@@ -105,9 +105,8 @@ def _changes(snapshot: Snapshot, options: Options) -> dict[str, Any]:
     """Return the fields of each request that the options set."""
     changes: dict[str, Any] = {'is_forced': options.is_forced}
     if options.project:
-        changes['project_id'] = selection.find_project(
-            snapshot, options.project
-        ).id
+        project = selection.find_project(snapshot, options.project)
+        changes['project_id'] = project.id
     if options.server_group:
         found = require(snapshot.server_groups, 'the server groups')
         advice = "'openstack server group list --all-projects' shows them all"
@@ -121,9 +120,8 @@ def _changes(snapshot: Snapshot, options: Options) -> dict[str, Any]:
     if options.is_forced:
         # Nova ignores a zone that the forced host is not in.
         zones = known(snapshot.zones) or {}
-        nodes = selection.match_nodes(
-            items(snapshot.nodes), options.nodes.names[0]
-        )[1]
+        name = options.nodes.names[0]
+        _, nodes = selection.match_nodes(items(snapshot.nodes), name)
         is_in_zone = any(zones.get(n.service_host) == zone for n in nodes)
         changes['zone'] = zone if is_in_zone else None
     elif zone:

@@ -75,9 +75,7 @@ def _pinned(settings: Settings, policies: pinning.Pinning) -> set[int]:
     mask = settings.specs.get('hw:cpu_dedicated_mask') or theirs or ours
     if policies.policy == 'dedicated' or not mask:
         return set(range(vcpus))
-    if mask.strip().startswith('^'):
-        mask = f'0-{vcpus - 1},{mask}'
-    return _cpus('the mask', mask, vcpus)
+    return pinning.expand('the mask', pinning.with_all_first(mask, vcpus))
 
 
 def _layout(settings: Settings, nodes: int) -> list[tuple[set[int], int]]:
@@ -97,7 +95,7 @@ def _layout(settings: Settings, nodes: int) -> list[tuple[set[int], int]]:
             f'node from 0 to {nodes - 1}, and for no other'
         )
     cpus = [
-        _cpus(f'hw:numa_cpus.{node}', mask, vcpus)
+        pinning.expand(f'hw:numa_cpus.{node}', mask)
         for node, mask in enumerate(masks)
     ]
     if sorted(itertools.chain(*cpus)) != list(range(vcpus)):
@@ -124,18 +122,3 @@ def _numbered(settings: Settings, key: str) -> list[str]:
     if ours and theirs:
         raise Refused(f'the flavor and the image cannot both set {key}.N')
     return ours or theirs
-
-
-def _cpus(name: str, mask: str, vcpus: int) -> set[int]:
-    """Expand a mask such as ``0-3,^2``."""
-    named: set[int] = set()
-    excluded: set[int] = set()
-    for rule in filter(None, map(str.strip, mask.split(','))):
-        ends = [integer(end) for end in rule.removeprefix('^').split('-', 1)]
-        first, last = ends[0], ends[-1]
-        if first is None or last is None or first > last:
-            raise Refused(f"{name} has '{rule}', which is no CPU or range")
-        # One CPU beyond the guest's stands for all, however many are named.
-        span = range(min(first, vcpus), min(last, vcpus) + 1)
-        (excluded if rule.startswith('^') else named).update(span)
-    return named - excluded

@@ -50,7 +50,7 @@ class _CpuSets(NamedTuple):
     emulator: frozenset[int]
 
 
-def nodes(probe: Probe) -> tuple[NumaNode, ...]:
+def _nodes(probe: Probe) -> tuple[NumaNode, ...]:
     capabilities = given(probe.capabilities, "libvirt's capabilities")
     found = given(capabilities.numa_nodes, "the host's NUMA nodes")
     if not found or not all(node.pages for node in found):
@@ -61,11 +61,11 @@ def nodes(probe: Probe) -> tuple[NumaNode, ...]:
 def cells(
     probe: Probe, domains: Sequence[Domain], *, for_pinning: bool
 ) -> list[Cell]:
-    """Return the nodes, less what these domains hold."""
+    """Return the nodes, without what these domains hold."""
     capabilities = given(probe.capabilities, "libvirt's capabilities")
     if capabilities.architecture not in _ARCHITECTURES:
         return []
-    found = nodes(probe)
+    found = _nodes(probe)
     config = given(probe.config, "Nova's options")
     online = frozenset[int]().union(*map(_cpus, found))
     sets = _cpu_sets(config, online)

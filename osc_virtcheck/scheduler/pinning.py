@@ -159,22 +159,28 @@ def _realtime(settings: Settings) -> int:
 
 
 def _count(key: str, mask: str, vcpus: int) -> int:
-    """Return how many of a guest's CPUs a mask such as ``0-3,^2`` names."""
-    rules = [rule.strip() for rule in mask.split(',') if rule.strip()]
-    if mask.strip().startswith('^'):
-        rules.append(f'0-{vcpus - 1}')
+    named = expand(key, with_all_first(mask, vcpus))
+    if not named or max(named) >= vcpus:
+        raise Refused(
+            f'{key}={mask} has to name some of the CPUs 0 to {vcpus - 1}'
+        )
+    return len(named)
+
+
+def with_all_first(mask: str, vcpus: int) -> str:
+    """A mask that begins with an exclusion starts from all CPUs."""
+    return f'0-{vcpus - 1},{mask}' if mask.strip().startswith('^') else mask
+
+
+def expand(key: str, mask: str) -> set[int]:
+    """Return the CPUs that a mask such as ``0-3,^2`` names."""
     named: set[int] = set()
     excluded: set[int] = set()
-    for rule in rules:
+    for rule in filter(None, map(str.strip, mask.split(','))):
         ends = [integer(end) for end in rule.removeprefix('^').split('-', 1)]
         first, last = ends[0], ends[-1]
         if first is None or last is None or first > last:
             raise Refused(f"{key} has '{rule}', which is no CPU or range")
         span = range(min(first, _MOST_CPUS), min(last, _MOST_CPUS) + 1)
         (excluded if rule.startswith('^') else named).update(span)
-    named -= excluded
-    if not named or max(named) >= vcpus:
-        raise Refused(
-            f'{key}={mask} has to name some of the CPUs 0 to {vcpus - 1}'
-        )
-    return len(named)
+    return named - excluded

@@ -58,9 +58,8 @@ def with_image_traits(
         # Nova skips a prefilter that would ask for a trait it does not know.
         elif scheduler.vocabulary and traits <= scheduler.vocabulary.traits:
             required |= traits
-    return dataclasses.replace(
-        request, root_required=frozenset(required)
-    ), not_checked
+    request = dataclasses.replace(request, root_required=frozenset(required))
+    return request, not_checked
 
 
 def of_zone(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
@@ -128,7 +127,7 @@ def _in_placement(passes: Test, is_certain: bool) -> Filter:
 
 
 def of_tenant(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
-    """This keeps a listed project inside its aggregates, and nobody out."""
+    """This confines a project to its aggregates. Others can use them too."""
     config, project = scheduler.config, spec.project_id
     is_on = config.limit_tenants_to_placement_aggregate
     is_required = is_on and config.placement_aggregate_required_for_tenants

@@ -303,7 +303,5 @@ def _root_traits(settings: Settings) -> Iterator[_Trait]:
     if settings.choice('hw:sound_model') == 'virtio':
         yield 'COMPUTE_SOUND_MODEL_VIRTIO', _NOVA_33
     if settings.choice('hw:tpm_version'):
-        owner = (
-            settings.of_flavor('hw:tpm_secret_security') or 'user'
-        ).upper()
-        yield f'COMPUTE_SECURITY_TPM_SECRET_SECURITY_{owner}', _NOVA_33
+        owner = settings.of_flavor('hw:tpm_secret_security') or 'user'
+        yield f'COMPUTE_SECURITY_TPM_SECRET_SECURITY_{owner.upper()}', _NOVA_33

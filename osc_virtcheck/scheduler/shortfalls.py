@@ -21,13 +21,13 @@ class _Miss:
     @property
     def largest(self) -> int:
         """The most that the resource could give now, up to what is asked."""
-        limits = self.resource
-        most = min(self.amount, self.resource.free, limits.max_unit)
-        most -= most % limits.step_size
-        return most if most >= limits.min_unit else 0
+        each = self.resource
+        most = min(self.amount, each.free, each.max_unit)
+        most -= most % each.step_size
+        return most if most >= each.min_unit else 0
 
     @property
-    def is_too_wide(self) -> bool:
+    def exceeds_max_unit(self) -> bool:
         return self.amount > self.resource.max_unit
 
     @property
@@ -40,9 +40,9 @@ class _Miss:
     def fault(self) -> str:
         if self.is_split:
             return 'with enough in all, but on no single provider'
-        if self.is_too_wide and self.resource.free >= self.amount:
+        if self.exceeds_max_unit and self.resource.free >= self.amount:
             return 'with that much free, but a lower max_unit'
-        if self.is_too_wide:
+        if self.exceeds_max_unit:
             return 'too small even if empty'
         if not self.resource.allows(self.amount):
             return 'whose min_unit or step_size forbids that amount'
@@ -80,63 +80,59 @@ def describe(
 
 
 def _closeness(miss: _Miss) -> tuple[float, bool, int]:
-    return miss.largest / miss.amount, not miss.is_too_wide, miss.resource.free
+    return (
+        miss.largest / miss.amount,
+        not miss.exceeds_max_unit,
+        miss.resource.free,
+    )
 
 
 def _miss(part: Part, state: HostState) -> _Miss | None:
-    worst = (
-        min(
-            (
-                _Miss(state, each, amount)
-                for each, (_, amount) in zip(
-                    offer, part.resources, strict=True
-                )
-            ),
-            key=_closeness,
-        )
-        for offer in part.offers(state.tree)
-    )
+    """An offer is only as good as its scarcest class."""
+    sizes = [amount for _, amount in part.resources]
+    worst = []
+    for offer in part.offers(state.tree):
+        pairs = zip(offer, sizes, strict=True)
+        worst.append(min((_Miss(state, *p) for p in pairs), key=_closeness))
     return max(worst, key=_closeness, default=None)
 
 
 def _nearest(miss: _Miss) -> str:
-    each = limits = miss.resource
+    each = miss.resource
     where = miss.state.name
     if each.pool:
         where += f' (pool {each.pool})'
     elif not each.provider.is_root:
         where += f' (provider {each.provider.name})'
-    free = f'{max(0, each.free):,} {limits.resource_class} free'
-    if miss.is_too_wide and each.free > limits.max_unit:
+    free = f'{max(0, each.free):,} {each.resource_class} free'
+    if miss.exceeds_max_unit and each.free > each.max_unit:
         return (
             f'Nearest: {where} has {free}, but one server gets at most '
-            f'{limits.max_unit:,} (max_unit).'
+            f'{each.max_unit:,} (max_unit).'
         )
     if each.free >= miss.amount:
         return (
-            f'Nearest: {where} gives {limits.min_unit:,} or more, in steps of '
-            f'{limits.step_size:,}.'
+            f'Nearest: {where} gives {each.min_unit:,} or more, in steps of '
+            f'{each.step_size:,}.'
         )
     return f'Nearest: {where} has {free}, {miss.amount - each.free:,} short.'
 
 
 def _remedy(miss: _Miss) -> str:
-    limits = miss.resource
-    if miss.is_too_wide:
+    each = miss.resource
+    if miss.exceeds_max_unit:
         remedy = (
             'It takes a larger host, as no allocation ratio lifts max_unit '
-            f'({limits.max_unit:,} there)'
+            f'({each.max_unit:,} there)'
         )
-    elif not miss.resource.allows(miss.amount):
+    elif not each.allows(miss.amount):
         remedy = 'Ask for such an amount, or change the inventory'
     else:
-        remedy = (
-            f'Free {miss.amount - miss.resource.free:,} there, or add capacity'
-        )
+        remedy = f'Free {miss.amount - each.free:,} there, or add capacity'
     if not miss.largest:
         return f'{remedy}.'
     return (
-        f'{remedy}; a flavor with {miss.largest:,} {limits.resource_class} '
+        f'{remedy}; a flavor with {miss.largest:,} {each.resource_class} '
         'would pass this step.'
     )
 

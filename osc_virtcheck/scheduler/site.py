@@ -63,14 +63,14 @@ class Scheduler:
         return [a for a in self.aggregates if a.required_traits]
 
     def simplified(self, spec: RequestSpec) -> RequestSpec:
-        """Drop the IDs that no filter looks at, so that more are equal."""
-        is_isolated = spec.image_id in self.config.isolated_images
+        """Drop the IDs that no filter uses, so that more specs are equal."""
+        project_id, image_id = spec.project_id, spec.image_id
+        if project_id is not None and project_id not in self._tenants:
+            project_id = _ANY_OTHER
+        if image_id not in self.config.isolated_images:
+            image_id = None
         return dataclasses.replace(
-            spec,
-            project_id=spec.project_id
-            if spec.project_id is None or spec.project_id in self._tenants
-            else _ANY_OTHER,
-            image_id=spec.image_id if is_isolated else None,
+            spec, project_id=project_id, image_id=image_id
         )
 
     @functools.cached_property

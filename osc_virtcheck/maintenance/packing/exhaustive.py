@@ -1,7 +1,7 @@
 """Try every packing, one host after another.
 
 A host is done only if the hosts after it can hold all that is left. So where
-room is tight, few ways to fill a host have to be followed.
+little is free, few branches of the search have to be followed.
 """
 
 import collections
@@ -12,7 +12,6 @@ from typing import NamedTuple
 from osc_virtcheck.capacity.provider_tree import ResourceKey
 from osc_virtcheck.maintenance.packing import bounds
 from osc_virtcheck.maintenance.packing.candidates import Candidate, Claims
-from osc_virtcheck.scheduler.host_state import HostState
 
 # The search recurses once for each guest and twice for each host.
 _MOST_DEPTH = 600
@@ -66,13 +65,11 @@ class Search:
         self._counts = [counts[id(each)] for each in kinds]
         self.steps = _PREPARATION * sum(map(len, kinds))
 
-        offers: dict[HostState, list[tuple[int, Candidate]]] = {}
+        offers = collections.defaultdict(list)
         users = collections.defaultdict(set)
         for kind, candidates in enumerate(kinds):
             for candidate in candidates:
-                offers.setdefault(candidate.target, []).append(
-                    (kind, candidate)
-                )
+                offers[candidate.target].append((kind, candidate))
                 for cost in candidate.costs:
                     users[cost.key].add(candidate.target)
         self._shared = {key for key, hosts in users.items() if len(hosts) > 1}
@@ -91,20 +88,17 @@ class Search:
         self._signs, self._total = fields.signs, fields.of(total.items())
         self._demands = [fields.of(demand.items()) for demand in demands]
         # What the hosts from each one on can hold at most.
-        self._supplies = [fields.signs]
-        supply: collections.Counter[Hashable] = collections.Counter()
+        self._capacities = [fields.signs]
+        most: collections.Counter[Hashable] = collections.Counter()
         seen: set[ResourceKey] = set()
         for host in reversed(self._hosts):
             for key in host.free.keys() - seen:
-                supply[key[1]] += host.free[key]
+                most[key[1]] += host.free[key]
             seen.update(host.free)
-            for kind, _, option, _ in host.options:
-                supply[kind] += (
-                    bounds.copies(option, len(guests)) if option else 0
-                )
-            self._supplies.insert(
-                0, fields.signs + fields.of((supply & total).items())
-            )
+            for kind, _, each, _ in host.options:
+                most[kind] += bounds.copies(each, len(guests)) if each else 0
+            capacity = fields.of((most & total).items())
+            self._capacities.insert(0, fields.signs + capacity)
 
     @staticmethod
     def can_take(guests: Sequence[Sequence[Candidate]]) -> bool:
@@ -155,12 +149,12 @@ class Search:
             if option.candidate
         )
 
-    def _reach(self, options: Sequence[_Option], supply: int) -> list[int]:
-        """Add to the supply what the options from each one on can take."""
+    def _reach(self, options: Sequence[_Option], capacity: int) -> list[int]:
+        """For each option, add what it and the later ones can take."""
         reach: list[int] = []
         for kind, alike in itertools.groupby(options[::-1], lambda o: o.kind):
-            supply += self._demands[kind] * self._left[kind]
-            reach += [supply for _ in alike]
+            capacity += self._demands[kind] * self._left[kind]
+            reach += [capacity for _ in alike]
         return reach[::-1]
 
     def _start(self, turn: int, demand: int) -> bool:
@@ -176,12 +170,9 @@ class Search:
         options, fields, free = self._turns[turn]
         left, demands, chosen = self._left, self._demands, self._chosen
         options = [option for option in options if left[option.kind]]
-        signs, all_signs, supply = (
-            fields.signs,
-            self._signs,
-            self._supplies[turn],
-        )
-        reach = self._reach(options, supply)
+        signs, all_signs = fields.signs, self._signs
+        capacity = self._capacities[turn]
+        reach = self._reach(options, capacity)
         self.steps += 5 * (len(options) + 5)
 
         def fill(first: int, room: int, demand: int) -> bool:
@@ -199,7 +190,7 @@ class Search:
                         return True
                     chosen.pop()
                     left[kind] += 1
-            if (supply - demand) & all_signs != all_signs:
+            if (capacity - demand) & all_signs != all_signs:
                 return False
             # It never helps to leave out a guest that would still fit here.
             return not any(

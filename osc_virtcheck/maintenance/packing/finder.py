@@ -22,8 +22,6 @@ from osc_virtcheck.scheduler.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.packing import NOTHING, Packer, Taken, claim
 
-NO_OTHER_HOST = 'no other host'
-
 # Four devices out of a host's 64 can be chosen in 635,376 ways.
 _MOST_PER_HOST = 256
 
@@ -95,7 +93,7 @@ class CandidateFinder:
         """Return the class that most of the hosts of the right kind lack."""
         trees = [self._tree(target) for target in targets]
         if not trees:
-            return NO_OTHER_HOST
+            return 'no other host'
         parts = list(dict.fromkeys(self.packer.parts))
         for part in parts:
             if not (trees := [tree for tree in trees if part.offers(tree)]):
@@ -109,7 +107,7 @@ class CandidateFinder:
         return short.most_common(1)[0][0] if short else parts[0].name
 
     def _tree(self, target: HostState) -> ProviderTree:
-        """A disk that stays in its pool needs only Placement's consent."""
+        """A disk that stays in its pool has to fit only in Placement."""
         tree = target.tree
         if self._pool is None or self._pool[0] != tree.declared_pool:
             return tree
@@ -173,10 +171,7 @@ class Candidates:
                 for target in targets
                 for candidate in self.finder.candidates(target)
             ):
-                is_group = test.step == 'server group'
-                return (
-                    test.fault.removeprefix('ruled out by the ')
-                    if is_group
-                    else test.step
-                )
+                if test.step == 'server group':
+                    return test.fault.removeprefix('ruled out by the ')
+                return test.step
         return self.finder.shortage(targets, claims)

@@ -8,6 +8,7 @@ counted in steps and not in seconds, so the result is always the same.
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import random
 from collections.abc import Callable, Iterable, Sequence
@@ -44,6 +45,14 @@ class Packing:
     def is_best(self) -> bool:
         return self.stranded == self.least_stranded
 
+    def with_doubts(self, are_certain: Iterable[bool]) -> 'Packing':
+        """Lower the bound for each guest that may have further candidates."""
+        if not self.stranded:
+            return self
+        doubtful = sum(not is_certain for is_certain in are_certain)
+        least = max(0, self.least_stranded - doubtful)
+        return dataclasses.replace(self, least_stranded=least)
+
 
 def pack(
     guests: Sequence[Iterable[Candidate]],
@@ -65,8 +74,10 @@ def pack(
     found = _first_fit(guests, without)
     # The kinds that found room can have candidates on every host.
     pairs = zip(guests, found, strict=True)
-    unlucky = {id(kind) for kind, candidate in pairs if not candidate}
-    few = by_kind(elsewhere, [each for each in guests if id(each) in unlucky])
+    stranded = {id(kind) for kind, candidate in pairs if not candidate}
+    few = _by_kind(
+        elsewhere, [each for each in guests if id(each) in stranded]
+    )
     best = Packing(found, bounds.least_stranded(few))
     enough = 1 if all_or_none else len(guests)
 
@@ -75,29 +86,26 @@ def pack(
 
     if is_settled(best):
         return best
-    listed = by_kind(elsewhere, guests)
+    listed = _by_kind(elsewhere, guests)
     best = Packing(
         found, max(best.least_stranded, bounds.least_stranded(listed))
     )
-    # Each search gets a share of the steps that are left.
-    for share in (50, 3, 1):
-        if is_settled(best) or (left := (steps - best.steps) // share) <= 0:
-            continue
-        best = (
-            _few_hosts(listed, best, left)
-            if share == 3
-            else _all_hosts(listed, best, left, enough)
-        )
+    all_hosts = functools.partial(_all_hosts, enough=enough)
+    # Each search gets 1/50, 1/3 or all of the steps that are left.
+    for improve, parts in ((all_hosts, 50), (_few_hosts, 3), (all_hosts, 1)):
+        share = (steps - best.steps) // parts
+        if share > 0 and not is_settled(best):
+            best = improve(listed, best, share)
     return best
 
 
-def by_kind(
-    listed: Callable[[Iterable[Candidate]], list[Candidate]],
+def _by_kind(
+    select: Callable[[Iterable[Candidate]], list[Candidate]],
     guests: Sequence[Iterable[Candidate]],
 ) -> list[list[Candidate]]:
     """Apply a function to each kind once, so that its guests stay alike."""
     kinds = {id(candidates): candidates for candidates in guests}
-    found = {key: listed(candidates) for key, candidates in kinds.items()}
+    found = {key: select(candidates) for key, candidates in kinds.items()}
     return [found[id(candidates)] for candidates in guests]
 
 
@@ -167,14 +175,11 @@ def _repack(
     """Change these places of ``chosen``, and return the steps that it took."""
     claims = Claims(c for c in chosen if c and c.target not in hosts)
     some = [guests[n] for n in places]
-    search = Search(
-        by_kind(
-            lambda kind: claims.remaining(
-                c for c in kind if c.target in hosts
-            ),
-            some,
-        )
-    )
+
+    def on_hosts(kind: Iterable[Candidate]) -> list[Candidate]:
+        return claims.remaining(c for c in kind if c.target in hosts)
+
+    search = Search(_by_kind(on_hosts, some))
     stranded = sum(not chosen[n] for n in places)
     for goal in (stranded - 1, stranded):
         with contextlib.suppress(OutOfSteps):

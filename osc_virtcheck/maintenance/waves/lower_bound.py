@@ -1,8 +1,8 @@
 """The number of waves that counting alone shows to be needed.
 
 Take a set of hosts, and the guests that can never leave it. In every wave,
-the hosts that stay in have to hold them all. So the hosts that are out cannot
-be larger together than the room that is free in the set.
+the hosts that stay in service have to hold them all. So the hosts that are out
+cannot be larger together than what is free in the set.
 """
 
 import collections
@@ -40,9 +40,8 @@ class LowerBound:
             for (_, name), amount, _ in mover.held:
                 self._held[name][mover.source] += amount
             for test in mover.kind.candidates.limits:
-                self._slots |= (
-                    {test.slots.key: test.slots} if test.slots else {}
-                )
+                if test.slots:
+                    self._slots[test.slots.key] = test.slots
             hosts = mover.choice(with_risks=with_risks).hosts
             # With risks, this is a proof, which needs every filter to be sure.
             if mover.source in hosts and (
@@ -52,9 +51,7 @@ class LowerBound:
         amounts = {hosts: _amounts(some) for hosts, some in by_set.items()}
         self._limits: list[_Limit] = []
         for hosts in amounts:
-            inside = (
-                found for other, found in amounts.items() if other <= hosts
-            )
+            inside = (amounts[other] for other in amounts if other <= hosts)
             self._limits += self._of_set(
                 hosts, sum(inside, collections.Counter())
             )
@@ -79,7 +76,7 @@ class LowerBound:
                 n for h, n in limit.rooms.items() if h in hosts
             )
             for unit, spare in limit.spare():
-                least = max([least, *_bins(rooms, unit, spare)])
+                least = max([least, *_least_waves(rooms, unit, spare)])
         return least
 
     def _of_set(
@@ -94,9 +91,8 @@ class LowerBound:
             if slots and 2 * sum(counts.values()) <= len(hosts):
                 continue
             for host in hosts:
-                if (
-                    free := slots.free(host) if slots else _free(host, name)
-                ) is None:
+                free = slots.free(host) if slots else _free(host, name)
+                if free is None:
                     break
                 rooms[host] = max(0, free) + self._held[name][host]
             else:
@@ -115,10 +111,8 @@ def _amounts(movers: Iterable[Mover]) -> collections.Counter[tuple[str, int]]:
     """Count the guests by the least that each takes of a class."""
     found: collections.Counter[tuple[str, int]] = collections.Counter()
     for mover in movers:
-        totals, limits = (
-            mover.kind.chain.request.totals,
-            mover.kind.candidates.limits,
-        )
+        totals = mover.kind.chain.request.totals
+        limits = mover.kind.candidates.limits
         found.update(
             (name, min(amount, totals[name]))
             for (_, name), amount in mover.guest.held.items()
@@ -132,8 +126,10 @@ def _count(amounts: Mapping[int, int], unit: int) -> int:
     return sum(amount // unit * count for amount, count in amounts.items())
 
 
-def _bins(rooms: Mapping[int, int], unit: int, spare: int) -> Iterator[int]:
-    """Yield bounds on the bins of size ``spare`` that these rooms need."""
+def _least_waves(
+    rooms: Mapping[int, int], unit: int, spare: int
+) -> Iterator[int]:
+    """Yield bounds on the waves, if each can take out ``spare`` units."""
     count = 0
     for room in sorted(rooms, reverse=True):
         count += rooms[room]

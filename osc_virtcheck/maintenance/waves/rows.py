@@ -49,11 +49,8 @@ class Planner:
         states: Mapping[str, HostState],
         progress: Progress,
     ) -> None:
-        self._snapshot, self._states, self._progress = (
-            snapshot,
-            states,
-            progress,
-        )
+        self._snapshot, self._states = snapshot, states
+        self._progress = progress
         # A libvirt service that was renamed has two nodes, but is one machine.
         counts = collections.Counter(
             s.node.service_host for s in states.values() if s.node.is_qemu
@@ -61,9 +58,7 @@ class Planner:
         self._renamed = {
             s for s in states.values() if counts[s.node.service_host] > 1
         }
-        usable = [
-            state for state in states.values() if state not in self._renamed
-        ]
+        usable = [s for s in states.values() if s not in self._renamed]
         self._targets = Targets(
             usable,
             Scheduler(snapshot),
@@ -87,11 +82,8 @@ class Planner:
             host: self._blocked(host, some) for host, some in blocked.items()
         }
         for host in ready.keys() - blocked.keys():
-            if (
-                why := _RENAMED
-                if host in self._renamed
-                else doubts.get(host.node.id)
-            ):
+            why = _RENAMED if host in self._renamed else None
+            if why := why or doubts.get(host.node.id):
                 rows[host] = self._row(host, Outcome.UNSETTLED, blocker=why)
         planned = {
             host: some for host, some in ready.items() if host not in rows
@@ -168,12 +160,8 @@ class Planner:
             outcome = max(
                 (move.outcome for move in some), default=Outcome.CLEAR
             )
-            yield (
-                host,
-                dataclasses.replace(
-                    self._row(host, outcome), wave=number, moves=some
-                ),
-            )
+            row = self._row(host, outcome)
+            yield host, dataclasses.replace(row, wave=number, moves=some)
 
     def _stranded(
         self,
@@ -206,19 +194,11 @@ class Planner:
         """Name the most certain cause, and the guests that have it."""
         worst = max(left, key=lambda move: move.outcome, default=None)
         if worst is None:
-            return self._row(
-                host,
-                Outcome.UNSETTLED,
-                blocker='the search found no wave for it',
-            )
-        names = [
-            move.server.label for move in left if move.blocker == worst.blocker
-        ]
-        return self._row(
-            host,
-            worst.outcome,
-            blocker=f'{wording.some(names, most=2)}: {worst.blocker}',
-        )
+            why = 'the search found no wave for it'
+            return self._row(host, Outcome.UNSETTLED, why)
+        names = (m.server.label for m in left if m.blocker == worst.blocker)
+        why = f'{wording.some(names, most=2)}: {worst.blocker}'
+        return self._row(host, worst.outcome, why)
 
     def _row(
         self, host: HostState, outcome: Outcome, blocker: str | None = None

@@ -33,6 +33,7 @@ class Plan:
 
     @property
     def cost(self) -> tuple[int, ...]:
+        """A sort key. The lowest is the best plan."""
         risky = sum(
             len(wave.hosts) for wave in self.waves if wave.rules.with_risks
         )
@@ -79,11 +80,8 @@ class Search:
                 best = plan
                 best.lower_bound = self._lower_bound(plan)
             spent += _STEPS_PER_ORDER - budget.steps
-            is_best = best.cost[:3] == (
-                len(self.never_empty),
-                0,
-                best.lower_bound,
-            )
+            ideal = len(self.never_empty), False, best.lower_bound
+            is_best = best.cost[:3] == ideal
             if is_best or not plan.waves or (number and spent > _STEPS):
                 break
         return best or plan
@@ -116,11 +114,8 @@ class Search:
         budget: Budget,
         advance: Callable[[int], object],
     ) -> Plan:
-        plan = Plan(
-            [],
-            {h: list(self._guests[h]) for h in order if h in self._guests},
-            Claims(),
-        )
+        left = {h: list(self._guests[h]) for h in order if h in self._guests}
+        plan = Plan([], left, Claims())
         while wave := self._next_wave(plan, order, rules, budget):
             plan.waves.append(wave)
             for host in wave.hosts:

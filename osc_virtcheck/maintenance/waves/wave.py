@@ -120,11 +120,8 @@ class Wave:
         self._release(movers)
         guests = []
         for alike in kinds.values():
-            found = (
-                c
-                for c in self._candidates(alike[0])
-                if c.target not in self.hosts
-            )
+            every = self._candidates(alike[0])
+            found = (c for c in every if c.target not in self.hosts)
             guests += [self._claims.remaining(found)] * len(alike)
             self._budget.steps -= _STEPS_PER_GUEST * (
                 len(alike) + len(alike[0].safe.hosts)
@@ -158,11 +155,9 @@ class Wave:
 
     def _key(self, mover: Mover) -> Hashable:
         """Return what guests with the same candidates have in common."""
-        return (
-            mover.kind
-            if self.rules.with_risks
-            else (mover.safe, *self._closed(mover))
-        )
+        if self.rules.with_risks:
+            return mover.kind
+        return mover.safe, *self._closed(mover)
 
     def _queue(self, mover: Mover) -> _Queue:
         if (key := self._key(mover)) not in self._queues:
@@ -170,7 +165,7 @@ class Wave:
         return self._queues[key]
 
     def _closed(self, mover: Mover) -> list[_Hosts]:
-        """Return the sets of hosts whose room this move would only lessen."""
+        """Return the kept sets of hosts that this guest does not need."""
         return [
             hosts
             for hosts in self._kept

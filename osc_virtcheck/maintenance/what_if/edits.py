@@ -3,7 +3,14 @@
 import collections
 import itertools
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import (
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    Set,
+)
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -19,12 +26,18 @@ from osc_virtcheck.model.base import (
     known,
 )
 from osc_virtcheck.model.nodes import ComputeNode, Service
-from osc_virtcheck.model.providers import Allocation, Provider
+from osc_virtcheck.model.providers import (
+    Allocation,
+    Inventory,
+    Provider,
+    Usage,
+)
 from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler.request import DISABLED_TRAIT
 
 _T = TypeVar('_T')
+_Figures = TypeVar('_Figures', Inventory, Usage)
 
 
 def new_id(name: str) -> str:
@@ -47,15 +60,11 @@ def without_nodes(
         servers=_servers(
             snapshot, (s for s in items(snapshot.servers) if s.id not in gone)
         ),
-        providers=_each(
-            snapshot.providers, lambda p: [p] * (p.root_uuid not in ids)
-        ),
-        services=_each(
-            snapshot.services, lambda s: [s] * (s.host not in hosts)
-        ),
+        providers=_only(snapshot.providers, lambda p: p.root_uuid not in ids),
+        services=_only(snapshot.services, lambda s: s.host not in hosts),
         aggregates=_each(
             snapshot.aggregates,
-            lambda a: [replace(a, service_hosts=a.service_hosts - hosts)],
+            lambda a: replace(a, service_hosts=a.service_hosts - hosts),
         ),
     )
 
@@ -118,6 +127,14 @@ def with_copies(snapshot: Snapshot, node: ComputeNode, count: int) -> Snapshot:
     ]
     ids, hosts = {c.id for c in copies}, {c.service_host for c in copies}
 
+    def copy_provider(provider: Provider) -> Iterator[Provider]:
+        if provider.root_uuid == node.id:
+            yield from (_copy(provider, c.service_host) for c in copies)
+
+    def copy_service(service: Service) -> Iterator[Service]:
+        if service.host == host:
+            yield from (Service(c.service_host, service.zone) for c in copies)
+
     def and_copies(members: frozenset[str]) -> frozenset[str]:
         return members.union(
             ids if node.id in members else (), hosts if host in members else ()
@@ -125,37 +142,17 @@ def with_copies(snapshot: Snapshot, node: ComputeNode, count: int) -> Snapshot:
 
     return replace(
         _with_nodes(snapshot, (*items(snapshot.nodes), *copies)),
-        providers=_each(
-            snapshot.providers,
-            lambda p: [
-                p,
-                *(
-                    _copy(p, c.service_host)
-                    for c in copies
-                    if p.root_uuid == node.id
-                ),
-            ],
-        ),
-        services=_each(
-            snapshot.services,
-            lambda s: [
-                s,
-                *(
-                    Service(c.service_host, s.zone)
-                    for c in copies
-                    if s.host == host
-                ),
-            ],
-        ),
+        providers=_with_more(snapshot.providers, copy_provider),
+        services=_with_more(snapshot.services, copy_service),
         aggregates=_each(
             snapshot.aggregates,
-            lambda a: [replace(a, service_hosts=and_copies(a.service_hosts))],
+            lambda a: replace(a, service_hosts=and_copies(a.service_hosts)),
         ),
         sharing_providers=_each(
             snapshot.sharing_providers,
-            lambda s: [
-                replace(s, served_root_uuids=and_copies(s.served_root_uuids))
-            ],
+            lambda s: replace(
+                s, served_root_uuids=and_copies(s.served_root_uuids)
+            ),
         ),
         aggregate_members={
             key: members
@@ -176,27 +173,23 @@ def with_ratio(
         if isinstance(inventories, Unknown):
             return replace(provider, usages=inventories)
         sizes = {i.resource_class: i.total - i.reserved for i in inventories}
+        capacity = int(sizes.get(name, 0) * ratio)
+
+        def of_class(record: _Figures, **changes: float) -> _Figures:
+            is_meant = record.resource_class == name
+            return replace(record, **changes) if is_meant else record
+
         return replace(
             provider,
-            inventories=tuple(
-                replace(i, allocation_ratio=ratio)
-                if i.resource_class == name
-                else i
-                for i in inventories
+            inventories=_each(
+                inventories, lambda i: of_class(i, allocation_ratio=ratio)
             ),
             usages=_each(
-                provider.usages,
-                lambda u: [
-                    replace(u, capacity=int(sizes.get(name, 0) * ratio))
-                    if u.resource_class == name
-                    else u
-                ],
+                provider.usages, lambda u: of_class(u, capacity=capacity)
             ),
         )
 
-    return replace(
-        snapshot, providers=_each(snapshot.providers, lambda p: [changed(p)])
-    )
+    return replace(snapshot, providers=_each(snapshot.providers, changed))
 
 
 def _copy(provider: Provider, host: str) -> Provider:
@@ -210,7 +203,7 @@ def _copy(provider: Provider, host: str) -> Provider:
         traits=traits
         if isinstance(traits, Unknown)
         else traits - {DISABLED_TRAIT},
-        usages=_each(provider.usages, lambda usage: [replace(usage, used=0)]),
+        usages=_each(provider.usages, lambda usage: replace(usage, used=0)),
         allocations=(),
     )
 
@@ -240,31 +233,42 @@ def _with_allocations(
                 *(each for each in held if each.consumer_uuid not in deleted),
                 *itertools.starmap(Allocation, new[provider.uuid].items()),
             )
+        key = provider.uuid
         usages = _each(
             provider.usages,
-            lambda u: [
-                replace(u, used=u.used + more[provider.uuid, u.resource_class])
-            ],
+            lambda u: replace(u, used=u.used + more[key, u.resource_class]),
         )
         return replace(provider, usages=usages, allocations=held)
 
     return replace(
         snapshot,
-        providers=_each(snapshot.providers, lambda p: [changed(p)]),
+        providers=_each(snapshot.providers, changed),
         sharing_providers=_each(
             snapshot.sharing_providers,
-            lambda s: [replace(s, provider=changed(s.provider))],
+            lambda s: replace(s, provider=changed(s.provider)),
         ),
     )
 
 
 def _each(
-    fact: Fact[tuple[_T, ...]], change: Callable[[_T], Iterable[_T]]
+    fact: Fact[tuple[_T, ...]], change: Callable[[_T], _T]
 ) -> Fact[tuple[_T, ...]]:
-    """Put any number of records in the place of each, if the list is known."""
+    return fact if isinstance(fact, Unknown) else tuple(map(change, fact))
+
+
+def _only(
+    fact: Fact[tuple[_T, ...]], keep: Callable[[_T], bool]
+) -> Fact[tuple[_T, ...]]:
+    return fact if isinstance(fact, Unknown) else tuple(filter(keep, fact))
+
+
+def _with_more(
+    fact: Fact[tuple[_T, ...]], more: Callable[[_T], Iterable[_T]]
+) -> Fact[tuple[_T, ...]]:
+    """Add any number of records after each."""
     if isinstance(fact, Unknown):
         return fact
-    return tuple(itertools.chain.from_iterable(map(change, fact)))
+    return tuple(new for old in fact for new in (old, *more(old)))
 
 
 def _with_nodes(snapshot: Snapshot, nodes: Iterable[ComputeNode]) -> Snapshot:

@@ -93,9 +93,7 @@ class WhatIf:
             snapshot,
             drain.Options(selection.these(nodes), pools=self._options.pools),
         )
-        placed = [
-            (move.server, move.candidate) for move in plan if move.candidate
-        ]
+        placed = [(m.server, m.candidate) for m in plan if m.candidate]
         left = [move for move in plan if not move.candidate]
         names = wording.some(node.hypervisor_hostname for node in nodes)
         self._assumed.append(
