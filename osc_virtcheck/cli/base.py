@@ -62,13 +62,17 @@ class Command(command.Command):
         parser = super().get_parser(prog_name)
         parser.formatter_class = _HelpFormatter
         self.add_options(parser)
-        options.add_source(parser)
+        self.add_source(parser)
         self._parser = parser
         return parser
 
     @abc.abstractmethod
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         """Add the command's own arguments."""
+
+    def add_source(self, parser: argparse.ArgumentParser) -> None:
+        """Add the options that say where the facts come from."""
+        options.add_source(parser)
 
     def misuse(self, args: argparse.Namespace) -> str | None:
         """Return what is wrong with options that each parse on their own."""
@@ -119,13 +123,11 @@ class Command(command.Command):
 
 
 class Lister(Command, command.Lister):
+    long_help = 'List additional fields in output'
+
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
-        parser.add_argument(
-            '--long',
-            action='store_true',
-            help='List additional fields in output',
-        )
+        parser.add_argument('--long', action='store_true', help=self.long_help)
         return parser
 
     def produce_output(

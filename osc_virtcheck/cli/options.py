@@ -95,7 +95,7 @@ def apply_environment(args: argparse.Namespace) -> str | None:
     if 'scheduler_config' in args and not args.scheduler_config:
         args.scheduler_config = env_list('scheduler-config')
     for option, parse in parsers.items():
-        if (text := env(option)) and not getattr(args, option):
+        if (text := env(option)) and not getattr(args, option, True):
             try:
                 setattr(args, option, parse(text))
             except (argparse.ArgumentTypeError, ValueError) as error:

@@ -104,7 +104,8 @@ def test_no_command_is_left_out():
     entry_points = importlib.metadata.distribution(
         'osc-virtcheck'
     ).entry_points
-    for name in entry_points.names:
+    # The diff reads two files, and no cloud.
+    for name in entry_points.names - {'hypervisor_facts_diff'}:
         words = name.replace('_', ' ')
         assert any(command.line.startswith(words) for command in COMMANDS)
     assert len(COMMANDS) * len(injection.FAULTS) >= 300

@@ -8,6 +8,7 @@ from osc_virtcheck.audit.catalog import RULES
 from osc_virtcheck.report.metrics import METRICS
 from tests.unit.audit.conftest import fleet, site
 from tests.unit.maintenance.test_cpus import FEATURES, offer
+from tests.unit.test_diff import FIRST_RELEASE
 
 __all__ = ['fleet', 'site']
 
@@ -43,6 +44,7 @@ OPTIONS = {
         f'{HOSTS} {POOLS} {PROBE} long check accept-unchecked scheduler-config'
         ' what-if max-hosts moves'
     ),
+    'hypervisor facts diff': f'{POOLS} long host availability-zone aggregate',
     'hypervisor facts save': f'{COMMON} {PROBE} file console-log cpu-models '
     'scheduler-config',
     'hypervisor headroom': f'{HOSTS} {POOLS} long by check accept-unchecked '
@@ -200,6 +202,13 @@ def test_columns_and_their_types(openstack, line):
 def test_the_columns_of_the_baseline(site):
     offer(site.add('a'), 'Newest', FEATURES)
     assert_columns(site.run('hypervisor cpu baseline --long'), BASELINE)
+
+
+def test_the_columns_of_the_diff(openstack):
+    result = openstack('hypervisor facts diff', FIRST_RELEASE, 'demo')
+
+    assert_columns(result, 'Kind, Object, Change, Field')
+    assert list(result.json[0])[4:] == ['Before', 'After']
 
 
 def assert_columns(result, columns):
