@@ -13,6 +13,11 @@ class SaveFacts(base.Command):
         # Read the cloud once, then answer from the file
         openstack hypervisor facts save --file cloud.json.gz
         openstack hypervisor capacity --by zone --facts cloud.json.gz
+        # Bring the file up to date
+        openstack hypervisor facts save --file cloud.json.gz --refresh
+        # Make a copy for a bug report
+        openstack hypervisor facts save --facts cloud.json.gz --redact \\
+            --file redacted.json.gz
     """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
@@ -35,6 +40,15 @@ class SaveFacts(base.Command):
             ),
         )
         parser.add_argument(
+            '--refresh',
+            action='store_true',
+            help=(
+                'Start from the file that is there, and read only what has '
+                'changed since; without a file that can be used, read '
+                'everything'
+            ),
+        )
+        parser.add_argument(
             '--redact',
             action='store_true',
             help=(
@@ -47,6 +61,18 @@ class SaveFacts(base.Command):
         probing.add_options(parser)
         probing.add_cpu_models(parser)
 
+    def misuse(self, args: argparse.Namespace) -> str | None:
+        if args.refresh and args.facts is not None:
+            return '--refresh reads the cloud, so it cannot go with --facts'
+        if args.refresh and args.redact:
+            return (
+                'a redacted file cannot be refreshed; refresh first, then '
+                'make a copy with --facts and --redact'
+            )
+        if args.refresh and args.file in ('-', '/dev/stdout'):
+            return '--refresh needs a file, not standard output'
+        return super().misuse(args)
+
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from osc_virtcheck.cli import atomic
         from osc_virtcheck.model import file
@@ -57,9 +83,11 @@ class SaveFacts(base.Command):
         is_file = not atomic.is_stdout(name)
 
         def content() -> bytes:
-            [snapshot] = self.session.ask(
-                facts.READS, facts.answer, parsed_args.console_log
+            refreshes = parsed_args.refresh and is_file
+            asked = facts.Options(
+                parsed_args.console_log, file.read(name) if refreshes else None
             )
+            [snapshot] = self.session.ask(facts.READS, facts.answer, asked)
             replaces = (
                 is_file and os.path.exists(name) and os.path.getsize(name)
             )

@@ -24,6 +24,7 @@ from osc_virtcheck.collect import (
     servers,
     shares,
 )
+from osc_virtcheck.collect.changes import Changes
 from osc_virtcheck.collect.failures import attempt
 from osc_virtcheck.collect.http import Api
 from osc_virtcheck.collect.identity import Identity
@@ -49,6 +50,7 @@ from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe
 from osc_virtcheck.model.scheduler_config import SchedulerConfig
 from osc_virtcheck.model.selection import NodeSelector, ServerSelector
+from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import (
     ANY_NODE,
     PROVIDER_PARTS,
@@ -59,6 +61,19 @@ from osc_virtcheck.model.snapshot import (
 
 # Up to this many nodes are looked up by name, and more in the whole list.
 _FEW_NAMES = 20
+
+# These need no other fact, so they are read while Nova lists the nodes.
+_INDEPENDENT = (
+    Need.SERVICES
+    | Need.AGGREGATES
+    | Need.PROJECTS
+    | Need.SERVER_GROUPS
+    | Need.VOCABULARY
+    | Need.FLAVORS
+    | Need.IMAGES
+    | Need.MIGRATIONS
+    | Need.BUSY_SERVERS
+)
 
 Prober = Callable[[Sequence[ComputeNode]], Mapping[str, Fact[Probe]]]
 
@@ -107,7 +122,7 @@ class CloudCollector:
         # How to read each fact of the whole cloud. An ApiError is stored as
         # a Failure.
         self._readers: dict[Need, Callable[[], object]] = {
-            Need.SERVICES: lambda: nodes.check_cells(nova),
+            Need.SERVICES: lambda: nodes.check_cells(nova, may_be_recent=True),
             Need.AGGREGATES: lambda: nodes.aggregates(nova),
             Need.SHARING_PROVIDERS: placement.sharing_providers,
             Need.PROJECTS: lambda: projects.read(keystone, None),
@@ -122,12 +137,17 @@ class CloudCollector:
                 [p.id for p in known(self._snapshot.projects) or ()],
             ),
             Need.BUSY_SERVERS: lambda: server_times.busy(nova, workers),
-            Need.DELETED_SERVERS: lambda: server_times.deleted(nova, workers),
+            Need.DELETED_SERVERS: lambda: (
+                self._changes.all_deleted(self._snapshot)
+                if self._changes
+                else server_times.deleted(nova, workers)
+            ),
         }
         self._look_up = functools.cache(functools.partial(nodes.look_up, nova))
         self._find_project = functools.cache(
             functools.partial(projects.find, keystone, login)
         )
+        self._changes: Changes | None = None
         self._has_every_node = False
         self._queries: set[ServerQuery] = set()
 
@@ -143,6 +163,8 @@ class CloudCollector:
         )
 
     def collect(self, needs: Needs) -> Snapshot:
+        if needs.earlier:
+            self._start_from(needs.earlier)
         if needs.image:
             self._set(images=attempt(glance.read, self._glance, needs.image))
         if needs.project:
@@ -170,9 +192,25 @@ class CloudCollector:
             needs.flavor_access,
             lambda key: quotas.flavor_access(nova, key),
         )
-        self._add('pairings', self._suspects.pairings(needs.pairings))
-        self._add('consumers', self._suspects.consumers(needs.consumers))
+        if needs.pairings or needs.consumers:
+            self._read_suspects(needs)
         return self._snapshot
+
+    def _start_from(self, earlier: Snapshot) -> None:
+        self._placement.start_from(known(earlier.providers) or ())
+        refusal = attempt(server_ids.check_filters, self._nova)
+        if earlier.servers_read_after and not refusal:
+            self._set(servers_read_after=self._nova.api.clock)
+            self._changes = Changes(
+                self._nova, self._workers, earlier, earlier.servers_read_after
+            )
+
+    def _read_suspects(self, needs: Needs) -> None:
+        changes, now, read = self._changes, self._snapshot, self._suspects
+        orphans = changes.same_orphans(now) if changes else {}
+        leaks = changes.same_leaks(now) if changes else {}
+        self._add('pairings', read.pairings(needs.pairings, orphans))
+        self._add('consumers', read.consumers(needs.consumers, leaks))
 
     def _set(self, **facts: object) -> None:
         self._snapshot = msgspec.structs.replace(self._snapshot, **facts)
@@ -189,10 +227,13 @@ class CloudCollector:
         self._add(field, dict(zip(unread, facts, strict=True)))
 
     def _read_cloud_facts(self, facts: Need) -> None:
-        for need in [need for need in self._readers if need in facts]:
-            self._set(
-                **{str(need.name).lower(): attempt(self._readers.pop(need))}
-            )
+        # The rest may build on the first.
+        for some in (facts & _INDEPENDENT, facts):
+            needs = [need for need in self._readers if need in some]
+            readers = [self._readers.pop(need) for need in needs]
+            found = self._workers.map(attempt, readers)
+            for need, fact in zip(needs, found, strict=True):
+                self._set(**{str(need.name).lower(): fact})
 
     def _select_nodes(
         self, selector: NodeSelector, facts: Need = Need.NOTHING
@@ -226,7 +267,19 @@ class CloudCollector:
                     nodes=joined(listings, selection.sorted_nodes)
                 )
         self._has_every_node = True
-        self._set(nodes=self._placement.read_while(self._list_nodes, facts))
+        jobs: list[Callable[[], object]] = [
+            lambda: self._placement.read_while(self._list_nodes, facts),
+            lambda: self._read_meanwhile(facts),
+        ]
+        self._set(nodes=Workers(2).run(jobs)[0])
+
+    def _read_meanwhile(self, facts: Need) -> None:
+        jobs: list[Callable[[], object]] = [
+            lambda: self._read_cloud_facts(facts & _INDEPENDENT)
+        ]
+        if changes := self._changes:
+            jobs += [lambda: changes.updated, lambda: changes.deleted]
+        self._workers.run(jobs)
 
     def _list_nodes(self) -> Fact[Listing[ComputeNode]]:
         roots = [p for p in known(self._placement.listed()) or () if p.is_root]
@@ -252,7 +305,10 @@ class CloudCollector:
             placement.read_root_traits([n for n in selected if n.is_qemu])
         self._set(providers=placement.providers)
         if Need.PLACED_SERVER_IDS in facts:
-            placed = attempt(server_ids.placed, self._nova, self._workers)
+            consumers = self._snapshot.allocations
+            placed = attempt(
+                server_ids.placed, self._nova, self._workers, consumers
+            )
             self._add('server_ids', {ANY_NODE: placed})
         if Need.SERVER_IDS in facts:
             self._add(
@@ -275,16 +331,22 @@ class CloudCollector:
         ):
             return
         self._queries.add(query)
-        own_project_id = self._snapshot.cloud.project_id
-        found = attempt(
-            servers.read, self._nova, self._workers, query, own_project_id
-        )
+        found = attempt(self._read_servers, query)
         if earlier := known(self._snapshot.servers):
             later = known(found) or Listing(
                 errors=tuple(errors_of('Servers', found))
             )
             found = joined([later, earlier], selection.sorted_servers)
         self._set(servers=found)
+
+    def _read_servers(self, query: ServerQuery) -> Listing[Server]:
+        if query == ServerQuery():
+            if not self._changes:
+                self._set(servers_read_after=self._nova.api.clock)
+            elif found := self._changes.all_servers(self._snapshot):
+                return found
+        own_project_id = self._snapshot.cloud.project_id
+        return servers.read(self._nova, self._workers, query, own_project_id)
 
     def _read_server_facts(self, needs: Needs) -> None:
         nova, workers, images = self._nova, self._workers, self._images

@@ -1,5 +1,6 @@
 """Reads the images that a new server could boot from Glance."""
 
+import datetime
 import http
 from collections.abc import Iterator
 
@@ -9,7 +10,7 @@ from osc_virtcheck.collect import paging
 from osc_virtcheck.collect.failures import ApiError, malformed
 from osc_virtcheck.collect.http import Api, Params
 from osc_virtcheck.collect.images import boot_image
-from osc_virtcheck.collect.nova import Json
+from osc_virtcheck.collect.nova import Json, in_utc
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.flavors import Image
 
@@ -25,6 +26,7 @@ class _Image(msgspec.Struct):
     min_disk: int
     size: int | None
     os_hidden: bool
+    updated_at: datetime.datetime
 
 
 class _Page(msgspec.Struct):
@@ -70,4 +72,5 @@ def _image(record: Json) -> Image:
         min_disk_gib=wire.min_disk,
         size_bytes=wire.size or 0,
         is_hidden=wire.os_hidden,
+        updated_at=in_utc(wire.updated_at),
     )

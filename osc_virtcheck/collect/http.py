@@ -1,5 +1,7 @@
 """The one place that sends requests."""
 
+import datetime
+import email.utils
 import functools
 import http
 import logging
@@ -53,6 +55,16 @@ class Api:
         self._endpoint: str | None = None
         self._lock = threading.Lock()
         self._breakers: dict[str, breaker.Breaker] = {}
+        self._date = ''
+
+    @property
+    def clock(self) -> datetime.datetime | None:
+        """When the service last answered, by its own ``Date`` header."""
+        try:
+            date = email.utils.parsedate_to_datetime(self._date)
+        except ValueError:
+            return None
+        return date if date.tzinfo else None
 
     def microversions(self) -> tuple[Microversion, Microversion]:
         """Return the oldest and newest microversion on offer."""
@@ -176,6 +188,7 @@ class Api:
                 # Keystone revokes all the tokens of the same second.
                 refusal.retry_s = 0
             raise refusal
+        self._date = response.headers.get('Date', '')
         try:
             return msgspec.json.decode(response.content, type=shape)
         except (msgspec.DecodeError, UnicodeError) as error:

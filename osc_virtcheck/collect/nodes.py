@@ -30,6 +30,9 @@ from osc_virtcheck.model.providers import Provider
 from osc_virtcheck.model.selection import Match
 
 _DETAIL = '/os-hypervisors/detail'
+_RECENT_S = 5
+# Enough that no process of Nova's is left long with the last one.
+_PARTS = 12
 
 
 class _CpuInfo(msgspec.Struct):
@@ -133,26 +136,21 @@ def _read_pages(
     roots: Sequence[Provider],
     take: Callable[[list[Json]], None],
 ) -> None:
-    """Read a long list in two halves, as each record takes milliseconds.
+    """Read a long list in parts, as each record takes milliseconds.
 
-    Placement lists its providers in about Nova's order, so the middle one
-    serves as the marker between the halves.
+    Placement lists its providers in about Nova's order, so some of them serve
+    as the markers between the parts.
     """
-
-    def pages(size: int, after: str | None = None) -> paging.Pages:
-        return nova.pages(_DETAIL, 'hypervisors', {'limit': size}, after=after)
-
-    if len(roots) < paging.SPLIT_FROM or workers.count < 2:
-        for page in pages(PAGE_SIZE):
-            take(page)
-        return
-    half = len(roots) // 2
-    middle = roots[half].uuid
-    # Pages that end just past the middle, even if it is a little off.
-    reach = half + half // 100 + 1
-    size = math.ceil(reach / math.ceil(reach / PAGE_SIZE))
-    paging.in_halves(
-        workers, pages(size), pages(PAGE_SIZE, middle), middle, take
+    is_long = len(roots) >= paging.SPLIT_FROM and workers.count > 1
+    step = min(PAGE_SIZE * 9 // 10, math.ceil(len(roots) / _PARTS))
+    markers = [root.uuid for root in roots[step::step]] if is_long else []
+    # Pages that end just past a marker, even if it is a little off.
+    params = {'limit': step + step // 100 + 2 if is_long else PAGE_SIZE}
+    paging.in_parts(
+        workers,
+        lambda after: nova.pages(_DETAIL, 'hypervisors', params, after=after),
+        markers,
+        take,
     )
 
 
@@ -197,7 +195,7 @@ def _search(nova: Nova, name: str) -> list[Json]:
 
 def _may_be_service_host(nova: Nova, name: str) -> bool:
     try:
-        return bool(services(nova, host=name))
+        return bool(_services(nova, host=name))
     except ApiError:
         return True
 
@@ -251,7 +249,11 @@ def _cpu(host: ComputeNode, info: Json | str) -> Cpu | None:
     )
 
 
-def services(nova: Nova, **filters: str) -> tuple[Service, ...]:
+def services(nova: Nova, max_age_s: float = 0) -> tuple[Service, ...]:
+    return nova.services.get(lambda: _services(nova), max_age_s)
+
+
+def _services(nova: Nova, **filters: str) -> tuple[Service, ...]:
     params = {'binary': 'nova-compute', **filters}
     return tuple(
         Service(wire.host, wire.zone, cell_is_down=wire.status == 'UNKNOWN')
@@ -259,14 +261,16 @@ def services(nova: Nova, **filters: str) -> tuple[Service, ...]:
     )
 
 
-def check_cells(nova: Nova) -> tuple[Service, ...]:
+def check_cells(
+    nova: Nova, *, may_be_recent: bool = False
+) -> tuple[Service, ...]:
     """Return the compute services, or raise if a cell is down.
 
     Nova's lists of servers and migrations skip such a cell in silence, even
     for a single page. So they are read twice, with this check in between.
     An outage then either spoils only one of the reads, or is seen here.
     """
-    found = services(nova)
+    found = services(nova, _RECENT_S if may_be_recent else 0)
     if failure := down_cell(found):
         raise ApiError(failure.reason)
     return found

@@ -12,7 +12,9 @@ import msgspec
 from osc_virtcheck.collect.failures import ApiError, malformed
 from osc_virtcheck.collect.http import Api, Params
 from osc_virtcheck.collect.paging import Limit, Pace, Pages
+from osc_virtcheck.collect.shared_read import SharedRead
 from osc_virtcheck.model.base import Listing, Microversion, ReadError
+from osc_virtcheck.model.nodes import Service
 
 _T = TypeVar('_T')
 
@@ -26,6 +28,10 @@ _AFTER_BASE = (2, 88)
 # The default of [api] max_limit. A cloud that sets less sends shorter pages.
 PAGE_SIZE = 1000
 
+# The default of service_down_time. A service whose clock is further off than
+# this shows as down.
+MOST_CLOCK_SKEW = datetime.timedelta(seconds=60)
+
 # How many records to step back when the marker has just been deleted.
 _MARKER_FALLBACKS = 5
 
@@ -35,6 +41,7 @@ class Nova:
 
     def __init__(self, api: Api) -> None:
         self.api = api
+        self.services: SharedRead[tuple[Service, ...]] = SharedRead()
         self._refuses_base = False
 
     @functools.cached_property

@@ -10,13 +10,15 @@ from osc_virtcheck.collect.http import Params
 from osc_virtcheck.collect.workers import Workers
 
 Pages = Iterator[list[dict[str, Any]]]
+Take = Callable[[list[dict[str, Any]]], object]
 
 MAX_PAGES = 10_000
 # Nearly as many servers as a facts file holds.
 MAX_RECORDS = 500_000
 
-# A shorter list is not worth reading in two halves.
+# A shorter list is not worth reading in parts.
 SPLIT_FROM = 200
+_AT_ONCE = 4
 
 # Requests that arrive together often go to one process of Nova's, and take
 # turns there. After this long that process is busy, and another one accepts.
@@ -94,39 +96,38 @@ def by_marker(
         marker = {'marker': records[-1].id}
 
 
-def in_halves(
+def in_parts(
     workers: Workers,
-    from_start: Pages,
-    after_middle: Pages,
-    middle: str,
-    take: Callable[[list[dict[str, Any]]], object],
+    pages_after: Callable[[str | None], Pages],
+    markers: Sequence[str],
+    take: Take,
 ) -> None:
-    """Read two halves of one of Nova's lists at once, in Nova's own order.
+    """Read one of Nova's lists from its start and after each marker at once.
 
-    ``middle`` is the ID of a record. The first half ends only when it meets
-    that record, so a bad choice costs time and loses nothing. Two threads
-    call ``take``, and some records come twice.
+    A part ends only when it meets another's marker, so a bad choice costs time
+    and loses nothing. Several threads call ``take``, and some records come
+    twice.
     """
+    ends = set(markers if workers.count > 1 else ())
+    met: set[object] = set()
+    refused: set[str] = set()
 
-    def first_half() -> bool:
-        for page in from_start:
-            take(page)
-            if any(record.get('id') == middle for record in page):
-                break
-        return True
-
-    def second_half() -> bool:
-        time.sleep(HEAD_START_S)
+    def read(place: int, after: str | None) -> None:
+        if 0 < place < _AT_ONCE:
+            time.sleep(HEAD_START_S * place)
         try:
-            for page in after_middle:
+            for page in pages_after(after):
                 take(page)
+                if found := ends.intersection(str(r.get('id')) for r in page):
+                    return met.update(found)
         except ApiError as error:
-            if error.status != http.HTTPStatus.BAD_REQUEST:
+            if after is None or error.status != http.HTTPStatus.BAD_REQUEST:
                 raise
-            return False
-        return True
+            refused.add(after)
 
-    if not all(workers.map(lambda read: read(), [first_half, second_half])):
-        # Nova refused the middle as a marker.
-        for page in from_start:
-            take(page)
+    parts = [None, *(marker for marker in markers if marker in ends)]
+    Workers(min(workers.count, _AT_ONCE)).map(
+        lambda part: read(*part), list(enumerate(parts))
+    )
+    if refused & met:
+        in_parts(workers, pages_after, (), take)

@@ -7,10 +7,11 @@ of every tree that has so much free. The few providers that it leaves out
 are then read one by one.
 """
 
+import collections
 import functools
 import http
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -38,7 +39,12 @@ from osc_virtcheck.model.providers import (
     Usage,
     Vocabulary,
 )
-from osc_virtcheck.model.snapshot import PROVIDER_PARTS, PROVIDER_SUMMARY, Need
+from osc_virtcheck.model.snapshot import (
+    PROVIDER_PARTS,
+    PROVIDER_SUMMARY,
+    Need,
+    failure_of,
+)
 
 _T = TypeVar('_T')
 
@@ -63,6 +69,7 @@ class Placement:
         self._summaries: dict[str, bodies.Summary] = {}
         self._has_every_summary = False
         self._read: dict[str, Provider] = {}
+        self._earlier: dict[str, Provider] = {}
         self._absent: set[str] = set()
         self._failure: Unknown | None = None
         self._list_tree = functools.cache(self._read_tree)
@@ -75,6 +82,10 @@ class Placement:
             return Failure(self._failure.reason)
         listed = {p.uuid: p for p in known(self._listed) or ()}
         return tuple((listed | self._read).values())
+
+    def start_from(self, earlier: Iterable[Provider]) -> None:
+        """Do not read again what is sure to be as in these providers."""
+        self._earlier = {provider.uuid: provider for provider in earlier}
 
     def get(
         self, path: str, shape: type[_T], params: Params | None = None
@@ -105,15 +116,15 @@ class Placement:
 
         def read() -> None:
             if parts & (PROVIDER_PARTS | Need.ROOT_TRAITS):
+                # A generation has to be older than what it vouches for.
+                listed = known(self.listed()) or ()
                 self._summarise_all()
                 # Short reads would take each free slot before Nova's lists.
                 self._workers.less(2).map(
-                    complete, known(self.listed()) or (), 'Reading providers'
+                    complete, listed, 'Reading providers'
                 )
 
-        Workers(2).map(
-            lambda job: job(), [lambda: found.append(list_nodes()), read]
-        )
+        Workers(2).run([lambda: found.append(list_nodes()), read])
         return found[0]
 
     def read_trees(self, root_uuids: Collection[str], parts: Need) -> None:
@@ -226,7 +237,11 @@ class Placement:
         body = self.get('/resource_providers', bodies.Providers, params)
         return tuple(
             Provider(
-                p.uuid, p.name, p.root_provider_uuid, p.parent_provider_uuid
+                p.uuid,
+                p.name,
+                p.root_provider_uuid,
+                p.parent_provider_uuid,
+                generation=p.generation,
             )
             for p in body.resource_providers
         )
@@ -267,7 +282,7 @@ class Placement:
     def _complete(self, provider: Provider, parts: Need) -> Provider:
         """Add the parts that are wanted and that no earlier read gave."""
         uuid = provider.uuid
-        provider = self._read.get(uuid, provider)
+        provider = self._read.get(uuid) or self._unchanged(provider)
         summary = self._summaries.get(uuid)
         traits, inventories = provider.traits, provider.inventories
         usages, allocations = provider.usages, provider.allocations
@@ -279,7 +294,8 @@ class Placement:
             or (Need.USAGES in parts and summary is None)
         ):
             inventories = attempt(self._inventories, uuid)
-            usages = NOT_ASKED
+            if usages is not NOT_ASKED:
+                usages = self._usages(uuid, inventories)
         if usages is NOT_ASKED and Need.USAGES in parts:
             usages = self._usages(uuid, inventories)
         if allocations is NOT_ASKED and Need.ALLOCATIONS in parts:
@@ -293,6 +309,43 @@ class Placement:
             allocations=allocations,
         )
         return self._read[uuid]
+
+    def _unchanged(self, provider: Provider) -> Provider:
+        """Add the parts that have not changed since the earlier read.
+
+        Every write raises the generation, but for one that only deletes
+        allocations. That shows in the usages.
+        """
+        earlier = self._earlier.get(provider.uuid)
+        if (
+            earlier is None
+            or earlier.generation != provider.generation
+            or failure_of(earlier, PROVIDER_PARTS)
+            or isinstance(earlier.inventories, Unknown)
+        ):
+            return provider
+        summary = self._summaries.get(provider.uuid)
+        usages = earlier.usages
+        if summary or earlier.allocations != ():
+            usages = self._usages(provider.uuid, earlier.inventories)
+        if isinstance(usages, Unknown):
+            return provider
+        # A provider that was deleted and made anew can reach its generation.
+        if summary and {u.resource_class: u.capacity for u in usages} != {
+            name: each.capacity for name, each in summary.resources.items()
+        }:
+            return provider
+        held: collections.Counter[str] = collections.Counter()
+        for allocation in known(earlier.allocations) or ():
+            held.update(allocation.amounts)
+        is_same = all(u.used == held[u.resource_class] for u in usages)
+        return msgspec.structs.replace(
+            provider,
+            traits=summary.traits if summary else earlier.traits,
+            inventories=earlier.inventories,
+            usages=usages,
+            allocations=earlier.allocations if is_same else NOT_ASKED,
+        )
 
     def _read_root_traits(self, root: Provider) -> None:
         uuid, root = root.uuid, self._read.get(root.uuid, root)

@@ -12,6 +12,7 @@ class Provider(msgspec.Struct):
     name: str
     root_provider_uuid: str
     parent_provider_uuid: str | None
+    generation: int
 
 
 class Providers(msgspec.Struct):

@@ -1,31 +1,51 @@
 """Reads which servers there are, at a tenth of the cost of their details.
 
-Nova's lists skip a cell that does not answer, and do not say so. Each is
+Nova's lists skip a cell that does not answer, and do not say so. They are
 therefore read twice: see ``nodes.check_cells``.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from osc_virtcheck.collect import nodes, servers
+from osc_virtcheck.collect import nodes, paging, servers
 from osc_virtcheck.collect.failures import ApiError, attempt
 from osc_virtcheck.collect.http import Params
-from osc_virtcheck.collect.nova import PAGE_SIZE, Nova
+from osc_virtcheck.collect.nova import PAGE_SIZE, Json, Nova
+from osc_virtcheck.collect.servers import EVERYONES
 from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.base import Fact, Unknown
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.servers import IDLE_STATUSES, ServerIndex
 
-EVERYONES: Params = {'all_tenants': 1, 'limit': PAGE_SIZE}
 
+def placed(
+    nova: Nova, workers: Workers, consumers: Collection[str]
+) -> frozenset[str]:
+    """Return the ID of every server that is on some hypervisor.
 
-def placed(nova: Nova, workers: Workers) -> frozenset[str]:
-    """Return the ID of every server that is on some hypervisor."""
+    This list is read once. What it skips leaves a node with fewer servers than
+    Nova counts, and the audit then reads that node's own list.
+    """
     check_filters(nova)
-    params = {**EVERYONES, 'node': '.'}
+    params = {**EVERYONES, 'node': '.', 'sort_key': 'uuid', 'sort_dir': 'asc'}
+    # Nearly all consumers are servers. One page reaches from one to the next.
+    step = PAGE_SIZE * 98 // 100
+    found: set[str] = set()
     with workers.progress('Listing servers') as advance:
-        first = servers.list_ids(nova, params, advance)
-        nodes.check_cells(nova)
-        return frozenset(first).union(servers.list_ids(nova, params, advance))
+
+        def take(page: list[Json]) -> None:
+            found.update(servers.ids_of(page))
+            advance(len(page))
+
+        paging.in_parts(
+            workers,
+            lambda after: nova.pages(
+                '/servers', 'servers', params, after=after
+            ),
+            sorted(consumers)[step::step],
+            take,
+        )
+    nodes.check_cells(nova)
+    return frozenset(found)
 
 
 def index(

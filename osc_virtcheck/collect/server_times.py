@@ -5,7 +5,9 @@ are checked with each read: see ``nodes.check_cells``.
 """
 
 import datetime
+import heapq
 import itertools
+from collections.abc import Iterable
 
 import msgspec
 
@@ -56,7 +58,7 @@ def busy(nova: Nova, workers: Workers) -> tuple[ServerAt, ...]:
 
     def read(params: Params) -> list[ServerAt]:
         pages = nova.pages(
-            '/servers/detail', 'servers', {**server_ids.EVERYONES, **params}
+            '/servers/detail', 'servers', {**servers.EVERYONES, **params}
         )
         return list(map(parse, itertools.chain.from_iterable(pages)))
 
@@ -69,22 +71,21 @@ def busy(nova: Nova, workers: Workers) -> tuple[ServerAt, ...]:
     return tuple(found[key] for key in sorted(found))
 
 
-def deleted(nova: Nova, workers: Workers) -> tuple[ServerAt, ...]:
+def deleted(
+    nova: Nova, workers: Workers, filters: Params | None = None
+) -> tuple[ServerAt, ...]:
     """Return the latest, once lists of IDs show that none is missing.
 
     With several cells, Nova cannot page deleted servers by a marker. So each
     page starts at the time at which the last one ended.
     """
     server_ids.check_filters(nova)
-    params = dict(_DELETED)
+    params = {**_DELETED, **(filters or {})}
     found: dict[str, ServerAt] = {}
     listed: set[object] = set()
     with workers.progress('Reading deleted servers') as advance:
         while len(found) < _MOST_DELETED:
-            ids = [
-                r.get('id')
-                for r in nova.records('/servers', 'servers', params)
-            ]
+            ids = deleted_ids(nova, params)
             page = list(
                 map(parse, nova.records('/servers/detail', 'servers', params))
             )
@@ -110,3 +111,16 @@ def deleted(nova: Nova, workers: Workers) -> tuple[ServerAt, ...]:
             'that every cell answers, and try again'
         )
     return tuple(found[key] for key in sorted(found))
+
+
+def deleted_ids(nova: Nova, filters: Params) -> set[object]:
+    """Return the IDs of one page of the latest deleted servers."""
+    records = nova.records('/servers', 'servers', {**_DELETED, **filters})
+    return {record.get('id') for record in records}
+
+
+def latest(records: Iterable[ServerAt]) -> tuple[ServerAt, ...]:
+    """Return as many as ``deleted`` would, and each server's last record."""
+    found = {each.server.id: each for each in records}.values()
+    kept = heapq.nlargest(_MOST_DELETED, found, lambda each: each.updated_at)
+    return tuple(sorted(kept, key=lambda each: each.server.id))

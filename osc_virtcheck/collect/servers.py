@@ -1,6 +1,7 @@
 """Reads servers from Nova."""
 
 import datetime
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -29,6 +30,8 @@ from osc_virtcheck.model.servers import HOST_HINTS, Server
 # 2.98 added a server's own image properties, and this its hints.
 _MICROVERSION = (2, 100)
 _WITH_PINNED_ZONE = (2, 96)
+
+EVERYONES: Params = {'all_tenants': 1, 'limit': PAGE_SIZE}
 
 _ON_A_HOST = frozenset(
     {'ACTIVE', 'MIGRATING', 'PAUSED', 'SHUTOFF', 'SUSPENDED', 'VERIFY_RESIZE'}
@@ -114,37 +117,55 @@ def read(
 ) -> Listing[Server]:
     scope: dict[str, str | int] = {}
     if query.project_id is None or query.project_id != own_project_id:
-        scope = {'all_tenants': 1, 'limit': PAGE_SIZE}
+        scope = dict(EVERYONES)
         if query.project_id is not None:
             scope['project_id'] = query.project_id
 
     if query.names:
         found = _search(nova, workers, query.names, scope)
-    else:
-        filters: list[Params] = [scope]
-        if 0 < len(query.service_hosts) <= _FEW_HOSTS:
-            filters = [
-                {**scope, 'host': host} for host in sorted(query.service_hosts)
-            ]
-        with workers.progress('Reading servers') as advance:
-            found = _CheckedRead(nova, workers, advance).of(filters)
+        return joined(found, selection.sorted_servers)
+    filters: list[Params] = [scope]
+    if 0 < len(query.service_hosts) <= _FEW_HOSTS:
+        filters = [{**scope, 'host': h} for h in sorted(query.service_hosts)]
+    return read_filtered(nova, workers, filters)
 
+
+def read_filtered(
+    nova: Nova, workers: Workers, filters: Sequence[Params]
+) -> Listing[Server]:
+    """Return the servers that match any of these filters."""
+    with workers.progress('Reading servers') as advance:
+        found = _CheckedRead(nova, workers, advance).of(filters)
     return joined(found, selection.sorted_servers)
 
 
-def list_ids(
-    nova: Nova,
-    params: Params,
-    advance: Callable[[int], object] = lambda count: None,
-) -> list[str]:
+def read_each(
+    nova: Nova, workers: Workers, ids: Sequence[str]
+) -> Listing[Server]:
+    """Return those of these servers that Nova would list."""
+
+    def search(key: str) -> Listing[Server]:
+        params = {**EVERYONES, 'uuid': key}
+        return _parse(
+            nova,
+            nova.records('/servers/detail', 'servers', params, _MICROVERSION),
+        )
+
+    found = workers.map(search, ids, 'Reading servers')
+    errors = _down_cells(nova) if ids else ()
+    return joined([*found, Listing(errors=errors)], selection.sorted_servers)
+
+
+def list_ids(nova: Nova, params: Params) -> list[str]:
     """Return the IDs of a list, in Nova's order."""
-    ids = []
-    for page in nova.pages('/servers', 'servers', params):
-        if not all(isinstance(record.get('id'), str) for record in page):
-            raise malformed('Nova', 'a server has no ID')
-        ids += [record['id'] for record in page]
-        advance(len(page))
-    return ids
+    pages = nova.pages('/servers', 'servers', params)
+    return [key for page in pages for key in ids_of(page)]
+
+
+def ids_of(page: list[Json]) -> list[str]:
+    if not all(isinstance(record.get('id'), str) for record in page):
+        raise malformed('Nova', 'a server has no ID')
+    return [record['id'] for record in page]
 
 
 class _CheckedRead:
@@ -180,14 +201,9 @@ class _CheckedRead:
         return [*self._parts, Listing(errors=errors)]
 
     def _read(self, params: Params, ids: Sequence[str]) -> None:
-        pages = _pages(self._nova, params)
-        if len(ids) < paging.SPLIT_FROM or self._workers.count < 2:
-            for page in pages:
-                self._take(page)
-            return
-        middle = ids[len(ids) // 2]
-        rest = _pages(self._nova, params, middle)
-        paging.in_halves(self._workers, pages, rest, middle, self._take)
+        pages = functools.partial(_pages, self._nova, params)
+        middle = [ids[len(ids) // 2]] if len(ids) >= paging.SPLIT_FROM else []
+        paging.in_parts(self._workers, pages, middle, self._take)
 
     def _read_missing(
         self, params: Params, earlier: Sequence[str]

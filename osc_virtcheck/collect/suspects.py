@@ -1,6 +1,6 @@
 """Reads once more what seemed wrong in the allocation audit.
 
-Nothing here is cached, and whatever could hide a record is a failure.
+Whatever could hide a record is a failure.
 """
 
 import dataclasses
@@ -42,16 +42,20 @@ class Suspects:
         self._placement = placement
         self._workers = workers
 
-    def consumers(self, uuids: Sequence[str]) -> Mapping[str, Fact[Consumer]]:
-        return _each_or_none(self._consumers, uuids)
+    def consumers(
+        self, uuids: Sequence[str], unchanged: Mapping[str, Consumer]
+    ) -> Mapping[str, Fact[Consumer]]:
+        return _each_or_none(self._consumers, uuids, unchanged)
 
-    def pairings(self, uuids: Sequence[str]) -> Mapping[str, Fact[Pairing]]:
-        return _each_or_none(self._pairings, uuids)
+    def pairings(
+        self, uuids: Sequence[str], unchanged: Mapping[str, Pairing]
+    ) -> Mapping[str, Fact[Pairing]]:
+        return _each_or_none(self._pairings, uuids, unchanged)
 
     def _consumers(self, uuids: Sequence[str]) -> list[Fact[Consumer]]:
         """Read each one's allocations between two looks at its server."""
         # A request for a server in a down cell can stall for a minute.
-        nodes.check_cells(self._nova)
+        nodes.check_cells(self._nova, may_be_recent=True)
         server_ids.check_filters(self._nova)
         before = self._workers.map(
             lambda uuid: attempt(self._sight, uuid), uuids, 'Reading suspects'
@@ -144,9 +148,13 @@ class Suspects:
 
 
 def _each_or_none(
-    read: Callable[[Sequence[str]], list[Fact[_T]]], uuids: Sequence[str]
+    read: Callable[[Sequence[str]], list[Fact[_T]]],
+    uuids: Sequence[str],
+    unchanged: Mapping[str, _T],
 ) -> dict[str, Fact[_T]]:
-    found = attempt(read, uuids) if uuids else []
+    unread = [uuid for uuid in uuids if uuid not in unchanged]
+    found = attempt(read, unread) if unread else []
     if isinstance(found, Unknown):
-        return dict.fromkeys(uuids, found)
-    return dict(zip(uuids, found, strict=True))
+        found = [found] * len(unread)
+    facts = {**unchanged, **dict(zip(unread, found, strict=True))}
+    return {uuid: facts[uuid] for uuid in uuids}

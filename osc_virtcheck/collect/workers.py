@@ -70,6 +70,10 @@ class Workers:
             stopped.set()
         return [results[index] for index in range(len(items))]
 
+    def run(self, jobs: Sequence[Callable[[], _R]]) -> list[_R]:
+        """Call each function, as ``map`` does."""
+        return self.map(lambda job: job(), jobs)
+
     @contextlib.contextmanager
     def progress(
         self, label: str | None, total: int | None = None

@@ -1,7 +1,6 @@
 """The facts file: a snapshot as versioned JSON, gzipped or not."""
 
 import gzip
-import importlib.resources
 import io
 import json
 import os
@@ -11,7 +10,13 @@ from typing import IO, cast
 
 import msgspec
 
-from osc_virtcheck.model.base import CannotAnswer, known
+from osc_virtcheck.model.base import (
+    CannotAnswer,
+    Fact,
+    Failure,
+    known,
+    require,
+)
 from osc_virtcheck.model.nodes import down_cell
 from osc_virtcheck.model.snapshot import Snapshot
 
@@ -53,16 +58,21 @@ def encode(snapshot: Snapshot, *, compress: bool) -> bytes:
 
 def load(name: str) -> Snapshot:
     """Read the facts file with this path, or the demo."""
-    demo = importlib.resources.files('osc_virtcheck.model') / 'demo.json.gz'
+    demo = pathlib.Path(__file__).with_name('demo.json.gz')
+    found = read(str(demo) if name == DEMO else name)
+    return require(found, f'the facts file {name}')
+
+
+def read(path: str) -> Fact[Snapshot]:
+    """Return what a facts file holds, or why it does not open."""
     try:
-        with (demo if name == DEMO else pathlib.Path(name)).open('rb') as file:
+        with open(path, 'rb') as file:
             _check_size(os.fstat(file.fileno()).st_size)
             return _parse(_content(file))
     except OSError as error:
-        problem = str(error.strerror or error)
+        return Failure(str(error.strerror or error))
     except ValueError as error:
-        problem = str(error)
-    raise CannotAnswer(f'Cannot read the facts file {name}: {problem}')
+        return Failure(str(error))
 
 
 def decode(data: bytes) -> Snapshot:

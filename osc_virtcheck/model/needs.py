@@ -37,6 +37,8 @@ class Needs:
     # Second reads, by UUID. Each is later than every read before it.
     consumers: Sequence[str] = ()
     pairings: Sequence[str] = ()
+    # A whole snapshot of this cloud. Only what has changed is read again.
+    earlier: Snapshot | None = None
     # If so, a read that fails is shown, but leaves the answer complete.
     is_optional: bool = False
 

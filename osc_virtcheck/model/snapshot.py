@@ -7,7 +7,13 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from osc_virtcheck.model.allocations import Consumer, Migration, Pairing, Time
+from osc_virtcheck.model.allocations import (
+    Consumer,
+    Migration,
+    Pairing,
+    ProviderAllocation,
+    Time,
+)
 from osc_virtcheck.model.base import (
     NOT_ASKED,
     Fact,
@@ -153,6 +159,8 @@ class Snapshot(Record, frozen=True, dict=True):
     deleted_servers: Fact[tuple[ServerAt, ...]] = NOT_ASKED
     # By Nova's clock, a time before any server was read.
     servers_read_after: Time | None = None
+    # In a refreshed file, when everything was last read.
+    first_saved_at: Time | None = None
     # Whether its names, addresses and IDs are stand-ins.
     is_redacted: bool = False
     # Of the facts that were needed. A file does not store them.
@@ -199,6 +207,20 @@ class Snapshot(Record, frozen=True, dict=True):
         tree = self._trees[root_uuid]
         failures = (failure_of(provider, parts) for provider in tree)
         return next(filter(None, failures), tuple(tree))
+
+    @functools.cached_property
+    def allocations(self) -> Mapping[str, Sequence[ProviderAllocation]]:
+        """All that were read, by the consumer's UUID."""
+        found = collections.defaultdict(list)
+        for p in sorted(known(self.providers) or (), key=lambda p: p.uuid):
+            root = self.roots.get(p.root_uuid, p)
+            for each in known(p.allocations) or ():
+                found[each.consumer_uuid].append(
+                    ProviderAllocation(
+                        p.uuid, root.uuid, root.name, each.amounts
+                    )
+                )
+        return dict(found)
 
     def orphans(self) -> list[Provider]:
         """Return the roots that are no hypervisor and no sharing provider."""

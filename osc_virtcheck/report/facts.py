@@ -1,6 +1,10 @@
 """What must a facts file hold, for every command to answer from it?"""
 
+import dataclasses
+import datetime
 from collections.abc import Iterator
+
+import msgspec
 
 from osc_virtcheck.audit import ghosts, groups, providers, sizes, storage
 from osc_virtcheck.audit.evidence import Evidence
@@ -35,21 +39,37 @@ _FACTS = ~(
     | Need.DISK_FORMATS
 )
 
+# A refresh cannot see an edit in the database. This is how long that can last.
+MAX_AGE = datetime.timedelta(days=7)
 
-def _read_nodes(snapshot: Snapshot, console_log: bool) -> Iterator[Needs]:
-    yield Needs(_FACTS & ~(Need.MIGRATIONS | Need.DELETED_SERVERS), ALL_NODES)
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    console_log: bool = False
+    # With --refresh, what the file holds, or why it does not open.
+    earlier: Fact[Snapshot] | None = None
 
 
-def _read_servers(snapshot: Snapshot, console_log: bool) -> Iterator[Needs]:
+def _read_nodes(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    later = Need.DELETED_SERVERS
+    if options.earlier and not _why_not_refresh(options.earlier, snapshot):
+        yield Needs(earlier=known(options.earlier))
+    else:
+        # They would be out of date by the time that all servers are read.
+        later |= Need.MIGRATIONS
+    yield Needs(_FACTS & ~later, ALL_NODES)
+
+
+def _read_servers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     yield Needs(PROVIDER_PARTS, root_uuids=list(snapshot.roots))
     yield Needs(
-        _FACTS | (Need.CONSOLES if console_log else Need.NOTHING),
+        _FACTS | (Need.CONSOLES if options.console_log else Need.NOTHING),
         servers=ServerSelector(all_projects=True),
         aggregates=known(snapshot.aggregates) or (),
     )
 
 
-def _read_suspects(snapshot: Snapshot, console_log: bool) -> Iterator[Needs]:
+def _read_suspects(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     """Ask for each second read that any audit of these facts can need."""
     evidence = Evidence(
         snapshot,
@@ -57,17 +77,24 @@ def _read_suspects(snapshot: Snapshot, console_log: bool) -> Iterator[Needs]:
         is_whole_cloud=True,
     )
     yield from providers.read_pairings(evidence)
-    if audit := known(evidence.allocations):
-        yield Needs(consumers=audit.suspects(evidence.nodes))
     yield from storage.read_images(evidence)
+    audit = known(evidence.allocations)
+    uuids = set(audit.suspects(evidence.nodes) if audit else ())
     for module in (sizes, groups, ghosts):
-        yield from module.read_suspects(evidence)
+        for needs in module.read_suspects(evidence):
+            uuids.update(needs.consumers)
+    yield Needs(consumers=sorted(uuids))
 
 
 READS = (_read_nodes, _read_servers, _read_suspects)
 
 
-def answer(snapshot: Snapshot, console_log: bool) -> Answer[Snapshot]:
+def answer(snapshot: Snapshot, options: Options) -> Answer[Snapshot]:
+    earlier = options.earlier and known(options.earlier)
+    if earlier and not _why_not_refresh(earlier, snapshot):
+        snapshot = msgspec.structs.replace(
+            snapshot, first_saved_at=earlier.first_saved_at or earlier.saved_at
+        )
     result = Answer(snapshot, [snapshot])
     result.errors += (known(snapshot.flavors) or Listing()).errors
     result.errors += errors_of('Servers', snapshot.hides_hosts and HIDDEN_HOST)
@@ -77,7 +104,52 @@ def answer(snapshot: Snapshot, console_log: bool) -> Answer[Snapshot]:
             result.errors += node.probe_errors(
                 probe.machine, probe.config, daemon and daemon.cpu_support
             )
+    if options.earlier:
+        result.remarks += _remarks(options.earlier, snapshot)
     return result
+
+
+def _remarks(earlier: Fact[Snapshot], now: Snapshot) -> Iterator[str]:
+    if reason := _why_not_refresh(earlier, now):
+        yield f'Read everything instead of refreshing the file: {reason}'
+    if isinstance(earlier, Unknown):
+        return
+    for option, before, after in (
+        ('--probe', earlier.probes, now.probes),
+        ('--scheduler-config', earlier.scheduler_config, now.scheduler_config),
+    ):
+        if before and not after:
+            yield f'The file was saved with {option}, and is now without it'
+
+
+def _why_not_refresh(earlier: Fact[Snapshot], now: Snapshot) -> str | None:
+    if isinstance(earlier, Unknown):
+        return earlier.reason
+    old, new = earlier.cloud, now.cloud
+    oldest = min(earlier.saved_at, earlier.first_saved_at or earlier.saved_at)
+    listing = known(earlier.servers)
+    problems = {
+        'it is redacted': earlier.is_redacted,
+        'it does not say when Nova was read': not earlier.servers_read_after,
+        f'it is of another cloud, {old.name}': old.name != new.name,
+        f'it is of another region, {old.region}': old.region != new.region,
+        "it was saved with another project's login": (
+            old.project_id != new.project_id
+        ),
+        f'it is too old, last read in full over {MAX_AGE.days} days ago': (
+            now.saved_at - oldest > MAX_AGE
+        ),
+        "it is ahead of this machine's clock": earlier.saved_at > now.saved_at,
+        'Nova was upgraded since': (
+            old.newest_compute_microversion != new.newest_compute_microversion
+        ),
+        'it lacks some servers, or their hosts': (
+            listing is None
+            or earlier.hides_hosts
+            or any(error.subject == 'Servers' for error in listing.errors)
+        ),
+    }
+    return next((text for text, is_so in problems.items() if is_so), None)
 
 
 def has_failed(snapshot: Snapshot) -> bool:

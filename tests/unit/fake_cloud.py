@@ -4,6 +4,7 @@ It answers in the shapes that the lab's services do, quirks included. The
 real client and SDK run above it.
 """
 
+import email.utils
 import http
 import itertools
 import json
@@ -106,6 +107,8 @@ class FakeCloud:
         self.max_candidates = None
         self.is_admin = True
         self.down_cell_hosts = set()
+        # Of the Date header, if there is to be one.
+        self.clock = None
         self._ids = itertools.count(1)
         mocker.register_uri(
             requests_mock.ANY, requests_mock.ANY, text=self._answer
@@ -127,6 +130,7 @@ class FakeCloud:
             'traits': list(traits),
             'aggregates': [],
             'allocations': {},
+            'generation': 0,
             **more,
         }
         return key
@@ -134,9 +138,17 @@ class FakeCloud:
     def allocate(self, consumer, provider, **amounts):
         """Let a consumer hold resources, which then count as used."""
         record = self.providers[provider]
+        record['generation'] += 1
         record['allocations'][consumer] = {'resources': amounts}
         for name, amount in amounts.items():
             record['resources'][name]['used'] += amount
+
+    def free(self, consumer):
+        """Delete a consumer's allocations, which raises no generation."""
+        for record in self.providers.values():
+            held = record['allocations'].pop(consumer, {'resources': {}})
+            for name, amount in held['resources'].items():
+                record['resources'][name]['used'] -= amount
 
     def add_host(self, name, traits=KVM_TRAITS, resources=None, **fields):
         """Add a hypervisor ``NAME.test`` with its provider; return its ID."""
@@ -318,6 +330,10 @@ class FakeCloud:
         request.params = dict(urllib.parse.parse_qsl(query))
         context.headers['Content-Type'] = 'application/json'
         context.headers['X-Subject-Token'] = 'the-token'
+        if self.clock:
+            context.headers['Date'] = email.utils.format_datetime(
+                self.clock, usegmt=True
+            )
         try:
             for pattern, handler in _ROUTES:
                 if match := pattern.fullmatch(url.rstrip('/')):
@@ -579,6 +595,8 @@ class FakeCloud:
             and params.get('task_state')
             in (None, server['OS-EXT-STS:task_state'])
             and params.get('uuid') in (None, server['id'])
+            and params.get('changes-since', '')[:19]
+            <= server.get('updated', '')
             and re.search(
                 params.get('node', ''),
                 server['OS-EXT-SRV-ATTR:hypervisor_hostname'] or '',
@@ -759,7 +777,7 @@ class FakeCloud:
         keys = ('uuid', 'name', 'parent_provider_uuid', 'root_provider_uuid')
         return {
             'resource_providers': [
-                {key: provider[key] for key in keys}
+                {key: provider[key] for key in (*keys, 'generation')}
                 for provider in self._select_providers(request)
             ]
         }

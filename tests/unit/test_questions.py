@@ -146,7 +146,7 @@ QUESTIONS = {
         lambda r: r.fits['small'].fits,
         [7],
     ),
-    'facts': (facts.answer, False, lambda r: len(r.roots), [2]),
+    'facts': (facts.answer, facts.Options(), lambda r: len(r.roots), [2]),
 }
 
 

@@ -26,26 +26,26 @@ def test_a_short_page_is_not_the_last(cloud, openstack):
 
 
 @pytest.mark.parametrize('seed', range(6))
-def test_two_halves_lose_no_host_in_any_order(cloud, openstack, seed):
+def test_parts_lose_no_host_in_any_order(cloud, openstack, seed):
     chance = random.Random(seed)
     ids = fleet(cloud, 230)
     cloud.page_size = chance.choice([7, 100, 1000])
     chance.shuffle(cloud.hypervisors)
-    # The marker between the halves can be a host that Nova does not list.
-    middle = next(h for h in cloud.hypervisors if h['id'] == ids[115])
+    # A marker between the parts can be a host that Nova does not list.
+    middle = next(h for h in cloud.hypervisors if h['id'] == ids[120])
     if seed % 3 == 1:
         cloud.hypervisors.remove(middle)
     elif seed % 3 == 2:
         middle['service'] = None
     if seed % 3:
-        del ids[115]
+        del ids[120]
     assert openstack(LIST).column('ID') == ids
     assert cloud.requests(f'marker={middle["id"]}')
 
 
 def test_a_marker_that_is_refused(cloud, openstack):
     ids = fleet(cloud, 230)
-    cloud.fail(f'marker={ids[115]}', 400)
+    cloud.fail(f'marker={ids[120]}', 400)
     assert openstack(LIST).column('ID') == ids
 
 

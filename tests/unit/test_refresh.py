@@ -1,0 +1,403 @@
+"""``facts save --refresh``. A whole save is the oracle."""
+
+import datetime
+import os
+import random
+
+import msgspec
+import pytest
+
+from osc_virtcheck.collect import changes
+from osc_virtcheck.model import file
+from tests.facts import timeless
+from tests.unit.fake_cloud import TCG_TRAITS, stock
+
+SMALL = {'VCPU': 1, 'MEMORY_MB': 512}
+HOST = 'OS-EXT-SRV-ATTR:host'
+EVERYTHING = 'Read everything instead of refreshing the file: '
+
+
+class Site:
+    """A fake cloud whose changes leave the traces that they do in the lab."""
+
+    def __init__(self, cloud):
+        self.cloud, self.hosts = cloud, {}
+        self.rng = random.Random(0)
+        cloud.clock = datetime.datetime.now(datetime.timezone.utc)
+        self.image = cloud.add_image(name='linux')
+        for _ in range(3):
+            self.add_host()
+        cloud.add_aggregate('rack', ['h0'])
+        for _ in range(12):
+            self.boot()
+        cloud.add_server('shelved', None, 'SHELVED_OFFLOADED', self.image)
+        self.wait()
+
+    def wait(self):
+        """Let the hosts count their servers."""
+        for node in self.cloud.hypervisors:
+            node['running_vms'] = sum(
+                s[HOST] == node['service']['host'] and s['status'] != 'DELETED'
+                for s in self.cloud.servers
+            )
+        self.cloud.clock += datetime.timedelta(minutes=5)
+
+    def _host(self):
+        return self.rng.choice(sorted(self.hosts))
+
+    def _provider(self):
+        """Return a provider to write to."""
+        provider = self.cloud.providers[self.hosts[self._host()]]
+        provider['generation'] += 1
+        return provider
+
+    def _server(self):
+        return self.rng.choice(
+            [
+                server
+                for server in self.cloud.servers
+                if server[HOST] and server['status'] != 'DELETED'
+            ]
+        )
+
+    def _update(self, server, **fields):
+        now = self.cloud.clock.strftime('%Y-%m-%dT%H:%M:%SZ')
+        server.update(fields, updated=now)
+        return server
+
+    def _place(self, server, host, **amounts):
+        self.cloud.free(server['id'])
+        self.cloud.allocate(server['id'], self.hosts[host], **SMALL | amounts)
+        names = {
+            HOST: host,
+            'OS-EXT-SRV-ATTR:hypervisor_hostname': f'{host}.test',
+            'OS-EXT-AZ:availability_zone': self._zone(host),
+        }
+        self._update(server, **names)
+
+    def _zone(self, host):
+        zones = (
+            aggregate['metadata'].get('availability_zone')
+            for aggregate in self.cloud.aggregates
+            if host in aggregate['hosts']
+        )
+        return next(filter(None, zones), 'nova')
+
+    def boot(self):
+        name = f'vm-{len(self.cloud.servers)}'
+        self.cloud.add_server(name, None, image=self.image)
+        self._place(self.cloud.servers[-1], self._host())
+
+    def delete(self):
+        self.cloud.free(self._update(self._server(), status='DELETED')['id'])
+
+    def delete_and_archive(self):
+        self.delete()
+        self.cloud.servers[:] = [
+            s for s in self.cloud.servers if s['status'] != 'DELETED'
+        ]
+
+    def archive_with_a_leak(self):
+        self.cloud.servers.remove(self._server())
+
+    def archive_a_shelved_one(self):
+        self.cloud.servers[:] = [
+            s for s in self.cloud.servers if s['name'] != 'shelved'
+        ]
+
+    def stop(self):
+        self._update(self._server(), status='SHUTOFF')
+
+    def migrate(self):
+        self._place(self._server(), self._host())
+
+    def resize(self):
+        server = self._server()
+        server['flavor'] |= {'original_name': 'big', 'vcpus': 2}
+        self._place(server, server[HOST], VCPU=2)
+
+    def swap(self):
+        """The use of the host stays as it was."""
+        server = self._update(self._server(), status='DELETED')
+        self.cloud.free(server['id'])
+        self.cloud.add_server('heir', None, image=self.image)
+        self._place(self.cloud.servers[-1], server[HOST])
+
+    def delete_allocation(self):
+        self.cloud.free(self._server()['id'])
+
+    def leak(self):
+        provider = self.hosts[self._host()]
+        self.cloud.allocate(self.cloud.new_id(), provider, **SMALL)
+
+    def set_ratio(self):
+        self._provider()['resources']['VCPU']['allocation_ratio'] += 1
+
+    def set_max_unit(self):
+        self._provider()['resources']['VCPU']['max_unit'] -= 1
+
+    def fill(self):
+        """Placement then gives no summary of the host."""
+        memory = self._provider()['resources']['MEMORY_MB']
+        memory['reserved'] = memory['total'] - memory['used']
+
+    def set_traits(self):
+        self._provider()['traits'] = list(TCG_TRAITS)
+
+    def join_aggregate(self):
+        hosts = self.cloud.aggregates[0]['hosts']
+        hosts[:] = sorted({*hosts, 'h1'})
+
+    def rename_zone(self):
+        """Nova shows the servers in it, and does not write to them."""
+        self.cloud.aggregates[0]['metadata']['availability_zone'] = 'east'
+        for server in self.cloud.servers:
+            server['OS-EXT-AZ:availability_zone'] = self._zone(server[HOST])
+
+    def edit_image(self):
+        self.cloud.images[self.image] |= {
+            'trait:HW_CPU_X86_AVX2': 'required',
+            'updated_at': self.cloud.clock.isoformat(),
+        }
+
+    def add_host(self):
+        name = f'h{len(self.cloud.providers)}'
+        plenty = {'VCPU': stock(99), 'MEMORY_MB': stock(99999)}
+        self.hosts[name] = self.cloud.add_host(name, resources=plenty)
+
+    def remove_hypervisor(self):
+        """Its provider stays."""
+        self.add_host()
+        del self.hosts[self.cloud.hypervisors.pop()['service']['host']]
+
+    def make_provider_anew(self):
+        """It reaches the same generation with another inventory."""
+        provider = self.cloud.providers[self.hosts[self._host()]]
+        provider['resources']['VCPU']['total'] += 8
+
+
+CHANGES = [
+    name for name in vars(Site) if not name.startswith('_') and name != 'wait'
+]
+
+
+@pytest.fixture
+def site(cloud, monkeypatch):
+    # So few servers would otherwise be read in one list.
+    monkeypatch.setattr(changes, '_LISTED_PER_REQUEST', 1)
+    return Site(cloud)
+
+
+@pytest.fixture
+def refresh(openstack, tmp_path):
+    def run(*options):
+        line = 'hypervisor facts save --refresh --file'
+        path = tmp_path / 'facts.json'
+        return openstack(line, path, *options, output=None)
+
+    return run
+
+
+@pytest.fixture
+def assert_refreshes(site, saved, refresh, tmp_path):
+    def check(code=0):
+        site.wait()
+        result = refresh()
+        assert result.code == code
+        assert EVERYTHING not in result.err
+        assert timeless(tmp_path / 'facts.json') == timeless(
+            saved(name='whole', code=code)
+        )
+
+    return check
+
+
+def rewrite(path, **fields):
+    snapshot = msgspec.structs.replace(file.load(str(path)), **fields)
+    path.write_bytes(file.encode(snapshot, compress=False))
+
+
+@pytest.mark.parametrize('change', CHANGES)
+def test_each_change_is_seen(site, saved, assert_refreshes, change):
+    before = timeless(saved())
+    getattr(site, change)()
+    assert_refreshes()
+    assert timeless(saved()) != before
+
+
+@pytest.mark.parametrize('seed', range(2))
+def test_one_refresh_after_another(site, saved, assert_refreshes, seed):
+    site.rng.seed(seed)
+    saved()
+    for _ in range(3):
+        for change in site.rng.sample(CHANGES, 4):
+            getattr(site, change)()
+        assert_refreshes()
+
+
+def test_what_has_not_changed_is_not_read(site, cloud, saved, refresh):
+    site.leak()
+    site.remove_hypervisor()
+    saved()
+    site.boot()
+    site.wait()
+    provider = site.hosts[cloud.servers[-1][HOST]]
+    cloud.mocker.reset_mock()
+
+    assert refresh().err == ''
+
+    assert [r.path for r in cloud.requests('/resource_providers/')] == [
+        f'/resource_providers/{provider}/{part}'
+        for part in ('inventories', 'allocations')
+    ]
+    assert not cloud.requests('test/allocations/|host=h')
+    assert not [
+        request.url
+        for request in cloud.requests('/servers/detail')
+        if {'changes-since', 'status', 'task_state'}.isdisjoint(request.qs)
+    ]
+
+
+def test_a_change_by_a_service_whose_clock_is_behind(
+    site, cloud, saved, assert_refreshes
+):
+    saved()
+    cloud.clock -= datetime.timedelta(seconds=50)
+    site.stop()
+    assert_refreshes()
+
+
+def test_a_leak_on_a_host_that_no_longer_counts(site, cloud, saved, refresh):
+    cloud.hypervisors[0]['state'] = 'down'
+    path = saved()
+    cloud.servers.remove(next(s for s in cloud.servers if s[HOST] == 'h0'))
+
+    assert refresh().code == 0
+
+    assert timeless(path) == timeless(saved(name='whole'))
+
+
+def test_a_leak_that_was_healed_or_was_a_server(
+    site, cloud, saved, assert_refreshes
+):
+    healed, found = cloud.new_id(), cloud.new_id()
+    for consumer in (healed, found):
+        cloud.allocate(consumer, site.hosts['h0'], **SMALL)
+    saved()
+    cloud.free(healed)
+    # As when a cell's database is restored.
+    cloud.add_server('found', 'h0', image=site.image, id=found)
+    assert_refreshes()
+
+
+@pytest.mark.parametrize('url', ['/inventories', '/allocations$', 'glance'])
+def test_a_read_that_had_failed_is_made_again(
+    site, cloud, saved, assert_refreshes, url
+):
+    cloud.fail(url, 503)
+    saved(code=4)
+    cloud.fail(url, None)
+    assert_refreshes()
+
+
+def test_a_down_cell_deletes_no_server(
+    site, cloud, saved, refresh, assert_refreshes
+):
+    path = saved()
+    cloud.down_cell_hosts.add('h1')
+    result = refresh()
+    assert result.code == 4
+    assert 'cell' in result.err
+
+    cloud.down_cell_hosts.clear()
+    assert refresh().lines == [
+        f'{EVERYTHING}it lacks some servers, or their hosts'
+    ]
+    assert timeless(path) == timeless(saved(name='whole'))
+
+
+def test_the_history_outlasts_an_archive(site, cloud, saved, refresh):
+    site.delete()
+    path = saved()
+    ids = {server['id'] for server in cloud.servers}
+    site.wait()
+    site.delete_and_archive()
+
+    assert refresh().code == 0
+
+    deleted = {each.server.id for each in file.load(str(path)).deleted_servers}
+    assert deleted == ids - {server['id'] for server in cloud.servers}
+    assert len(deleted) == 2
+
+
+def ago(**span):
+    now = datetime.datetime.now(datetime.timezone.utc)
+    return now - datetime.timedelta(**span)
+
+
+def of_cloud(**fields):
+    def change(path):
+        cloud = msgspec.structs.replace(file.load(str(path)).cloud, **fields)
+        rewrite(path, cloud=cloud)
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ('spoil', 'reason'),
+    [
+        (os.unlink, 'No such file'),
+        (lambda p: p.write_bytes(p.read_bytes()[:99]), 'cut short'),
+        (lambda p: rewrite(p, saved_at=ago(days=8)), 'too old'),
+        (lambda p: rewrite(p, first_saved_at=ago(days=8)), 'too old'),
+        (lambda p: rewrite(p, saved_at=ago(days=-1)), 'clock'),
+        (lambda p: rewrite(p, servers_read_after=None), 'does not say when'),
+        (lambda p: rewrite(p, is_redacted=True), 'redacted'),
+        (of_cloud(name='staging'), 'another cloud, staging'),
+        (of_cloud(region='north'), 'another region, north'),
+        (of_cloud(project_id='c' * 32), "another project's"),
+        (of_cloud(newest_compute_microversion=(2, 96)), 'upgraded'),
+    ],
+)
+def test_a_file_that_is_no_start(site, cloud, saved, refresh, spoil, reason):
+    spoil(path := saved())
+    # No refresh would see this.
+    cloud.servers[0]['name'] = 'edited in the database'
+
+    result = refresh()
+
+    [line] = result.lines
+    assert line.startswith(EVERYTHING)
+    assert reason in line
+    assert result.code == 0
+    assert timeless(path) == timeless(saved(name='whole'))
+
+
+def test_refreshes_do_not_put_off_the_next_whole_read(site, saved, refresh):
+    rewrite(path := saved(), saved_at=(first := ago(days=6)))
+    for _ in range(2):
+        assert refresh().err == ''
+        assert file.load(str(path)).first_saved_at == first
+
+
+def test_a_refresh_that_fails_leaves_the_file(site, cloud, saved, refresh):
+    before = (path := saved()).read_bytes()
+    cloud.fail('/os-hypervisors', 503)
+    assert refresh().code == 1
+    assert path.read_bytes() == before
+
+
+def test_an_option_that_is_left_out(site, saved, refresh, tmp_path):
+    (config := tmp_path / 'nova.conf').write_text('[filter_scheduler]\n')
+    saved('--scheduler-config', config)
+    assert refresh().lines == [
+        'The file was saved with --scheduler-config, and is now without it'
+    ]
+
+
+@pytest.mark.parametrize('options', ['--facts demo', '--redact', '--file -'])
+def test_options_that_do_not_go_with_it(cloud, refresh, options):
+    result = refresh(*options.split())
+    assert result.code == 2
+    assert 'refresh' in result.lines[-1]
+    assert not cloud.requests()
