@@ -17,6 +17,9 @@ from osc_virtcheck.model.snapshot import Need, Snapshot
 # The hosts of one pool report its size at different times.
 SIZE_TOLERANCE = 0.02
 
+# Placement's default. It stands in where only the summary was read.
+_NO_MAX_UNIT = 2**31 - 1
+
 _FIRST_CLASSES = ('VCPU', 'PCPU', 'MEMORY_MB', DISK)
 
 # A provider's UUID or a declared pool's name, and a resource class.
@@ -155,7 +158,7 @@ def resources_of(
         fields = (
             msgspec.structs.asdict(found)
             if found
-            else {'resource_class': name}
+            else {'resource_class': name, 'max_unit': _NO_MAX_UNIT}
         )
         resources.append(
             Resource(
@@ -205,10 +208,9 @@ def of_nodes(
             resources = [
                 _in_pool(resource, pool_disk) for resource in resources
             ]
+        resources += (r for _, some in served[node.id] for r in some)
         by_class = collections.defaultdict(list)
-        for resource in resources + [
-            r for _, some in served[node.id] for r in some
-        ]:
+        for resource in resources:
             by_class[resource.resource_class].append(resource)
         shared = [provider for provider, _ in served[node.id]]
         is_disk_unread = (
@@ -259,18 +261,17 @@ def _pool_disk(
     if not disks:
         return None
     # A host that is down reports the size that the pool once had.
-    smallest, *others = sorted(
+    by_size = sorted(
         [disks[node] for node in disks if node.is_up] or disks.values(),
         key=lambda disk: (disk.capacity, disk.total or 0, disk.reserved or 0),
     )
+    smallest, largest = by_size[0], by_size[-1].capacity or 0
     used, remark = total(disk.used for disk in disks.values()), None
     if pool.may_lack_nodes or any(
         t.failure and not t.node.is_bare_metal for t in members
     ):
         used, remark = None, 'not all of its hosts were read'
-    elif others and (smallest.capacity or 0) < (others[-1].capacity or 0) * (
-        1 - SIZE_TOLERANCE
-    ):
+    elif (smallest.capacity or 0) < largest * (1 - SIZE_TOLERANCE):
         remark = 'its hosts report different sizes, and the smallest counts'
     return dataclasses.replace(
         smallest, used=used, pool=pool.name, is_declared=True, remark=remark

@@ -13,7 +13,7 @@ from osc_virtcheck.maintenance.moves import Move
 from osc_virtcheck.maintenance.targets import Targets
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
-from osc_virtcheck.model.base import NotCollected, ReadError, known
+from osc_virtcheck.model.base import NOT_ASKED, NotCollected, ReadError, known
 from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
@@ -36,6 +36,8 @@ class Options:
     pools: PoolOptions = BY_PROPERTY
     check: bool = False
     accept_unchecked: bool = False
+    # A question that goes on to use other targets needs those of all.
+    with_all_inventories: bool = False
 
     @property
     def guests(self) -> ServerSelector:
@@ -64,7 +66,15 @@ def _read_targets(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     facts = (
         host_state.FACTS | Need.VOCABULARY | Need.SERVICES | Need.SERVER_GROUPS
     )
-    yield Needs(facts, options.targets, pools=options.pools)
+    if options.with_all_inventories:
+        yield Needs(facts, options.targets, pools=options.pools)
+    else:
+        # Placement's summary lacks bare metal, which takes no other guests.
+        targets = msgspec.structs.replace(
+            options.targets,
+            with_bare_metal=any(node.is_bare_metal for node in sources),
+        )
+        yield Needs(facts & ~Need.INVENTORIES, targets, pools=options.pools)
     yield Needs(
         facts | hosts.OBSERVED | Need.ALLOCATIONS,
         options.sources,
@@ -90,7 +100,44 @@ def _read_the_rest(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     yield Needs(consumers=unlisted.without_migration(snapshot, sources))
 
 
-READS = (_read_sources, _read_targets, _read_the_rest)
+def _read_chosen(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    """Read the inventories of the targets that a plan would choose.
+
+    Each costs a request, and all that it adds to Placement's summary is the
+    sizes that one allocation can have. Those only ever rule a host out.
+    """
+    if unread := _without_inventories(snapshot, options):
+        chosen = {m.target.id for m in plan(snapshot, options) if m.target}
+        yield Needs(Need.INVENTORIES, root_uuids=sorted(unread & chosen))
+
+
+def _read_others(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    """Read all, unless the chosen targets still take every guest."""
+    if (unread := _without_inventories(snapshot, options)) and any(
+        move.target is None or move.target.id in unread
+        for move in plan(snapshot, options)
+        if move.mobility.method
+    ):
+        yield Needs(Need.INVENTORIES, options.targets, pools=options.pools)
+
+
+def _without_inventories(snapshot: Snapshot, options: Options) -> set[str]:
+    if options.with_all_inventories:
+        return set()
+    return {
+        provider.root_uuid
+        for provider in known(snapshot.providers) or ()
+        if known(provider.usages) and provider.inventories is NOT_ASKED
+    }
+
+
+READS = (
+    _read_sources,
+    _read_targets,
+    _read_the_rest,
+    _read_chosen,
+    _read_others,
+)
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Move]:

@@ -47,7 +47,9 @@ def _read_nodes(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
 def _for_drain(snapshot: Snapshot, options: Options) -> drain.Options:
     nodes = selection.select_nodes(snapshot, options.sources)
     sources = selection.these(nodes)
-    return drain.Options(sources, options.targets, options.pools)
+    return drain.Options(
+        sources, options.targets, options.pools, with_all_inventories=True
+    )
 
 
 def _read_unlisted(snapshot: Snapshot, options: Options) -> Iterator[Needs]:

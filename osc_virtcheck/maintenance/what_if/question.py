@@ -62,7 +62,9 @@ def _for_drain(snapshot: Snapshot, options: Options) -> drain.Options | None:
             nodes += to_remove(snapshot, change)
         else:
             nodes += _listed(snapshot, change.name)
-    return drain.Options(selection.these(nodes), pools=options.pools)
+    return drain.Options(
+        selection.these(nodes), pools=options.pools, with_all_inventories=True
+    )
 
 
 def _read_for_removal(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
