@@ -4,7 +4,7 @@ usage: python -m tools.benchmarks.commands [OPTION ...] [GROUP ...]
 
 Seconds say little on a shared machine, so the result is a ratio of medians
 from one run. It exits 1 if a case misses its limit. With a delay, no limit
-applies.
+applies. The group 'refresh' changes the fleet, so build it anew for each run.
 """
 
 import argparse
@@ -12,10 +12,12 @@ import contextlib
 import dataclasses
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
-from tools.benchmarks import by_hand, flavors, timing
+from tools.benchmarks import bare, by_hand, flavors, timing
+from tools.benchmarks.refresh import Refreshes
 from tools.proxy import Forward, Proxy, Request, Response
 
 HOST_LIST = 'hypervisor list --limit 1000'
@@ -30,6 +32,8 @@ BY_HAND = {
     'osc-placement loop': by_hand.placement_loop,
     'openstacksdk script': by_hand.sdk_script,
 }
+BARE = 'bare script'
+REFRESH = 'refresh'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,16 +45,22 @@ class Case:
 
 GROUPS = {
     'hosts': (
-        Case('hypervisor accel list', HOST_LIST, 0.75),
-        Case('hypervisor capacity --by zone', HOST_LIST, 0.9),
-        Case(CAPACITY, HOST_LIST, 1.6),
+        Case('hypervisor accel list', HOST_LIST, 0.7),
+        Case('hypervisor capacity --by zone', HOST_LIST, 0.85),
+        Case(BARE, HOST_LIST),
+        Case(CAPACITY, HOST_LIST, 1.5),
+        Case('hypervisor drain plan node-500', HOST_LIST, 1),
     ),
+    'audit': (
+        Case(AUDIT, HOST_LIST, 3),
+        Case('hypervisor report --file -', HOST_LIST, 3.5),
+        Case(f'{BARE} inventories allocations servers', HOST_LIST),
+    ),
+    'refresh': (Case(REFRESH, HOST_LIST, 1.5),),
     'plans': (
         Case('flavor fit', CAPACITY, 1.3),
         Case(EVERY_FILTER, CAPACITY, 1.5),
-        Case('hypervisor drain plan node-1', CAPACITY, 1.3),
         Case('hypervisor headroom', CAPACITY, 2.5),
-        Case(AUDIT, CAPACITY, 4),
         Case('hypervisor capacity --by project', AUDIT, 1),
     ),
     'servers': (Case('server domain-type --all-projects', SERVER_LIST, 0.6),),
@@ -74,11 +84,23 @@ def login(delay_ms: int) -> Iterator[Mapping[str, str]]:
 
 
 def ratios(
-    cases: Sequence[Case], rounds: int, env: Mapping[str, str]
+    cases: Sequence[Case], rounds: int, env: Mapping[str, str], facts: str
 ) -> dict[Case, float]:
+    if any(case.command == REFRESH for case in cases):
+        save = f'hypervisor facts save --file {facts}'
+        print(f'{timing.openstack(save, env)}  whole save')
+        refreshes = Refreshes(facts)
+
     def measure(command: str) -> timing.Sample:
+        if command == REFRESH:
+            return refreshes.measure(env)
         if command in BY_HAND:
             return BY_HAND[command](env)
+        if command.startswith(BARE):
+            parts = command.removeprefix(BARE).split()
+            return timing.run(
+                [sys.executable, '-m', bare.__name__, *parts], env
+            )
         return timing.openstack(command, env)
 
     commands = [name for c in cases for name in (c.yardstick, c.command)]
@@ -105,8 +127,9 @@ def main() -> None:
     with (
         flavors.added(200 if 'plans' in groups else 0),
         login(args.delay_ms) as env,
+        tempfile.TemporaryDirectory() as directory,
     ):
-        found = ratios(cases, args.rounds, env)
+        found = ratios(cases, args.rounds, env, f'{directory}/facts.json.gz')
     missed = False
     for case, ratio in found.items():
         line = f'{ratio:7.2f}  {case.command} / {case.yardstick}'

@@ -8,12 +8,15 @@ command misses a limit.
 """
 
 import argparse
+import functools
+import os
 import subprocess
 import sys
 import tempfile
 
 from tools import environment
 from tools.benchmarks import timing
+from tools.benchmarks.refresh import Refreshes
 from tools.benchmarks.timing import Sample
 
 SMALL, LARGE = 1200, 12000
@@ -35,10 +38,14 @@ HOSTS = {
     'hypervisor metrics': 2000,
     'hypervisor report --file {dir}/report.html': 2000,
 }
+SAVE = 'hypervisor facts save --file {dir}/facts.json.gz'
+REFRESH = 'refresh'
+MOST_OF_SAVE = 0.1
 # Saving is not held to the growth: Nova's cost for each server's details
 # grows with the size of its zone.
 FACTS = {
-    'hypervisor facts save --file {dir}/facts.json.gz': 2000,
+    SAVE: 2000,
+    REFRESH: 1000,
     'hypervisor capacity --facts {dir}/facts.json.gz': 500,
     'hypervisor accel list --facts {dir}/facts.json.gz': 500,
     'server domain-type --all-projects --facts {dir}/facts.json.gz': 2000,
@@ -57,9 +64,14 @@ def on_fleet(nodes: int, commands: list[str]) -> dict[str, Sample]:
     )
     controls = []
     with tempfile.TemporaryDirectory() as directory:
+        refreshes = functools.cache(Refreshes)
 
         def measure(command: str) -> Sample:
             controls.append(timing.openstack(CONTROL))
+            if command == REFRESH:
+                return refreshes(f'{directory}/facts.json.gz').measure(
+                    os.environ
+                )
             return timing.openstack(command.format(dir=directory))
 
         medians = timing.medians(commands, measure, ROUNDS, ENOUGH_SECONDS)
@@ -79,6 +91,10 @@ def main() -> None:
         missed |= group == 'hosts' and growth > MOST_GROWTH
         missed |= large[command].peak_mb > most_mb
         print(f'{growth:5.1f} times {large[command]}  {command}')
+    if group == 'facts':
+        share = large[REFRESH].seconds / large[SAVE].seconds
+        missed |= share > MOST_OF_SAVE
+        print(f'{share:5.2f} of a whole save for a refresh')
     drift = large[CONTROL].seconds / small[CONTROL].seconds
     print(f'{drift:5.2f} times for {CONTROL}; 1 on a steady machine')
     sys.exit(missed)
