@@ -105,7 +105,7 @@ class Session:
         if self._args.facts is None:
             return None
         snapshot = file.load(self._args.facts)
-        self._warn(_origin(self._args.facts, snapshot.saved_at))
+        self._warn(_origin(self._args.facts, snapshot))
         return snapshot
 
     def _collector(self) -> contextlib.AbstractContextManager[reads.Collector]:
@@ -151,7 +151,8 @@ class Session:
         LOG.warning('%s', line)
 
 
-def _origin(name: str, saved_at: datetime.datetime) -> str:
+def _origin(name: str, snapshot: Snapshot) -> str:
+    saved_at = snapshot.saved_at
     age = cloud.now() - saved_at
     when = f'{saved_at.isoformat(timespec="seconds")}, ' + (
         f'{wording.duration(age)} ago'
@@ -160,4 +161,5 @@ def _origin(name: str, saved_at: datetime.datetime) -> str:
     )
     if name == file.DEMO:
         return f'Demo facts of a made-up fleet, saved {when}'
-    return f'Facts from {name}, saved {when}'
+    redacted = ', redacted' if snapshot.is_redacted else ''
+    return f'Facts from {name}{redacted}, saved {when}'

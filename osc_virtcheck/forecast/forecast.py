@@ -190,6 +190,11 @@ def _from_files(
     found = collections.defaultdict(list)
     ids = {node.id for node in items(snapshot.nodes)}
     for old in options.history or ():
+        if old.is_redacted or snapshot.is_redacted:
+            raise CannotAnswer(
+                "A redacted file's hosts match no other file's, so it cannot "
+                'go with --history'
+            )
         if ids.isdisjoint(node.id for node in items(old.nodes)):
             raise CannotAnswer(
                 f'The facts of {old.saved_at:%Y-%m-%d} in --history have no '

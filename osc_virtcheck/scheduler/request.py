@@ -27,7 +27,7 @@ ENCRYPTION_CONTEXT = 'MEM_ENCRYPTION_CONTEXT'
 _GROUP_KEY = re.compile(r'(resources|trait)([a-zA-Z0-9_-]{1,64})?:(.*)')
 
 # Those of os-resource-classes. Nova ignores any other that is not custom.
-_STANDARD_CLASSES = frozenset(
+STANDARD_CLASSES = frozenset(
     {
         *('VCPU', 'PCPU', 'MEMORY_MB', DISK, ENCRYPTION_CONTEXT),
         *('NUMA_SOCKET', 'NUMA_CORE', 'NUMA_THREAD', 'NUMA_MEMORY_MB'),
@@ -122,7 +122,7 @@ class _Draft:
                 traits[value].add(name)
             return value in traits
         amount = integer(value)
-        is_class = name in _STANDARD_CLASSES or name.startswith('CUSTOM_')
+        is_class = name in STANDARD_CLASSES or name.startswith('CUSTOM_')
         if not is_class or amount is None or amount < 0:
             return False
         self.resources[name] = amount

@@ -2,6 +2,7 @@
 and the list of what was done is that of the second.
 """
 
+import contextlib
 import json
 import os
 import pathlib
@@ -142,17 +143,20 @@ class Operator:
         delete_server(self._admin, server)
         self.rows.add(('server', server.name, 'removed', 'Host'))
 
-    def resize(self, server):
+    def resize(self, server, host):
         flavor = self._compute.create_flavor(
             name=f'virtcheck-{uuid.uuid4().hex[:8]}', vcpus=1, ram=384, disk=1
         )
         self._undo.callback(self._compute.delete_flavor, flavor)
+        # No process stands behind a host of the fleet.
+        specs = {'capabilities:host': host}
+        self._compute.create_flavor_extra_specs(flavor, specs)
         self._compute.resize_server(server, flavor)
         self._await(server, 'VERIFY_RESIZE')
         self._compute.confirm_server_resize(server)
-        self.rows.add(('server', server.name, 'changed', 'Flavor'))
-        if self._await(server, 'ACTIVE').compute_host != server.compute_host:
-            self.rows.add(('server', server.name, 'changed', 'Host'))
+        self._await(server, 'ACTIVE')
+        for field in ('Flavor', 'Host'):
+            self.rows.add(('server', server.name, 'changed', field))
 
     def migrate(self, server, host):
         self._compute.live_migrate_server(server, host=host)
@@ -186,25 +190,24 @@ class Operator:
             now = self._compute.get_server(server.id)
             return (now.status, now.task_state) == (status, None)
 
-        wait_until(is_there, f'the server to be {status}', seconds=300)
-        return self._compute.get_server(server.id)
+        wait_until(is_there, f'the server to be {status}')
 
 
 @pytest.fixture
-def second_host(lab):
+def add_host(lab):
     """Ask for it before ``boot``, so that the servers go first."""
-    yield 'compute-new'
-    lab.run('remove-host', 'compute-new')
+    with contextlib.ExitStack() as hosts:
+        yield lambda name: hosts.enter_context(lab.added_host(name))
 
 
 @pytest.mark.slow
 def test_after_real_churn(
     lab,
-    second_host,
+    add_host,
+    undo,
     boot,
     admin,
     placement,
-    undo,
     usable,
     aggregate,
     openstack,
@@ -218,17 +221,18 @@ def test_after_real_churn(
     )
     ratio, trait, joins = rng.sample(hosts, 3)
     group = aggregate([])
+    first_host = add_host('compute-first')
+    servers = [boot(f'churn-{n}', first_host) for n in range(5)]
     with lab.added_host('compute-old'):
-        servers = [boot(f'churn-{n}') for n in range(5)]
         before, refreshed = save('before'), save('refreshed')
     rng.shuffle(servers)
 
-    lab.run('add-host', second_host)
+    second_host = add_host('compute-new')
     born = boot('churn-born', second_host)
     operator.delete(servers[0])
     archive(lab)
     operator.delete(servers[1])
-    operator.resize(servers[2])
+    operator.resize(servers[2], second_host)
     operator.migrate(servers[3], second_host)
     operator.delete_allocation(servers[4])
     operator.set_ratio(*ratio[:2])
@@ -242,7 +246,7 @@ def test_after_real_churn(
             timeless(save('refreshed', '--refresh')) == timeless(save('whole'))
         ),
         'both files to hold the same',
-        seconds=150,
+        seconds=90,
     )
     whole = refreshed.with_name('whole')
     redacted = save('redacted', '--redact', '--facts', whole, '--quiet')
@@ -250,7 +254,9 @@ def test_after_real_churn(
         ours, theirs = (
             openstack(command, '--facts', path) for path in (refreshed, whole)
         )
-        assert (ours.code, ours.json) == (theirs.code, theirs.json)
+        # Some advice repeats the name of the file.
+        assert ours.out.replace(str(refreshed), str(whole)) == theirs.out
+        assert ours.code == theirs.code
         if columns is not None:
             hidden = openstack(command, '--facts', redacted)
             assert hidden.code == ours.code

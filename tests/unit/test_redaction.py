@@ -364,3 +364,13 @@ def test_a_bare_metal_node_is_still_named_by_its_id():
     node = replace(snapshots.node(uuid), service_host='ironic')
     (new,) = redaction.redact(snapshots.snapshot([node])).nodes.items
     assert new.id == new.hypervisor_hostname != uuid
+
+
+@pytest.mark.parametrize('facts', ['demo', None])
+def test_a_redacted_file_is_no_history(openstack, tmp_path, facts):
+    path = tmp_path / 'redacted.json'
+    save = 'hypervisor facts save --facts demo --redact --file'
+    assert openstack(save, path, output=None).code == 0
+    line = 'hypervisor forecast --history'
+    result = openstack(line, path, '--facts', facts or path)
+    assert 'redacted' in result.error()

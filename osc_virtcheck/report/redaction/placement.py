@@ -60,7 +60,7 @@ class PlacementNames:
 
 
 def _names(snapshot: Snapshot) -> Iterator[str]:
-    yield from request._STANDARD_CLASSES
+    yield from request.STANDARD_CLASSES
     yield from (request.DISABLED_TRAIT, pinning.HYPERTHREADING)
     if vocabulary := known(snapshot.vocabulary):
         yield from vocabulary.traits
