@@ -13,7 +13,7 @@ def timeless(path):
         del facts[name]
     del facts['deleted_servers']
     facts['consumers'] = {
-        key: msgspec.structs.replace(consumer, read_at=None)
+        key: msgspec.structs.asdict(consumer) | {'read_at': None}
         for key, consumer in snapshot.consumers.items()
     }
     return facts

@@ -1,6 +1,7 @@
 """``hypervisor facts save``."""
 
 import argparse
+import contextlib
 import os
 
 from osc_virtcheck.cli import base, options, probing
@@ -71,6 +72,9 @@ class SaveFacts(base.Command):
             )
         if args.refresh and args.file in ('-', '/dev/stdout'):
             return '--refresh needs a file, not standard output'
+        with contextlib.suppress(OSError):
+            if args.redact and os.path.samefile(args.facts or '', args.file):
+                return '--redact would replace its source; give another --file'
         return super().misuse(args)
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:

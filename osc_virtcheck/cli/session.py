@@ -161,5 +161,5 @@ def _origin(name: str, snapshot: Snapshot) -> str:
     )
     if name == file.DEMO:
         return f'Demo facts of a made-up fleet, saved {when}'
-    redacted = ', redacted' if snapshot.is_redacted else ''
-    return f'Facts from {name}{redacted}, saved {when}'
+    redacted = ' (redacted)' if snapshot.is_redacted else ''
+    return f'Facts from {name}, saved {when}{redacted}'

@@ -374,3 +374,13 @@ def test_a_redacted_file_is_no_history(openstack, tmp_path, facts):
     line = 'hypervisor forecast --history'
     result = openstack(line, path, '--facts', facts or path)
     assert 'redacted' in result.error()
+
+
+def test_the_source_is_not_replaced(cloud, saved, openstack):
+    cloud.add_host('a')
+    before = (path := saved()).read_bytes()
+    save = 'hypervisor facts save --redact --facts'
+    result = openstack(save, path, '--file', path, output=None)
+    assert result.code == 2
+    assert 'would replace its source' in result.lines[-1]
+    assert path.read_bytes() == before

@@ -89,7 +89,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     )
     if names and not options.accept_unchecked:
         result.remarks.append(
-            f"For some moves, 'Not Checked' has {wording.some(names, most=10)}"
+            f'Not checked for some moves: {wording.some(names, most=10)}'
         )
     if options.check:
         open_names = (name for move in made for name in move.unchecked)

@@ -63,7 +63,9 @@ class _Copier:
                     f'Cannot redact {type(record).__name__}.{name}, which '
                     'has no rule; report this as a bug'
                 ) from None
-        return msgspec.structs.replace(record, **changes)
+        copy = msgspec.structs.replace(record, **changes)
+        # A file leaves out a field only if it holds the very default.
+        return record if copy == record else copy
 
     def _value(self, value: object, rule: Rule | None) -> object:
         if type(value) in _FIGURES:

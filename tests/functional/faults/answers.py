@@ -19,6 +19,8 @@ CLAIMS_LESS = (None, 'unknown', 'hinted')
 SAYS_PARTIAL = re.compile(r'hosts? (not read|may be missing)')
 TIME = re.compile(r'\d{4}-\d\d-\d\d[ T\d:.+Z]*|\d+ (second|minute|hour)s?')
 
+_NO_FACTS = ('saved_at', 'servers_read_after', 'read_at', 'origin', 'gaps')
+
 
 def json_rows(result, path):
     rows = result.json if isinstance(result.json, list) else [result.json]
@@ -61,7 +63,7 @@ def facts(result, path):
             value = {identity(item): item for item in value}
         if isinstance(value, dict):
             for name, part in value.items():
-                if name not in ('saved_at', 'read_at', 'origin', 'gaps'):
+                if name not in _NO_FACTS:
                     yield from leaves(part, (*way, name))
         else:
             yield way, value
