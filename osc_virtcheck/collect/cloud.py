@@ -249,10 +249,15 @@ class CloudCollector:
             self._read_nodes(
                 selector.names,
                 facts if selector.is_everything else Need.NOTHING,
+                with_bare_metal=selector.with_bare_metal,
             )
 
     def _read_nodes(
-        self, names: Collection[str] = (), facts: Need = Need.NOTHING
+        self,
+        names: Collection[str] = (),
+        facts: Need = Need.NOTHING,
+        *,
+        with_bare_metal: bool = True,
     ) -> None:
         """Read the nodes that these names can mean, or with no name, all."""
         if self._has_every_node:
@@ -268,7 +273,9 @@ class CloudCollector:
                 )
         self._has_every_node = True
         jobs: list[Callable[[], object]] = [
-            lambda: self._placement.read_while(self._list_nodes, facts),
+            lambda: self._placement.read_while(
+                self._list_nodes, facts, with_bare_metal=with_bare_metal
+            ),
             lambda: self._read_meanwhile(facts),
         ]
         self._set(nodes=Workers(2).run(jobs)[0])

@@ -104,14 +104,19 @@ class Placement:
             self._failure = listed
 
     def read_while(
-        self, list_nodes: Callable[[], Fact[_T]], parts: Need
+        self,
+        list_nodes: Callable[[], Fact[_T]],
+        parts: Need,
+        *,
+        with_bare_metal: bool,
     ) -> Fact[_T]:
-        """Read the providers of compute nodes while Nova lists those."""
+        """Read the providers while Nova lists the nodes."""
         found: list[Fact[_T]] = []
 
         def complete(provider: Provider) -> None:
             has_failed = found and isinstance(found[0], Unknown)
-            if provider.uuid in self._summaries and not has_failed:
+            is_wanted = with_bare_metal or provider.uuid in self._summaries
+            if is_wanted and not has_failed:
                 self._complete(provider, parts)
 
         def read() -> None:

@@ -49,6 +49,7 @@ GROUPS = {
         Case('hypervisor capacity --by zone', HOST_LIST, 0.85),
         Case(BARE, HOST_LIST),
         Case(CAPACITY, HOST_LIST, 1.5),
+        Case(f'{BARE} inventories', HOST_LIST),
         Case('hypervisor drain plan node-500', HOST_LIST, 1),
     ),
     'audit': (
