@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import argparse
+import functools
 import os
 import sys
 import textwrap
@@ -86,6 +87,7 @@ class Command(command.Command):
         from osc_virtcheck.cli.session import Session
         from osc_virtcheck.model.base import CannotAnswer
 
+        _collect_garbage_less_often()
         atexit.unregister(_discard_output)
         atexit.register(_discard_output)
         problem = options.apply_environment(parsed_args)
@@ -210,6 +212,15 @@ class ShowOne(Command, command.ShowOne):
         return [column.name for column in columns], [
             text.cell(column.value(row), args.formatter) for column in columns
         ]
+
+
+@functools.cache
+def _collect_garbage_less_often() -> None:
+    """The client's modules and the facts are many objects, and all stay."""
+    import gc
+
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def _discard_output() -> None:

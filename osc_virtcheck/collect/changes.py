@@ -137,9 +137,12 @@ class Changes:
                 stale.add('boot_details')
                 if not (image and image.origin == 'nova'):
                     stale.add('boot_image')
-            yield msgspec.structs.replace(
-                server, **dict.fromkeys(stale, NOT_ASKED)
-            )
+            drop = {
+                field: NOT_ASKED
+                for field in stale
+                if getattr(server, field) is not NOT_ASKED
+            }
+            yield msgspec.structs.replace(server, **drop) if drop else server
 
     def _doubtful(
         self, now: Snapshot, found: Mapping[str, Server]

@@ -245,10 +245,11 @@ class Snapshot(Record, frozen=True, dict=True):
             return None
         if isinstance(self.nodes, Unknown):
             return self.nodes
-        missing = Failure(
+        if nodes := self.nodes_of(server):
+            return nodes[0]
+        return Failure(
             f'Nova lists no hypervisor for the host {server.service_host}'
         )
-        return next(iter(self.nodes_of(server)), missing)
 
     def nodes_of(self, server: Server) -> list[ComputeNode]:
         """A renamed libvirt host has two. The server's own is first."""

@@ -6,7 +6,6 @@ installed command run without any of this.
 """
 
 import functools
-import gc
 import importlib.metadata
 import logging
 import typing
@@ -32,9 +31,6 @@ def take(patch):
         _remember(patch, typing, '_get_protocol_attrs')
     # Each request searches the environment, and no test uses a proxy.
     patch.setattr(requests.sessions, 'get_environ_proxies', _no_proxies)
-    # The garbage collector need not walk the client's modules again.
-    gc.freeze()
-    gc.set_threshold(20_000)
 
 
 def _no_proxies(url, no_proxy=None):
