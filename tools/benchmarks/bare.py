@@ -61,7 +61,7 @@ def main(parts: list[str]) -> None:
     roots = [p['uuid'] for p in providers if not p['parent_provider_uuid']]
     with (
         concurrent.futures.ThreadPoolExecutor(_THREADS // 2) as nova,
-        concurrent.futures.ThreadPoolExecutor(_THREADS) as placement,
+        concurrent.futures.ThreadPoolExecutor(_THREADS // 2) as placement,
     ):
 
         def in_parts(path: str, key: str, markers: list[str]) -> Iterator[Job]:
@@ -92,9 +92,8 @@ def main(parts: list[str]) -> None:
             # Full hosts and bare metal have no summary.
             found = summaries.result()['provider_summaries']
             jobs += [
-                placement.submit(cloud.get, f'{url}/{each["uuid"]}/{part}')
+                placement.submit(cloud.get, f'{url}/{each["uuid"]}/usages')
                 for each in providers
-                for part in ('usages', 'traits')
                 if each['uuid'] not in found
             ]
         if 'servers' in parts:
