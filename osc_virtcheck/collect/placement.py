@@ -7,7 +7,6 @@ of every tree that has so much free. The few providers that it leaves out
 are then read one by one.
 """
 
-import collections
 import functools
 import http
 import threading
@@ -17,6 +16,7 @@ from typing import TypeVar
 import msgspec
 
 from osc_virtcheck.collect import placement_bodies as bodies
+from osc_virtcheck.collect import provider_changes
 from osc_virtcheck.collect.failures import ApiError, attempt
 from osc_virtcheck.collect.http import Api, Params
 from osc_virtcheck.collect.workers import Workers
@@ -39,12 +39,7 @@ from osc_virtcheck.model.providers import (
     Usage,
     Vocabulary,
 )
-from osc_virtcheck.model.snapshot import (
-    PROVIDER_PARTS,
-    PROVIDER_SUMMARY,
-    Need,
-    failure_of,
-)
+from osc_virtcheck.model.snapshot import PROVIDER_PARTS, PROVIDER_SUMMARY, Need
 
 _T = TypeVar('_T')
 
@@ -316,40 +311,15 @@ class Placement:
         return self._read[uuid]
 
     def _unchanged(self, provider: Provider) -> Provider:
-        """Add the parts that have not changed since the earlier read.
-
-        Every write raises the generation, but for one that only deletes
-        allocations. That shows in the usages.
-        """
-        earlier = self._earlier.get(provider.uuid)
-        if (
-            earlier is None
-            or earlier.generation != provider.generation
-            or failure_of(earlier, PROVIDER_PARTS)
-            or isinstance(earlier.inventories, Unknown)
-        ):
+        uuid = provider.uuid
+        if uuid not in self._earlier:
             return provider
-        summary = self._summaries.get(provider.uuid)
-        usages = earlier.usages
-        if summary or earlier.allocations != ():
-            usages = self._usages(provider.uuid, earlier.inventories)
-        if isinstance(usages, Unknown):
-            return provider
-        # A provider that was deleted and made anew can reach its generation.
-        if summary and {u.resource_class: u.capacity for u in usages} != {
-            name: each.capacity for name, each in summary.resources.items()
-        }:
-            return provider
-        held: collections.Counter[str] = collections.Counter()
-        for allocation in known(earlier.allocations) or ():
-            held.update(allocation.amounts)
-        is_same = all(u.used == held[u.resource_class] for u in usages)
-        return msgspec.structs.replace(
+        return provider_changes.with_unchanged(
             provider,
-            traits=summary.traits if summary else earlier.traits,
-            inventories=earlier.inventories,
-            usages=usages,
-            allocations=earlier.allocations if is_same else NOT_ASKED,
+            self._earlier[uuid],
+            self._summaries.get(uuid),
+            lambda: attempt(self.allocations, uuid),
+            functools.partial(self._usages, uuid),
         )
 
     def _read_root_traits(self, root: Provider) -> None:

@@ -136,6 +136,11 @@ class Site:
     def set_max_unit(self):
         self._provider()['resources']['VCPU']['max_unit'] -= 1
 
+    def set_max_unit_and_leak(self):
+        provider = self._provider()
+        provider['resources']['VCPU']['max_unit'] -= 1
+        self.cloud.allocate(self.cloud.new_id(), provider['uuid'], **SMALL)
+
     def fill(self):
         """Placement then gives no summary of the host."""
         memory = self._provider()['resources']['MEMORY_MB']
@@ -247,8 +252,7 @@ def test_what_has_not_changed_is_not_read(site, cloud, saved, refresh):
     assert refresh().err == ''
 
     assert [r.path for r in cloud.requests('/resource_providers/')] == [
-        f'/resource_providers/{provider}/{part}'
-        for part in ('inventories', 'allocations')
+        f'/resource_providers/{provider}/allocations'
     ]
     assert not cloud.requests('test/allocations/|host=h')
     assert not [
@@ -256,6 +260,25 @@ def test_what_has_not_changed_is_not_read(site, cloud, saved, refresh):
         for request in cloud.requests('/servers/detail')
         if {'changes-since', 'status', 'task_state'}.isdisjoint(request.qs)
     ]
+
+
+def test_a_claim_during_the_refresh_hides_no_new_inventory(
+    site, cloud, saved, refresh
+):
+    path = saved()
+    provider = cloud.providers[site.hosts['h0']]
+    provider['generation'] += 1
+    provider['resources']['VCPU']['max_unit'] = 7
+    claim = {cloud.new_id(): {'resources': SMALL}}
+    cloud.edit(
+        f'/{provider["uuid"]}/allocations',
+        lambda body: body['allocations'].update(claim),
+    )
+
+    refresh()
+
+    root = file.load(str(path)).roots[provider['uuid']]
+    assert 7 in [inventory.max_unit for inventory in root.inventories]
 
 
 def test_a_change_by_a_service_whose_clock_is_behind(
