@@ -4,7 +4,7 @@ usage: python -m tools.benchmarks.bare [PART ...]
 
 Its time is the floor that the client, Nova and Placement set. It always logs
 in as any command does, and reads the hypervisors and Placement's summaries.
-Each PART adds a read: inventories, allocations or servers.
+Each PART adds a read: zones, inventories, allocations or servers.
 """
 
 import concurrent.futures
@@ -77,6 +77,9 @@ def main(parts: list[str]) -> None:
             f'{_PLACEMENT}/allocation_candidates?resources=MEMORY_MB:1',
         )
         jobs = [summaries]
+        if 'zones' in parts:
+            path = '/os-services?binary=nova-compute'
+            jobs.append(placement.submit(cloud.get, _NOVA + path))
         reads = {
             part: [
                 placement.submit(cloud.get, f'{url}/{each["uuid"]}/{part}')
@@ -92,8 +95,9 @@ def main(parts: list[str]) -> None:
             # Full hosts and bare metal have no summary.
             found = summaries.result()['provider_summaries']
             jobs += [
-                placement.submit(cloud.get, f'{url}/{each["uuid"]}/usages')
+                placement.submit(cloud.get, f'{url}/{each["uuid"]}/{part}')
                 for each in providers
+                for part in {'inventories', 'usages'}.difference(reads)
                 if each['uuid'] not in found
             ]
         if 'servers' in parts:

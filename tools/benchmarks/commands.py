@@ -46,8 +46,9 @@ class Case:
 GROUPS = {
     'hosts': (
         Case('hypervisor accel list', HOST_LIST, 0.7),
-        Case('hypervisor capacity --by zone', HOST_LIST, 0.85),
         Case(BARE, HOST_LIST),
+        Case('hypervisor capacity --by zone', HOST_LIST, 0.85),
+        Case(f'{BARE} zones', HOST_LIST),
         Case(CAPACITY, HOST_LIST, 1.5),
         Case(f'{BARE} inventories', HOST_LIST),
         Case('hypervisor drain plan node-500', HOST_LIST, 1),
