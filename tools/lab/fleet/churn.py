@@ -34,7 +34,8 @@ _TABLES = {
 class Churn:
     def __init__(self, cursor: Cursor, seed: int) -> None:
         self._cursor = cursor
-        self._rng = random.Random(seed)  # noqa: S311 - must repeat
+        # The fleet's own seed would draw the fleet's UUIDs again.
+        self._rng = random.Random(f'churn {seed}')  # noqa: S311 - must repeat
 
     def apply(self, percent: float) -> dict[str, list[str]]:
         """Boot, delete and migrate as many servers each, and set ratios."""
