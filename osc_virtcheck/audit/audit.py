@@ -9,7 +9,7 @@ from osc_virtcheck import wording
 from osc_virtcheck.audit import engine
 from osc_virtcheck.audit.catalog import RULES
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import Finding, Severity, unknown
+from osc_virtcheck.audit.finding import Finding, Severity
 from osc_virtcheck.audit.rule import Rule
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer, Outcome
@@ -136,9 +136,7 @@ def run(snapshot: Snapshot, options: Options) -> Run:
         if NOT_ASKED not in snapshot.of_cloud(r.needs).values()
     ]
     found = engine.run(rules, evidence, ignored)
-    lacking = {
-        f.rule_id for f in found if f.text == unknown(NOT_ASKED.reason).text
-    }
+    lacking = {f.rule_id for f in found if f.is_about(NOT_ASKED)}
     ran = {r.id: r for r in rules if r.always_counts or r.id not in lacking}
     found = [finding for finding in found if finding.rule_id in ran]
     return Run(

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 from collections.abc import Iterable
 
+from osc_virtcheck.model.base import Unknown
 from osc_virtcheck.model.nodes import ComputeNode
 
 
@@ -47,6 +48,10 @@ class Finding:
     # What tells it from the rule's other findings on this node and object,
     # such as a zone. Unlike the text, it stays the same from day to day.
     topic: str | None = None
+
+    def is_about(self, fact: Unknown) -> bool:
+        """Whether it says that nothing was checked, for lack of this fact."""
+        return self.text == unknown(fact.reason).text
 
 
 def passed(text: str) -> Finding:

@@ -184,6 +184,6 @@ def _until_inconclusive(check: Check[_T], subject: _T) -> Iterator[Finding]:
 def on_host(finding: Finding, verdict: HostVerdict) -> Finding:
     probe = known(verdict.probe)
     libvirt = probe.libvirt if probe else None
-    if isinstance(libvirt, LibvirtDown) and finding == unknown(libvirt.reason):
+    if isinstance(libvirt, LibvirtDown) and finding.is_about(libvirt):
         finding = dataclasses.replace(finding, follows=('libvirt',))
     return dataclasses.replace(finding, node=verdict.node)

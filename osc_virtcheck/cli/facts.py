@@ -1,7 +1,6 @@
 """``hypervisor facts save``."""
 
 import argparse
-import contextlib
 import os
 
 from osc_virtcheck.cli import base, options, probing
@@ -72,9 +71,8 @@ class SaveFacts(base.Command):
             )
         if args.refresh and args.file in ('-', '/dev/stdout'):
             return '--refresh needs a file, not standard output'
-        with contextlib.suppress(OSError):
-            if args.redact and os.path.samefile(args.facts or '', args.file):
-                return '--redact would replace its source; give another --file'
+        if args.redact and options.is_same_file(args.facts, args.file):
+            return '--redact would replace its source; give another --file'
         return super().misuse(args)
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:

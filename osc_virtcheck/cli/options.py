@@ -50,6 +50,14 @@ def name(text: str) -> str:
     return text
 
 
+def is_same_file(source: str | None, target: str) -> bool:
+    """Whether a command would write over a file that it reads."""
+    try:
+        return source is not None and os.path.samefile(source, target)
+    except OSError:
+        return False
+
+
 def count(text: str) -> int:
     if text.isdecimal() and int(text) > 0:
         return int(text)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
-import os
 from typing import TYPE_CHECKING, Any
 
 from osc_virtcheck.cli import audit, base, forecast, options, probing
@@ -106,12 +104,10 @@ class _OverviewCommand(base.Command):
         _add_options(parser)
 
     def misuse(self, args: argparse.Namespace) -> str | None:
-        with contextlib.suppress(OSError):
-            if args.facts and os.path.samefile(args.facts, args.file):
-                return '--file would replace the file of --facts'
-        with contextlib.suppress(OSError):
-            if any(os.path.samefile(old, args.file) for old in args.history):
-                return '--file would replace a file of --history'
+        if options.is_same_file(args.facts, args.file):
+            return '--file would replace the file of --facts'
+        if any(options.is_same_file(old, args.file) for old in args.history):
+            return '--file would replace a file of --history'
         return audit.misuse_of_ignore(args) or probing.misuse(args)
 
     def overview(
