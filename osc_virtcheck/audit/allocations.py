@@ -52,15 +52,19 @@ def _read_servers_by_node(evidence: Evidence) -> Iterator[Needs]:
     yield Needs(Need.MIGRATIONS)
 
 
-def _read_suspects(evidence: Evidence) -> Iterator[Needs]:
-    if audit := known(evidence.allocations):
-        yield Needs(consumers=audit.suspects(audit.doubtful))
+def suspects(evidence: Evidence) -> Sequence[str]:
+    audit = known(evidence.allocations)
+    return audit.suspects(audit.doubtful) if audit else ()
 
 
-READS = (_read_all_servers, _read_servers_by_node, _read_suspects)
+def _look_at_suspects(evidence: Evidence) -> Iterator[Needs]:
+    yield Needs(first_look=suspects(evidence))
 
 
-@cloud_rule('leaked-allocation', NEEDS, *READS)
+READS = (_read_all_servers, _read_servers_by_node, _look_at_suspects)
+
+
+@cloud_rule('leaked-allocation', NEEDS, *READS, suspects=suspects)
 def leaked_allocation(evidence: Evidence) -> list[Finding]:
     """Each allocation on a compute node is a server's or a migration's.
 
@@ -75,7 +79,7 @@ def leaked_allocation(evidence: Evidence) -> list[Finding]:
     return _judge_each(evidence, _leak, 'No allocation is leaked.')
 
 
-@cloud_rule('misplaced-allocation', NEEDS, *READS)
+@cloud_rule('misplaced-allocation', NEEDS, *READS, suspects=suspects)
 def misplaced_allocation(evidence: Evidence) -> list[Finding]:
     """No server holds resources on a host that it is not on.
 
@@ -88,7 +92,7 @@ def misplaced_allocation(evidence: Evidence) -> list[Finding]:
     return _judge_each(evidence, _misplaced, 'No allocation is misplaced.')
 
 
-@cloud_rule('missing-allocation', NEEDS, *READS)
+@cloud_rule('missing-allocation', NEEDS, *READS, suspects=suspects)
 def missing_allocation(evidence: Evidence) -> list[Finding]:
     """Each server on a host has an allocation.
 

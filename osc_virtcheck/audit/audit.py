@@ -10,7 +10,7 @@ from osc_virtcheck.audit import engine
 from osc_virtcheck.audit.catalog import RULES
 from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import Finding, Severity
-from osc_virtcheck.audit.rule import Rule
+from osc_virtcheck.audit.rule import LaterRead, Rule, suspects_of
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import NOT_ASKED
@@ -86,15 +86,20 @@ def _read(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
 
 
 def _read_later(
-    turn: int, snapshot: Snapshot, options: Options
+    read: LaterRead, snapshot: Snapshot, options: Options
 ) -> Iterator[Needs]:
-    evidence, done = _evidence(snapshot, options), set()
+    if rules := [rule for rule in options.rules if read in rule.reads]:
+        is_optional = not any(map(options.needs_reads_of, rules))
+        for needs in read(_evidence(snapshot, options)):
+            yield dataclasses.replace(needs, is_optional=is_optional)
+
+
+def _read_suspects(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    evidence, done = _evidence(snapshot, options), set[str]()
     for is_optional, rules in _by_need(options):
-        for read in (rule.reads[turn] for rule in rules if rule.reads[turn:]):
-            if read not in done:
-                done.add(read)
-                for needs in read(evidence):
-                    yield dataclasses.replace(needs, is_optional=is_optional)
+        uuids = suspects_of(rules, evidence) - done
+        done |= uuids
+        yield Needs(consumers=sorted(uuids), is_optional=is_optional)
 
 
 def _by_need(options: Options) -> Iterator[tuple[bool, list[Rule]]]:
@@ -106,10 +111,12 @@ def _by_need(options: Options) -> Iterator[tuple[bool, list[Rule]]]:
         )
 
 
-_TURNS = range(max(len(rule.reads) for rule in RULES))
+# Rules share some of these, and each is done once.
+_LATER_READS = dict.fromkeys(read for rule in RULES for read in rule.reads)
 READS: Sequence[Read[Options]] = (
     _read,
-    *(functools.partial(_read_later, turn) for turn in _TURNS),
+    *(functools.partial(_read_later, read) for read in _LATER_READS),
+    _read_suspects,
 )
 
 
@@ -136,7 +143,7 @@ def run(snapshot: Snapshot, options: Options) -> Run:
         if NOT_ASKED not in snapshot.of_cloud(r.needs).values()
     ]
     found = engine.run(rules, evidence, ignored)
-    lacking = {f.rule_id for f in found if f.is_about(NOT_ASKED)}
+    lacking = {f.rule_id for f in found if f.has_reason(NOT_ASKED.reason)}
     ran = {r.id: r for r in rules if r.always_counts or r.id not in lacking}
     found = [finding for finding in found if finding.rule_id in ran]
     return Run(

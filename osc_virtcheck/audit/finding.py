@@ -4,7 +4,6 @@ import dataclasses
 import enum
 from collections.abc import Iterable
 
-from osc_virtcheck.model.base import Unknown
 from osc_virtcheck.model.nodes import ComputeNode
 
 
@@ -49,9 +48,9 @@ class Finding:
     # such as a zone. Unlike the text, it stays the same from day to day.
     topic: str | None = None
 
-    def is_about(self, fact: Unknown) -> bool:
-        """Whether it says that nothing was checked, for lack of this fact."""
-        return self.text == unknown(fact.reason).text
+    def has_reason(self, reason: str) -> bool:
+        """Whether it says that something was not checked, for this reason."""
+        return self.text == unknown(reason).text
 
 
 def passed(text: str) -> Finding:

@@ -11,7 +11,6 @@ from osc_virtcheck.audit.rule import Subject, given, probe_rule
 from osc_virtcheck.model.allocations import Consumer
 from osc_virtcheck.model.base import NOT_ASKED, known
 from osc_virtcheck.model.libvirt import Domain
-from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.snapshot import Need
 
@@ -31,15 +30,15 @@ def _suspects(evidence: Evidence, node: ComputeNode) -> list[Domain]:
     return [d for d in domains if d.made_by_nova and d.uuid not in held]
 
 
-def read_suspects(evidence: Evidence) -> Iterator[Needs]:
-    uuids = {
-        d.uuid for node in evidence.nodes for d in _suspects(evidence, node)
-    }
-    yield Needs(consumers=sorted(uuids - evidence.snapshot.consumers.keys()))
+def _suspect_ids(evidence: Evidence) -> Iterator[str]:
+    return (d.uuid for n in evidence.nodes for d in _suspects(evidence, n))
 
 
 @probe_rule(
-    'ghost-domain', allocations.NEEDS, *allocations.READS, read_suspects
+    'ghost-domain',
+    allocations.NEEDS,
+    *allocations.READS,
+    suspects=_suspect_ids,
 )
 def ghost_domain(host: Subject) -> list[Finding]:
     """Each domain that Nova made on a host is a server on that host.

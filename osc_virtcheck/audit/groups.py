@@ -15,7 +15,6 @@ from osc_virtcheck.audit.finding import (
 )
 from osc_virtcheck.audit.rule import cloud_rule, given
 from osc_virtcheck.model.base import NOT_ASKED, Failure, known
-from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.servers import Server, ServerGroup
 from osc_virtcheck.model.snapshot import Need
@@ -25,10 +24,8 @@ from osc_virtcheck.scheduler import affinity
 _Places = Mapping[str, list[str]]
 
 
-def read_suspects(evidence: Evidence) -> Iterator[Needs]:
-    yield Needs(
-        consumers=[key for _, ids in _suspects(evidence) for key in ids]
-    )
+def _suspect_ids(evidence: Evidence) -> Iterator[str]:
+    return (key for _, ids in _suspects(evidence) for key in ids)
 
 
 def _suspects(evidence: Evidence) -> Iterator[tuple[ServerGroup, list[str]]]:
@@ -65,7 +62,7 @@ def _misplaced(group: ServerGroup, places: _Places) -> list[str]:
 @cloud_rule(
     'broken-affinity',
     Need.USAGES | Need.ALLOCATIONS | Need.SERVER_GROUPS,
-    read_suspects,
+    suspects=_suspect_ids,
 )
 def broken_affinity(evidence: Evidence) -> list[Finding]:
     """The members of each server group are where its policy wants them.

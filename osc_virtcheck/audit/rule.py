@@ -100,6 +100,8 @@ class Subject:
 Check = Callable[[_T], Iterable[Finding]]
 # Names more facts to collect, from those that are there.
 LaterRead = Callable[[Evidence], Iterable[Needs]]
+# Names the consumers that need a second read, once all other facts are there.
+Suspects = Callable[[Evidence], Iterable[str]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,6 +115,7 @@ class Rule:
     description: str
     check: Check[Evidence]
     reads: Sequence[LaterRead] = ()
+    suspects: Suspects | None = None
     # False if it counts towards the exit code only when it is named.
     always_counts: bool = True
 
@@ -124,16 +127,22 @@ class Rule:
 
 
 def cloud_rule(
-    rule_id: str, needs: Need = Need.NOTHING, *reads: LaterRead
+    rule_id: str,
+    needs: Need = Need.NOTHING,
+    *reads: LaterRead,
+    suspects: Suspects | None = None,
 ) -> Callable[[Check[Evidence]], Rule]:
     """Make a rule of a check that sees all the evidence at once."""
     return lambda check: Rule(
-        rule_id, needs, _description(check), check, reads
+        rule_id, needs, _description(check), check, reads, suspects
     )
 
 
 def host_rule(
-    rule_id: str, needs: Need = Need.NOTHING, *reads: LaterRead
+    rule_id: str,
+    needs: Need = Need.NOTHING,
+    *reads: LaterRead,
+    suspects: Suspects | None = None,
 ) -> Callable[[Check[Subject]], Rule]:
     """Make a rule of a check that sees one host at a time."""
 
@@ -155,19 +164,28 @@ def host_rule(
             _description(check),
             each_host,
             reads,
+            suspects,
         )
 
     return make
 
 
 def probe_rule(
-    rule_id: str, needs: Need = Need.NOTHING, *reads: LaterRead
+    rule_id: str,
+    needs: Need = Need.NOTHING,
+    *reads: LaterRead,
+    suspects: Suspects | None = None,
 ) -> Callable[[Check[Subject]], Rule]:
     """Make a rule of a check that sees one probed host at a time.
 
     Without probes it is skipped.
     """
-    return host_rule(rule_id, needs | Need.PROBES, *reads)
+    return host_rule(rule_id, needs | Need.PROBES, *reads, suspects=suspects)
+
+
+def suspects_of(rules: Iterable[Rule], evidence: Evidence) -> set[str]:
+    finders = {rule.suspects for rule in rules if rule.suspects}
+    return {uuid for find in finders for uuid in find(evidence)}
 
 
 def _description(check: Check[_T]) -> str:
@@ -184,6 +202,6 @@ def _until_inconclusive(check: Check[_T], subject: _T) -> Iterator[Finding]:
 def on_host(finding: Finding, verdict: HostVerdict) -> Finding:
     probe = known(verdict.probe)
     libvirt = probe.libvirt if probe else None
-    if isinstance(libvirt, LibvirtDown) and finding.is_about(libvirt):
+    if isinstance(libvirt, LibvirtDown) and finding.has_reason(libvirt.reason):
         finding = dataclasses.replace(finding, follows=('libvirt',))
     return dataclasses.replace(finding, node=verdict.node)

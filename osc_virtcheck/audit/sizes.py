@@ -48,8 +48,8 @@ def _read_servers(evidence: Evidence) -> Iterator[Needs]:
         yield Needs(servers=ServerSelector(nodes=selection.these(nodes)))
 
 
-def read_suspects(evidence: Evidence) -> Iterator[Needs]:
-    yield Needs(consumers=[uuid for _, uuid in _suspects(evidence)])
+def _suspect_ids(evidence: Evidence) -> Iterator[str]:
+    return (uuid for _, uuid in _suspects(evidence))
 
 
 def _suspects(evidence: Evidence) -> Iterator[tuple[ComputeNode, str]]:
@@ -61,7 +61,7 @@ def _suspects(evidence: Evidence) -> Iterator[tuple[ComputeNode, str]]:
                 yield node, server.id
 
 
-@cloud_rule('allocation-size', _NEEDS, _read_servers, read_suspects)
+@cloud_rule('allocation-size', _NEEDS, _read_servers, suspects=_suspect_ids)
 def allocation_size(evidence: Evidence) -> list[Finding]:
     """Each server's allocation is the size of its flavor.
 

@@ -192,6 +192,8 @@ class CloudCollector:
             needs.flavor_access,
             lambda key: quotas.flavor_access(nova, key),
         )
+        # If this fails, the second read tries again and tells why.
+        attempt(self._suspects.take_first_look, needs.first_look)
         if needs.pairings or needs.consumers:
             self._read_suspects(needs)
         return self._snapshot

@@ -41,6 +41,20 @@ class Suspects:
         self._nova = nova
         self._placement = placement
         self._workers = workers
+        self._first_looks: dict[str, Fact[_Sighting]] = {}
+        self._settled_at = 0.0
+
+    def take_first_look(self, uuids: Sequence[str]) -> None:
+        if not (new := [u for u in uuids if u not in self._first_looks]):
+            return
+        # A request for a server in a down cell can stall for a minute.
+        nodes.check_cells(self._nova, may_be_recent=True)
+        server_ids.check_filters(self._nova)
+        found = self._workers.map(
+            lambda uuid: attempt(self._sight, uuid), new, 'Reading suspects'
+        )
+        self._first_looks.update(zip(new, found, strict=True))
+        self._settled_at = time.monotonic() + SETTLE_S
 
     def consumers(
         self, uuids: Sequence[str], unchanged: Mapping[str, Consumer]
@@ -54,13 +68,9 @@ class Suspects:
 
     def _consumers(self, uuids: Sequence[str]) -> list[Fact[Consumer]]:
         """Read each one's allocations between two looks at its server."""
-        # A request for a server in a down cell can stall for a minute.
-        nodes.check_cells(self._nova, may_be_recent=True)
-        server_ids.check_filters(self._nova)
-        before = self._workers.map(
-            lambda uuid: attempt(self._sight, uuid), uuids, 'Reading suspects'
-        )
-        time.sleep(SETTLE_S)
+        self.take_first_look(uuids)
+        before = [self._first_looks.pop(uuid) for uuid in uuids]
+        time.sleep(max(0, self._settled_at - time.monotonic()))
         moves = migrations.read_open(self._nova)
         found = self._workers.map(
             lambda pair: attempt(self._consumer, *pair, moves),

@@ -37,6 +37,9 @@ class Needs:
     # Second reads, by UUID. Each is later than every read before it.
     consumers: Sequence[str] = ()
     pairings: Sequence[str] = ()
+    # Consumers whose second read is to come. That takes two looks with a pause
+    # between them, which other reads can fill if the first look is now.
+    first_look: Sequence[str] = ()
     # A whole snapshot of this cloud. Only what has changed is read again.
     earlier: Snapshot | None = None
     # If so, a read that fails is shown, but leaves the answer complete.

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 
 import msgspec
 
-from osc_virtcheck.audit import ghosts, groups, providers, sizes, storage
+from osc_virtcheck.audit import providers, storage
+from osc_virtcheck.audit.catalog import RULES
 from osc_virtcheck.audit.evidence import Evidence
+from osc_virtcheck.audit.rule import suspects_of
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import (
@@ -79,10 +81,8 @@ def _read_suspects(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     yield from providers.read_pairings(evidence)
     yield from storage.read_images(evidence)
     audit = known(evidence.allocations)
-    uuids = set(audit.suspects(evidence.nodes) if audit else ())
-    for module in (sizes, groups, ghosts):
-        for needs in module.read_suspects(evidence):
-            uuids.update(needs.consumers)
+    uuids = suspects_of(RULES, evidence)
+    uuids.update(audit.suspects(evidence.nodes) if audit else ())
     yield Needs(consumers=sorted(uuids))
 
 

@@ -54,12 +54,16 @@ def _for_drain(snapshot: Snapshot, options: Options) -> drain.Options:
 
 def _read_unlisted(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     """Unlike in one plan, a server of another source explains nothing."""
-    for node in selection.select_nodes(snapshot, options.sources):
-        if unlisted.consumers(snapshot, node):
-            yield Needs(
-                Need.MIGRATIONS,
-                consumers=unlisted.without_migration(snapshot, [node]),
-            )
+    sources = selection.select_nodes(snapshot, options.sources)
+    if nodes := [n for n in sources if unlisted.consumers(snapshot, n)]:
+        uuids = {
+            uuid
+            for node in nodes
+            for uuid in unlisted.without_migration(snapshot, [node])
+        }
+        # The plan's own reads have asked for these.
+        uuids -= set(unlisted.without_migration(snapshot, sources))
+        yield Needs(Need.MIGRATIONS, consumers=sorted(uuids))
 
 
 READS = (_read_nodes, *reads.adapt(drain.READS, _for_drain), _read_unlisted)

@@ -1,11 +1,12 @@
 """Leaked, misplaced and missing allocations, and what only looks like one."""
 
-import time
+import types
 
 import pytest
 
 from osc_virtcheck.audit import suspects as analysis
 from osc_virtcheck.collect import suspects
+from osc_virtcheck.collect.placement import Placement
 from tests.unit.allocations.conftest import ago, found
 from tests.unit.fake_cloud import OTHER_PROJECT, stock
 
@@ -13,14 +14,22 @@ ZUN = {'type': 'container', 'name': 'zun', 'endpoints': []}
 
 
 @pytest.fixture
-def meanwhile(monkeypatch):
+def clock(monkeypatch):
+    """The suspects' clock. It stands still, and records each pause."""
+    clock = types.SimpleNamespace(now=0, pauses=[])
+    clock.monotonic = lambda: clock.now
+    clock.sleep = clock.pauses.append
+    monkeypatch.setattr(suspects, 'time', clock)
+    monkeypatch.setattr(suspects, 'SETTLE_S', 3)
+    return clock
+
+
+@pytest.fixture
+def meanwhile(clock):
     """Run a function between the two looks at the suspects."""
 
     def install(change):
-        monkeypatch.setattr(suspects, 'SETTLE_S', 0.0001)
-        monkeypatch.setattr(
-            time, 'sleep', lambda s: s == suspects.SETTLE_S and change()
-        )
+        clock.sleep = lambda seconds: change()
 
     return install
 
@@ -163,6 +172,32 @@ def test_what_fixes_itself_is_not_reported(site, cloud, meanwhile):
     result = site.live()
 
     assert (found(result), result.code) == ([], 0)
+
+
+@pytest.mark.parametrize('command', ['audit', 'drain waves'])
+def test_all_suspects_share_one_pause(site, openstack, clock, command):
+    for host in 'abc':
+        site.hold(host)
+
+    openstack(f'hypervisor {command}')
+
+    assert clock.pauses == [3]
+
+
+def test_other_reads_count_towards_the_pause(
+    site, cloud, openstack, clock, monkeypatch
+):
+    def slow_read(placement, uuid):
+        clock.now += 2
+        return frozenset()
+
+    site.hold('a')
+    cloud.add_aggregate('rack', ['a'])
+    monkeypatch.setattr(Placement, 'aggregate_members', slow_read)
+
+    openstack('hypervisor audit')
+
+    assert clock.pauses == [1]
 
 
 def test_a_404_is_not_enough_for_a_leak(site, cloud):
