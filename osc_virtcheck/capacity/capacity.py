@@ -137,6 +137,8 @@ def check_classes(snapshot: Snapshot, names: Sequence[str]) -> list[ReadError]:
     for name in names:
         if name not in classes:
             close = difflib.get_close_matches(name, sorted(classes), n=1)
-            advice = f'; did you mean {close[0]}?' if close else ''
-            raise CannotAnswer(f"No resource class is named '{name}'{advice}")
+            guess = close[0] if close else 'VCPU, MEMORY_MB or DISK_GB'
+            raise CannotAnswer(
+                f"No resource class is named '{name}'; did you mean {guess}?"
+            )
     return []

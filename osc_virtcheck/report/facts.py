@@ -111,7 +111,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Snapshot]:
 
 def _remarks(earlier: Fact[Snapshot], now: Snapshot) -> Iterator[str]:
     if reason := _why_not_refresh(earlier, now):
-        yield f'Read everything instead of refreshing the file: {reason}'
+        yield f'The file cannot be refreshed, so everything was read: {reason}'
     if isinstance(earlier, Unknown):
         return
     for option, before, after in (
@@ -124,7 +124,8 @@ def _remarks(earlier: Fact[Snapshot], now: Snapshot) -> Iterator[str]:
 
 def _why_not_refresh(earlier: Fact[Snapshot], now: Snapshot) -> str | None:
     if isinstance(earlier, Unknown):
-        return earlier.reason
+        # What follows is the advice to save it again, as this run does.
+        return earlier.reason.partition('; ')[0]
     old, new = earlier.cloud, now.cloud
     oldest = min(earlier.saved_at, earlier.first_saved_at or earlier.saved_at)
     listing = known(earlier.servers)

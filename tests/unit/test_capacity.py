@@ -172,6 +172,10 @@ def test_a_mistyped_class(cloud, openstack):
     assert openstack(line).error() == (
         "No resource class is named 'MEMORY'; did you mean MEMORY_MB?"
     )
+    assert openstack('hypervisor capacity --resource-class RAM').error() == (
+        "No resource class is named 'RAM'; "
+        'did you mean VCPU, MEMORY_MB or DISK_GB?'
+    )
     cloud.fail('resource_classes', 403)
     assert openstack(line).code == 4
 

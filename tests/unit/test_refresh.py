@@ -14,7 +14,7 @@ from tests.unit.fake_cloud import TCG_TRAITS, stock
 
 SMALL = {'VCPU': 1, 'MEMORY_MB': 512}
 HOST = 'OS-EXT-SRV-ATTR:host'
-EVERYTHING = 'Read everything instead of refreshing the file: '
+EVERYTHING = 'The file cannot be refreshed, so everything was read: '
 
 
 class Site:
