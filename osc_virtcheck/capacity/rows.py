@@ -48,6 +48,8 @@ class GroupRow(Row):
     excluded: int
     # Whether the sums leave out a node that could not be read.
     is_partial: bool = False
+    # The note, if the sums may count an undeclared pool more than once.
+    suspected_pool: str | None = None
 
 
 def is_over_capacity(node: ComputeNode | None, resource: Resource) -> bool:
@@ -171,11 +173,13 @@ class Rows:
             notes.append(f'{broken:,} with KVM broken')
         if name == DISK and self._may_lack_pools:
             notes.append(_POOLS_NOT_READ)
+        suspected_pool = None
         if name == DISK and (suspects := len(ids & self._suspected)):
-            notes.append(
+            suspected_pool = (
                 f'suspected shared pool of {suspects:,} hosts: '
                 'see --shared-disk'
             )
+            notes.append(suspected_pool)
         if in_use:
             notes.append(
                 f'{wording.count(in_use, "node")} in use, not in capacity'
@@ -187,6 +191,7 @@ class Rows:
             free=total(max(0, r.free) if r.is_known else None for r in parts),
             used_percent=_percent(used, total((capacity, in_use))),
             notes=tuple(notes),
+            suspected_pool=suspected_pool,
         )
 
 

@@ -157,11 +157,7 @@ def _row(
     now: GroupRow, points: Sequence[Point], free: int, note: str | None = None
 ) -> Row:
     found = trend.of(points, free)
-    notes = [
-        found.note,
-        note,
-        *(n for n in now.notes if n.startswith('suspected')),
-    ]
+    notes = [found.note, note, now.suspected_pool]
     if found.days_left is not None and now.free and free < now.free * 0.95:
         notes.append(f'only {free:,} of {now.free:,} free can be used')
     return Row(now, tuple(filter(None, notes)), found, points, free)

@@ -104,11 +104,15 @@ def _capacity(overview: Overview) -> tuple[Severity, str]:
         f'Used: {used}. Fullest: {fullest.resource_class} in '
         f'{fullest.group or "no known zone"}, {fullest.used_percent:.0f}%'
     )
+    if any(row.suspected_pool for row in rows):
+        text += '. Some hosts seem to share a disk pool: see --shared-disk'
+    if is_unread:
+        text += '. Some hosts were not read'
     severity = _worst(
         (Severity.WARN, (fullest.used_percent or 0) >= _NEARLY_FULL),
         (Severity.UNKNOWN, is_unread),
     )
-    return severity, f'{text}. Some hosts were not read' if is_unread else text
+    return severity, text
 
 
 def _headroom(overview: Overview) -> tuple[Severity, str]:
@@ -120,7 +124,7 @@ def _headroom(overview: Overview) -> tuple[Severity, str]:
     parts = [
         f'{verdict}: {wording.some(zones[key])}'
         for key, verdict in (
-            (False, 'Cannot lose a host'),
+            (False, 'Zones that cannot lose a host'),
             (None, 'Not known'),
         )
         if zones[key]
@@ -146,7 +150,10 @@ def _out_of_service(overview: Overview) -> tuple[Severity, str]:
         (Severity.UNKNOWN, unread),
         (Severity.INFO, disabled),
     )
-    return severity, f'Hosts: {text or "none"}'
+    return (
+        severity,
+        f'Hosts: {text}' if text else 'No host is down or disabled',
+    )
 
 
 def _findings(overview: Overview) -> tuple[Severity, str]:

@@ -76,6 +76,15 @@ def test_a_suspected_pool_is_never_merged(ceph, disk):
     assert note.startswith('suspected shared pool of 3 hosts')
 
 
+def test_the_overview_names_a_suspected_pool(ceph, openstack):
+    def summary(*options):
+        result = openstack('hypervisor overview', *options)
+        return result.column('Summary')[1]
+
+    assert summary().endswith('share a disk pool: see --shared-disk')
+    assert 'pool' not in summary('--shared-disk=ceph')
+
+
 def test_local_disks_of_one_size_are_not_suspected(cloud, ceph, disk):
     for host, available in zip(
         cloud.hypervisors, (9480, 9690, 9790), strict=True
