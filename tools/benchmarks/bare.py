@@ -4,7 +4,8 @@ usage: python -m tools.benchmarks.bare [PART ...]
 
 Its time is the floor that the client, Nova and Placement set. It always logs
 in as any command does, and reads the hypervisors and Placement's summaries.
-Each PART adds a read: zones, inventories, allocations or servers.
+Each PART adds a read: zones, inventories, allocations, servers (the ID of
+every server) or details (of the servers that headroom cannot do without).
 """
 
 import concurrent.futures
@@ -24,6 +25,8 @@ _NOVA = 'http://127.0.0.1:18774/v2.1'
 _PLACEMENT = 'http://127.0.0.1:18778'
 # As the plugin has by default.
 _THREADS = 8
+# On 'fleet 1200', allocations alone do not tell whether so many can be lost.
+_DOUBTFUL_HOSTS = 25
 
 Job = concurrent.futures.Future[Any]
 
@@ -108,6 +111,14 @@ def main(parts: list[str]) -> None:
             )
             path = '/servers?all_tenants=1&sort_key=uuid&sort_dir=asc'
             jobs += in_parts(path, 'servers', ids[980::980])
+        if 'details' in parts:
+            names = [p['name'] for p in providers if p['uuid'] in roots]
+            hosts = [n.split('.')[0] for n in names if n.startswith('node-')]
+            path = f'{_NOVA}/servers/detail?all_tenants=1'
+            jobs += [
+                nova.submit(cloud.get, path, host=host)
+                for host in hosts[:_DOUBTFUL_HOSTS]
+            ]
         for job in itertools.chain(jobs, *reads.values()):
             job.result()
 

@@ -56,7 +56,9 @@ GROUPS = {
     'audit': (
         Case(AUDIT, HOST_LIST, 3),
         Case('hypervisor report --file -', HOST_LIST, 3.5),
-        Case(f'{BARE} inventories allocations servers', HOST_LIST),
+        Case(
+            f'{BARE} zones inventories allocations servers details', HOST_LIST
+        ),
     ),
     'refresh': (Case(REFRESH, HOST_LIST, 1.5),),
     'plans': (
