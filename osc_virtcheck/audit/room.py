@@ -191,7 +191,10 @@ def _of_zone(row: Headroom) -> Finding:
     if row.survives and row.unchecked:
         return unknown(f'{wording.some(row.unchecked)}, for {zone}')
     if row.survives:
-        return passed(f'The hosts in {zone} can lose any one of them.')
+        text = f'The hosts in {zone} can lose any one of them.'
+        if row.not_checked:
+            text += f' Not checked: {wording.some(row.not_checked)}.'
+        return passed(text)
     if row.survives is None or row.worst_node is None:
         return unknown(f'for {zone}, {"; ".join(row.notes)}')
     guests = wording.count(row.stranded or 0, 'guest')

@@ -18,17 +18,13 @@ def _critical_hosts(row: Headroom) -> list[str] | None:
     return [node.service_host for node in row.critical_nodes]
 
 
-def _not_checked(row: Headroom) -> list[str]:
-    return list(dict.fromkeys((*row.not_checked, *row.unchecked)))
-
-
 COLUMNS: tuple[Column[Headroom], ...] = (
     Column('Hosts', lambda r: r.nodes),
     Column('Survives', lambda r: r.survives),
     Column('Worst Host', lambda r: r.worst_node and r.worst_node.service_host),
     Column('Stranded', lambda r: r.stranded),
     Column('Limited By', lambda r: r.limited_by),
-    Column('Not Checked', _not_checked),
+    Column('Not Checked', lambda r: r.not_checked),
     Column('Excluded', lambda r: r.excluded, long=True),
     Column('Critical Hosts', _critical_hosts, long=True),
     Column('Note', lambda r: '; '.join(r.notes), long=True),

@@ -30,6 +30,7 @@ class Headroom:
     limited_by: str | None = None
     # The hosts whose loss is certain to strand a guest.
     critical_nodes: tuple[ComputeNode, ...] | None = None
+    # All that the answer ignores, with ``unchecked``.
     not_checked: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     # What the guests ask for and the packing ignores, if servers were read.
@@ -123,14 +124,15 @@ class HostLosses:
             return dataclasses.replace(row, notes=(*row.notes, note))
         if self._unread and not worst.is_fatal:
             return row
-        names = set(self._unchecked(losses, strict=strict))
+        names = sorted(set(self._unchecked(losses, strict=strict)))
         row = dataclasses.replace(
             row,
             worst_node=worst.state.node if worst.guests else None,
             stranded=worst.packing.stranded,
             limited_by=worst.limited_by,
             critical_nodes=tuple(x.state.node for x in losses if x.is_fatal),
-            unchecked=tuple(sorted(names)),
+            not_checked=tuple(dict.fromkeys((*row.not_checked, *names))),
+            unchecked=tuple(names),
         )
         if worst.is_fatal or not worst.packing.stranded:
             return dataclasses.replace(row, survives=not worst.is_fatal)

@@ -117,10 +117,12 @@ def _capacity(overview: Overview) -> tuple[Severity, str]:
 
 def _headroom(overview: Overview) -> tuple[Severity, str]:
     zones: dict[bool | None, list[str]] = collections.defaultdict(list)
+    not_checked: set[str] = set()
     for zone in overview.zones:
         if zone.headroom.has_hypervisors:
             name = zone.group.name or 'no known zone'
             zones[zone.headroom.survives].append(name)
+            not_checked.update(zone.headroom.not_checked)
     parts = [
         f'{verdict}: {wording.some(zones[key])}'
         for key, verdict in (
@@ -134,7 +136,11 @@ def _headroom(overview: Overview) -> tuple[Severity, str]:
     severity = _worst(
         (Severity.WARN, zones[False]), (Severity.UNKNOWN, zones[None])
     )
-    return severity, '. '.join(parts) or 'Each zone can lose any one host'
+    if not parts:
+        parts.append('Each zone can lose any one host')
+        if not_checked:
+            parts.append(f'Not checked: {wording.some(sorted(not_checked))}')
+    return severity, '. '.join(parts)
 
 
 def _out_of_service(overview: Overview) -> tuple[Severity, str]:

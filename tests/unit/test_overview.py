@@ -65,6 +65,21 @@ def test_warnings_and_their_details(rack, cloud, openstack):
         )
 
 
+def test_a_pass_names_what_headroom_ignores(rack, openstack):
+    rack.host('a', traits=TCG_TRAITS)
+    rack.host('b')
+    assert openstack('hypervisor headroom').column('Not Checked') == [
+        ['emulation']
+    ]
+
+    for result in (
+        openstack(OVERVIEW),
+        openstack('hypervisor audit --rule no-headroom --show-passed'),
+        openstack('hypervisor report --file -', output=None),
+    ):
+        assert 'Not checked: emulation' in result.out
+
+
 def test_details_repeat_the_options(rack, cloud, openstack, tmp_path):
     rack.host('a')
     cloud.add_aggregate('my pool', 'a')
