@@ -102,7 +102,9 @@ def as_running(text):
     ('seed', 'pairs'),
     [(1, 60), pytest.param(2, 3000, marks=pytest.mark.slow)],
 )
-def test_the_count_is_novas(seed, pairs):
+def test_the_count_is_novas(lab, seed, pairs):
+    if lab.major_version('nova') < 31:
+        pytest.skip('this Nova has no live_migratable PCI devices')
     rng = random.Random(seed)
     cases = [numa_cases.case(rng) for _ in range(pairs)]
 
