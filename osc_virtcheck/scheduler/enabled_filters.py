@@ -94,29 +94,37 @@ def _of_image(spec: RequestSpec, scheduler: Scheduler) -> Iterable[Filter]:
 def _of_tenants(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
     """This closes an aggregate to other projects. It confines none."""
     if scheduler.tenant_aggregates or scheduler.has_config:
-        yield _for_project(spec.project_id)
+        yield _for_project(spec.project_id, scheduler.reads_tenant_suffixes)
 
 
 @functools.cache
-def _for_project(project_id: str | None) -> Filter:
+def _for_project(
+    project_id: str | None, reads_suffixes: bool | None
+) -> Filter:
+    def admits(state: HostState, keys: Iterable[str]) -> bool | None:
+        allowed = {v for key in keys for v in state.metadata.get(key, ())}
+        return not allowed or (project_id in allowed if project_id else None)
+
     def passes(state: HostState) -> bool | None:
         if state.aggregates is None:
             return None
-        allowed = {
-            v
-            for k, values in state.metadata.items()
-            if k.startswith(TENANT_KEY)
-            for v in values
-        }
-        return not allowed or (project_id in allowed if project_id else None)
+        keys = [key for key in state.metadata if key.startswith(TENANT_KEY)]
+        old, new = admits(state, [TENANT_KEY]), admits(state, keys)
+        if reads_suffixes is None:
+            return new if new == old else None
+        return new if reads_suffixes else old
 
+    advice = (
+        f'Set {TENANT_KEY}<suffix>={project_id} on that aggregate'
+        if reads_suffixes
+        else f"Add {project_id} to that aggregate's {TENANT_KEY}"
+    )
     return Filter(
         _TENANTS,
         'kept for other projects' if project_id else _TENANTS,
         passes,
         'in an aggregate that is kept for other projects',
-        f'Set {TENANT_KEY}<suffix>={project_id} on that aggregate, or add a '
-        'host outside it.',
+        f'{advice}, or add a host outside it.',
     )
 
 

@@ -48,6 +48,14 @@ class Scheduler:
             self.newest >= _NOVA_24 if asks is None else asks
         )
 
+    @property
+    def reads_tenant_suffixes(self) -> bool | None:
+        """Whether the tenant filter reads ``filter_tenant_id<suffix>``.
+
+        It does from Nova 30 on, which the API cannot tell from Nova 29.
+        """
+        return None if self.newest == _NOVA_29 else self.newest > _NOVA_29
+
     def runs(self, name: str) -> bool:
         return name in self.enabled_filters
 

@@ -92,6 +92,26 @@ class TestTenants:
     ):
         assert ''.join(fits('--project', project, config=config)) == hosts
 
+    @pytest.mark.parametrize(
+        ('newest', 'count', 'unchecked'),
+        [
+            ('2.95', 16, []),
+            ('2.96', 16, ['kept for other projects']),
+            ('2.100', 8, []),
+        ],
+    )
+    def test_the_filter_reads_a_suffix_from_nova_30_on(
+        self, cloud, run, newest, count, unchecked
+    ):
+        cloud.versions = ('2.1', newest)
+        line, config = 'flavor fit small --project admin', enabling(TENANTS)
+        (row,) = run(line, config=config).json
+        assert pick(row, 'Fits', 'Not Checked') == (count, unchecked)
+
+        cloud.aggregates[0]['metadata'] = {'filter_tenant_id': OTHER_PROJECT}
+        (row,) = run(line, config=config).json
+        assert pick(row, 'Fits', 'Not Checked') == (8, [])
+
     def test_only_the_filter_splits_on_commas(self, cloud, fits):
         both = f'{OTHER_PROJECT}, {ADMIN_PROJECT}'
         cloud.aggregates[0]['metadata'] = {'filter_tenant_id': both}
