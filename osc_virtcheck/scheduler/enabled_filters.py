@@ -101,18 +101,22 @@ def _of_tenants(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
 def _for_project(
     project_id: str | None, reads_suffixes: bool | None
 ) -> Filter:
-    def admits(state: HostState, keys: Iterable[str]) -> bool | None:
-        allowed = {v for key in keys for v in state.metadata.get(key, ())}
+    def admits(state: HostState, *, suffixes: bool) -> bool | None:
+        allowed = {
+            v
+            for k, values in state.metadata.items()
+            if (k.startswith(TENANT_KEY) if suffixes else k == TENANT_KEY)
+            for v in values
+        }
         return not allowed or (project_id in allowed if project_id else None)
 
     def passes(state: HostState) -> bool | None:
         if state.aggregates is None:
             return None
-        keys = [key for key in state.metadata if key.startswith(TENANT_KEY)]
-        old, new = admits(state, [TENANT_KEY]), admits(state, keys)
-        if reads_suffixes is None:
-            return new if new == old else None
-        return new if reads_suffixes else old
+        if reads_suffixes is not None:
+            return admits(state, suffixes=reads_suffixes)
+        old, new = admits(state, suffixes=False), admits(state, suffixes=True)
+        return new if new == old else None
 
     advice = (
         f'Set {TENANT_KEY}<suffix>={project_id} on that aggregate'
