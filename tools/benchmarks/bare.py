@@ -5,7 +5,7 @@ usage: python -m tools.benchmarks.bare [PART ...]
 Its time is the floor that the client, Nova and Placement set. It always logs
 in as any command does, and reads the hypervisors and Placement's summaries.
 Each PART adds a read: zones, inventories, allocations, servers (the ID of
-every server) or details (of the servers that headroom cannot do without).
+every server) or details (of the servers on as many hosts as headroom reads).
 """
 
 import concurrent.futures
@@ -25,7 +25,7 @@ _NOVA = 'http://127.0.0.1:18774/v2.1'
 _PLACEMENT = 'http://127.0.0.1:18778'
 # As the plugin has by default.
 _THREADS = 8
-# On 'fleet 1200', allocations alone do not tell whether so many can be lost.
+# Headroom reads the servers of so many hosts on 'fleet 1200'.
 _DOUBTFUL_HOSTS = 25
 
 Job = concurrent.futures.Future[Any]
