@@ -46,6 +46,9 @@ class Guest:
             known(server.pinned_zone) or server.zone,
             None if domain_type is None else domain_type == KVM,
             cpu,
+            not server.from_volume
+            or server.flavor is None
+            or bool(server.flavor.ephemeral_gib or server.flavor.swap_mib),
         )
 
 

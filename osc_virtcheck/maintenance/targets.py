@@ -39,6 +39,8 @@ class MoveSpec(NamedTuple):
     uses_kvm: bool | None
     # None unless it moves while it runs.
     cpu: GuestCpuNeeds | None
+    # Whether it has a disk that is not a volume.
+    has_local_disk: bool
 
     def judge_cpu(self, target: HostState) -> CpuVerdict:
         if self.cpu is None:
@@ -151,6 +153,7 @@ class Targets:
         key = (
             node.hypervisor_type,
             node.hypervisor_version,
+            node.disk_gib,
             verdict.architecture,
             verdict.accelerator,
             finder.disk_pool(source),
@@ -187,6 +190,8 @@ class Targets:
     ) -> tuple[list[Filter], list[Filter]]:
         """Return the filters before the scheduler's own, and those after."""
         last = list(conductor.keeps_kvm(move.source, move.uses_kvm))
+        if move.has_local_disk:
+            last.append(conductor.keeps_disks(move.source))
         if move.cpu is not None:
             last += conductor.new_enough(move.source, self.scheduler)
         return list(conductor.same_kind(move.source)), last

@@ -68,6 +68,21 @@ def keeps_kvm(source: HostState, uses_kvm: bool | None) -> Iterator[Filter]:
         )
 
 
+def keeps_disks(source: HostState) -> Filter:
+    """Nova moves a disk between Ceph and files, and the guest loses it.
+
+    A host on Ceph reports the size of the cluster as that of its disk.
+    """
+    return Filter(
+        'Compute',
+        'storage',
+        lambda state: state.node.disk_gib == source.node.disk_gib,
+        'that may keep disks on other storage',
+        'Add a host with the same storage.',
+        is_certain=False,
+    )
+
+
 def new_enough(source: HostState, scheduler: Scheduler) -> Iterator[Filter]:
     """A live migration cannot go to an older hypervisor."""
 

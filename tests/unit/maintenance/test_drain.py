@@ -292,3 +292,14 @@ def test_a_probe_judges_the_guests_own_cpu(site, rack, config, verdict):
     }
     # The target is not among the machines that answer, and is not asked.
     assert (result.code, result.err) == (0, '')
+
+
+def test_a_guest_on_ceph_does_not_go_to_local_disks(openstack, rack):
+    rack.host('ceph', disk=20, disk_available_least=18)
+    rack.host('local', disk=251, disk_available_least=76)
+    rack.guest('vm', 'ceph', status='SHUTOFF')
+
+    result = openstack('hypervisor drain plan ceph --check --long')
+
+    assert result.column('Command') == [None]
+    assert result.code == 4
