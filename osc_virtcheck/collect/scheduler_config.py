@@ -77,6 +77,7 @@ _OPTIONS = (
     Option('quota', 'driver', lambda text: 'UnifiedLimits' in text),
     Option('DEFAULT', 'default_schedule_zone', _one_line),
     Option('DEFAULT', 'allow_resize_to_same_host', values.boolean),
+    Option('cinder', 'cross_az_attach', values.boolean),
 )
 _FIELDS = {'driver': 'has_unified_limits'}
 

@@ -43,3 +43,6 @@ class SchedulerConfig(Record, frozen=True):
 
     default_schedule_zone: str = ''
     allow_resize_to_same_host: bool = False
+
+    # None where the file does not set it.
+    cross_az_attach: bool | None = None
