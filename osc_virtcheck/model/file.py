@@ -42,7 +42,7 @@ class _Header(msgspec.Struct):
 
 
 def encode(snapshot: Snapshot, *, compress: bool) -> bytes:
-    facts = msgspec.structs.replace(snapshot, read_errors=())
+    facts = msgspec.structs.replace(snapshot, read_errors=(), is_too_old=False)
     # The header comes first, so that a file which is cut short still has it.
     data = b'%s,%s\n' % (
         msgspec.json.encode(_Header(FORMAT, VERSION))[:-1],

@@ -165,6 +165,8 @@ class Snapshot(Record, frozen=True, dict=True):
     is_redacted: bool = False
     # Of the facts that were needed. A file does not store them.
     read_errors: tuple[ReadError, ...] = ()
+    # Whether its file is older than --max-age. A file does not store that.
+    is_too_old: bool = False
 
     def of_cloud(self, facts: Need) -> dict[str, object]:
         """Return those of these facts that are fields, by their names."""
