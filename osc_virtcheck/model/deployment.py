@@ -2,6 +2,8 @@
 
 from typing import Generic, Literal, TypeAlias, TypeVar
 
+import msgspec
+
 from osc_virtcheck.model.base import NOT_ASKED, Fact, Record
 from osc_virtcheck.model.pci import PciDevice
 
@@ -114,6 +116,9 @@ class NovaConfig(Record, frozen=True, tag='nova-config'):
     packing_host_numa_cells_allocation_strategy: Setting[bool] = Setting(
         'compute', 'packing_host_numa_cells_allocation_strategy', NOT_ASKED
     )
+    images_rbd_pool: Setting[str] = Setting(
+        'libvirt', 'images_rbd_pool', NOT_ASKED
+    )
 
     def file_to_edit(self, origin: Origin | None) -> str | None:
         """Return the host's file in which to change an option.
@@ -143,6 +148,16 @@ class LogMatch(Record, frozen=True):
     last_seen: str | None = None
 
 
+class Mount(Record, frozen=True, tag='mount'):
+    """The file system that holds a directory."""
+
+    # In a facts file, the key 'type' holds the tag.
+    type: str = msgspec.field(name='file_system')
+    # The directory as its file server knows it, so it is equal on hosts that
+    # share the directory. None if the file system is local.
+    source: str | None
+
+
 class Deployment(Record, frozen=True, tag='deployment'):
     """A layout or runner of None was not recognised."""
 
@@ -156,3 +171,7 @@ class Deployment(Record, frozen=True, tag='deployment'):
     # The hypervisor's UUID, which Nova keeps in a file since 2023.1.
     compute_id: Fact[str | None] = NOT_ASKED
     log_matches: Fact[tuple[LogMatch, ...]] = NOT_ASKED
+    # The Ceph cluster of ``images_rbd_pool``, if ``images_type`` is rbd.
+    ceph_fsid: Fact[str] = NOT_ASKED
+    # Under ``instances_path``, as nova-compute sees it.
+    instances_mount: Fact[Mount] = NOT_ASKED

@@ -3,6 +3,7 @@
 from typing import TypeAlias
 
 from osc_virtcheck.model.base import NOT_ASKED, Fact, Listing, Record, known
+from osc_virtcheck.model.interning import intern_fields
 from osc_virtcheck.model.nodes import Cpu
 
 Version: TypeAlias = tuple[int, int, int]
@@ -32,6 +33,12 @@ class NumaNode(Record, frozen=True):
         return dict(self.page_counts)
 
 
+class MachineTypes(Record, frozen=True, tag='machine-types'):
+    """The machine types that QEMU offers, with their aliases such as q35."""
+
+    by_architecture: dict[str, frozenset[str]]
+
+
 class Capabilities(Record, frozen=True, tag='capabilities'):
     """The host's CPU, and the guests that libvirt offers to run on it."""
 
@@ -42,6 +49,10 @@ class Capabilities(Record, frozen=True, tag='capabilities'):
     # Who QEMU runs as, where libvirt says.
     qemu_owner: Owner | None = None
     numa_nodes: Fact[tuple[NumaNode, ...]] = NOT_ASKED
+    machine_types: Fact[MachineTypes] = NOT_ASKED
+
+    def __post_init__(self) -> None:
+        intern_fields(self, 'machine_types')
 
     @property
     def huge_pages_mib(self) -> int:
@@ -122,6 +133,8 @@ class Domain(Record, frozen=True):
     pci_addresses: frozenset[str] = frozenset()
     # Those that it holds by name, for a macvtap or a vDPA port.
     device_names: frozenset[str] = frozenset()
+    # None in older facts files.
+    has_tpm: bool | None = None
 
 
 class CpuModel(Record, frozen=True):

@@ -109,6 +109,8 @@ class Service(Record, frozen=True):
     host: str
     zone: str | None = None
     cell_is_down: bool = False
+    # Two hosts with different numbers are in different cells.
+    cell: int | None = None
 
 
 def down_cell(services: Iterable[Service]) -> Failure | None:

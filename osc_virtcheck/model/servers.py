@@ -1,4 +1,4 @@
-"""What Nova, Glance, Cinder and Keystone say of servers."""
+"""What Nova and the services around it say of servers."""
 
 import datetime
 from typing import Annotated, Literal
@@ -113,6 +113,22 @@ class DiskFormat(Record, frozen=True, tag='disk-format'):
     name: str
 
 
+class Volume(Record, frozen=True, tag='volume'):
+    is_encrypted: bool
+    # Cinder's availability zone.
+    zone: str | None
+
+
+class Segment(Record, frozen=True):
+    """A segment of a routed provider network."""
+
+    id: str
+    # The hosts that reach it.
+    service_hosts: frozenset[str]
+    # The servers that have a port with an address on it.
+    server_ids: frozenset[str]
+
+
 class ConsoleHint(Record, frozen=True, tag='console-hint'):
     """What the guest's kernel said that it runs on, when it last booted."""
 
@@ -160,6 +176,8 @@ class Server(Record, frozen=True):
     fault: str | None = None
     # From microversion 2.100. Only ``HOST_HINTS`` keep their values.
     hints: dict[str, tuple[str, ...]] | None = None
+    # None in older facts files.
+    has_config_drive: bool | None = None
 
     def __post_init__(self) -> None:
         intern_fields(self, 'status', 'project_id', 'image_id', 'root_device')

@@ -42,10 +42,12 @@ from osc_virtcheck.model.servers import (
     WITH_SHARES,
     DiskFormat,
     Project,
+    Segment,
     Server,
     ServerAt,
     ServerGroup,
     ServerIndex,
+    Volume,
 )
 
 
@@ -68,6 +70,10 @@ class Need(enum.Flag):
     SERVER_INDEX = enum.auto()
     BUSY_SERVERS = enum.auto()
     DELETED_SERVERS = enum.auto()
+    SEGMENTS = enum.auto()
+
+    # The cell of each service.
+    CELLS = enum.auto()
 
     # The IDs of the servers on all nodes, and on each selected node.
     PLACED_SERVER_IDS = enum.auto()
@@ -98,6 +104,7 @@ class Need(enum.Flag):
     VOLUMES = enum.auto()
     SHARES = enum.auto()
     DISK_FORMATS = enum.auto()
+    VOLUME_DETAILS = enum.auto()
 
 
 # All that the scheduler sees of a provider.
@@ -157,6 +164,9 @@ class Snapshot(Record, frozen=True, dict=True):
     busy_servers: Fact[tuple[ServerAt, ...]] = NOT_ASKED
     # The latest that Nova has not archived.
     deleted_servers: Fact[tuple[ServerAt, ...]] = NOT_ASKED
+    # By volume ID.
+    volumes: dict[str, Fact[Volume]] = {}
+    segments: Fact[tuple[Segment, ...]] = NOT_ASKED
     # By Nova's clock, a time before any server was read.
     servers_read_after: Time | None = None
     # In a refreshed file, when everything was last read.

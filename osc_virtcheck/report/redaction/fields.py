@@ -74,6 +74,7 @@ def _of_snapshot(new: StandIns) -> Rules:
             'read_errors': new.of('subject'),
             'probes': Entries(new.node_id),
             'disk_formats': Entries(new.id),
+            'volumes': Entries(new.id),
             'consumers': Entries(new.id),
             'pairings': Entries(new.id),
             'aggregate_members': Entries(new.id, new.id),
@@ -147,6 +148,12 @@ def _of_servers(new: StandIns, properties: Properties) -> Rules:
             **_kept('origin disk_format'),
         },
         servers.DiskFormat: _kept('name'),
+        servers.Volume: {'zone': new.of('zone')},
+        servers.Segment: {
+            'id': new.id,
+            'service_hosts': new.host,
+            'server_ids': new.id,
+        },
         servers.ConsoleHint: _kept('platform'),
         servers.Project: {'id': new.id, 'name': new.of('project')},
         flavors.Quota: _kept('name'),
@@ -262,7 +269,12 @@ def _of_deployment(new: StandIns) -> Rules:
         lambda text: text.lower() in public.OPTION_VALUES, new.of('option')
     )
     return {
-        deployment.Deployment: {'layout': keep, 'compute_id': new.id},
+        deployment.Deployment: {
+            'layout': keep,
+            'compute_id': new.id,
+            'ceph_fsid': new.id,
+        },
+        deployment.Mount: {'type': keep, 'source': new.of('export')},
         deployment.Runner: {
             'manager': keep,
             'name': _unless(public.RUNNER.fullmatch, new.of('runner')),
@@ -275,6 +287,7 @@ def _of_deployment(new: StandIns) -> Rules:
             'virt_type': choice,
             'cpu_mode': choice,
             'images_type': choice,
+            'images_rbd_pool': new.of('pool'),
             **_kept('cpu_models cpu_model_extra_flags'),
         },
         deployment.Setting: {'value': Inherited(), **_kept('section name')},
@@ -295,6 +308,7 @@ def _of_libvirt(new: StandIns) -> Rules:
             'architecture': keep,
             'domain_types': Entries(keep, keep),
         },
+        libvirt.MachineTypes: {'by_architecture': Entries(keep, keep)},
         libvirt.Domain: {
             'uuid': new.id,
             'name': new.of('domain'),
