@@ -36,7 +36,8 @@ PUBLIC = """
     Domain.pci_addresses Domain.type GuestCpu.added GuestCpu.mode
     GuestCpu.model GuestCpu.removed GuestCpu.vendor Image.status
     Iommu.acpi_tables Libvirt.model_features LogMatch.last_seen
-    LogMatch.signature Machine.architecture Machine.modules Migration.kind
+    LogMatch.signature Machine.architecture Machine.modules
+    MachineTypes.by_architecture Migration.kind Mount.type
     Migration.status Nesting.module NovaConfig.cpu_model_extra_flags
     NovaConfig.cpu_models Origin.variable PciAlias.product_id
     PciAlias.vendor_id PciDevice.address PciDevice.parent PciDevice.product_id
