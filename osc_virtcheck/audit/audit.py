@@ -50,14 +50,6 @@ class Options:
     def is_whole_cloud(self) -> bool:
         return self.nodes.is_everything and not self.is_local
 
-    def counts(self, rule: Rule) -> bool:
-        """Whether its findings count towards the exit code."""
-        return rule.always_counts or rule.id in self.rule_ids
-
-    def needs_reads_of(self, rule: Rule) -> bool:
-        """Whether a failed read for it counts towards the exit code."""
-        return self.counts(rule)
-
     def _chosen(self) -> Iterator[Rule]:
         for rule in RULES:
             if (
@@ -73,49 +65,34 @@ class Options:
 
 
 def _read(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    for is_optional, rules in _by_need(options):
-        facts = Need.NOTHING
-        for rule in rules:
-            facts |= rule.needs
-        if Need.ROOT_TRAITS in facts and Need.PROBES not in facts:
-            # No rule is there to say that a verdict is not observed.
-            facts |= Need.PROBES | Need.CAPABILITIES
-        if Need.USAGES in facts and options.is_whole_cloud:
-            facts |= Need.PROVIDERS | Need.SHARING_PROVIDERS
-        yield Needs(facts, options.nodes, is_optional=is_optional)
+    facts = Need.NOTHING
+    for rule in options.rules:
+        facts |= rule.needs
+    if Need.ROOT_TRAITS in facts and Need.PROBES not in facts:
+        # No rule is there to say that a verdict is not observed.
+        facts |= Need.PROBES | Need.CAPABILITIES
+    if Need.USAGES in facts and options.is_whole_cloud:
+        facts |= Need.PROVIDERS | Need.SHARING_PROVIDERS
+    yield Needs(facts, options.nodes)
 
 
 def _read_later(
     read: LaterRead, snapshot: Snapshot, options: Options
 ) -> Iterator[Needs]:
-    if rules := [rule for rule in options.rules if read in rule.reads]:
-        is_optional = not any(map(options.needs_reads_of, rules))
-        for needs in read(_evidence(snapshot, options)):
-            yield dataclasses.replace(needs, is_optional=is_optional)
+    if any(read in rule.reads for rule in options.rules):
+        yield from read(_evidence(snapshot, options))
 
 
 def _read_suspects(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    evidence, done = _evidence(snapshot, options), set[str]()
-    for is_optional, rules in _by_need(options):
-        uuids = suspects_of(rules, evidence) - done
-        done |= uuids
-        yield Needs(consumers=sorted(uuids), is_optional=is_optional)
-
-
-def _by_need(options: Options) -> Iterator[tuple[bool, list[Rule]]]:
-    """Yield the rules whose reads count, and then those of optional reads."""
-    for counts in (True, False):
-        yield (
-            not counts,
-            [r for r in options.rules if options.needs_reads_of(r) == counts],
-        )
+    uuids = suspects_of(options.rules, _evidence(snapshot, options))
+    yield Needs(consumers=sorted(uuids))
 
 
 # Rules share some of these, and each is done once.
-_LATER_READS = dict.fromkeys(read for rule in RULES for read in rule.reads)
+_RULE_READS = dict.fromkeys(read for rule in RULES for read in rule.reads)
 READS: Sequence[Read[Options]] = (
     _read,
-    *(functools.partial(_read_later, read) for read in _LATER_READS),
+    *(functools.partial(_read_later, read) for read in _RULE_READS),
     _read_suspects,
 )
 
@@ -124,12 +101,11 @@ class Run(NamedTuple):
     rules: list[Rule]
     # All of them, passes too.
     findings: list[Finding]
-    # Those that count towards the exit code.
-    counted: list[Finding]
+    # The rules that need a fact which the facts file does not hold.
+    without_facts: list[Rule]
 
 
 def run(snapshot: Snapshot, options: Options) -> Run:
-    """Leave out a rule that is newer than a facts file, and lacks a fact."""
     evidence = _evidence(snapshot, options)
     ignored = {
         (rule_id, node.id)
@@ -142,24 +118,20 @@ def run(snapshot: Snapshot, options: Options) -> Run:
         for r in options.rules
         if NOT_ASKED not in snapshot.of_cloud(r.needs).values()
     ]
-    found = engine.run(rules, evidence, ignored)
-    lacking = {f.rule_id for f in found if f.has_reason(NOT_ASKED.reason)}
-    ran = {r.id: r for r in rules if r.always_counts or r.id not in lacking}
-    found = [finding for finding in found if finding.rule_id in ran]
     return Run(
-        list(ran.values()),
-        found,
-        [f for f in found if options.counts(ran[f.rule_id])],
+        rules,
+        engine.run(rules, evidence, ignored),
+        [rule for rule in options.rules if rule not in rules],
     )
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Finding]:
     nodes = selection.select_nodes(snapshot, options.nodes)
-    ran, found, counted = run(snapshot, options)
+    ran, found, without_facts = run(snapshot, options)
     essential = engine.essential(found)
     result = Answer(snapshot, found if options.show_passed else essential)
     result.name_left_out(options.nodes, nodes)
-    result.check(nodes, [engine.outcome(counted, options.fail_on)])
+    result.check(nodes, [engine.outcome(found, options.fail_on)])
     if not essential:
         result.remarks.append(
             f'No findings from {wording.count(len(ran), "rule")} '
@@ -170,20 +142,16 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Finding]:
         if options.is_local
         else options.without_probes
     )
-    for skipped, reason in (
-        (options.skipped, why),
-        (
-            [r for r in options.rules if r not in ran],
-            'the facts are too old; save them again',
-        ),
-    ):
-        if skipped:
-            result.remarks.append(
-                f'Skipped {_names(skipped, options)}: {reason}'
-            )
-        if skipped and options.rule_ids:
+    if options.skipped:
+        result.remarks.append(
+            f'Skipped {_names(options.skipped, options)}: {why}'
+        )
+        if options.rule_ids:
             # Silence about a rule that was asked for would read as a pass.
             result.outcomes.add(Outcome.UNSETTLED)
+    if without_facts:
+        result.remarks.append(lack_of_facts(without_facts))
+        result.outcomes.add(Outcome.UNSETTLED)
     absent = [
         n
         for _, n in options.ignores
@@ -194,6 +162,13 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Finding]:
             f'{wording.some(absent)}: no such hypervisor to ignore'
         )
     return result
+
+
+def lack_of_facts(rules: Sequence[Rule]) -> str:
+    return (
+        f'Cannot check {wording.some(rule.id for rule in rules)}: the file '
+        'lacks facts that this release reads; save it again'
+    )
 
 
 def _evidence(snapshot: Snapshot, options: Options) -> Evidence:

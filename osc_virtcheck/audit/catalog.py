@@ -1,7 +1,5 @@
 """Every rule, in the order in which a host's findings are listed."""
 
-import dataclasses
-
 from osc_virtcheck.audit import (
     acceleration,
     aggregates,
@@ -24,7 +22,7 @@ from osc_virtcheck.audit import (
     tasks,
 )
 
-_FIRST_RELEASE = (
+RULES = (
     acceleration.emulated_host,
     acceleration.kvm_broken,
     acceleration.driver,
@@ -57,10 +55,6 @@ _FIRST_RELEASE = (
     services.libvirt,
     services.compute_log,
     services.restart_pending,
-)
-
-# A script that was written before these keeps its exit codes.
-_LATER = (
     aggregates.aggregate_sync,
     aggregates.unmapped_host,
     sizes.allocation_size,
@@ -71,9 +65,4 @@ _LATER = (
     groups.broken_affinity,
     ghosts.ghost_domain,
     drift.config_drift,
-)
-
-RULES = (
-    *_FIRST_RELEASE,
-    *(dataclasses.replace(rule, always_counts=False) for rule in _LATER),
 )

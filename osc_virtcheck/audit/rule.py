@@ -116,8 +116,6 @@ class Rule:
     check: Check[Evidence]
     reads: Sequence[LaterRead] = ()
     suspects: Suspects | None = None
-    # False if it counts towards the exit code only when it is named.
-    always_counts: bool = True
 
     def findings(self, evidence: Evidence) -> list[Finding]:
         return [

@@ -25,12 +25,7 @@ def collect(
     for read in reads:
         for needs in list(read(snapshot, options)):
             snapshot = collector(needs)
-            errors += (
-                msgspec.structs.replace(error, is_expected=True)
-                if needs.is_optional
-                else error
-                for error in read_errors.find(snapshot, needs)
-            )
+            errors += read_errors.find(snapshot, needs)
     return msgspec.structs.replace(
         snapshot, read_errors=tuple(dict.fromkeys(errors))
     )

@@ -42,8 +42,6 @@ class Needs:
     first_look: Sequence[str] = ()
     # A whole snapshot of this cloud. Only what has changed is read again.
     earlier: Snapshot | None = None
-    # If so, a read that fails is shown, but leaves the answer complete.
-    is_optional: bool = False
 
     def selected_servers(self, snapshot: Snapshot) -> Sequence[Server]:
         return (

@@ -37,10 +37,6 @@ class Options(audit.Options):
     # ``answer`` sets this, so that the audit does not compute it again.
     headroom: Sequence[Headroom] = ()
 
-    def needs_reads_of(self, rule: Rule) -> bool:
-        """After any failed read, the sums and counts could be too low."""
-        return True
-
     @functools.cached_property
     def rules(self) -> list[Rule]:
         return [room.with_headroom(r, self.headroom) for r in super().rules]
@@ -70,10 +66,11 @@ class Overview:
     projects: Sequence[projects.Row]
     # All of them, passes too.
     findings: Sequence[Finding]
-    # Those that count towards the exit code.
-    counted: Sequence[Finding]
     rule_ids: Sequence[str]
+    # The rules that need probes, if there are none.
     skipped_rule_ids: Sequence[str]
+    # The rules that need a fact which the facts file does not hold.
+    rule_ids_without_facts: Sequence[str]
     errors: Sequence[ReadError]
 
     @property
@@ -81,11 +78,11 @@ class Overview:
         """The rules that could not be checked, by ID."""
         rule_ids = (
             finding.rule_id
-            for finding in self.counted
+            for finding in self.findings
             if engine.outcome([finding], fail_on=None) is Outcome.UNSETTLED
             and not (finding.node and self._has_no_evidence(finding.node))
         )
-        return list(dict.fromkeys(rule_ids))
+        return list(dict.fromkeys([*rule_ids, *self.rule_ids_without_facts]))
 
     def _has_no_evidence(self, node: ComputeNode) -> bool:
         """A missing provider is a finding, and leaves no traits to read."""
@@ -180,9 +177,9 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
         fits[id(total)],
         by_project,
         ran.findings,
-        ran.counted,
         [rule.id for rule in ran.rules],
         [rule.id for rule in options.skipped],
+        [rule.id for rule in ran.without_facts],
         [error for error in result.errors if not error.is_expected],
     )
     result.rows.append(overview)

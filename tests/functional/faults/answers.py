@@ -9,7 +9,6 @@ import re
 import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
-from osc_virtcheck.audit.catalog import RULES
 from osc_virtcheck.model import file
 
 # These explain a row, and do not answer the question.
@@ -26,15 +25,6 @@ def json_rows(result, path):
     rows = result.json if isinstance(result.json, list) else [result.json]
     # The evidence can name another source for the same fact.
     return [{**row, 'Evidence': None} for row in rows]
-
-
-def counted_rows(result, path):
-    """A rule that leaves the exit code alone may turn to ``unknown``.
-
-    The overview and the metrics judge those rules.
-    """
-    counted = {rule.id for rule in RULES if rule.always_counts}
-    return [row for row in json_rows(result, path) if row['Rule'] in counted]
 
 
 def samples(result, path):

@@ -16,11 +16,7 @@ class Command:
 
     @property
     def output(self):
-        return (
-            'json'
-            if self.read in (answers.json_rows, answers.counted_rows)
-            else None
-        )
+        return 'json' if self.read is answers.json_rows else None
 
 
 COMMANDS = (
@@ -43,11 +39,7 @@ COMMANDS = (
         'hypervisor cpu baseline compute-01 --probe ssh --ssh-config {ssh}',
         by('Architecture', 'Vendor', 'Virt Type'),
     ),
-    Command(
-        'hypervisor audit --fail-on never',
-        answers.findings,
-        answers.counted_rows,
-    ),
+    Command('hypervisor audit --fail-on never', answers.findings),
     Command('hypervisor capacity --by project', answers.projects),
     Command(
         'hypervisor forecast --aggregate az-b', by('Zone', 'Resource Class')

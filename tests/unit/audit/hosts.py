@@ -128,13 +128,17 @@ def verdict(probe, traits=(), host=HOST):
     return observation.observe(inferred, probe)
 
 
+# These compare a probe with Nova's lists, and have tests of their own.
+NEED_THE_CLOUD = ('ghost-domain', 'config-drift')
+
+
 def findings(probe, traits=(), rule_id=None):
     rules = [
         rule
         for rule in RULES
-        if rule.always_counts
-        and Need.ROOT_TRAITS in rule.needs
+        if Need.ROOT_TRAITS in rule.needs
         and rule_id in (None, rule.id)
+        and rule.id not in NEED_THE_CLOUD
     ]
     root = Provider(HOST.id, 'cmp', HOST.id, traits=frozenset(traits))
     snapshot = snapshots.snapshot(

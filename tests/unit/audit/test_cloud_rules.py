@@ -1,4 +1,4 @@
-"""The rules that count towards the exit code only when they are named."""
+"""The rules on aggregates, room, server groups and drift."""
 
 import pathlib
 
@@ -28,7 +28,8 @@ def found(rack, openstack, saved):
             == stored.json
             == [r for r in plain.json if r['Rule'] == rule_id]
         )
-        assert (named.code, plain.code) == (3 if named.json else 0, 0)
+        assert named.code == (3 if named.json else 0)
+        assert plain.code == (3 if 'fail' in plain.column('Severity') else 0)
         return [
             pick(row, 'Severity', 'Hypervisor Hostname') for row in named.json
         ]
@@ -135,20 +136,19 @@ def test_broken_affinity(found, rack, cloud, policy, hosts, rules, expected):
     assert found('broken-affinity') == expected
 
 
-def test_a_failed_read_keeps_a_scripts_exit_code(found, cloud, openstack):
+def test_a_failed_read_is_no_pass(found, cloud, openstack):
     cloud.fail('task_state=deleting', 500)
 
     plain = openstack('hypervisor audit')
 
-    assert (plain.column('Severity'), plain.code) == (['unknown'], 0)
+    assert (plain.column('Severity'), plain.code) == (['unknown'], 4)
     assert 'Busy servers: Nova answered 500' in plain.err
-    assert openstack('hypervisor audit --rule stuck-server').code == 4
 
 
 def test_a_bad_pool_property_ends_only_its_rules(found, cloud, openstack):
     cloud.add_aggregate('ceph', 'ab', virtcheck_shared_disk='maybe')
     result = openstack('hypervisor audit')
-    assert (result.column('Severity'), result.code) == (['unknown'], 0)
+    assert (result.column('Severity'), result.code) == (['unknown'], 4)
 
 
 def test_a_file_of_the_first_release(openstack):
@@ -157,8 +157,8 @@ def test_a_file_of_the_first_release(openstack):
         'hypervisor audit --rule stuck-server --rule allocation-size --facts',
         path,
     )
-    assert (result.json, result.code) == ([], 4)
-    assert 'Skipped allocation-size and stuck-server' in result.err
+    assert result.code == 4
+    assert 'Cannot check stuck-server: the file lacks facts' in result.err
 
 
 def test_ghost_domain(site):

@@ -1,4 +1,4 @@
-"""The later rules of the audit, against faults planted on real hosts."""
+"""The rules on aggregates, room, groups and drift, against planted faults."""
 
 import concurrent.futures
 import re
@@ -6,7 +6,6 @@ import uuid
 
 import pytest
 
-from osc_virtcheck.audit.catalog import RULES
 from tests.functional import flavors
 from tests.functional.test_allocations import run_remedy
 from tests.functional.test_drain import run_shell
@@ -195,7 +194,12 @@ def test_config_drift(remedies, config):
 
 
 def test_no_alarm_while_servers_come_move_and_go(zone, probed, boot_on, admin):
-    named = ' '.join(f'--rule {r.id}' for r in RULES if not r.always_counts)
+    rule_ids = (
+        'aggregate-sync unmapped-host allocation-size pool-nearly-full '
+        'no-headroom all-reserved stuck-server broken-affinity ghost-domain '
+        'config-drift'
+    )
+    named = ' '.join(f'--rule {rule_id}' for rule_id in rule_ids.split())
     compute = admin.compute
     group = compute.create_server_group(name='apart', policy='anti-affinity')
 
