@@ -19,6 +19,7 @@ from osc_virtcheck.audit.finding import (
 from osc_virtcheck.audit.rule import Inconclusive, Rule, cloud_rule, given
 from osc_virtcheck.capacity import provider_tree
 from osc_virtcheck.capacity.provider_tree import Resource
+from osc_virtcheck.capacity.storage.hosts import storage_by_node
 from osc_virtcheck.maintenance import headroom
 from osc_virtcheck.maintenance.host_loss import Headroom, HostLosses
 from osc_virtcheck.model import pools, selection
@@ -42,7 +43,7 @@ _NEARLY_FULL = 0.9
 def _check_pools(evidence: Evidence) -> None:
     """A wrong declaration ends only the rules that need it."""
     try:
-        pools.declared(evidence.snapshot, evidence.nodes, evidence.pools)
+        storage_by_node(evidence.snapshot, evidence.nodes, evidence.pools)
     except CannotAnswer as error:
         raise Inconclusive(unknown(str(error))) from error
 
@@ -50,7 +51,7 @@ def _check_pools(evidence: Evidence) -> None:
 def _has_whole_pools(evidence: Evidence) -> bool:
     """An audit of a few hosts should not cost the list of all."""
     _check_pools(evidence)
-    return evidence.has_whole_zones or not pools.have_other_nodes(
+    return evidence.has_whole_zones or not pools.may_have_peers(
         evidence.snapshot, evidence.nodes, evidence.pools
     )
 
@@ -96,11 +97,14 @@ def _pool_disks(evidence: Evidence) -> Iterator[tuple[str, Resource | None]]:
     )
     disks = {d.key: d for t in trees.values() for d in t.of_class(DISK)}
     yield from ((disk.pool, disk) for disk in disks.values() if disk.pool)
-    for pool in pools.declared(snapshot, nodes, evidence.pools):
-        if (pool.name, DISK) not in disks and any(
-            isinstance(evidence.tree(node), Failure) for node in pool.nodes
-        ):
-            yield pool.name, None
+    unread = {
+        storage.pool
+        for node, storage in storage_by_node(
+            snapshot, nodes, evidence.pools
+        ).items()
+        if storage.pool and isinstance(evidence.tree(node), Failure)
+    }
+    yield from ((n, None) for n in sorted(unread) if (n, DISK) not in disks)
     for each in given(snapshot.sharing_providers):
         is_audited = not each.served_root_uuids.isdisjoint(trees)
         if is_audited and isinstance(each.provider.usages, Unknown):
@@ -117,8 +121,8 @@ def _of_pool(name: str, disk: Resource | None) -> Finding | None:
         f'The pool {name} has {disk.used:,} of {disk.capacity:,} GiB '
         'allocated.',
         'Add storage to it, or delete servers that have disks there.',
-        None if disk.is_declared else disk.provider.uuid,
-        topic=name if disk.is_declared else None,
+        None if disk.is_host_disk else disk.provider.uuid,
+        topic=name if disk.is_host_disk else None,
     )
 
 

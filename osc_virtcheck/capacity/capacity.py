@@ -15,6 +15,7 @@ from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import CannotAnswer, ReadError, Unknown
 from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
+from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
 from osc_virtcheck.model.snapshot import Need, Snapshot
 
@@ -25,6 +26,12 @@ class Options:
     by: str = 'host'
     resource_classes: Sequence[str] = ()
     pools: PoolOptions = BY_PROPERTY
+
+    @property
+    def disk_pools(self) -> PoolOptions | None:
+        """None if no disk is asked for, which saves the list of all hosts."""
+        classes = self.resource_classes
+        return self.pools if not classes or DISK in classes else None
 
     @property
     def parts(self) -> Need:
@@ -44,7 +51,7 @@ def _read_providers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     )
     if options.nodes.is_everything:
         facts |= Need.PROVIDERS
-    yield Needs(facts, options.nodes, pools=options.pools)
+    yield Needs(facts, options.nodes, pools=options.disk_pools)
 
 
 def _read_class_names(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
@@ -75,7 +82,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
 def trees_of(snapshot: Snapshot, options: Options) -> dict[str, ProviderTree]:
     nodes = selection.select_nodes(snapshot, options.nodes)
     return provider_tree.of_nodes(
-        snapshot, nodes, options.pools, options.parts
+        snapshot, nodes, options.disk_pools, options.parts
     )
 
 

@@ -7,22 +7,20 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
-from osc_virtcheck.model import pools
+from osc_virtcheck.capacity.storage.hosts import storage_by_node
+from osc_virtcheck.capacity.storage.record import Storage
 from osc_virtcheck.model.base import Failure, Unknown, known
 from osc_virtcheck.model.nodes import ComputeNode
-from osc_virtcheck.model.pools import DiskPool, PoolOptions
+from osc_virtcheck.model.pools import SIZE_TOLERANCE, PoolOptions
 from osc_virtcheck.model.providers import DISK, Provider
 from osc_virtcheck.model.snapshot import Need, Snapshot
-
-# The hosts of one pool report its size at different times.
-SIZE_TOLERANCE = 0.02
 
 # Placement's default. It stands in where only the summary was read.
 _NO_MAX_UNIT = 2**31 - 1
 
 _FIRST_CLASSES = ('VCPU', 'PCPU', 'MEMORY_MB', DISK)
 
-# A provider's UUID or a declared pool's name, and a resource class.
+# A provider's UUID or the name of the hosts' pool, and a resource class.
 ResourceKey = tuple[str, str]
 
 
@@ -40,9 +38,10 @@ class Resource:
     min_unit: int = 1
     max_unit: int = 0
     step_size: int = 1
-    # The name of a sharing provider, or of a pool that the operator declared.
+    # The name of a sharing provider, or of the pool of the host's storage.
     pool: str | None = None
-    is_declared: bool = False
+    # Whether each host of the pool reports it as its own disk.
+    is_host_disk: bool = False
     remark: str | None = None
 
     @property
@@ -59,7 +58,7 @@ class Resource:
     @functools.cached_property
     def key(self) -> ResourceKey:
         """The same for all nodes that take from one pool."""
-        owner = self.pool if self.is_declared else None
+        owner = self.pool if self.is_host_disk else None
         return owner or self.provider.uuid, self.resource_class
 
     @functools.cached_property
@@ -85,6 +84,7 @@ class ProviderTree:
     failure: Failure | None = None
     # The classes of which a pool's use could not be read.
     unread_classes: frozenset[str] = frozenset()
+    storage: Storage = dataclasses.field(default_factory=Storage)
 
     def of_class(self, resource_class: str) -> tuple[Resource, ...]:
         return self.resources.get(resource_class, ())
@@ -105,11 +105,16 @@ class ProviderTree:
     def has_pool(self) -> bool:
         return any(r.pool for found in self.resources.values() for r in found)
 
-    @property
-    def declared_pool(self) -> str | None:
-        """The pool that the node reports as its own disk, if any."""
-        return next(
-            (r.pool for r in self.of_class(DISK) if r.is_declared), None
+    def without_pool(self, pool: str | None) -> 'ProviderTree':
+        """Return the tree for a disk that is in this pool already.
+
+        It takes no more of the pool, so it has to fit only in Placement.
+        """
+        if pool is None or pool != self.storage.pool:
+            return self
+        disks = tuple(map(_as_in_placement, self.of_class(DISK)))
+        return dataclasses.replace(
+            self, resources={**self.resources, DISK: disks}
         )
 
     def is_read(self, classes: Iterable[str]) -> bool:
@@ -175,10 +180,15 @@ def resources_of(
 def of_nodes(
     snapshot: Snapshot,
     nodes: Sequence[ComputeNode],
-    options: PoolOptions,
+    options: PoolOptions | None,
     parts: Need,
 ) -> dict[str, ProviderTree]:
-    """Return each node's tree by its ID, from these parts of providers."""
+    """Return each node's tree by its ID, from these parts of providers.
+
+    With no ``options`` the storage stays unknown, for a question about other
+    classes than disks.
+    """
+    storage = storage_by_node(snapshot, nodes, options) if options else {}
     sharing = known(snapshot.sharing_providers) or ()
     shared_uuids = {each.provider.uuid for each in sharing}
     served = collections.defaultdict(list)
@@ -188,7 +198,7 @@ def of_nodes(
             served[uuid].append((each.provider, resources))
 
     def tree(
-        node: ComputeNode, pool_disk: Resource | None = None
+        node: ComputeNode, parts: Need, pool_disk: Resource | None = None
     ) -> ProviderTree:
         found = snapshot.tree(node.id, parts)
         providers = [
@@ -228,13 +238,18 @@ def of_nodes(
             {name: tuple(some) for name, some in by_class.items()},
             found if isinstance(found, Failure) else None,
             frozenset({DISK} if providers and is_disk_unread else ()),
+            storage.get(node, Storage()),
         )
 
+    members = collections.defaultdict(list)
+    for node, its_storage in storage.items():
+        if its_storage.pool:
+            members[its_storage.pool].append(tree(node, Need.USAGES))
     disks = {}
-    for pool in pools.declared(snapshot, nodes, options):
-        disk = _pool_disk(pool, [tree(node) for node in pool.nodes])
-        disks.update({node.id: disk for node in pool.nodes})
-    return {node.id: tree(node, disks.get(node.id)) for node in nodes}
+    for name, trees in members.items():
+        disk = _pool_disk(name, trees, bool(snapshot.unreadable_nodes))
+        disks.update({each.node.id: disk for each in trees})
+    return {node.id: tree(node, parts, disks.get(node.id)) for node in nodes}
 
 
 def _from_nova(node: ComputeNode) -> list[Resource]:
@@ -249,7 +264,7 @@ def _from_nova(node: ComputeNode) -> list[Resource]:
 
 
 def _pool_disk(
-    pool: DiskPool, members: Sequence[ProviderTree]
+    name: str, members: Sequence[ProviderTree], may_lack_nodes: bool
 ) -> Resource | None:
     """Return the one disk of a pool, with the use of all its nodes."""
     disks = {
@@ -263,29 +278,36 @@ def _pool_disk(
     # A host that is down reports the size that the pool once had.
     by_size = sorted(
         [disks[node] for node in disks if node.is_up] or disks.values(),
-        key=lambda disk: (disk.capacity, disk.total or 0, disk.reserved or 0),
+        key=lambda disk: disk.capacity or 0,
     )
     smallest, largest = by_size[0], by_size[-1].capacity or 0
     used, remark = total(disk.used for disk in disks.values()), None
-    if pool.may_lack_nodes or any(
-        t.failure and not t.node.is_bare_metal for t in members
-    ):
+    if may_lack_nodes or any(tree.failure for tree in members):
         used, remark = None, 'not all of its hosts were read'
     elif (smallest.capacity or 0) < largest * (1 - SIZE_TOLERANCE):
         remark = 'its hosts report different sizes, and the smallest counts'
     return dataclasses.replace(
-        smallest, used=used, pool=pool.name, is_declared=True, remark=remark
+        smallest, used=used, pool=name, is_host_disk=True, remark=remark
     )
 
 
 def _in_pool(resource: Resource, pool_disk: Resource) -> Resource:
-    """Give a node's disk the figures of its pool. Its own limits stay."""
+    """Give a node's disk the figures of its pool. Its own inventory stays."""
     if resource.resource_class != DISK:
         return resource
     return dataclasses.replace(
-        pool_disk,
-        provider=resource.provider,
-        min_unit=resource.min_unit,
-        max_unit=resource.max_unit,
-        step_size=resource.step_size,
+        resource,
+        capacity=pool_disk.capacity,
+        used=pool_disk.used,
+        pool=pool_disk.pool,
+        is_host_disk=True,
+        remark=pool_disk.remark,
+    )
+
+
+def _as_in_placement(disk: Resource) -> Resource:
+    if not disk.is_host_disk:
+        return disk
+    return next(
+        r for r in resources_of(disk.provider) if r.resource_class == DISK
     )

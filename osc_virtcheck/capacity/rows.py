@@ -5,13 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
-from osc_virtcheck.capacity import shared_disk
 from osc_virtcheck.capacity.provider_tree import (
     ProviderTree,
     Resource,
     add,
     class_order,
     total,
+)
+from osc_virtcheck.capacity.storage.record import (
+    HOW_TO_SETTLE,
+    may_share_a_pool,
 )
 from osc_virtcheck.model.base import Failure
 from osc_virtcheck.model.groups import Group
@@ -48,8 +51,8 @@ class GroupRow(Row):
     excluded: int
     # Whether the sums leave out a node that could not be read.
     is_partial: bool = False
-    # The note, if the sums may count an undeclared pool more than once.
-    suspected_pool: str | None = None
+    # Whether the sums are null as they could count one pool many times.
+    may_share_a_pool: bool = False
 
 
 def is_over_capacity(node: ComputeNode | None, resource: Resource) -> bool:
@@ -73,7 +76,6 @@ class Rows:
             for key, v in verdicts.items()
             if v.accelerator is Accelerator.BROKEN
         }
-        self._suspected = shared_disk.suspected(snapshot, trees.values())
         self._may_lack_pools = isinstance(snapshot.aggregates, Failure) or (
             isinstance(snapshot.sharing_providers, Failure)
             and any(tree.providers for tree in trees.values())
@@ -93,8 +95,6 @@ class Rows:
             elif node.is_bare_metal and free is not None and free <= 0:
                 free = 0
                 notes.append('in use' if resource.used else 'unavailable')
-            if name == DISK and node.id in self._suspected:
-                notes.append('suspected shared pool')
             if name == DISK and self._may_lack_pools:
                 notes.append(_POOLS_NOT_READ)
             yield NodeRow(
@@ -157,6 +157,12 @@ class Rows:
         if in_service and not counted:
             return row
 
+        if name == DISK and may_share_a_pool(t.storage for t in counted):
+            note = f'cannot tell a pool from local disks: {HOW_TO_SETTLE}'
+            return dataclasses.replace(
+                row, notes=(note,), may_share_a_pool=True
+            )
+
         found = [(tree.node, r) for tree in counted for r in tree.summed(name)]
         own = [(node, r) for node, r in found if not r.pool]
         pools = {r.pool: r for _, r in found if r.pool}
@@ -173,13 +179,6 @@ class Rows:
             notes.append(f'{broken:,} with KVM broken')
         if name == DISK and self._may_lack_pools:
             notes.append(_POOLS_NOT_READ)
-        suspected_pool = None
-        if name == DISK and (suspects := len(ids & self._suspected)):
-            suspected_pool = (
-                f'suspected shared pool of {suspects:,} hosts: '
-                'see --shared-disk'
-            )
-            notes.append(suspected_pool)
         if in_use:
             notes.append(
                 f'{wording.count(in_use, "node")} in use, not in capacity'
@@ -191,7 +190,6 @@ class Rows:
             free=total(max(0, r.free) if r.is_known else None for r in parts),
             used_percent=_percent(used, total((capacity, in_use))),
             notes=tuple(notes),
-            suspected_pool=suspected_pool,
         )
 
 

@@ -100,6 +100,8 @@ def apply_environment(args: argparse.Namespace) -> str | None:
     ):
         args.shared_disk = env_list('shared-disk')
         parsers['shared_disk_all'] = _boolean
+    if 'local_disk' in args and not args.local_disk:
+        args.local_disk = env_list('local-disk')
     if 'scheduler_config' in args and not args.scheduler_config:
         args.scheduler_config = env_list('scheduler-config')
     for option, parse in parsers.items():
@@ -228,7 +230,7 @@ def add_pools(parser: argparse.ArgumentParser) -> None:
         action='append',
         type=name,
         help=(
-            'Count the disk of the hosts in this aggregate once, as one pool '
+            'Declare that the hosts in this aggregate share one disk pool '
             '(name or ID) (repeat option for each pool); an aggregate with '
             'the property virtcheck_shared_disk=true is a pool anyway '
             '(Env: VIRTCHECK_SHARED_DISK, separated by commas)'
@@ -238,7 +240,7 @@ def add_pools(parser: argparse.ArgumentParser) -> None:
         '--shared-disk-all',
         action='store_true',
         help=(
-            'Count the disk of all hosts once, as one pool '
+            'Declare that all hosts share one disk pool '
             '(Env: VIRTCHECK_SHARED_DISK_ALL=true)'
         ),
     )
@@ -246,8 +248,19 @@ def add_pools(parser: argparse.ArgumentParser) -> None:
         '--no-shared-disk',
         action='store_true',
         help=(
-            "Count each host's disk as its own, whatever the aggregates' "
+            "Declare that no hosts share a pool, whatever the aggregates' "
             'properties and the environment say'
+        ),
+    )
+    parser.add_argument(
+        '--local-disk',
+        metavar='<aggregate>',
+        action='append',
+        type=name,
+        help=(
+            'Declare that each host in this aggregate keeps its disks in '
+            'local files (name or ID) (repeat option to add aggregates) '
+            '(Env: VIRTCHECK_LOCAL_DISK, separated by commas)'
         ),
     )
 
@@ -259,6 +272,7 @@ def pool_options(args: argparse.Namespace) -> PoolOptions:
         tuple(args.shared_disk or ()),
         args.shared_disk_all,
         args.no_shared_disk,
+        tuple(args.local_disk),
     )
 
 

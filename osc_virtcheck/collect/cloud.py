@@ -35,7 +35,7 @@ from osc_virtcheck.collect.servers import ServerQuery
 from osc_virtcheck.collect.suspects import Suspects
 from osc_virtcheck.collect.tokens import Token
 from osc_virtcheck.collect.workers import Workers
-from osc_virtcheck.model import pools, selection
+from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import (
     NOT_ASKED,
     Fact,
@@ -304,12 +304,14 @@ class CloudCollector:
             self._add('probes', self._prober(unprobed))
         if needs.pools:
             self._read_cloud_facts(Need.AGGREGATES)
-            if pools.have_other_nodes(self._snapshot, selected, needs.pools):
+            if needs.lists_peers(self._snapshot, selected):
                 self._read_nodes()
         if Need.PROVIDERS in facts:
             placement.read_list()
         if facts & PROVIDER_PARTS:
             placement.read_trees(needs.roots(self._snapshot, selected), facts)
+        if peers := needs.peers(self._snapshot, selected):
+            placement.read_trees({node.id for node in peers}, Need.USAGES)
         if Need.ROOT_TRAITS in facts:
             placement.read_root_traits([n for n in selected if n.is_qemu])
         self._set(providers=placement.providers)

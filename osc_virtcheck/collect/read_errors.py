@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from osc_virtcheck.model import pools, selection
+from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import Failure, ReadError, errors_of, known
 from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.nodes import ComputeNode
@@ -37,6 +37,9 @@ def find(snapshot: Snapshot, needs: Needs) -> Iterator[ReadError]:
     if needs.facts & PROVIDER_PARTS:
         for uuid, name in needs.roots(snapshot, nodes).items():
             yield from errors_of(name, snapshot.tree(uuid, needs.facts))
+    for node in needs.peers(snapshot, nodes):
+        tree = snapshot.tree(node.id, Need.USAGES)
+        yield from errors_of(node.hypervisor_hostname, tree)
     yield from _of_cloud(snapshot, needs.facts)
     for aggregate in needs.aggregates:
         members = snapshot.aggregate_members.get(aggregate.uuid)
@@ -58,7 +61,7 @@ def _lists_nodes(
     selector = needs.servers.nodes if needs.servers else needs.nodes
     if selector is None or (needs.servers and selector.is_everything):
         return False
-    if needs.pools and pools.have_other_nodes(snapshot, nodes, needs.pools):
+    if needs.lists_peers(snapshot, nodes):
         return True
     return not selector.names and selector.ids is None
 

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from osc_virtcheck.capacity import capacity
 from osc_virtcheck.capacity.provider_tree import ProviderTree
 from osc_virtcheck.capacity.rows import GroupRow, Rows
+from osc_virtcheck.capacity.storage.hosts import storage_by_node
 from osc_virtcheck.forecast import history, room, trend
 from osc_virtcheck.forecast.history import DAY, Lifetimes
 from osc_virtcheck.forecast.trend import Point, Trend
-from osc_virtcheck.model import groups, pools
+from osc_virtcheck.model import groups
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import CannotAnswer, items, known
 from osc_virtcheck.model.groups import Group
@@ -139,12 +140,8 @@ def _pool_serves_others(
     keys = {r.key[0] for tree in trees for r in tree.of_class(name) if r.pool}
     if not keys:
         return False
-    ids = {
-        n.id
-        for pool in pools.declared(snapshot, group.nodes, options.pools)
-        if pool.name in keys
-        for n in pool.nodes
-    }
+    storage = storage_by_node(snapshot, group.nodes, options.pools)
+    ids = {node.id for node in storage if storage[node].pool in keys}
     sharing = known(snapshot.sharing_providers) or ()
     for each in sharing:
         if each.provider.uuid in keys:
@@ -157,7 +154,7 @@ def _row(
     now: GroupRow, points: Sequence[Point], free: int, note: str | None = None
 ) -> Row:
     found = trend.of(points, free)
-    notes = [found.note, note, now.suspected_pool]
+    notes = [found.note, note]
     if found.days_left is not None and now.free and free < now.free * 0.95:
         notes.append(f'only {free:,} of {now.free:,} free can be used')
     return Row(now, tuple(filter(None, notes)), found, points, free)

@@ -157,7 +157,7 @@ class Targets:
             verdict.architecture,
             verdict.accelerator,
             finder.disk_pool(source),
-            source.tree.declared_pool,
+            source.tree.storage.pool,
         )
         return self._sources.setdefault(key, source)
 
@@ -204,7 +204,7 @@ class Targets:
 
     def _ranked(self, move: MoveSpec) -> Iterator[tuple[HostState, Rank]]:
         source = move.source
-        pool, matches = source.tree.declared_pool, {}
+        pool, matches = source.tree.storage.pool, {}
         for state in self.states:
             accelerator = state.verdict.accelerator
             if (cpu := (state.node.cpu, accelerator)) not in matches:
@@ -214,7 +214,7 @@ class Targets:
                 Rank(
                     matches[cpu],
                     self.zones.get(state.node.service_host) != move.zone,
-                    state.tree.declared_pool != pool,
+                    state.tree.storage.pool != pool,
                     accelerator is not source.verdict.accelerator,
                 ),
             )

@@ -16,6 +16,8 @@ _Row = TypeVar('_Row')
 class Certainty(enum.Enum):
     """How a verdict is known."""
 
+    # The operator says so, and nothing contradicts it. Only of storage.
+    DECLARED = 'declared'
     OBSERVED = 'observed'
     INFERRED = 'inferred'
     HINTED = 'hinted'

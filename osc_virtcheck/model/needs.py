@@ -22,7 +22,7 @@ class Needs:
     facts: Need = Need.NOTHING
     nodes: NodeSelector | None = None
     servers: ServerSelector | None = None
-    # Also the providers of the other nodes in the disk pools of ``nodes``.
+    # Also the use of the other nodes that could share the disks of ``nodes``.
     pools: PoolOptions | None = None
     # Also the providers under these roots, which need not be nodes.
     root_uuids: Sequence[str] = ()
@@ -65,17 +65,31 @@ class Needs:
         self, snapshot: Snapshot, nodes: Sequence[ComputeNode]
     ) -> dict[str, str]:
         """Return the name of each root whose providers are needed, by UUID."""
-        found = (
-            pools.declared(snapshot, nodes, self.pools) if self.pools else ()
-        )
-        mates = [node for pool in found for node in pool.nodes]
         # A what-if can have added some.
         names = {
             uuid: snapshot.roots[uuid].name
             for uuid in self.root_uuids
             if uuid in snapshot.roots
         }
-        return names | {n.id: n.hypervisor_hostname for n in (*nodes, *mates)}
+        return names | {node.id: node.hypervisor_hostname for node in nodes}
+
+    def lists_peers(
+        self, snapshot: Snapshot, nodes: Sequence[ComputeNode]
+    ) -> bool:
+        """Tell whether the storage of the nodes takes the list of all."""
+        return bool(
+            self.pools and pools.may_have_peers(snapshot, nodes, self.pools)
+        )
+
+    def peers(
+        self, snapshot: Snapshot, nodes: Sequence[ComputeNode]
+    ) -> list[ComputeNode]:
+        """Return the other nodes whose use of disks is needed."""
+        if not (self.pools and self.lists_peers(snapshot, nodes)):
+            return []
+        ids = {node.id for node in nodes}
+        by_size = pools.with_peers(snapshot, nodes, self.pools)
+        return [n for group in by_size for n in group if n.id not in ids]
 
     def server_facts(
         self, snapshot: Snapshot

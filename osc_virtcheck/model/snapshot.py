@@ -345,6 +345,22 @@ class Snapshot(Record, frozen=True, dict=True):
         return found
 
 
+class WhatIfSnapshot(Snapshot, frozen=True, kw_only=True):
+    """The cloud as it would be after some changes. No file holds one."""
+
+    actual: Snapshot
+    # By the ID of each added node, the ID of the actual one that it is like.
+    added_nodes: dict[str, str] = {}
+
+    def original(self, node: ComputeNode) -> ComputeNode:
+        """Return the actual node that this one is, or is a copy of."""
+        return self._actual_nodes[self.added_nodes.get(node.id, node.id)]
+
+    @functools.cached_property
+    def _actual_nodes(self) -> Mapping[str, ComputeNode]:
+        return {node.id: node for node in items(self.actual.nodes)}
+
+
 def failure_of(provider: Provider, parts: Need) -> Failure | None:
     """Return why one of these parts of a provider could not be read."""
     for part, fact in (

@@ -104,7 +104,7 @@ def _capacity(overview: Overview) -> tuple[Severity, str]:
         f'Used: {used}. Fullest: {fullest.resource_class} in '
         f'{fullest.group or "no known zone"}, {fullest.used_percent:.0f}%'
     )
-    if any(row.suspected_pool for row in rows):
+    if any(row.may_share_a_pool for row in rows):
         text += '. Some hosts seem to share a disk pool: see --shared-disk'
     if is_unread:
         text += '. Some hosts were not read'

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
+from osc_virtcheck.capacity.storage.record import may_share_a_pool
 from osc_virtcheck.model.answer import Outcome
 from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.scheduler import pooling, unchecked
@@ -93,13 +94,15 @@ class Fit:
         return min(self.fits, _total(self.chain.packer, places)[0])
 
     @property
-    def doubtful_disks(self) -> int:
-        """How many of the hosts may be counting one pool as their own."""
+    def doubtful_disks(self) -> bool:
+        """Whether the hosts may be counting one pool as their own."""
         if isinstance(self.chain, FilterChain) and (
             DISK in self.chain.request.totals
         ):
-            return sum(state.may_share_disk for state in self.places)
-        return 0
+            return may_share_a_pool(
+                state.tree.storage for state in self.places
+            )
+        return False
 
     def outcome(self, need: int, *, all_read: bool = True) -> Outcome:
         """Return ``FOUND`` if it is certain that fewer fit than are needed."""

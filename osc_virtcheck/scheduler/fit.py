@@ -17,7 +17,6 @@ from osc_virtcheck.model.base import (
 from osc_virtcheck.model.flavors import Flavor
 from osc_virtcheck.model.groups import Group
 from osc_virtcheck.model.needs import Needs
-from osc_virtcheck.model.pools import PoolOptions
 from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import Need, Snapshot
 from osc_virtcheck.scheduler import (
@@ -191,7 +190,7 @@ def _for_move(
     node = require(snapshot.node_of(server), f'the host of {server.label}')
     if node is None:
         raise CannotAnswer(f'{server.label} is on no host, so it cannot move')
-    states = host_state.of_nodes(snapshot, [node], PoolOptions(none=True))
+    states = host_state.of_nodes(snapshot, [node], options.pools)
     first, last = conductor.of_operation(
         options.operation, states[node.id], Scheduler(snapshot)
     )

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from osc_virtcheck.accel import hosts
 from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
-from osc_virtcheck.capacity import provider_tree, shared_disk
+from osc_virtcheck.capacity import provider_tree
 from osc_virtcheck.capacity.provider_tree import ProviderTree
 from osc_virtcheck.model.base import known
 from osc_virtcheck.model.nodes import Aggregate, ComputeNode
@@ -24,7 +24,6 @@ class HostState:
     tree: ProviderTree
     # None if they could not be read.
     aggregates: tuple[Aggregate, ...] | None
-    may_share_disk: bool = False
 
     @property
     def name(self) -> str:
@@ -56,7 +55,6 @@ def of_nodes(
     """Return the state of each node, by its ID."""
     trees = provider_tree.of_nodes(snapshot, nodes, pools, PROVIDER_SUMMARY)
     verdicts = hosts.verdicts(snapshot, nodes)
-    suspected = shared_disk.suspected(snapshot, trees.values())
     aggregates = known(snapshot.aggregates)
     by_host = collections.defaultdict(list)
     for aggregate in aggregates or ():
@@ -68,7 +66,6 @@ def of_nodes(
             verdicts[node.id],
             trees[node.id],
             None if aggregates is None else tuple(by_host[node.service_host]),
-            may_share_disk=node.id in suspected,
         )
         for node in nodes
     }

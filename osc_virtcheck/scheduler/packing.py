@@ -87,7 +87,7 @@ class Part:
     def copies(self, tree: ProviderTree, taken: Taken = NOTHING) -> int:
         """Return how many times a host can give this part, taken alone."""
         offers = self.offers(tree)
-        # A declared pool counts once, however many providers report it.
+        # A pool counts once, however many providers report it.
         by_key = {o[0].key: self.copies_in(o, taken) for o in offers}
         return sum(by_key.values())
 
@@ -217,7 +217,7 @@ class Packer:
             return 0
         bounds = []
         for part, times in self._repeats.items():
-            # A declared pool counts once, however many providers report it.
+            # A pool counts once, however many providers report it.
             copies = {o[0].key: n for o, n in room[part].items()}
             bounds.append(sum(copies.values()) // times)
             if times > 1:

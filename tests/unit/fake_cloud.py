@@ -177,7 +177,6 @@ class FakeCloud:
             'vcpus': totals.get('VCPU', 0),
             'memory_mb': totals.get('MEMORY_MB', 0),
             'local_gb': totals.get('DISK_GB', 0),
-            'disk_available_least': None,
             'running_vms': None,
             **fields,
         }
@@ -446,6 +445,9 @@ class FakeCloud:
         return {
             'vcpus_used': sums.get('VCPU', 0) + sums.get('PCPU', 0),
             'memory_mb_used': sums.get('MEMORY_MB', 0),
+            # As with local disks.
+            'disk_available_least': record['local_gb']
+            - sums.get('DISK_GB', 0),
         }
 
     def _hypervisor_views(self, request, records):

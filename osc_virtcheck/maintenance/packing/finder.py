@@ -6,12 +6,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
-from osc_virtcheck.capacity.provider_tree import (
-    ProviderTree,
-    Resource,
-    ResourceKey,
-    resources_of,
-)
+from osc_virtcheck.capacity.provider_tree import ProviderTree, ResourceKey
 from osc_virtcheck.maintenance.packing.candidates import (
     Candidate,
     Claims,
@@ -107,22 +102,7 @@ class CandidateFinder:
         return short.most_common(1)[0][0] if short else parts[0].name
 
     def _tree(self, target: HostState) -> ProviderTree:
-        """A disk that stays in its pool has to fit only in Placement."""
-        tree = target.tree
-        if self._pool is None or self._pool[0] != tree.declared_pool:
-            return tree
-        disks = tuple(map(_as_own, tree.of_class(DISK)))
-        return dataclasses.replace(
-            tree, resources={**tree.resources, DISK: disks}
-        )
-
-
-def _as_own(disk: Resource) -> Resource:
-    if not disk.is_declared:
-        return disk
-    return next(
-        r for r in resources_of(disk.provider) if r.resource_class == DISK
-    )
+        return target.tree.without_pool(self._pool and self._pool[0])
 
 
 def _emptied(tree: ProviderTree) -> ProviderTree:

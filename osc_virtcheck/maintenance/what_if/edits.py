@@ -13,7 +13,7 @@ from collections.abc import (
 )
 from typing import TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from osc_virtcheck.capacity.provider_tree import ResourceKey
 from osc_virtcheck.maintenance.packing.candidates import Candidate
@@ -33,7 +33,7 @@ from osc_virtcheck.model.providers import (
     Usage,
 )
 from osc_virtcheck.model.servers import Server
-from osc_virtcheck.model.snapshot import Snapshot
+from osc_virtcheck.model.snapshot import Snapshot, WhatIfSnapshot
 from osc_virtcheck.scheduler.request import DISABLED_TRAIT
 
 _T = TypeVar('_T')
@@ -44,9 +44,13 @@ def new_id(name: str) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_URL, f'what-if:{name}'))
 
 
+def unchanged(actual: Snapshot) -> WhatIfSnapshot:
+    return WhatIfSnapshot(**asdict(actual), actual=actual)
+
+
 def without_nodes(
-    snapshot: Snapshot, nodes: Sequence[ComputeNode]
-) -> Snapshot:
+    snapshot: WhatIfSnapshot, nodes: Sequence[ComputeNode]
+) -> WhatIfSnapshot:
     """Their servers go with them."""
     ids = {node.id for node in nodes}
     gone = {
@@ -70,8 +74,8 @@ def without_nodes(
 
 
 def with_servers(
-    snapshot: Snapshot, placed: Iterable[tuple[Server, Candidate]]
-) -> Snapshot:
+    snapshot: WhatIfSnapshot, placed: Iterable[tuple[Server, Candidate]]
+) -> WhatIfSnapshot:
     """Add servers that are not in the snapshot, each on its candidate."""
     zones, servers, chosen = known(snapshot.zones) or {}, [], {}
     for server, candidate in placed:
@@ -104,7 +108,9 @@ def with_servers(
     )
 
 
-def with_copies(snapshot: Snapshot, node: ComputeNode, count: int) -> Snapshot:
+def with_copies(
+    snapshot: WhatIfSnapshot, node: ComputeNode, count: int
+) -> WhatIfSnapshot:
     """Add empty nodes that are up and enabled, in the node's aggregates."""
     host = node.service_host
     taken = {each.service_host for each in items(snapshot.nodes)}
@@ -142,6 +148,8 @@ def with_copies(snapshot: Snapshot, node: ComputeNode, count: int) -> Snapshot:
 
     return replace(
         _with_nodes(snapshot, (*items(snapshot.nodes), *copies)),
+        added_nodes=snapshot.added_nodes
+        | dict.fromkeys(ids, snapshot.original(node).id),
         providers=_with_more(snapshot.providers, copy_provider),
         services=_with_more(snapshot.services, copy_service),
         aggregates=_each(
@@ -164,8 +172,8 @@ def with_copies(snapshot: Snapshot, node: ComputeNode, count: int) -> Snapshot:
 
 
 def with_ratio(
-    snapshot: Snapshot, root_uuids: Set[str], name: str, ratio: float
-) -> Snapshot:
+    snapshot: WhatIfSnapshot, root_uuids: Set[str], name: str, ratio: float
+) -> WhatIfSnapshot:
     def changed(provider: Provider) -> Provider:
         inventories = provider.inventories
         if provider.root_uuid not in root_uuids:
@@ -209,8 +217,8 @@ def _copy(provider: Provider, host: str) -> Provider:
 
 
 def _with_allocations(
-    snapshot: Snapshot, deleted: Set[str], added: Mapping[str, Candidate]
-) -> Snapshot:
+    snapshot: WhatIfSnapshot, deleted: Set[str], added: Mapping[str, Candidate]
+) -> WhatIfSnapshot:
     """Both go by the consumer's UUID."""
     more: collections.Counter[ResourceKey] = collections.Counter()
     new: dict[str, dict[str, dict[str, int]]] = collections.defaultdict(dict)
@@ -271,13 +279,15 @@ def _with_more(
     return tuple(new for old in fact for new in (old, *more(old)))
 
 
-def _with_nodes(snapshot: Snapshot, nodes: Iterable[ComputeNode]) -> Snapshot:
+def _with_nodes(
+    snapshot: WhatIfSnapshot, nodes: Iterable[ComputeNode]
+) -> WhatIfSnapshot:
     listing = known(snapshot.nodes) or Listing()
     return replace(snapshot, nodes=Listing(tuple(nodes), listing.errors))
 
 
 def _servers(
-    snapshot: Snapshot, servers: Iterable[Server]
+    snapshot: WhatIfSnapshot, servers: Iterable[Server]
 ) -> Fact[Listing[Server]]:
     if isinstance(snapshot.servers, Failure):
         return snapshot.servers

@@ -51,7 +51,7 @@ class WhatIf:
     """The snapshot after the changes, and what has to be said of it."""
 
     def __init__(self, snapshot: Snapshot, options: Options) -> None:
-        self.snapshot, self._options = snapshot, options
+        self.snapshot, self._options = edits.unchanged(snapshot), options
         self._assumed: list[str] = []
         self._remarks: list[str] = []
         self._errors: list[ReadError] = []

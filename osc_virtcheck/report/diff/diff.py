@@ -72,7 +72,7 @@ def answer(old: File, new: File, options: Options) -> Answer[Change]:
     result.remarks += files.check(old, new)
     pair = old.snapshot, new.snapshot
     node_ids = _selected(pair, options.nodes)
-    for name in options.pools.aggregates:
+    for name in (*options.pools.aggregates, *options.pools.local_aggregates):
         _in_either(pair, selection.find_aggregates, [name])
     result.errors = [e for f in (old, new) for e in _errors(f, node_ids)]
 
