@@ -9,7 +9,7 @@ from osc_virtcheck import wording
 from osc_virtcheck.audit import engine
 from osc_virtcheck.audit.catalog import RULES
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import Finding, Severity
+from osc_virtcheck.audit.finding import Finding, Severity, unknown
 from osc_virtcheck.audit.rule import LaterRead, Rule, suspects_of
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer, Outcome
@@ -129,10 +129,12 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Finding]:
     nodes = selection.select_nodes(snapshot, options.nodes)
     ran, found, without_facts = run(snapshot, options)
     essential = engine.essential(found)
+    if snapshot.is_too_old:
+        found = [_without_pass(finding) for finding in found]
     result = Answer(snapshot, found if options.show_passed else essential)
     result.name_left_out(options.nodes, nodes)
     result.check(nodes, [engine.outcome(found, options.fail_on)])
-    if not essential:
+    if not (essential or snapshot.is_too_old):
         result.remarks.append(
             f'No findings from {wording.count(len(ran), "rule")} '
             f'on {wording.count(len(nodes), "hypervisor")}'
@@ -150,7 +152,10 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Finding]:
             # Silence about a rule that was asked for would read as a pass.
             result.outcomes.add(Outcome.UNSETTLED)
     if without_facts:
-        result.remarks.append(lack_of_facts(without_facts))
+        result.remarks.append(
+            f'Cannot check {wording.some(r.id for r in without_facts)}: the '
+            'file lacks facts that this release reads; save it again'
+        )
         result.outcomes.add(Outcome.UNSETTLED)
     absent = [
         n
@@ -164,11 +169,11 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Finding]:
     return result
 
 
-def lack_of_facts(rules: Sequence[Rule]) -> str:
-    return (
-        f'Cannot check {wording.some(rule.id for rule in rules)}: the file '
-        'lacks facts that this release reads; save it again'
-    )
+def _without_pass(finding: Finding) -> Finding:
+    if finding.severity is not Severity.PASS:
+        return finding
+    text = unknown('the facts are too old').text
+    return dataclasses.replace(finding, severity=Severity.UNKNOWN, text=text)
 
 
 def _evidence(snapshot: Snapshot, options: Options) -> Evidence:

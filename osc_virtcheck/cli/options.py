@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from osc_virtcheck.model.pools import PoolOptions
     from osc_virtcheck.model.selection import NodeSelector
 
+DEFAULT_MAX_AGE_HOURS = 24
 DEFAULT_TIMEOUT_S = 90
 DEFAULT_PARALLEL = 8
 # A probe waits on one host, not on an API that all of them share.
@@ -75,6 +77,17 @@ def _seconds(text: str) -> float:
     )
 
 
+def _hours(text: str) -> float:
+    try:
+        if 0 <= (hours := float(text)) < math.inf:
+            return hours
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(
+        f'{text!r} is not a number of hours, 0 or more'
+    )
+
+
 def _thread_count(text: str) -> int:
     if text.isdecimal() and 1 <= int(text) <= _MAX_PARALLEL:
         return int(text)
@@ -121,6 +134,17 @@ def add_source(parser: argparse.ArgumentParser) -> None:
         help=(
             "Answer from a file that 'hypervisor facts save' wrote, with no "
             "login and no network; 'demo' is a made-up cloud"
+        ),
+    )
+    parser.add_argument(
+        '--max-age',
+        metavar='<hours>',
+        dest='max_age_hours',
+        type=_hours,
+        default=DEFAULT_MAX_AGE_HOURS,
+        help=(
+            'Exit with 4 if the file of --facts is older than this; no check '
+            f'passes on it (default: {DEFAULT_MAX_AGE_HOURS}; 0 for any age)'
         ),
     )
     parser.add_argument(

@@ -53,6 +53,8 @@ def _details(command: str, args: argparse.Namespace) -> str:
         ignores = (':'.join(filter(None, each)) for each in args.ignores or ())
         words += (f'--ignore={each}' for each in ignores)
     words += [f'--facts={args.facts}'] if args.facts else []
+    if args.max_age_hours != options.DEFAULT_MAX_AGE_HOURS:
+        words.append(f'--max-age={args.max_age_hours:g}')
     return shlex.join(words)
 
 

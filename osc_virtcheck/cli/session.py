@@ -15,7 +15,7 @@ from osc_virtcheck import wording
 from osc_virtcheck.cli import login, options, probing, stdout, wrapping
 from osc_virtcheck.collect import cloud, local, probe, reads, scheduler_config
 from osc_virtcheck.collect.workers import Workers
-from osc_virtcheck.model import file
+from osc_virtcheck.model import age, file
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import describe
 from osc_virtcheck.model.needs import Read
@@ -39,6 +39,7 @@ class Session:
     ) -> None:
         self._owner = owner
         self._args = args
+        self._why_too_old: str | None = None
 
     @property
     def without_probes(self) -> str | None:
@@ -95,6 +96,8 @@ class Session:
         )
         for line in (*self.answer.remarks, *describe(errors)):
             self._warn(line)
+        if self._why_too_old:
+            self._warn(self._why_too_old)
         return EXIT_CODES[self.answer.outcome]
 
     @functools.cached_property
@@ -104,9 +107,18 @@ class Session:
             return local.snapshot(settings)
         if self._args.facts is None:
             return None
-        snapshot = file.load(self._args.facts)
-        self._warn(_origin(self._args.facts, snapshot))
-        return snapshot
+        return self._load(self._args.facts)
+
+    def _load(self, name: str) -> Snapshot:
+        snapshot = file.load(name)
+        self._warn(_origin(name, snapshot))
+        if name != file.DEMO:
+            self._why_too_old = age.why_too_old(
+                cloud.now() - snapshot.saved_at, self._args.max_age_hours
+            )
+        return msgspec.structs.replace(
+            snapshot, is_too_old=self._why_too_old is not None
+        )
 
     def _collector(self) -> contextlib.AbstractContextManager[reads.Collector]:
         paths = getattr(self._args, 'scheduler_config', None)
@@ -153,10 +165,10 @@ class Session:
 
 def _origin(name: str, snapshot: Snapshot) -> str:
     saved_at = snapshot.saved_at
-    age = cloud.now() - saved_at
+    span = cloud.now() - saved_at
     when = f'{saved_at.isoformat(timespec="seconds")}, ' + (
-        f'{wording.duration(age)} ago'
-        if age >= datetime.timedelta()
+        f'{wording.duration(span)} ago'
+        if span >= datetime.timedelta()
         else "ahead of this machine's clock"
     )
     if name == file.DEMO:

@@ -134,6 +134,8 @@ def _about(overview: Overview) -> Iterator[tuple[str, object]]:
     yield 'Time', snapshot.saved_at.isoformat(timespec='seconds')
     yield 'Made by', f'osc-virtcheck {osc_virtcheck.__version__}'
     yield 'Complete', overview.is_complete
+    if snapshot.is_too_old:
+        yield 'Too old', True
     yield from (('Not read', line) for line in describe(overview.errors))
     yield from (('Not checked', rule_id) for rule_id in overview.unchecked)
     yield from ((line.topic, line.summary) for line in summary.lines(overview))

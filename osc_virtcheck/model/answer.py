@@ -40,6 +40,7 @@ class Answer(Generic[_Row]):
         self.remarks: list[str] = []
         self.errors = list(snapshot.read_errors)
         self.outcomes: set[Outcome] = set()
+        self._is_too_old = snapshot.is_too_old
 
     @property
     def is_complete(self) -> bool:
@@ -47,6 +48,9 @@ class Answer(Generic[_Row]):
 
     @property
     def outcome(self) -> Outcome:
+        if self._is_too_old:
+            # Even a fault that was certain then may have been repaired.
+            return Outcome.UNSETTLED
         best = Outcome.CLEAR if self.is_complete else Outcome.UNSETTLED
         return max([best, *self.outcomes])
 

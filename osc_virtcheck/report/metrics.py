@@ -31,7 +31,10 @@ _IN_BYTES = {'MEMORY_MB': ('memory', 2**20), 'DISK_GB': ('disk', 2**30)}
 
 # The help of each metric, by its name after the prefix. All are gauges.
 METRICS = {
-    'run_complete': '1 if all was read and every rule could be checked.',
+    'run_complete': (
+        '1 if the facts are recent and whole, and settle the headroom and '
+        'every rule. Rules that need a probe count only with one.'
+    ),
     'facts_timestamp_seconds': 'When the facts were read from the cloud.',
     'cloud_info': 'Always 1; the labels name the cloud and its region.',
     'host_info': "Always 1; the labels give a hypervisor's accelerator.",
@@ -87,6 +90,16 @@ def render(overview: Overview) -> bytes:
         gauges.add(
             'cloud_info', 1, {'cloud': cloud.name, 'region': cloud.region}
         )
+    # Prometheus would take old figures for those of this moment.
+    if not overview.snapshot.is_too_old:
+        _add_figures(gauges, overview)
+
+    registry = prometheus_client.CollectorRegistry()
+    registry.register(gauges)
+    return prometheus_client.generate_latest(registry)
+
+
+def _add_figures(gauges: _Gauges, overview: Overview) -> None:
     if not any(zone.group.unreadable for zone in overview.zones):
         _add_fits(gauges, 'flavor_fits', overview.fits, {})
     # A host whose zone is not known could be missing from any zone.
@@ -98,10 +111,6 @@ def render(overview: Overview) -> bytes:
         for node in zone.group.nodes:
             _add_host(gauges, overview, node, {**labels, **_labels_of(node)})
     _add_findings(gauges, overview)
-
-    registry = prometheus_client.CollectorRegistry()
-    registry.register(gauges)
-    return prometheus_client.generate_latest(registry)
 
 
 def _add_zone(gauges: _Gauges, zone: Zone, labels: _Labels) -> None:

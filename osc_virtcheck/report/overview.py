@@ -5,6 +5,7 @@ import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from osc_virtcheck import wording
 from osc_virtcheck.accel import hosts
 from osc_virtcheck.accel.accelerator import HostVerdict
 from osc_virtcheck.audit import audit, engine, room
@@ -91,9 +92,26 @@ class Overview:
         )
 
     @property
+    def unsettled_zones(self) -> list[str]:
+        """The zones of which it is not known whether they can lose a host."""
+        return [
+            zone.group.name or 'no known zone'
+            for zone in self.zones
+            if zone.headroom.has_hypervisors and zone.headroom.survives is None
+        ]
+
+    @property
     def is_complete(self) -> bool:
-        """Whether all was read, and every rule could be checked."""
-        return not (self.errors or self.unchecked)
+        """Whether all was read lately, and every question was settled.
+
+        Rules that need a probe count only if the hosts were probed.
+        """
+        return not (
+            self.snapshot.is_too_old
+            or self.errors
+            or self.unchecked
+            or self.unsettled_zones
+        )
 
 
 def _read(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
@@ -183,12 +201,25 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
         [error for error in result.errors if not error.is_expected],
     )
     result.rows.append(overview)
-    if overview.unchecked and result.is_complete:
-        result.remarks.append(
-            "Some rules could not be checked; 'hypervisor audit' says why"
-        )
+    if not overview.is_complete:
         result.outcomes.add(Outcome.UNSETTLED)
+    # A read error says more than these do.
+    if result.is_complete:
+        result.remarks += _remarks(overview)
     return result
+
+
+def _remarks(overview: Overview) -> Iterator[str]:
+    if rule_ids := overview.unchecked:
+        yield (
+            f'Cannot check {wording.some(rule_ids)}; '
+            "'hypervisor audit' says why"
+        )
+    if zones := overview.unsettled_zones:
+        yield (
+            f'Cannot tell whether {wording.some(zones)} can lose a host; '
+            "'hypervisor headroom' says why"
+        )
 
 
 def _specs(snapshot: Snapshot, result: Answer[Overview]) -> list[RequestSpec]:

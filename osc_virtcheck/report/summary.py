@@ -42,7 +42,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Line]:
 
 
 def lines(overview: Overview) -> list[Line]:
-    return [
+    found = [
         Line('Acceleration', *_acceleration(overview), 'accel list'),
         Line('Capacity', *_capacity(overview), 'capacity --by zone'),
         Line('Headroom', *_headroom(overview), 'headroom'),
@@ -51,6 +51,18 @@ def lines(overview: Overview) -> list[Line]:
         ),
         Line('Findings', *_findings(overview), 'audit'),
     ]
+    if overview.snapshot.is_too_old:
+        return [_without_pass(line) for line in found]
+    return found
+
+
+def _without_pass(line: Line) -> Line:
+    if line.severity.rank <= Severity.UNKNOWN.rank:
+        return line
+    return line._replace(
+        severity=Severity.UNKNOWN,
+        summary=f'The facts are too old. When saved: {line.summary}',
+    )
 
 
 def _worst(*found: tuple[Severity, object]) -> Severity:
@@ -166,10 +178,11 @@ def _findings(overview: Overview) -> tuple[Severity, str]:
     found = engine.essential(overview.findings)
     if not found:
         rules = wording.count(len(overview.rule_ids), 'rule')
-        return (
-            Severity.PASS if overview.is_complete else Severity.UNKNOWN,
-            f'None from {rules}',
-        )
+        text = f'None from {rules}'
+        if overview.unchecked:
+            text += f'. Not checked: {wording.some(overview.unchecked)}'
+        is_unsettled = overview.errors or overview.unchecked
+        return _worst((Severity.UNKNOWN, is_unsettled)), text
     count = collections.Counter(finding.severity for finding in found)
     worst = found[0].severity
     rules = wording.some(

@@ -97,6 +97,12 @@ def test_the_manuals_overrides_are_enough(openstack, auditor, boot):
         assert result.err == expected.err, line
         assert result == expected, line
         assert result.json
+    # No override shows it the server groups, and the metrics say so.
+    metrics = openstack(
+        'hypervisor metrics --availability-zone nova', env=auditor, output=None
+    )
+    assert metrics.code == 4
+    assert 'virtcheck_run_complete 0.0' in metrics.out
     # Nor do they take anything from the admin, or from Nova itself.
     providers = openstack('resource provider list').column('name')
     assert 'compute-01.lab.test' in providers

@@ -12,7 +12,7 @@ from tests.unit.test_diff import FIRST_RELEASE
 
 __all__ = ['fleet', 'site']
 
-COMMON = 'facts timeout parallel'
+COMMON = 'facts max-age timeout parallel'
 HOSTS = f'{COMMON} availability-zone aggregate'
 POOLS = 'shared-disk shared-disk-all no-shared-disk'
 PROBE = (

@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import pathlib
 import re
 import socket
@@ -12,9 +13,13 @@ import urllib.request
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from osc_virtcheck.collect import identity
+from osc_virtcheck.maintenance.host_loss import HostLosses
+from osc_virtcheck.model.base import NOT_ASKED
 from osc_virtcheck.report.metrics import METRICS
 from tests import programs
 from tests.unit.fake_cloud import BROKEN_TRAITS, REGION, URLS, stock
+from tests.unit.test_refresh import rewrite
 
 HERE = pathlib.Path(__file__).parent
 ALERTS = HERE.parents[1] / 'doc' / 'source' / 'monitoring' / 'alerts.yml'
@@ -123,7 +128,8 @@ def test_a_facts_file_gives_the_time_of_its_facts(fleet, metrics, saved):
             path.read_text(),
         )
     )
-    live, stored = Samples(metrics()), Samples(metrics('--facts', path))
+    live = Samples(metrics())
+    stored = Samples(metrics('--facts', path, '--max-age', 0))
     assert stored('facts_timestamp_seconds') == 1e9
     assert [key[0] for key in live if live[key] != stored[key]] == [
         'virtcheck_facts_timestamp_seconds'
@@ -255,3 +261,40 @@ def test_the_cloud_is_named_by_keystone_or_by_clouds_yaml(
     assert found('cloud_info', cloud='<prod>', region=REGION) == 1
     page = openstack('hypervisor report --file - --facts', path, output=None)
     assert f'<h1>Compute report: &lt;prod&gt;, {REGION}</h1>' in page.out
+
+
+def test_unseen_server_groups_leave_the_run_incomplete(
+    fleet, metrics, monkeypatch
+):
+    # Policy lets this login read all else, as it does the manual's account.
+    monkeypatch.setattr(identity, 'of_token', lambda _: identity.Identity())
+    assert Samples(metrics(code=4))('run_complete') == 0
+
+
+def test_so_does_a_rule_that_an_older_file_has_no_facts_for(
+    fleet, metrics, saved, openstack
+):
+    rewrite(path := saved(), busy_servers=NOT_ASKED)
+
+    value = Samples(metrics('--facts', path, code=4))
+
+    assert value('run_complete') == 0
+    assert value('findings', rule='stuck-server', severity='warn') is None
+    for command in ('overview', 'audit'):
+        result = openstack(
+            f'hypervisor {command} --fail-on never --facts', path
+        )
+        assert result.code == 4
+        assert 'Cannot check stuck-server' in result.err
+
+
+def test_so_does_a_headroom_that_is_not_known(fleet, metrics, monkeypatch):
+    monkeypatch.setattr(
+        HostLosses,
+        'headroom',
+        lambda self, real=HostLosses.headroom: dataclasses.replace(
+            real(self), survives=None
+        ),
+    )
+    value = Samples(metrics('--ignore', 'no-headroom', code=4))
+    assert value('run_complete') == 0

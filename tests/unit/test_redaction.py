@@ -263,7 +263,7 @@ def test_the_demo_gives_the_same_rows(openstack, tmp_path, command, columns):
         )
     }
     before = openstack(command, '--facts', 'demo')
-    after = openstack(command, '--facts', path)
+    after = openstack(command, '--facts', path, '--max-age', 0)
     assert after.code == before.code
     for column in columns:
         values = [real.get(value, value) for value in after.column(column)]

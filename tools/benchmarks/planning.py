@@ -64,7 +64,7 @@ def main() -> None:
         small, large = (pathlib.Path(directory, name) for name in ('1', '10'))
         small.write_bytes(data := file.encode(snapshot, compress=False))
         commands = [
-            f'hypervisor {words} -f json --facts {small}'
+            f'hypervisor {words} -f json --max-age 0 --facts {small}'
             for words in (
                 'capacity',
                 'drain waves',
@@ -77,7 +77,7 @@ def main() -> None:
         # Not earlier, since a child's peak memory starts from its parent's.
         large.write_bytes(tenfold(data))
         scaled = timing.openstack(
-            f'hypervisor drain waves -f json --facts {large}'
+            f'hypervisor drain waves -f json --max-age 0 --facts {large}'
         )
 
     missed = scaled.peak_mb > _MOST_MB

@@ -154,8 +154,7 @@ def test_a_bad_pool_property_ends_only_its_rules(found, cloud, openstack):
 def test_a_file_of_the_first_release(openstack):
     [path] = (pathlib.Path(__file__).parents[1] / 'data').glob('*1*')
     result = openstack(
-        'hypervisor audit --rule stuck-server --rule allocation-size --facts',
-        path,
+        'hypervisor audit --rule stuck-server --max-age 0 --facts', path
     )
     assert result.code == 4
     assert 'Cannot check stuck-server: the file lacks facts' in result.err
