@@ -12,7 +12,7 @@ reserve_address() {  # NAME: prints the first loopback address that no host has
 create_host() {  # NAME CELL [DEFAULT_OPTION...]
     local name=$1 root=$LAB/hosts/$1 address
     address=$(reserve_address "$name")
-    mkdir -p "$root"/{etc/nova,var/lib/nova/instances,{etc,var/lib,var/log,var/cache}/libvirt}
+    mkdir -p "$root"/{etc/{nova,ceph},var/lib/nova/instances,{etc,var/lib,var/log,var/cache}/libvirt}
     echo "$2" >"$root/cell"
     printf '%s\n' 'user = "root"' 'group = "root"' 'security_driver = "none"' \
         'cgroup_controllers = []' 'namespaces = []' 'stdio_handler = "logd"' \
@@ -23,6 +23,7 @@ create_host() {  # NAME CELL [DEFAULT_OPTION...]
     {
         printf '%s\n' '[DEFAULT]' "host = $name" "my_ip = $address" 'state_path = /var/lib/nova' \
             'compute_driver = libvirt.LibvirtDriver' "${@:3}" \
+            "update_resources_interval = ${LAB_REPORT_SECONDS:-0}" \
             '[libvirt]' 'virt_type = qemu' 'nfs_mount_point_base = /run/volumes' \
             'live_migration_scheme = ssh' "live_migration_inbound_addr = $address" \
             'remote_filesystem_transport = rsync'
@@ -46,8 +47,8 @@ inside_host() {  # NAME
     hostname "$1.lab.test"
     mount -t tmpfs tmpfs /run
     mkdir /run/sshd
-    for path in {etc,var/lib}/nova {etc,var/lib,var/log,var/cache}/libvirt; do
-        mkdir -p "/$path"
+    for path in etc/ceph {etc,var/lib}/nova {etc,var/lib,var/log,var/cache}/libvirt; do
+        mkdir -p "/$path" "$root/$path"
         mount --bind "$root/$path" "/$path"
     done
     mount --bind "$root/etc/hosts" /etc/hosts
@@ -88,7 +89,8 @@ restart_compute() {  # HOST
     fi
     end "nova-$1"
     spawn "nova-$1" nsenter --target "$pid" --mount --uts \
-        env -u OS_NOVA_DISABLE_EVENTLET_PATCHING PATH="$BIN:$PATH" \
+        env -u OS_NOVA_DISABLE_EVENTLET_PATCHING PATH="$BIN:$CEPH_PROGRAMS/bin:$PATH" \
+        PYTHONPATH="$CEPH_PROGRAMS/python" \
         "$BIN/nova-compute" --config-file /etc/nova/nova.conf \
         --config-file /etc/nova/nova-compute.conf
 }
@@ -101,17 +103,21 @@ has_inventory() {  # NAME
 discover_hosts() {  # NAME...
     local name
     for name; do await "$name to report to Placement" has_inventory "$name"; done
-    nova_manage cell_v2 discover_hosts >>"$LAB/log/schema.log" 2>&1
+    locked nova_manage cell_v2 discover_hosts >>"$LAB/log/schema.log" 2>&1
+}
+
+require_new_host() {  # NAME
+    require_up
+    # The fleet owns node-*. The prefix also keeps a host apart from the services in pid/.
+    [[ $1 =~ ^compute-[a-z0-9-]{1,40}$ ]] || die "name the host like compute-03, not '$1'"
+    [ ! -d "$LAB/hosts/$1" ] || die "$1 exists already"
 }
 
 add_host() {  # NAME [CELL]
     local cell=${2:-cell1}
-    require_up
-    # The fleet owns node-*. The prefix also keeps a host apart from the services in pid/.
-    [[ $1 =~ ^compute-[a-z0-9-]{1,40}$ ]] || die "name the host like compute-03, not '$1'"
+    require_new_host "$1"
     [[ $cell == cell[12] ]] || die "the cells are cell1 and cell2, not '$cell'"
-    [ ! -d "$LAB/hosts/$1" ] || die "$1 exists already"
-    create_host "$1" "$cell"
+    locked create_host "$1" "$cell"
     start_host "$1"
     discover_hosts "$1"
 }
@@ -130,6 +136,13 @@ stop_host() {  # NAME: libvirt's guests are not in its process group
     end "$1"
 }
 
+delete_host_files() {  # NAME
+    local pool
+    pool=$(cat "$LAB/hosts/$1/pool" 2>/dev/null || true)
+    rm -r "${LAB:?}/hosts/$1"
+    [ -z "$pool" ] || release_pool "$pool"
+}
+
 remove_host() {  # NAME
     require_up
     [[ $1 != compute-0[12] ]] || die "$1 belongs to the default lab"
@@ -138,5 +151,5 @@ remove_host() {  # NAME
     # A running nova-compute would create its provider again.
     stop_host "$1"
     populate delete-service "$1"
-    rm -r "${LAB:?}/hosts/$1"
+    locked delete_host_files "$1"
 }

@@ -8,6 +8,15 @@ apt_get() {
     DEBIAN_FRONTEND=noninteractive apt-get -qq -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300 "$@"
 }
 
+unpack_packages() {  # ROOT PACKAGE...: these, and whatever they need that the machine lacks
+    local debs=$1.debs path
+    mkdir -p "$debs/partial"
+    apt_get install -y --no-install-recommends --download-only --reinstall \
+        -o Dir::Cache::archives="$debs" "${@:2}" >/dev/null
+    for path in "$debs"/*.deb; do dpkg-deb -x "$path" "$1"; done
+    rm -r "$debs"
+}
+
 apt_install() { apt_get install -y --no-install-recommends --no-upgrade "$@" >/dev/null; }
 
 install() {  # every step can be repeated, so a second run finishes an interrupted one

@@ -6,8 +6,12 @@ die() { echo "lab: $*" >&2; exit 1; }
 spawn() {  # NAME COMMAND...: run in a process group of its own, which `down` ends
     local name=$1; shift
     echo "lab: spawned $name" >>"$LAB/log/$name.log"
-    setsid "$@" </dev/null >>"$LAB/log/$name.log" 2>&1 &
+    setsid "$@" </dev/null >>"$LAB/log/$name.log" 2>&1 9>&- &
     echo "$! $(birth $!)" >"$LAB/pid/$name"
+}
+
+locked() {  # COMMAND...: one at a time, so that hosts can be added and removed side by side
+    (flock 9; "$@") 9>"$LAB/state/lock"
 }
 
 birth() {  # PID: the boot and the clock tick at which the process started
