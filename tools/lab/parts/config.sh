@@ -19,6 +19,10 @@ policy_conf() {  # SERVICE: each has a policy file of its own, at first empty
     printf '%s\n' '[oslo_policy]' "policy_file = $LAB/etc/$1-policy.yaml"
 }
 
+key_manager_conf() {  # nothing asks for Barbican until a server or a volume has a secret
+    printf '%s\n' '[key_manager]' 'backend = barbican' '[barbican]' "auth_endpoint = $KEYSTONE"
+}
+
 common_conf() {  # SERVICE [DATABASE]
     policy_conf "$1"
     cat <<END
@@ -77,10 +81,21 @@ END
     { common_conf neutron; cat <<END
 [DEFAULT]
 core_plugin = ml2
+service_plugins = segments
+notify_nova_on_port_status_changes = false
+notify_nova_on_port_data_changes = false
 api_paste_config = $SERVICES/etc/neutron/api-paste.ini
+[ml2]
+mechanism_drivers = lab_tap
+[ml2_type_vlan]
+network_vlan_ranges = $(IFS=,; echo "${PHYSICAL_NETWORKS[*]}")
+[nova]
+$(credentials)
+[placement]
+$(credentials)
 END
     } >"$LAB/etc/neutron.conf"
-    { common_conf cinder; cat <<END
+    { common_conf cinder; key_manager_conf; cat <<END
 [DEFAULT]
 api_paste_config = $SERVICES/etc/cinder/api-paste.ini
 glance_api_servers = http://127.0.0.1:19292
@@ -92,9 +107,11 @@ nas_share_path = $LAB/state/volumes
 nfs_mount_point_base = /run/volumes
 END
     } >"$LAB/etc/cinder.conf"
-    { common_conf nova nova_cell1; cat <<END
+    { common_conf nova nova_cell1; key_manager_conf; cat <<END
 [DEFAULT]
 my_ip = 127.0.0.1
+vif_plugging_timeout = 0
+vif_plugging_is_fatal = false
 [nova_sys_admin]
 helper_command = $BIN/privsep-helper
 [privsep_osbrick]
@@ -122,8 +139,8 @@ END
     } >"$LAB/etc/nova-base.conf"
     printf '%s\n' '[DEFAULT]' "transport_url = $CELL2_AMQP" '[database]' \
         "connection = $CELL2_DB" >"$LAB/etc/cell2.conf"
-    # A copy, so that a running lab does not depend on the checkout.
-    cp -r "$HERE/volume-helpers" "$LAB/etc/"
+    # Copies, so that a running lab does not depend on the checkout.
+    cp -r "$HERE/volume-helpers" "$HERE"/neutron-driver/* "$LAB/etc/"
     touch "$LAB/etc/scheduler.conf"
     write_nova_conf
     cp "$SERVICES"/etc/{nova/api-paste.ini,glance/glance-api-paste.ini} "$LAB/etc/"

@@ -57,7 +57,8 @@ inside_host() {  # NAME
     # A /dev of this host's own, without kvm: nothing in the lab may reach the machine's.
     mkdir /run/dev
     mount -t tmpfs tmpfs /run/dev
-    mkdir /run/dev/{pts,shm}
+    mkdir /run/dev/{pts,shm,net}
+    mknod /run/dev/net/tun c 10 200
     cp -a /dev/{null,zero,full,random,urandom,tty,ptmx,fd,stdin,stdout,stderr} /run/dev/
     mount --bind /dev/pts /run/dev/pts
     mount --move /run/dev /dev
@@ -151,5 +152,6 @@ remove_host() {  # NAME
     # A running nova-compute would create its provider again.
     stop_host "$1"
     populate delete-service "$1"
+    disconnect "$1"
     locked delete_host_files "$1"
 }

@@ -26,7 +26,8 @@ api_settings() {  # NAME: prints its port, its number of workers and its WSGI mo
         neutron) echo 19696 1 neutron.wsgi.api ;;
         cinder) echo 18776 1 cinder.wsgi.api ;;
         nova-api) echo 18774 2 nova.wsgi.osapi_compute ;;
-        *) die "cannot start '$1'; choose from: ${APIS[*]} cell2" ;;
+        barbican) echo 19311 1 barbican.api.app ;;
+        *) die "cannot start '$1'; choose from: ${APIS[*]} barbican cell2" ;;
     esac
 }
 
@@ -51,6 +52,10 @@ spawn_api() {  # NAME
         if [ "$RELEASE" = zed ]; then
             read -r module factory < <(zed_factory "$1")
             printf '%s\n' "from $module import $factory" "application = $factory()"
+        elif [ "$1" = barbican ]; then
+            # It looks for its options in the home directory, and for its pipeline only in /etc.
+            printf '%s\n' 'import os' "os.environ['HOME'] = '$LAB/etc'" "from $module import deploy" \
+                "application = deploy.loadapp('config:$VENV/etc/barbican/barbican-api-paste.ini')"
         else
             echo "from $module import application"
         fi
