@@ -307,7 +307,8 @@ def add_scheduler_config(parser: argparse.ArgumentParser) -> None:
         action='append',
         type=name,
         help=(
-            "The scheduler's nova.conf, whole or in part; only the options "
+            "The scheduler's nova.conf, whole or in part, or 'defaults' if "
+            "it leaves the filters at Nova's defaults; only the options "
             'that steer scheduling are kept (repeat option to add files, of '
             'which later ones win) (Env: VIRTCHECK_SCHEDULER_CONFIG, '
             'separated by commas)'

@@ -82,6 +82,12 @@ class Session:
         with self._collector() as collector:
             self.snapshot = reads.collect(collector, needs, asked)
         self.answer = found = answer(self.snapshot, asked)
+        config = self.snapshot.scheduler_config
+        if config and 'scheduler_config' in self._args:
+            config.check_release(
+                self.snapshot.cloud.newest_compute_microversion
+            )
+            found.remarks.extend(config.faults())
         return found.rows
 
     def progress(

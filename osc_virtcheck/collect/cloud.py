@@ -112,7 +112,7 @@ class CloudCollector:
         self._placement = placement = Placement(
             api('Placement', 'placement'), workers
         )
-        keystone = api('Keystone', 'identity')
+        self._keystone = keystone = api('Keystone', 'identity')
         self._glance = api('Glance', 'image')
         self._images = Images(
             nova, self._glance, api('Cinder', 'block_storage'), workers
@@ -185,7 +185,9 @@ class CloudCollector:
             'aggregate_members', uuids, self._placement.aggregate_members
         )
         self._read_each(
-            'quotas', needs.quotas, lambda key: quotas.read(nova, key)
+            'quotas',
+            needs.quotas,
+            lambda key: quotas.read(nova, self._keystone, key),
         )
         self._read_each(
             'flavor_access',

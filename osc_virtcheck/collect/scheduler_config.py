@@ -1,9 +1,10 @@
 """Reads the scheduler's nova.conf, and keeps only the options listed here."""
 
+import difflib
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
@@ -11,11 +12,20 @@ from osc_virtcheck.collect.probe.script import ini, values
 from osc_virtcheck.collect.probe.script.options import Option, Options
 from osc_virtcheck.collect.probe.script.outcome import Unreadable
 from osc_virtcheck.model.base import CannotAnswer
+from osc_virtcheck.model.flavors import UNIFIED_NAMES
 from osc_virtcheck.model.pci import parse_alias
-from osc_virtcheck.model.scheduler_config import SchedulerConfig
+from osc_virtcheck.model.scheduler_config import (
+    HOW_TO_SAY_DEFAULTS,
+    NO_SCHEDULER_OPTION,
+    SchedulerConfig,
+)
 
 # Nova's sample file, with all its comments, has a quarter of this.
 MAX_MIB = 1
+# In place of a path: what no file sets has Nova's default.
+DEFAULTS = 'defaults'
+
+_Files = Sequence[tuple[str, list[ini.Assignment]]]
 
 
 def _one_line(text: str) -> str:
@@ -25,25 +35,48 @@ def _one_line(text: str) -> str:
     return text
 
 
+def _class_name(dotted_name: str) -> str:
+    return values.word(dotted_name.rpartition('.')[2])
+
+
+def _strategy(text: str) -> str:
+    if text not in ('require', 'ignore'):
+        raise ValueError
+    return text
+
+
+def _shown_limits(text: str) -> list[str]:
+    """Keep those that Nova's API shows. Others may name a site's classes."""
+    names = [name.strip() for name in text.split(',')]
+    return [name for name in UNIFIED_NAMES.values() if name in names]
+
+
+def _once_in_default(
+    name: str, convert: Callable[[str], object], old_name: str | None = None
+) -> Option:
+    """Return an option that Nova also reads from [DEFAULT] before 24."""
+    old_names = (('DEFAULT', old_name or name),)
+    return Option('filter_scheduler', name, convert, old_names=old_names)
+
+
 _OPTIONS = (
-    Option('filter_scheduler', 'enabled_filters', values.words),
-    Option('filter_scheduler', 'max_instances_per_host', values.count),
-    Option('filter_scheduler', 'isolated_hosts', values.words),
-    Option('filter_scheduler', 'isolated_images', values.words),
-    Option(
-        'filter_scheduler',
-        'restrict_isolated_hosts_to_isolated_images',
-        values.boolean,
+    _once_in_default(
+        'enabled_filters', values.words, 'scheduler_default_filters'
     ),
-    Option(
-        'filter_scheduler',
-        'aggregate_image_properties_isolation_namespace',
-        _one_line,
+    _once_in_default(
+        'available_filters', _class_name, 'scheduler_available_filters'
+    )._replace(combine=tuple),
+    _once_in_default('max_instances_per_host', values.count),
+    _once_in_default('isolated_hosts', values.words),
+    _once_in_default('isolated_images', values.words),
+    _once_in_default(
+        'restrict_isolated_hosts_to_isolated_images', values.boolean
     ),
-    Option(
-        'filter_scheduler',
-        'aggregate_image_properties_isolation_separator',
-        _one_line,
+    _once_in_default(
+        'aggregate_image_properties_isolation_namespace', _one_line
+    ),
+    _once_in_default(
+        'aggregate_image_properties_isolation_separator', _one_line
     ),
     Option(
         'filter_scheduler',
@@ -75,17 +108,44 @@ _OPTIONS = (
         combine=tuple,
     ),
     Option('quota', 'driver', lambda text: 'UnifiedLimits' in text),
+    Option('quota', 'unified_limits_resource_strategy', _strategy),
+    Option('quota', 'unified_limits_resource_list', _shown_limits),
     Option('DEFAULT', 'default_schedule_zone', _one_line),
     Option('DEFAULT', 'allow_resize_to_same_host', values.boolean),
     Option('cinder', 'cross_az_attach', values.boolean),
 )
 _FIELDS = {'driver': 'has_unified_limits'}
+_SCHEDULER_SECTIONS = ('filter_scheduler', 'scheduler')
+# Each option by all of its names. Many sections have a driver of their own.
+_BY_KEY = {
+    key: option
+    for option in _OPTIONS
+    for _, key in (*option.old_names, (option.section, option.name))
+    if key != 'driver'
+}
 
 
 def read(paths: Sequence[str]) -> SchedulerConfig:
     """A later file wins. No message quotes a line, which may be a secret."""
-    options = Options([(path, _assignments(path)) for path in paths], {})
-    fields = {}
+    files = [(path, _assignments(path)) for path in paths if path != DEFAULTS]
+    options = Options(files, {})
+    for fault in _ignored_lines(files, options):
+        raise CannotAnswer(fault)
+    fields = _fields(options)
+    if DEFAULTS in paths:
+        fields['has_known_defaults'] = True
+    else:
+        _require_a_controller(files, fields)
+    config = msgspec.convert(msgspec.to_builtins(fields), SchedulerConfig)
+    if config.misspelt_filters:
+        raise CannotAnswer(next(config.faults()))
+    return config
+
+
+def _fields(options: Options) -> dict[str, object]:
+    """Return the fields of ``SchedulerConfig`` that the files set."""
+    fields: dict[str, object] = {}
+    old_names = []
     for option in _OPTIONS:
         setting = options.setting(option)
         if isinstance(value := setting['value'], dict):
@@ -97,9 +157,67 @@ def read(paths: Sequence[str]) -> SchedulerConfig:
                 f'[{option.section}] {option.name} has a malformed value, or '
                 'refers to another option'
             )
-        if 'origin' in setting:
-            fields[_FIELDS.get(option.name, option.name)] = value
-    return msgspec.convert(msgspec.to_builtins(fields), SchedulerConfig)
+        if 'origin' not in setting:
+            continue
+        fields[_FIELDS.get(option.name, option.name)] = value
+        if option.section in _SCHEDULER_SECTIONS:
+            fields['has_known_defaults'] = True
+            if setting['section'] != option.section and not option.combine:
+                old_names.append(setting['name'])
+    return fields | {'old_names': old_names} if old_names else fields
+
+
+def _require_a_controller(files: _Files, fields: dict[str, object]) -> None:
+    """Refuse files whose silence would be taken for Nova's defaults."""
+    if 'enabled_filters' in fields:
+        return
+    for path, assignments in files:
+        if any(
+            each.key == 'compute_driver' or each.section == 'libvirt'
+            for each in assignments
+        ):
+            raise CannotAnswer(
+                f"{path} looks like a compute node's file, and no file sets "
+                f'[filter_scheduler] enabled_filters. {HOW_TO_SAY_DEFAULTS}'
+            )
+    if not fields:
+        path, assignments = files[-1]
+        cause = NO_SCHEDULER_OPTION if assignments else 'sets no option at all'
+        raise CannotAnswer(f'{path} {cause}. {HOW_TO_SAY_DEFAULTS}')
+
+
+def _ignored_lines(files: _Files, options: Options) -> Iterator[str]:
+    """Name the lines that seem to set an option, which no line then sets."""
+    for path, assignments in files:
+        for each in assignments:
+            for line, option, cause in _options_in(each):
+                if 'origin' not in options.setting(option):
+                    yield (
+                        f'Line {line} of {path} does not set '
+                        f'[{option.section}] {option.name}, as {cause}. '
+                        'Correct the line, or delete it if Nova has it so too'
+                    )
+
+
+def _options_in(each: ini.Assignment) -> Iterator[tuple[int, Option, str]]:
+    """Yield each option that seems meant, and why Nova would not take it."""
+    if option := _option_like(each.key):
+        is_elsewhere = each.section != option.section
+        cause = (
+            'it is in another section' if is_elsewhere else 'it is misspelt'
+        )
+        yield each.line, option, cause
+    for line, text in enumerate(each.value.split('\n')[1:], each.line + 1):
+        if option := _option_like(re.split('[=:]', text)[0].strip()):
+            yield line, option, 'it is indented, and so continues a line above'
+
+
+def _option_like(key: str) -> Option | None:
+    # No other option of Nova's is this close to one of these.
+    close = difflib.get_close_matches(
+        key.lower().replace('-', '_'), _BY_KEY, n=1, cutoff=0.92
+    )
+    return _BY_KEY[close[0]] if close else None
 
 
 def _assignments(path: str) -> list[ini.Assignment]:

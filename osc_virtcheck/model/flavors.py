@@ -11,12 +11,22 @@ class Flavor(ServerFlavor, frozen=True, kw_only=True):
     is_public: bool | None = None
 
 
+# What unified limits call the quotas that Nova's API shows.
+UNIFIED_NAMES = {
+    'instances': 'servers',
+    'cores': 'class:VCPU',
+    'ram': 'class:MEMORY_MB',
+}
+
+
 class Quota(Record, frozen=True):
     """A project's ``instances``, ``cores`` or ``ram``. -1 is no limit."""
 
     name: str
     limit: Amount
     used: Amount
+    # Whether Keystone has a registered limit for it. None if Nova is too old.
+    is_registered: bool | None = None
 
 
 class Image(Record, frozen=True):

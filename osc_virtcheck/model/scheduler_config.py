@@ -1,7 +1,13 @@
 """The options of a site's nova.conf that change what the scheduler decides."""
 
-from osc_virtcheck.model.base import Record
+import difflib
+from collections.abc import Iterator
+from typing import Literal
+
+from osc_virtcheck.model.base import CannotAnswer, Microversion, Record
 from osc_virtcheck.model.pci import PciAlias
+
+NOVA_24 = (2, 90)
 
 DEFAULT_FILTERS = (
     'ComputeFilter',
@@ -10,12 +16,48 @@ DEFAULT_FILTERS = (
     'ServerGroupAntiAffinityFilter',
     'ServerGroupAffinityFilter',
 )
+# Of every release from Nova 21 on.
+NOVA_FILTERS = frozenset(
+    """
+    AggregateCoreFilter AggregateDiskFilter AggregateImagePropertiesIsolation
+    AggregateInstanceExtraSpecsFilter AggregateIoOpsFilter
+    AggregateMultiTenancyIsolation AggregateNumInstancesFilter
+    AggregateRamFilter AggregateTypeAffinityFilter AllHostsFilter
+    AvailabilityZoneFilter DifferentHostFilter IoOpsFilter IsolatedHostsFilter
+    JsonFilter MetricsFilter NUMATopologyFilter NumInstancesFilter
+    PciPassthroughFilter RetryFilter SameHostFilter SimpleCIDRAffinityFilter
+    """.split()
+).union(DEFAULT_FILTERS)
+
+NO_SCHEDULER_OPTION = (
+    'sets none of the options in [filter_scheduler] and [scheduler] that '
+    'choose hosts'
+)
+HOW_TO_SAY_DEFAULTS = (
+    "Give nova-scheduler's file, or add '--scheduler-config defaults' if the "
+    "scheduler has Nova's defaults"
+)
+
+# The fields that only nova-api or nova-conductor may have in their files.
+_OF_OTHER_SERVICES = (
+    'alias',
+    'allow_resize_to_same_host',
+    'cross_az_attach',
+    'default_schedule_zone',
+    'disable_fallback_pcpu_query',
+    'has_unified_limits',
+    'skip_hypervisor_version_check_on_lm',
+    'unified_limits_resource_list',
+    'unified_limits_resource_strategy',
+)
 
 
 class SchedulerConfig(Record, frozen=True):
     """Names and defaults are Nova's. None if the default varies by release."""
 
     enabled_filters: tuple[str, ...] | None = None
+    # The last part of each dotted name.
+    available_filters: tuple[str, ...] = ()
     max_instances_per_host: int = 50
     isolated_hosts: tuple[str, ...] = ()
     isolated_images: tuple[str, ...] = ()
@@ -38,11 +80,70 @@ class SchedulerConfig(Record, frozen=True):
     disable_fallback_pcpu_query: bool = False
     skip_hypervisor_version_check_on_lm: bool = False
 
-    # Whether [quota] driver names UnifiedLimitsDriver.
-    has_unified_limits: bool = False
+    # Whether [quota] driver names UnifiedLimitsDriver. None if it is not set.
+    has_unified_limits: bool | None = None
+    unified_limits_resource_strategy: Literal['require', 'ignore'] = 'require'
+    unified_limits_resource_list: tuple[str, ...] = ('servers',)
 
     default_schedule_zone: str = ''
     allow_resize_to_same_host: bool = False
 
     # None where the file does not set it.
     cross_az_attach: bool | None = None
+
+    # Whether the scheduler is known to have the defaults that stand here.
+    has_known_defaults: bool = False
+    # The options that were read from [DEFAULT], as Nova does before 24.
+    old_names: tuple[str, ...] = ()
+
+    @property
+    def shows_scheduler(self) -> bool:
+        """If not, the scheduler may run any filter and any prefilter."""
+        defaults = SchedulerConfig()
+        return any(
+            getattr(self, name) != getattr(defaults, name)
+            for name in self.__struct_fields__
+            if name not in _OF_OTHER_SERVICES
+        )
+
+    @property
+    def misspelt_filters(self) -> dict[str, str]:
+        """The enabled filters that only resemble an available one, and it."""
+        available = NOVA_FILTERS.union(self.available_filters)
+        by_stem = {_stem(name): name for name in sorted(available)}
+        return {
+            name: by_stem[stem]
+            for name in self.enabled_filters or ()
+            if name not in available
+            for stem in difflib.get_close_matches(
+                _stem(name), by_stem, n=1, cutoff=0.75
+            )
+        }
+
+    def check_release(self, newest: Microversion) -> None:
+        """Refuse options that stand where this Nova does not read them."""
+        if self.old_names and newest >= NOVA_24:
+            raise CannotAnswer(
+                f'The scheduler config has {self.old_names[0]} in [DEFAULT], '
+                'which Nova ignores from release 24 on. Set it in '
+                '[filter_scheduler] under its present name, or delete the '
+                'line if Nova has it so too'
+            )
+
+    def faults(self) -> Iterator[str]:
+        """Yield a line for each reason why this leaves the scheduler open."""
+        if not self.shows_scheduler:
+            yield (
+                f'The scheduler config {NO_SCHEDULER_OPTION}, so the filters '
+                f'are not known. {HOW_TO_SAY_DEFAULTS}'
+            )
+        for name, meant in self.misspelt_filters.items():
+            yield (
+                f'The scheduler config enables {name}, which Nova does not '
+                f'have. Correct it to {meant}, or name your own filter in '
+                '[filter_scheduler] available_filters'
+            )
+
+
+def _stem(filter_name: str) -> str:
+    return filter_name.rpartition('.')[2].lower().removesuffix('filter')

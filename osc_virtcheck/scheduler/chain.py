@@ -128,7 +128,11 @@ def of_spec(
     )
     return FilterChain(
         packer,
-        (*prefilters.of_zone(spec, scheduler), *filters.IN_SERVICE),
+        (
+            *admission.zero_disk_filters(spec, scheduler.snapshot.cloud),
+            *prefilters.of_zone(spec, scheduler),
+            *filters.IN_SERVICE,
+        ),
         (
             filters.has_been_read(frozenset(request.totals)),
             filters.HAS_PROVIDER,

@@ -44,6 +44,7 @@ def of_spec(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
     for name in dict.fromkeys(scheduler.enabled_filters):
         if name in _FILTERS:
             yield from _FILTERS[name](spec, scheduler)
+    yield from map(filters.not_known, scheduler.misspelt_filters)
     if not scheduler.has_config:
         for of in (_of_tenants, affinity.same_host, affinity.different_host):
             yield from map(filters.if_enabled, of(spec, scheduler))
@@ -67,7 +68,7 @@ def not_checked(scheduler: Scheduler) -> list[str]:
     names = [
         n
         for n in scheduler.enabled_filters
-        if n not in _FILTERS and n not in _COVERED
+        if n not in (*_FILTERS, *_COVERED, *scheduler.misspelt_filters)
     ]
     if scheduler.config.query_placement_for_routed_network_aggregates:
         names.append('routed_networks_filter')

@@ -7,13 +7,7 @@ from osc_virtcheck import wording
 from osc_virtcheck.accel import hosts
 from osc_virtcheck.model import groups, selection
 from osc_virtcheck.model.answer import Answer, Outcome
-from osc_virtcheck.model.base import (
-    NOT_ASKED,
-    CannotAnswer,
-    ReadError,
-    known,
-    require,
-)
+from osc_virtcheck.model.base import CannotAnswer, ReadError, known, require
 from osc_virtcheck.model.flavors import Flavor
 from osc_virtcheck.model.groups import Group
 from osc_virtcheck.model.needs import Needs
@@ -118,12 +112,10 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     for_move = None
     if server and options.operation != 'boot':
         for_move = _for_move(snapshot, server, options)
-    project_id = quota_project(snapshot, options) or ''
-    quotas = known(snapshot.quotas.get(project_id, NOT_ASKED)) or ()
     rows = (
         Row(
             row.group,
-            row.fit.with_quota(quota.limit(row.fit.spec.flavor, quotas)),
+            row.fit.with_quota(quota.boot_limit(row.fit.spec, snapshot)),
             server.fault if server and not for_move else None,
         )
         for row in of_groups(snapshot, specs, found, states, for_move)

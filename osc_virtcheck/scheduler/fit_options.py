@@ -14,7 +14,7 @@ from osc_virtcheck.model.selection import (
 )
 from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import Snapshot
-from osc_virtcheck.scheduler import affinity, request_spec
+from osc_virtcheck.scheduler import affinity, quota, request_spec
 from osc_virtcheck.scheduler.request_spec import RequestSpec
 
 
@@ -135,12 +135,6 @@ def _changes(snapshot: Snapshot, options: Options) -> dict[str, Any]:
 
 def _not_checked(snapshot: Snapshot, options: Options) -> Iterator[str]:
     if project_id := quota_project(snapshot, options):
-        if known(snapshot.quotas.get(project_id)) is None:
-            yield 'quota'
-        elif (
-            snapshot.scheduler_config
-            and snapshot.scheduler_config.has_unified_limits
-        ):
-            yield 'unified limits'
+        yield from quota.not_checked(project_id, snapshot)
     if options.operation == 'live-migrate':
         yield 'CPU'

@@ -10,6 +10,7 @@ from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.nodes import Aggregate
 from osc_virtcheck.model.scheduler_config import (
     DEFAULT_FILTERS,
+    NOVA_24,
     SchedulerConfig,
 )
 from osc_virtcheck.model.snapshot import Need, Snapshot
@@ -19,7 +20,6 @@ ZONE_FILTER = 'AvailabilityZoneFilter'
 
 # Nova 24 left zones to Placement, and turned AvailabilityZoneFilter off. Nova
 # 28 dropped the choice, but has the same newest microversion as Nova 27.
-_NOVA_24 = (2, 90)
 _NOVA_29 = (2, 96)
 
 _ANY_OTHER = '<project>'
@@ -35,17 +35,19 @@ class Scheduler:
         self.newest = snapshot.cloud.newest_compute_microversion
         self.vocabulary = known(snapshot.vocabulary)
         self.aggregates = known(snapshot.aggregates) or ()
-        # Without the site's file, Nova's defaults count.
-        self.has_config = snapshot.scheduler_config is not None
         self.config = config = snapshot.scheduler_config or SchedulerConfig()
+        # If not, Nova's defaults count, and an optional filter may be on.
+        self.has_config = config.shows_scheduler
 
-        old = (ZONE_FILTER,) if self.newest < _NOVA_24 else ()
+        old = (ZONE_FILTER,) if self.newest < NOVA_24 else ()
         self.enabled_filters: Sequence[str] = (*old, *DEFAULT_FILTERS)
         if config.enabled_filters is not None:
             self.enabled_filters = config.enabled_filters
+        # Only a facts file can bring these.
+        self.misspelt_filters = config.misspelt_filters
         asks = config.query_placement_for_availability_zone
         self.has_zones_in_placement = self.newest >= _NOVA_29 or (
-            self.newest >= _NOVA_24 if asks is None else asks
+            self.newest >= NOVA_24 if asks is None else asks
         )
 
     @property

@@ -1,6 +1,7 @@
 """The filters that match a flavor's extra specs against a host."""
 
 import functools
+import re
 from collections.abc import Iterator
 
 from osc_virtcheck.model.nodes import ComputeNode
@@ -12,6 +13,20 @@ from osc_virtcheck.scheduler.host_state import HostState
 AGGREGATE_FILTER = 'AggregateInstanceExtraSpecsFilter'
 AGGREGATE_SCOPE = 'aggregate_instance_extra_specs:'
 _CAPABILITY_SCOPE = 'capabilities:'
+
+# The attributes of Nova's HostState, and the stats that every host can have.
+_HOST_ATTRIBUTE = re.compile(
+    r"""
+    aggregates | allocation_candidates | cell_uuid | cpu_info | disk_mb_used
+    | (cpu|disk|ram)_allocation_ratio | failed_builds | free_(disk|ram)_mb
+    | host | host_ip | hypervisor_(hostname|type|version) | instances
+    | io_workload | limits | metrics | nodename | numa_topology
+    | num_(instances|io_ops|(os_type|proj|task|vm)_.+) | pci_stats | service
+    | stats | supported_instances | total_usable_(disk_gb|ram_mb) | updated
+    | uptime | uuid | vcpus_(total|used)
+    """,
+    re.VERBOSE,
+)
 
 
 def of_aggregate_keys(
@@ -28,10 +43,20 @@ def of_aggregate_keys(
             )
 
 
+def names_host_attribute(key: str) -> bool:
+    """Whether ComputeCapabilitiesFilter can find this key on any host."""
+    if key.startswith(_CAPABILITY_SCOPE):
+        key = key.split(':')[1]
+    return ':' not in key and bool(_HOST_ATTRIBUTE.fullmatch(key))
+
+
 def of_capabilities(flavor: ServerFlavor) -> Iterator[Filter]:
+    """The filter takes a key with no scope too, on a host that has it."""
     for key, wanted in sorted((flavor.extra_specs or {}).items()):
-        if key.startswith(_CAPABILITY_SCOPE):
-            yield _capability(key.removeprefix(_CAPABILITY_SCOPE), wanted)
+        if key.startswith(_CAPABILITY_SCOPE) or (
+            ':' not in key and key != 'group_policy'
+        ):
+            yield _capability(key, wanted)
 
 
 @functools.cache
@@ -58,8 +83,14 @@ def _aggregate_key(key: str, wanted: str, is_enabled: bool) -> Filter:
 
 
 @functools.cache
-def _capability(path: str, wanted: str) -> Filter:
+def _capability(key: str, wanted: str) -> Filter:
+    path = key.removeprefix(_CAPABILITY_SCOPE)
+    is_attribute = names_host_attribute(key)
+
     def passes(state: HostState) -> bool | None:
+        # Ironic adds each node's capabilities to its stats. libvirt adds none.
+        if state.node.is_qemu and not is_attribute:
+            return key == path
         value = _capability_of(state.node, path)
         return None if value is None else operators.matches(str(value), wanted)
 
@@ -68,7 +99,7 @@ def _capability(path: str, wanted: str) -> Filter:
         f'capability {path}',
         passes,
         f"whose {path} does not match '{wanted}'",
-        f"Change the flavor's {_CAPABILITY_SCOPE}{path}.",
+        f"Change the flavor's {key}.",
     )
 
 
@@ -79,6 +110,8 @@ def _capability_of(node: ComputeNode, path: str) -> object:
         return sorted(cpu.features) or None
     return {
         'host': node.service_host,
+        'nodename': node.hypervisor_hostname,
+        'uuid': node.id,
         'hypervisor_hostname': node.hypervisor_hostname,
         'hypervisor_type': node.hypervisor_type,
         'hypervisor_version': node.hypervisor_version,

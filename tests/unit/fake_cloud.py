@@ -92,6 +92,7 @@ class FakeCloud:
         self.flavors = []
         self.flavor_access = {}
         self.limits = {}
+        self.registered_limits = []
         self.images = {}
         self.unused_traits = set()
         self.volumes = {}
@@ -412,6 +413,11 @@ class FakeCloud:
                 'roles': [{'name': 'admin' if self.is_admin else 'reader'}],
             }
         }
+
+    @route('identity', '/registered_limits')
+    def _registered_limits(self, request):
+        names = self.registered_limits
+        return {'registered_limits': [{'resource_name': n} for n in names]}
 
     @route('identity', '/projects(?:/(.+))?')
     def _projects(self, request, key):

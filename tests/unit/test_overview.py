@@ -83,7 +83,7 @@ def test_a_pass_names_what_headroom_ignores(rack, openstack):
 def test_details_repeat_the_options(rack, cloud, openstack, tmp_path):
     rack.host('a')
     cloud.add_aggregate('my pool', 'a')
-    (tmp_path / 'nova.conf').write_text('[DEFAULT]\n')
+    (tmp_path / 'nova.conf').write_text('[scheduler]\nmax_placement_results=9')
     pool, ignore = '--shared-disk=my pool', '--ignore=driver:a'
     config = f'--scheduler-config={tmp_path / "nova.conf"}'
 

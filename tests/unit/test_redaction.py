@@ -44,6 +44,7 @@ PUBLIC = """
     PciDevice.vendor_id Processor.flags Processor.model Processor.platform
     Processor.vendor Quota.name Server.status Server.task_state
     ServerGroup.policy Setting.name Setting.section Validation.subject
+    SchedulerConfig.old_names SchedulerConfig.unified_limits_resource_list
 """
 # Placement lets a site name these only with the prefix.
 CUSTOM = re.compile(r'Vocabulary\.|Provider\.traits|Usage\.resource_class')

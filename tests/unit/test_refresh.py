@@ -411,7 +411,9 @@ def test_a_refresh_that_fails_leaves_the_file(site, cloud, saved, refresh):
 
 
 def test_an_option_that_is_left_out(site, saved, refresh, tmp_path):
-    (config := tmp_path / 'nova.conf').write_text('[filter_scheduler]\n')
+    (config := tmp_path / 'nova.conf').write_text(
+        '[scheduler]\nmax_placement_results = 9\n'
+    )
     saved('--scheduler-config', config)
     assert refresh().lines == [
         'The file was saved with --scheduler-config, and is now without it'

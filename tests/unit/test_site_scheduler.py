@@ -1,6 +1,7 @@
 """Fit and drain, as the site's own scheduler would decide them."""
 
 import codecs
+import json
 
 import pytest
 
@@ -84,7 +85,7 @@ class TestTenants:
                 'admin',
                 '',
             ),
-            ('', 'admin', 'ab'),
+            (enabling(), 'admin', 'ab'),
         ],
     )
     def test_the_two_kinds_point_opposite_ways(
@@ -239,7 +240,7 @@ def test_a_hint_counts_only_with_its_filter(
     key = rack.guest('one', 'a')
     words = '--hint', f'{hint}={key}'
     assert ''.join(fits(*words, config=enabling(name))) == hosts
-    assert ''.join(fits(*words, config='')) == 'ab'
+    assert ''.join(fits(*words, config=enabling())) == 'ab'
     assert run('flavor fit small', *words).column('Not Checked') == [[name]]
 
     rack.cloud.add_server(
@@ -421,7 +422,7 @@ class TestTheFile:
         path = saved('--scheduler-config', tmp_path / 'nova.conf')
         assert SECRET not in result.out + result.err + path.read_text()
         assert fits('--facts', path) == {'b': 8}
-        assert fits('--facts', path, config='') == {'a': 8, 'b': 8}
+        assert fits('--facts', path, config=enabling()) == {'a': 8, 'b': 8}
 
     @pytest.mark.parametrize(
         'text',
@@ -446,6 +447,154 @@ class TestTheFile:
         assert (
             'No such file' in run('flavor fit --scheduler-config gone').error()
         )
+
+
+class TestAFileThatMisleads:
+    """The scheduler keeps host a for another project, so only 8 fit."""
+
+    CHECK = 'flavor fit small --project admin --need 9'
+    RIGHT = f'enabled_filters = {DEFAULTS},{TENANTS}\n'
+    OLD = f'[DEFAULT]\nscheduler_default_filters = {DEFAULTS},{TENANTS}\n'
+
+    @pytest.fixture(autouse=True)
+    def _kept(self, cloud, rack):
+        cloud.add_aggregate('kept', ['a'], filter_tenant_id=OTHER_PROJECT)
+
+    @pytest.mark.parametrize(
+        ('text', 'why'),
+        [
+            ('', 'sets no option at all'),
+            (f'[filter_scheduler]\n#{RIGHT}', 'sets no option at all'),
+            ('[scheduler]\nworkers = 2', 'sets none of the options'),
+            ('[DEFAULT]\ncompute_driver = a.B', "a compute node's"),
+            (
+                '[libvirt]\nimages_type=rbd\n[cinder]\ncross_az_attach=True',
+                "a compute node's",
+            ),
+            (f'{LIMIT_TENANTS}{RIGHT}', 'another section'),
+            (f'[filter-scheduler]\n{RIGHT}', 'another section'),
+            (
+                enabling(more='limit_tenants_to_placement_aggregate = 1'),
+                'another section',
+            ),
+            (f'[filter_scheduler]\nhost_subset_size=1\n  {RIGHT}', 'Line 3'),
+            (f'[api]\nx = {SECRET}\n [filter_scheduler]\n {RIGHT}', 'indent'),
+            (f'[filter_scheduler]\n  {RIGHT}', 'indented'),
+            ('[filter_scheduler]\nenable_filters = X', 'misspelt'),
+            (enabling('AggregateMultiTenantIsolation'), f'to {TENANTS},'),
+            (enabling(f'{TENANTS}Filter'), f'to {TENANTS},'),
+            (enabling(TENANTS.lower()), f'to {TENANTS},'),
+            (enabling(f'nova.scheduler.filters.{TENANTS}'), f'to {TENANTS},'),
+            (
+                enabling('AcmFilter', more='available_filters = a.AcmeFilter'),
+                'to AcmeFilter,',
+            ),
+        ],
+    )
+    def test_the_cause_is_named(self, run, text, why):
+        line = run(self.CHECK, config=text).error()
+        assert why in line and SECRET not in line
+
+    def test_a_stray_line_beside_the_right_one_is_ignored(self, run):
+        config = f'[DEFAULT]\nenabled_filters = X\n{enabling(TENANTS)}'
+        assert run(self.CHECK, config=config).code == 3
+
+    def test_the_operator_can_vouch_for_the_defaults(self, run, saved):
+        words = '--scheduler-config', 'defaults'
+        all_in_one = '[DEFAULT]\ncompute_driver = libvirt.LibvirtDriver'
+        result = run(self.CHECK, *words, config=all_in_one)
+        assert result.code == 0 and 'scheduler' not in result.err
+        stored = run('flavor fit small --need 9 --facts', saved(*words))
+        assert stored.code == 0
+
+    def test_a_filter_of_the_site_may_resemble_one_of_novas(self, run):
+        name = 'AggregateInstanceTypeFilter'
+        config = enabling(name, more=f'available_filters = site.own.{name}')
+        result = run(self.CHECK, config=config)
+        assert (result.code, result.column('Not Checked')) == (0, [[name]])
+
+    def test_the_file_of_nova_api_settles_no_filter(self, run):
+        result = run(self.CHECK, config='[DEFAULT]\ndefault_schedule_zone =')
+        assert (result.code, result.column('Not Checked')) == (4, [[TENANTS]])
+        assert 'the filters are not known' in result.err
+
+    @pytest.mark.parametrize(
+        ('stored', 'why'),
+        [
+            ({}, 'the filters are not known'),
+            ({'enabled_filters': [TENANTS[:-1]]}, f'to {TENANTS},'),
+        ],
+    )
+    def test_in_an_older_facts_file(self, run, saved, stored, why):
+        path = saved()
+        facts = json.loads(path.read_text()) | {'scheduler_config': stored}
+        path.write_text(json.dumps(facts))
+        result = run('flavor fit small --need 9 --facts', path)
+        assert result.code == 4 and why in result.err
+
+    @pytest.mark.parametrize('newest', ['2.87', '2.88'])
+    def test_nova_21_to_23_read_the_old_names(self, cloud, run, newest):
+        cloud.versions = ('2.1', newest)
+        result = run(self.CHECK, config=self.OLD)
+        assert (result.code, result.column('Fits')) == (3, [8])
+
+        limit = '[DEFAULT]\nmax_instances_per_host = 2\n'
+        config = limit + enabling('NumInstancesFilter')
+        assert run(self.CHECK, config=config).column('Fits') == [4]
+
+    def test_nova_24_does_not(self, cloud, run, tmp_path):
+        cloud.versions = ('2.1', '2.90')
+        assert 'release 24' in run(self.CHECK, config=self.OLD).error()
+        save = 'hypervisor facts save --file', tmp_path / 'facts.json'
+        assert 'release 24' in run(*save, config=self.OLD, output=None).error()
+        assert run(self.CHECK, config=self.OLD + enabling()).code == 0
+
+
+@pytest.mark.parametrize(
+    ('specs', 'count', 'unchecked'),
+    [
+        ({'hypervisor_type': 'QEMU'}, 16, []),
+        ({'hypervisor_type': 'ironic'}, 0, []),
+        ({'hypervisor_hostname': 'a.test'}, 8, []),
+        ({'free_ram_mb': '>= 9'}, 16, ['capability free_ram_mb']),
+        ({'num_proj_x': '== 0'}, 16, ['capability num_proj_x']),
+        ({'ssd': 'true'}, 16, []),
+        ({'capabilities:ssd': 'true'}, 0, []),
+    ],
+)
+def test_a_capability_needs_no_scope(cloud, run, specs, count, unchecked):
+    cloud.flavors[0]['extra_specs'] = specs
+    (row,) = run('flavor fit small', config=enabling()).json
+    assert pick(row, 'Fits', 'Not Checked') == (count, unchecked)
+
+
+@pytest.mark.parametrize(
+    ('key', 'code'),
+    [('hypervisor_type', 0), ('host', 4), ('capabilities:cpu_info:x', 4)],
+)
+def test_redaction_makes_no_capability_fail(cloud, run, saved, key, code):
+    cloud.flavors[0]['extra_specs'] = {key: 'QEMU'}
+    path = saved('--redact', '--scheduler-config', 'defaults')
+    assert run('flavor fit --need 1 --facts', path).code == code
+
+
+@pytest.mark.parametrize(
+    ('words', 'count', 'unchecked', 'code'),
+    [
+        ('--project other', 0, [], 4),
+        ('--project admin', 16, ['zero disk'], 4),
+        ('', 16, ['zero disk'], 4),
+        ('--project other --boot-from-volume', 16, [], 0),
+    ],
+)
+def test_only_an_admin_boots_an_image_with_no_disk(
+    cloud, run, words, count, unchecked, code
+):
+    cloud.flavors[0]['disk'] = 0
+    image = cloud.add_image()
+    result = run(f'flavor fit small --need 1 --image {image} {words}')
+    assert pick(result.json[0], 'Fits', 'Not Checked') == (count, unchecked)
+    assert result.code == code
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from osc_virtcheck.model import (
     providers,
     servers,
 )
-from osc_virtcheck.model.scheduler_config import SchedulerConfig
+from osc_virtcheck.model.scheduler_config import NOVA_FILTERS, SchedulerConfig
 from osc_virtcheck.model.snapshot import Cloud, Snapshot
 from osc_virtcheck.report.redaction import public, texts
 from osc_virtcheck.report.redaction.placement import PlacementNames
@@ -218,9 +218,12 @@ def _of_scheduler(
     isolation = 'aggregate_image_properties_isolation'
     return {
         SchedulerConfig: {
-            'enabled_filters': _unless(
-                public.FILTERS.__contains__, new.of('filter')
+            **dict.fromkeys(
+                ('enabled_filters', 'available_filters'),
+                _unless(NOVA_FILTERS.__contains__, new.of('filter')),
             ),
+            **_kept('old_names unified_limits_resource_list'),
+            **_kept('unified_limits_resource_strategy'),
             'isolated_hosts': new.host,
             'isolated_images': new.id,
             f'{isolation}_namespace': properties.namespace,

@@ -18,7 +18,10 @@ from osc_virtcheck.report.redaction.placement import PlacementNames
 from osc_virtcheck.report.redaction.records import Text
 from osc_virtcheck.report.redaction.stand_ins import StandIns
 from osc_virtcheck.scheduler import operators
-from osc_virtcheck.scheduler.spec_filters import AGGREGATE_SCOPE
+from osc_virtcheck.scheduler.spec_filters import (
+    AGGREGATE_SCOPE,
+    names_host_attribute,
+)
 
 _GROUP_KEY = re.compile(r'(resources|trait)([a-zA-Z0-9_-]{1,64})?:(.*)')
 _NUMA_KEY = re.compile(r'hw[:_]numa_(cpus|mem)\.\d{1,4}')
@@ -93,6 +96,9 @@ class Properties:
             return key
         prefixes = (*_PREFIXES, _CAPABILITIES)
         prefix = next(filter(key.startswith, prefixes), '')
+        if names_host_attribute(key):
+            # A stat that no API shows, so that the key stays not checked.
+            prefix += 'num_vm_'
         # Whether a key has a scope decides which filter reads it.
         scope = ':name' if ':' in key and ':' not in prefix else ''
         return prefix + self._stand_ins.get('key-', key) + scope
@@ -109,6 +115,8 @@ class Properties:
         return value if self._is_public(key, value) else self._other(value)
 
     def _is_public(self, key: str, value: str) -> bool:
+        if key == 'hypervisor_type' and value in self._hardware.split():
+            return True
         word = value.strip().lower()
         if not (_is_setting(key) or _GROUP_KEY.fullmatch(key)):
             return word in public.BOOLEANS
@@ -164,6 +172,7 @@ class Properties:
             for key, text in aggregate.metadata.items():
                 found[key].update(map(str.strip, text.split(',')))
         for node in items(self._snapshot.nodes):
+            found['hypervisor_type'].add(node.hypervisor_type or '')
             found[_HOST_KEYS[0]].add(node.service_host)
             found[_HOST_KEYS[1]].add(node.hypervisor_hostname)
         return found

@@ -86,18 +86,6 @@ DRIVER = re.compile(
     r'(?=\.|$)((\.driver)?\.(Fake|Ironic|Libvirt|VMwareVC)Driver$)?'
 )
 
-FILTERS = _words(
-    """
-    AggregateImagePropertiesIsolation AggregateInstanceExtraSpecsFilter
-    AggregateIoOpsFilter AggregateMultiTenancyIsolation
-    AggregateNumInstancesFilter AggregateTypeAffinityFilter AllHostsFilter
-    AvailabilityZoneFilter ComputeCapabilitiesFilter ComputeFilter
-    DifferentHostFilter ImagePropertiesFilter IoOpsFilter IsolatedHostsFilter
-    JsonFilter MetricsFilter NUMATopologyFilter NumInstancesFilter
-    PciPassthroughFilter RetryFilter SameHostFilter ServerGroupAffinityFilter
-    ServerGroupAntiAffinityFilter SimpleCIDRAffinityFilter
-    """
-)
 HINTS = _words(
     """
     build_near_host_ip cidr different_cell different_host group query
