@@ -130,6 +130,8 @@ class Cluster:
                 config=_NOVA_DOWN,
                 compute_id=_NOVA_DOWN,
                 log_matches=_NOVA_DOWN,
+                ceph_fsid=_NOVA_DOWN,
+                instances_mount=_NOVA_DOWN,
             )
         return msgspec.structs.replace(probe, deployment=deployment)
 

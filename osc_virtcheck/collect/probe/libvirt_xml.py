@@ -13,6 +13,7 @@ from osc_virtcheck.model.libvirt import (
     CpuSupport,
     Domain,
     GuestCpu,
+    MachineTypes,
     Owner,
 )
 from osc_virtcheck.model.nodes import Cpu
@@ -41,7 +42,24 @@ def parse_capabilities(text: str) -> Fact[Capabilities]:
     ids = re.fullmatch(r'\+?(\d{1,10}):\+?(\d{1,10})', label)
     owner = Owner(int(ids[1]), int(ids[2])) if ids else None
     nodes = topology_xml.host_nodes(root)
-    return Capabilities(architecture, cpu, domain_types, owner, nodes)
+    return Capabilities(
+        architecture, cpu, domain_types, owner, nodes, _machine_types(root)
+    )
+
+
+def _machine_types(capabilities: Element) -> MachineTypes:
+    found: dict[str, frozenset[str]] = {}
+    for guest in capabilities.iterfind('guest/arch[@name]'):
+        # A domain type that has an emulator of its own lists its own.
+        names = {
+            name
+            for machine in guest.iter('machine')
+            for name in (machine.text, machine.get('canonical'))
+            if name
+        }
+        architecture = guest.attrib['name']
+        found[architecture] = found.get(architecture, frozenset()) | names
+    return MachineTypes(found)
 
 
 def parse_domain(text: str) -> Domain | Failure:
@@ -78,6 +96,7 @@ def parse_domain(text: str) -> Domain | Failure:
         emulator_pin=topology_xml.emulator_pin(root),
         pci_addresses=topology_xml.pci_addresses(root),
         device_names=topology_xml.device_names(root),
+        has_tpm=root.find('devices/tpm') is not None,
     )
 
 

@@ -55,6 +55,7 @@ def test_domain():
         tb_cache_kib=32768,
         host_devices=('mdev', 'interface'),
         huge_page_sizes_kib={2048},
+        has_tpm=False,
     )
 
 
@@ -160,3 +161,20 @@ def test_cpu_models_refused(tree):
     support = tree.probe(read_write=True).libvirt.cpu_support
 
     assert 'read-write connection' in support.reason
+
+
+def test_a_tpm():
+    extra = "<devices><tpm model='tpm-crb'/></devices>"
+    assert libvirt_xml.parse_domain(documents.domain(1, extra=extra)).has_tpm
+
+
+def test_machine_types_are_shared_between_hosts():
+    text = documents.capabilities().replace(
+        "<domain type='qemu'/>",
+        "<machine canonical='pc-q35-7.2'>q35</machine><machine>none</machine>",
+    )
+    first, second = (
+        libvirt_xml.parse_capabilities(text).machine_types for _ in range(2)
+    )
+    assert first.by_architecture == {'x86_64': {'q35', 'pc-q35-7.2', 'none'}}
+    assert first is second

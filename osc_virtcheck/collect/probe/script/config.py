@@ -15,6 +15,7 @@ _UUID = re.compile(''.join(f'([0-9a-f]{{{n}}})' for n in (8, 4, 4, 4, 12)))
 _NAMES = ('nova', 'nova-compute')
 # RDO's build of oslo.config reads this before the other default files.
 _DISTRIBUTION_FILE = '/usr/share/nova/nova-dist.conf'
+_CEPH_FILE = '/etc/ceph/ceph.conf'
 
 
 class Config:
@@ -27,6 +28,7 @@ class Config:
             process.arguments if process else layout.usual_arguments
         )
         self._environment = (process and process.environment) or {}
+        self.pid = str(process.pid) if process else 'self'
         self.root = HOST
         if process and process.environment is not None:
             self.root = process.root
@@ -79,6 +81,17 @@ class Config:
         if not name and not directory:
             return None
         return os.path.join(directory or '', name or 'nova-compute.log')
+
+    def instances_path(self) -> Optional[str]:
+        path = self.options.text('instances_path')
+        return self._absolute(path) if path else None
+
+    def ceph_conf_path(self) -> Optional[str]:
+        path = self.options.text('images_rbd_ceph_conf')
+        if path is None:
+            return None
+        default = self._environment.get('CEPH_CONF', _CEPH_FILE)
+        return self._absolute(path or default)
 
     def _default_paths(self) -> Iterator[str]:
         # A stopped container's files are not the host's /etc/nova.

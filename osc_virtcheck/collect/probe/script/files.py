@@ -64,11 +64,18 @@ class Root:
             return content.decode('utf-8', 'replace')
         return None
 
+    def real_path(self, path: str) -> Optional[str]:
+        """Return a path without its symbolic links."""
+        with _explained(path):
+            return self._resolve(path)
+        return None
+
     def _locate(self, path: str) -> str:
-        if not self._prefix:
-            return path
         # Under /proc/PID/root the kernel would follow an absolute link from
         # this process's root, and so read the wrong file.
+        return self._prefix + self._resolve(path) if self._prefix else path
+
+    def _resolve(self, path: str) -> str:
         resolved = '/'
         pending = path.split('/')
         links = 0
@@ -84,7 +91,7 @@ class Root:
             target = os.readlink(here)
             resolved = '/' if target.startswith('/') else resolved
             pending[:0] = target.split('/')
-        return self._prefix + resolved
+        return resolved
 
 
 HOST = Root()

@@ -10,7 +10,7 @@ import threading
 import time
 from typing import Any, Callable, List, Sequence
 
-from . import logs, machine, nova
+from . import logs, machine, nova, storage
 from .outcome import Json, attempt, failure
 from .programs import Programs
 from .tools import Connection, Tools
@@ -66,7 +66,13 @@ class _Survey:
             'config': found.report,
             'compute_id': _LATE,
             'log_matches': _LATE,
+            'ceph_fsid': _LATE,
+            'instances_mount': _LATE,
         }
+        self._fill('deployment', 'ceph_fsid', storage.ceph_fsid, found)
+        self._fill(
+            'deployment', 'instances_mount', storage.instances_mount, found
+        )
         self._fill('deployment', 'compute_id', found.compute_id)
         self._fill(
             'deployment', 'log_matches', logs.nova_matches, found, self._output

@@ -23,6 +23,13 @@ class Nova(NamedTuple):
             raise Unreadable(self.report['reason'])
         return self.config
 
+    def running_config(self) -> Config:
+        """Return it only if its paths lead where they do for nova-compute."""
+        config = self.readable_config()
+        if self.layout.is_contained and self.process is None:
+            raise Unreadable("nova-compute's container is not running")
+        return config
+
     def compute_id(self) -> Optional[str]:
         return self.readable_config().compute_id()
 

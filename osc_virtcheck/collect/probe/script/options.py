@@ -68,6 +68,7 @@ DISCLOSED = (
         'libvirt', 'cpu_models', values.words, '', (('libvirt', 'cpu_model'),)
     ),
     Option('libvirt', 'cpu_power_management', values.boolean, 'false'),
+    Option('libvirt', 'images_rbd_pool', values.word, 'rbd'),
     Option('libvirt', 'images_type', values.word, 'default'),
     Option('libvirt', 'rx_queue_size', values.optional_count),
     Option('libvirt', 'tb_cache_size', values.optional_count),
@@ -83,11 +84,13 @@ DISCLOSED = (
 )
 # These only lead the probe to other files.
 _PATHS = (
+    Option('DEFAULT', 'instances_path', values.path, '$state_path/instances'),
     Option('DEFAULT', 'log_dir', values.path, None, (('DEFAULT', 'logdir'),)),
     Option(
         'DEFAULT', 'log_file', values.path, None, (('DEFAULT', 'logfile'),)
     ),
     Option('DEFAULT', 'state_path', values.path),
+    Option('libvirt', 'images_rbd_ceph_conf', values.path, ''),
 )
 _BY_NAME = {option.name: option for option in DISCLOSED + _PATHS}
 
@@ -151,7 +154,7 @@ class Options:
             return found[0]
         if option.default is None:
             return None
-        return option.convert(option.default)
+        return option.convert(self._expand(option.default, option.section))
 
     def _texts(self, option: Option) -> List[_Text]:
         """Return the assignments that count: one, unless repeats add up."""

@@ -5,6 +5,7 @@ import re
 import time
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
+from . import mounts
 from .files import HOST, Root, refusal
 from .outcome import Unreadable
 
@@ -117,17 +118,6 @@ def _is_ours(process: Process) -> bool:
 
 
 def _storage(pid: str, path: str) -> Optional[Tuple[str, str]]:
-    """Return the device behind a process's path, and the place on it.
-
-    Unlike the path itself, the table of mounts is open to every user.
-    """
-    found = None
-    longest = -1
-    for line in (HOST.text(f'/proc/{pid}/mountinfo') or '').splitlines():
-        device, source, mount_point = line.split(' ')[2:5]
-        prefix = mount_point.rstrip('/')
-        # Of two mounts on one point, the later hides the earlier.
-        if (path + '/').startswith(prefix + '/') and len(prefix) >= longest:
-            longest = len(prefix)
-            found = device, source.rstrip('/') + path[longest:]
-    return found
+    """Return the device behind a process's path, and the place on it."""
+    mount = mounts.holding(pid, path)
+    return (mount.device, mount.inner_path(path)) if mount else None
