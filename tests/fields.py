@@ -32,6 +32,7 @@ NULLABLE = {
     'OS-EXT-AZ:availability_zone',
     'OS-EXT-SRV-ATTR:root_device_name',
     'OS-EXT-STS:task_state',
+    'config_drive',
     'cpu_info.model',
     'cpu_info.vendor',
     'dest_node',

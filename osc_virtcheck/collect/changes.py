@@ -150,13 +150,14 @@ class Changes:
         """Return the IDs of the servers that may differ from these.
 
         ``changes-since`` misses a server that was deleted and then archived,
-        and a new zone of a server's host.
+        and a new zone of a server's host. Older files lack config drives.
         """
         zones = known(now.zones) or {}
         doubtful = {
             server.id
             for server in found.values()
             if server.zone != zones.get(server.service_host or '', server.zone)
+            or server.has_config_drive is None
         }
         view = msgspec.structs.replace(
             now, servers=Listing(tuple(found.values()))

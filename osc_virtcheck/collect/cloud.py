@@ -11,6 +11,7 @@ import msgspec
 from openstack.connection import Connection
 
 from osc_virtcheck.collect import (
+    cells,
     console,
     flavors,
     glance,
@@ -18,6 +19,7 @@ from osc_virtcheck.collect import (
     nodes,
     projects,
     quotas,
+    segments,
     server_groups,
     server_ids,
     server_times,
@@ -34,6 +36,7 @@ from osc_virtcheck.collect.placement import Placement
 from osc_virtcheck.collect.servers import ServerQuery
 from osc_virtcheck.collect.suspects import Suspects
 from osc_virtcheck.collect.tokens import Token
+from osc_virtcheck.collect.volumes import Volumes
 from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import (
@@ -114,9 +117,9 @@ class CloudCollector:
         )
         self._keystone = keystone = api('Keystone', 'identity')
         self._glance = api('Glance', 'image')
-        self._images = Images(
-            nova, self._glance, api('Cinder', 'block_storage'), workers
-        )
+        self._volumes = Volumes(api('Cinder', 'block_storage'), workers, login)
+        self._images = Images(nova, self._glance, self._volumes, workers)
+        neutron = api('Neutron', 'network')
         self._suspects = Suspects(nova, placement, workers)
 
         # How to read each fact of the whole cloud. An ApiError is stored as
@@ -142,6 +145,9 @@ class CloudCollector:
                 if self._changes
                 else server_times.deleted(nova, workers)
             ),
+            Need.SEGMENTS: lambda: segments.read(
+                neutron, placement, workers, login, self._snapshot.aggregates
+            ),
         }
         self._look_up = functools.cache(functools.partial(nodes.look_up, nova))
         self._find_project = functools.cache(
@@ -149,6 +155,7 @@ class CloudCollector:
         )
         self._changes: Changes | None = None
         self._has_every_node = False
+        self._has_cells = False
         self._queries: set[ServerQuery] = set()
 
         cloud = Cloud(
@@ -180,6 +187,8 @@ class CloudCollector:
         self._read_node_facts(needs, needs.selected_nodes(self._snapshot))
         self._read_server_facts(needs)
         self._read_cloud_facts(needs.facts)
+        if Need.CELLS in needs.facts:
+            self._read_cells()
         nova, uuids = self._nova, [a.uuid for a in needs.aggregates]
         self._read_each(
             'aggregate_members', uuids, self._placement.aggregate_members
@@ -231,6 +240,8 @@ class CloudCollector:
         self._add(field, dict(zip(unread, facts, strict=True)))
 
     def _read_cloud_facts(self, facts: Need) -> None:
+        if Need.SEGMENTS in facts:
+            facts |= Need.AGGREGATES
         # The rest may build on the first.
         for some in (facts & _INDEPENDENT, facts):
             needs = [need for need in self._readers if need in some]
@@ -238,6 +249,13 @@ class CloudCollector:
             found = self._workers.map(attempt, readers)
             for need, fact in zip(needs, found, strict=True):
                 self._set(**{str(need.name).lower(): fact})
+
+    def _read_cells(self) -> None:
+        self._read_cloud_facts(Need.SERVICES)
+        services = known(self._snapshot.services)
+        if services and not self._has_cells:
+            self._has_cells = True
+            self._set(services=attempt(cells.add_to, self._nova, services))
 
     def _select_nodes(
         self, selector: NodeSelector, facts: Need = Need.NOTHING
@@ -376,6 +394,8 @@ class CloudCollector:
         listing = known(self._snapshot.servers)
         if not (needs.servers and listing):
             return
+        volume_ids = needs.volume_ids(self._snapshot)
+        self._add('volumes', self._volumes.details(volume_ids))
         by_id = {server.id: server for server in listing.items}
         for field, wanted in needs.server_facts(self._snapshot):
             unread = [

@@ -8,7 +8,7 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -23,7 +23,7 @@ LOG = logging.getLogger(__name__)
 
 _T = TypeVar('_T')
 
-Params = Mapping[str, str | int]
+Params = Mapping[str, str | int | Sequence[str]]
 
 # A service has one breaker for all reads, and one for each kind of read.
 _ANY_KIND = ''

@@ -2,14 +2,16 @@
 
 import datetime
 import http
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import msgspec
 
+from osc_virtcheck.collect.boot_images import boot_image
 from osc_virtcheck.collect.failures import ApiError, attempt, malformed
 from osc_virtcheck.collect.http import Api
 from osc_virtcheck.collect.nova import Nova, in_utc
+from osc_virtcheck.collect.volumes import Volumes
 from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.base import (
     NOT_ASKED,
@@ -20,8 +22,6 @@ from osc_virtcheck.model.base import (
     known,
 )
 from osc_virtcheck.model.servers import (
-    KEPT_NAMES,
-    KEPT_PREFIXES,
     BootDetails,
     BootImage,
     DiskFormat,
@@ -50,42 +50,15 @@ class _Attachments(msgspec.Struct, rename='camel'):
     volume_attachments: list[_Attachment]
 
 
-class _Volume(msgspec.Struct):
-    id: str
-    volume_image_metadata: dict[str, object] = {}
-
-
-class _VolumeBody(msgspec.Struct):
-    volume: _Volume
-
-
-def boot_image(
-    origin: Literal['nova', 'glance', 'cinder'],
-    properties: Mapping[str, object],
-) -> BootImage:
-    kind = properties.get('disk_format') if origin == 'glance' else None
-    return BootImage(
-        origin,
-        {
-            name: value
-            for name, value in sorted(properties.items())
-            if isinstance(value, str)
-            and (name in KEPT_NAMES or name.startswith(KEPT_PREFIXES))
-        },
-        disk_format=kind if isinstance(kind, str) else None,
-        has_os_properties=True,
-    )
-
-
 class Images:
     """Asks Glance and Cinder where Nova's record of a server does not tell."""
 
     def __init__(
-        self, nova: Nova, glance: Api, cinder: Api, workers: Workers
+        self, nova: Nova, glance: Api, volumes: Volumes, workers: Workers
     ) -> None:
         self._nova = nova
         self._glance = glance
-        self._cinder = cinder
+        self._volumes = volumes
         self._workers = workers
         self._images: dict[str, Fact[_Image]] = {}
 
@@ -97,12 +70,7 @@ class Images:
         ]
         self._read_images(server.image_id for server in open_questions)
         on_volumes = [s for s in open_questions if s.image_id is None]
-        volumes = self._workers.map(
-            lambda server: attempt(self._of_root_volume, server),
-            on_volumes,
-            'Reading volumes',
-        )
-        found = dict(zip([s.id for s in on_volumes], volumes, strict=True))
+        found = self._of_root_volumes(on_volumes)
         for server in open_questions:
             if server.image_id:
                 found[server.id] = self._of_image(server.image_id, server)
@@ -117,6 +85,7 @@ class Images:
             for server in servers
             if server.from_volume is None and with_volumes
         ]
+        self._volumes.list_if_many(v for s in unsure for v in s.volume_ids)
         answers = self._workers.map(
             lambda server: attempt(self._has_root_volume, server),
             unsure,
@@ -190,7 +159,29 @@ class Images:
             else NotCollected('Glance gives its image no disk format'),
         )
 
-    def _of_root_volume(self, server: Server) -> Fact[BootImage]:
+    def _of_root_volumes(
+        self, servers: Sequence[Server]
+    ) -> dict[str, Fact[BootImage]]:
+        self._volumes.list_if_many(v for s in servers for v in s.volume_ids)
+        roots = self._workers.map(
+            lambda server: attempt(self._root_volume_id, server),
+            servers,
+            'Reading volumes',
+        )
+        images = self._volumes.images([r for r in roots if isinstance(r, str)])
+
+        def image_of(root: Fact[str]) -> Fact[BootImage]:
+            if isinstance(root, Unknown):
+                return root
+            # Unlike an image, a root volume lasts as long as its server.
+            image = images[root]
+            return (
+                Failure(image.reason) if isinstance(image, Unknown) else image
+            )
+
+        return {s.id: image_of(r) for s, r in zip(servers, roots, strict=True)}
+
+    def _root_volume_id(self, server: Server) -> str | NotCollected:
         # Nova refuses to detach a root volume, so a lone one is the root.
         volume_id = next(iter(server.volume_ids), None)
         if len(server.volume_ids) > 1:
@@ -198,8 +189,7 @@ class Images:
             volume_id = server.root_device and volumes.get(server.root_device)
         if not volume_id:
             return NotCollected('its root volume is not among those attached')
-        volume = self._cinder.get(f'/volumes/{volume_id}', _VolumeBody).volume
-        return boot_image('cinder', volume.volume_image_metadata)
+        return volume_id
 
     def _has_root_volume(self, server: Server) -> bool | None:
         # Devices get their names on the host, which a server may not reach.
@@ -211,6 +201,8 @@ class Images:
         return None if None in volumes else False
 
     def _volumes_by_device(self, server: Server) -> dict[str | None, str]:
+        if found := self._volumes.by_device(server):
+            return found
         path = f'/servers/{server.id}/os-volume_attachments'
         attachments = self._nova.get(path, _Attachments).volume_attachments
         return {each.device: each.volume_id for each in attachments}

@@ -94,6 +94,10 @@ class Placement:
                 self._listed = attempt(self._list)
             return self._listed
 
+    def aggregates_of(self, provider_uuid: str) -> Sequence[str]:
+        path = f'/resource_providers/{provider_uuid}/aggregates'
+        return self.get(path, bodies.Aggregates).aggregates
+
     def read_list(self) -> None:
         if isinstance(listed := self.listed(), Unknown):
             self._failure = listed
@@ -226,8 +230,7 @@ class Placement:
         return found[0]
 
     def _served_by(self, provider: Provider) -> frozenset[str]:
-        path = f'/resource_providers/{provider.uuid}/aggregates'
-        aggregates = self.get(path, bodies.Aggregates).aggregates
+        aggregates = self.aggregates_of(provider.uuid)
         if not aggregates:
             return frozenset()
         members = self._list({'member_of': 'in:' + ','.join(aggregates)})

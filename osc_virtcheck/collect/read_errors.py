@@ -18,6 +18,7 @@ from osc_virtcheck.model.snapshot import (
 _SUBJECTS = {
     'services': 'Availability zones',
     'providers': 'Resource providers',
+    'segments': 'Network segments',
     'server_index': 'Servers',
     'vocabulary': 'Trait and class names',
 }
@@ -67,6 +68,8 @@ def _lists_nodes(
 
 
 def _of_cloud(snapshot: Snapshot, facts: Need) -> Iterator[ReadError]:
+    if Need.CELLS in facts:
+        facts |= Need.SERVICES
     for field, fact in snapshot.of_cloud(facts).items():
         subject = _SUBJECTS.get(field, field.replace('_', ' ').capitalize())
         yield from errors_of(subject, fact)
@@ -123,6 +126,8 @@ def _of_server_facts(snapshot: Snapshot, needs: Needs) -> Iterator[ReadError]:
     for field, servers in needs.server_facts(snapshot):
         for server in servers:
             yield from errors_of(server.label, getattr(server, field))
+    for key in needs.volume_ids(snapshot):
+        yield from errors_of(f'Volume {key}', snapshot.volumes.get(key))
     for image_id in needs.image_ids(snapshot):
         yield from errors_of(
             f'Image {image_id}', snapshot.disk_formats.get(image_id)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from osc_virtcheck.collect import flavors, images, nodes, paging
+from osc_virtcheck.collect import flavors, nodes, paging
+from osc_virtcheck.collect.boot_images import boot_image
 from osc_virtcheck.collect.failures import attempt, malformed
 from osc_virtcheck.collect.http import Params
 from osc_virtcheck.collect.nova import (
@@ -81,6 +82,8 @@ class _Server(
     task_state: str | None
     zone: str | None
     volumes: list[_Volume]
+    # Nova takes any text but an empty one for true.
+    config_drive: str | bool | None
     fault: _Fault | None = None
     scheduler_hints: dict[str, list[str] | str] | None = None
 
@@ -115,11 +118,11 @@ def read(
     query: ServerQuery,
     own_project_id: str | None,
 ) -> Listing[Server]:
-    scope: dict[str, str | int] = {}
+    scope: Params = {}
     if query.project_id is None or query.project_id != own_project_id:
-        scope = dict(EVERYONES)
+        scope = EVERYONES
         if query.project_id is not None:
-            scope['project_id'] = query.project_id
+            scope = {**scope, 'project_id': query.project_id}
 
     if query.names:
         found = _search(nova, workers, query.names, scope)
@@ -337,9 +340,10 @@ def parse(record: Json, *, has_pin: bool = False) -> Server:
         fault=wire.fault.message.strip().partition('\n')[0]
         if wire.fault and wire.status == 'ERROR'
         else None,
+        has_config_drive=bool(wire.config_drive),
         hints=_hints(wire.scheduler_hints or {}) or None,
         boot_image=(
-            images.boot_image('nova', image.properties)
+            boot_image('nova', image.properties)
             if image and image.properties is not None
             else NOT_ASKED
         ),

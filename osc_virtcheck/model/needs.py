@@ -117,6 +117,13 @@ class Needs:
         if Need.SHARES in facts:
             yield 'share_ids', list(filter(snapshot.can_have_shares, servers))
 
+    def volume_ids(self, snapshot: Snapshot) -> list[str]:
+        """Return the volumes whose details are needed."""
+        if Need.VOLUME_DETAILS not in self.facts:
+            return []
+        servers = self.selected_servers(snapshot)
+        return sorted({key for s in servers for key in s.volume_ids})
+
     def image_ids(self, snapshot: Snapshot) -> list[str]:
         """Return the images whose disk format is needed."""
         servers = (

@@ -53,7 +53,7 @@ class Options:
 
 
 def _read_nodes(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    later = Need.DELETED_SERVERS
+    later = Need.DELETED_SERVERS | Need.SEGMENTS
     if options.earlier and not _why_not_refresh(options.earlier, snapshot):
         yield Needs(earlier=known(options.earlier))
     else:

@@ -21,6 +21,7 @@ URLS = {
     'placement': 'http://placement.test',
     'image': 'http://glance.test',
     'block-storage': 'http://cinder.test/v3',
+    'network': 'http://neutron.test',
 }
 ADMIN_PROJECT = 'a' * 32
 OTHER_PROJECT = 'b' * 32
@@ -96,6 +97,10 @@ class FakeCloud:
         self.images = {}
         self.unused_traits = set()
         self.volumes = {}
+        self.subnets = []
+        self.ports = []
+        # By service host, for those that are not in the first cell.
+        self.cells = {}
         self.consoles = {}
         self.shares = {}
         self.default_zone = 'nova'
@@ -233,9 +238,38 @@ class FakeCloud:
         self.images[key] = properties
         return key
 
-    def add_volume(self, **image_metadata):
+    def add_volume(self, *, encrypted=False, zone='nova', **image_metadata):
         key = self.new_id()
-        self.volumes[key] = image_metadata
+        self.volumes[key] = {
+            'id': key,
+            'encrypted': encrypted,
+            'availability_zone': zone,
+        }
+        if image_metadata:
+            self.volumes[key]['volume_image_metadata'] = image_metadata
+        return key
+
+    def add_segment(self, hosts, server_ids=()):
+        """Add a segment of a routed network, and a port for each server."""
+        key, subnet = self.new_id(), self.new_id()
+        name = f'Neutron segment id {key}'
+        self.add_aggregate(name, hosts)
+        self.add_provider(
+            name,
+            {'IPV4_ADDRESS': stock(250)},
+            uuid=key,
+            aggregates=[self.aggregates[-1]['uuid']],
+        )
+        self.subnets.append({'id': subnet, 'segment_id': key})
+        self.ports += [
+            {
+                'id': self.new_id(),
+                'device_id': server_id,
+                'device_owner': 'compute:nova',
+                'fixed_ips': [{'subnet_id': subnet}],
+            }
+            for server_id in server_ids
+        ]
         return key
 
     def add_server(
@@ -251,6 +285,7 @@ class FakeCloud:
             'tenant_id': ADMIN_PROJECT,
             'created': '2020-01-01T00:00:00Z',
             'updated': '2020-01-01T00:00:00Z',
+            'config_drive': '',
             'image': {'id': image, 'properties': dict(self.images[image])}
             if image
             else '',
@@ -503,6 +538,8 @@ class FakeCloud:
         hosts = {
             h['service']['host'] for h in self.hypervisors if h['service']
         }
+        if self._version(request) < (2, 53):
+            return {'services': list(self._service_rows(hosts))}
         wanted = request.params.get('host')
         return {
             'services': [
@@ -517,6 +554,17 @@ class FakeCloud:
                 if wanted is None or wanted.lower() == host.lower()
             ]
         }
+
+    def _service_rows(self, hosts):
+        for cell in sorted({1, *self.cells.values()}):
+            own = [
+                host
+                for host in sorted(hosts - self.down_cell_hosts)
+                if self.cells.get(host, 1) == cell
+            ]
+            yield {'id': 1, 'binary': 'nova-conductor', 'host': 'control'}
+            for number, host in enumerate(own, 2):
+                yield {'id': number, 'binary': 'nova-compute', 'host': host}
 
     @route('compute', '/os-aggregates')
     def _aggregates(self, request):
@@ -649,15 +697,21 @@ class FakeCloud:
 
     @route('compute', '/servers/([^/]+)/os-volume_attachments')
     def _attachments(self, request, key):
-        volumes = self._server_by_id(key)[
-            'os-extended-volumes:volumes_attached'
-        ]
-        letters = reversed('abcdef'[: len(volumes)])
+        devices = self._devices(self._server_by_id(key))
         return {
             'volumeAttachments': [
-                {'volumeId': volume['id'], 'device': f'/dev/vd{letter}'}
-                for volume, letter in zip(volumes, letters, strict=True)
+                {'volumeId': volume_id, 'device': device}
+                for volume_id, device in devices.items()
             ]
+        }
+
+    @staticmethod
+    def _devices(server):
+        volumes = server['os-extended-volumes:volumes_attached']
+        letters = reversed('abcdef'[: len(volumes)])
+        return {
+            volume['id']: f'/dev/vd{letter}'
+            for volume, letter in zip(volumes, letters, strict=True)
         }
 
     @route('compute', '/servers/([^/]+)/shares')
@@ -706,11 +760,55 @@ class FakeCloud:
     def _cinder(self, request):
         return {'versions': [self._version_document('block-storage', 'v3.0')]}
 
+    def _volume_views(self, all_projects):
+        """Each volume belongs to the project of its server."""
+        views = {k: {**v, 'attachments': []} for k, v in self.volumes.items()}
+        for server in self.servers:
+            for key, device in self._devices(server).items():
+                if not (all_projects or server['tenant_id'] == ADMIN_PROJECT):
+                    views.pop(key, None)
+                elif key in views:
+                    views[key]['attachments'].append(
+                        {'server_id': server['id'], 'device': device}
+                    )
+        return views
+
+    def _linked_page(self, request, name, records):
+        page = self._page(request, records)
+        is_full = len(page) == self.page_size
+        more = {f'{name}_links': [{'rel': 'next'}]} if is_full else {}
+        return {name: page, **more}
+
+    @route('block-storage', '/volumes/detail')
+    def _volume_list(self, request):
+        all_projects = self.is_admin and 'all_tenants' in request.params
+        views = self._volume_views(all_projects)
+        return self._linked_page(request, 'volumes', list(views.values()))
+
     @route('block-storage', '/volumes/(.+)')
     def _volume(self, request, key):
-        metadata = self._found(self.volumes, key)
-        more = {'volume_image_metadata': metadata} if metadata else {}
-        return {'volume': {'id': key, **more}}
+        return {'volume': self._found(self._volume_views(self.is_admin), key)}
+
+    @route('network', '')
+    def _neutron(self, request):
+        link = '/v2.0'
+        return {'versions': [self._version_document('network', 'v2.0', link)]}
+
+    @route('network', '/v2.0/subnets')
+    def _subnet_list(self, request):
+        wanted = request.params['segment_id']
+        found = [s for s in self.subnets if s['segment_id'] == wanted]
+        return self._linked_page(request, 'subnets', found)
+
+    @route('network', '/v2.0/ports')
+    def _port_list(self, request):
+        found = [
+            port
+            for port in self.ports
+            for address in port['fixed_ips']
+            if f'subnet_id={address["subnet_id"]}' in request.qs['fixed_ips']
+        ]
+        return self._linked_page(request, 'ports', found)
 
     @route('placement', '')
     def _placement(self, request):
