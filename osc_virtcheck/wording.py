@@ -1,6 +1,7 @@
 """Names, counts, lists and times as they stand in a sentence."""
 
 import datetime
+import itertools
 import re
 from collections.abc import Iterable
 
@@ -40,3 +41,15 @@ def duration(span: datetime.timedelta) -> str:
         if seconds >= 2 * length:
             return count(seconds // length, unit)
     return count(seconds, 'second')
+
+
+def ranges(numbers: Iterable[int]) -> str:
+    """Return ``1-3,8``, as Nova's options write it."""
+    runs = itertools.groupby(
+        enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0]
+    )
+    spans = ([number for _, number in run] for _, run in runs)
+    return ','.join(
+        f'{span[0]}-{span[-1]}' if len(span) > 1 else str(span[0])
+        for span in spans
+    )

@@ -1,8 +1,7 @@
 """Rules on the CPUs that guests get."""
 
-import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel import host_details, remedies, service
@@ -187,7 +186,8 @@ def _refused_cpu_sets(host: Subject) -> Iterator[tuple[str, str]]:
         )
     if not pinned and (both := dedicated & shared):
         yield (
-            f'The dedicated and shared sets both have CPU {_ranges(both)}',
+            'The dedicated and shared sets both have CPU '
+            f'{wording.ranges(both)}',
             remedies.edit(
                 probe,
                 config.cpu_shared_set,
@@ -218,21 +218,10 @@ def _refused_cpu_sets(host: Subject) -> Iterator[tuple[str, str]]:
         cpus = given(setting.value)
         if cpus and (offline := cpus - given(host.machine.online_cpus)):
             yield (
-                f'{setting.name} has the offline CPU {_ranges(offline)}',
+                f'{setting.name} has the offline CPU '
+                f'{wording.ranges(offline)}',
                 remedies.edit(probe, setting, 'Take them out of the set'),
             )
-
-
-def _ranges(numbers: Iterable[int]) -> str:
-    """Return ``1-3,8``, as Nova's options write it."""
-    runs = itertools.groupby(
-        enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0]
-    )
-    spans = ([number for _, number in run] for _, run in runs)
-    return ','.join(
-        f'{span[0]}-{span[-1]}' if len(span) > 1 else str(span[0])
-        for span in spans
-    )
 
 
 def _read_aggregates(evidence: Evidence) -> Iterator[Needs]:

@@ -96,6 +96,20 @@ def cells(
     ]
 
 
+def pinned_cpus(probe: Probe, domain: Domain) -> set[int]:
+    """Return the CPUs that Nova keeps for this domain alone."""
+    nodes = {node.id: _cpus(node) for node in _nodes(probe)}
+    online = frozenset[int]().union(*nodes.values())
+    sets = _cpu_sets(given(probe.config, "Nova's options"), online)
+    return {
+        cpu
+        for part in given(domain.numa_nodes, domain.name)
+        for cpu in _held(
+            domain, part, sets, nodes.get(part.host_node, frozenset())
+        )
+    }
+
+
 def _cpus(node: NumaNode) -> frozenset[int]:
     return frozenset[int]().union(*node.cores)
 
@@ -128,12 +142,8 @@ def _cell(
     held: dict[int, Domain] = {}
     for domain, part in guests:
         used_kib[part.page_size_kib or min(node.pages)] += part.memory_kib
-        pins = _pins(domain, part, shared, dedicated)
-        used_vcpus += part.vcpus - len(pins)
-        emulator = domain.emulator_pin
-        if emulator in dedicated - {*pins} and {emulator} != sets.emulator:
-            pins.append(emulator)
-        for cpu in pins:
+        used_vcpus += part.vcpus - len(_pins(domain, part, shared, dedicated))
+        for cpu in _held(domain, part, sets, cpus):
             if held.setdefault(cpu, domain) is not domain:
                 raise Undecided(
                     f'{held[cpu].name} and {domain.name} are both pinned to '
@@ -164,6 +174,18 @@ def _cell(
             for size, total in node.pages.items()
         },
     )
+
+
+def _held(
+    domain: Domain, part: GuestNode, sets: _CpuSets, cpus: frozenset[int]
+) -> list[int]:
+    """Return which of a node's CPUs its vCPUs and its emulator hold."""
+    dedicated = cpus & sets.dedicated
+    pins = _pins(domain, part, cpus & sets.shared, dedicated)
+    emulator = domain.emulator_pin
+    if emulator in dedicated - {*pins} and {emulator} != sets.emulator:
+        pins.append(emulator)
+    return pins
 
 
 def _pins(

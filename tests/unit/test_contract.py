@@ -167,6 +167,7 @@ RULE_IDS = """
     disk-backend image-format libvirt compute-log restart-pending
     aggregate-sync allocation-size pool-nearly-full no-headroom all-reserved
     stuck-server broken-affinity unmapped-host ghost-domain config-drift
+    pins-overlap
 """
 
 METRIC_NAMES = """

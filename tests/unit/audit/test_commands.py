@@ -36,7 +36,7 @@ def test_without_a_probe(faulty, openstack):
     assert result.json[1]['Remedy'].endswith('show slow.test --probe ssh')
     assert result.code == 3
     assert result.lines == [
-        'Skipped 22 rules: add --probe ssh to look at the hosts themselves'
+        'Skipped 23 rules: add --probe ssh to look at the hosts themselves'
     ]
 
 
