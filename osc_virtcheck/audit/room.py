@@ -19,46 +19,35 @@ from osc_virtcheck.audit.finding import (
 from osc_virtcheck.audit.pools import check_declarations
 from osc_virtcheck.audit.rule import Inconclusive, Rule, cloud_rule, given
 from osc_virtcheck.maintenance import headroom
-from osc_virtcheck.maintenance.host_loss import Headroom, HostLosses
+from osc_virtcheck.maintenance.host_loss import Headroom
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import Fact, Failure, known
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.needs import Needs, Read
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import Tree
+from osc_virtcheck.model.selection import ALL_NODES
 from osc_virtcheck.model.snapshot import Need
 from osc_virtcheck.scheduler import host_state
-from osc_virtcheck.scheduler.site import Scheduler
 
 
-def _losses(evidence: Evidence) -> list[HostLosses]:
-    check_declarations(evidence)
-    snapshot, nodes = evidence.snapshot, evidence.nodes
-    states = host_state.of_nodes(snapshot, nodes, evidence.pools)
-    zones = headroom.zones_of(snapshot, nodes)
-    return headroom.of_groups(snapshot, zones, states)
-
-
-def _read_zones(evidence: Evidence) -> Iterator[Needs]:
+def _read(read: Read[headroom.Options], evidence: Evidence) -> Iterator[Needs]:
     with contextlib.suppress(Inconclusive):
         check_declarations(evidence)
         if evidence.has_whole_zones:
-            facts = host_state.FACTS | Need.ALLOCATIONS | Need.SERVER_GROUPS
-            yield Needs(
-                facts, selection.these(evidence.nodes), pools=evidence.pools
+            nodes = selection.these(evidence.nodes)
+            yield from read(
+                evidence.snapshot,
+                headroom.Options(
+                    ALL_NODES if evidence.is_whole_cloud else nodes,
+                    pools=evidence.pools,
+                ),
             )
-            yield Needs(
-                aggregates=Scheduler(evidence.snapshot).aggregates_in_placement
-            )
-
-
-def _read_servers(evidence: Evidence) -> Iterator[Needs]:
-    with contextlib.suppress(Inconclusive):
-        if evidence.has_whole_zones:
-            yield from headroom.servers_to_read(_losses(evidence))
 
 
 @cloud_rule(
-    'no-headroom', Need.SERVICES | Need.AGGREGATES, _read_zones, _read_servers
+    'no-headroom',
+    Need.SERVICES | Need.AGGREGATES,
+    *(functools.partial(_read, read) for read in headroom.READS),
 )
 def no_headroom(evidence: Evidence) -> list[Finding]:
     """Each zone can lose any one host.
@@ -86,7 +75,11 @@ def _of_zones(
         return [not_applicable("Only some of a zone's hosts are audited.")]
     given(evidence.snapshot.zones)
     if rows is None:
-        rows = (losses.headroom() for losses in _losses(evidence))
+        check_declarations(evidence)
+        snapshot, nodes = evidence.snapshot, evidence.nodes
+        states = host_state.of_nodes(snapshot, nodes, evidence.pools)
+        zones = headroom.zones_of(snapshot, nodes)
+        rows = headroom.of_groups(snapshot, zones, states)
     return [
         dataclasses.replace(_of_zone(row), topic=row.group.name)
         for row in rows

@@ -11,6 +11,7 @@ from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
     from osc_virtcheck.maintenance.moves import Move
+    from osc_virtcheck.model.snapshot import Snapshot
 
 COLUMNS: tuple[Column[Move], ...] = (
     Column('ID', lambda r: r.server.id),
@@ -20,21 +21,23 @@ COLUMNS: tuple[Column[Move], ...] = (
     Column('Target', lambda r: r.target and r.target.service_host),
     Column('CPU', lambda r: r.cpu and r.cpu.match),
     Column('Blocker', lambda r: r.blocker),
-    Column('Not Checked', lambda r: r.not_checked),
+    Column('Not Checked', lambda r: r.to_note),
     Column('Status', lambda r: r.server.status, long=True),
     Column('Method', lambda r: r.method, long=True),
     Column('CPU Reason', lambda r: r.cpu and r.cpu.reason, long=True),
 )
 
 
-def command_of(args: argparse.Namespace) -> Callable[[Move], str | None]:
+def command_of(
+    args: argparse.Namespace, snapshot: Snapshot
+) -> Callable[[Move], str | None]:
     """``-f value -c Command`` is a script, so it has a comment for a null."""
     from osc_virtcheck.maintenance import script
 
     columns = [name.strip().lower() for name in args.columns]
     if args.formatter == 'value' and columns == ['command']:
-        return script.command_or_comment
-    return script.command
+        return lambda move: script.command_or_comment(move, snapshot)
+    return lambda move: script.command(move, snapshot)
 
 
 class PlanDrain(base.Lister):
@@ -46,6 +49,9 @@ class PlanDrain(base.Lister):
 
         # Print the commands that would empty a host
         openstack hypervisor drain plan compute-01 -f value -c Command
+
+        # Exit with 0 only if the host is empty now
+        openstack hypervisor drain plan compute-01 --check-empty
     """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
@@ -57,12 +63,28 @@ class PlanDrain(base.Lister):
             help=f'Hypervisors to empty ({options.HYPERVISOR_FORMS})',
         )
         options.add_check(parser, 'a guest has a blocker')
+        parser.add_argument(
+            '--check-empty',
+            action='store_true',
+            help=(
+                'Exit with 0 only if Nova and Placement both show no guest on '
+                'the hosts, with 3 if one is there, and with 4 if that is not '
+                'settled'
+            ),
+        )
         options.add_accept_unchecked(parser, '--check')
         options.add_host_filters(parser, 'targets')
         options.add_pools(parser)
         options.add_what_if(parser)
         options.add_scheduler_config(parser)
-        probing.add_options(parser, what='each host to be emptied')
+        probing.add_options(
+            parser, what='each host to be emptied and each target'
+        )
+
+    def misuse(self, args: argparse.Namespace) -> str | None:
+        if args.check_empty and args.changes:
+            return 'argument --check-empty: not allowed with --what-if'
+        return super().misuse(args)
 
     def take_action(
         self, parsed_args: argparse.Namespace
@@ -78,9 +100,15 @@ class PlanDrain(base.Lister):
             options.pool_options(parsed_args),
             parsed_args.check,
             parsed_args.accept_unchecked,
+            parsed_args.cross_zone,
+            parsed_args.check_empty,
         )
         moves = self.session.ask(
             drain.READS, drain.answer, asked, asked.targets
         )
-        command = Column('Command', command_of(parsed_args), long=True)
+        command = Column(
+            'Command',
+            command_of(parsed_args, self.session.snapshot),
+            long=True,
+        )
         return self.table(parsed_args, (*COLUMNS, command), moves)

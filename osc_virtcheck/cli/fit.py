@@ -255,6 +255,7 @@ class ListFit(base.Lister):
             host_zone=zone or None,
             is_forced=is_forced,
             operation=parsed_args.operation,
+            cross_zone=parsed_args.cross_zone,
         )
         rows = self.session.ask(fit.READS, fit.answer, asked, asked.nodes)
         leading: list[Column[Any]] = [

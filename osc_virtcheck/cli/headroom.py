@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from osc_virtcheck.cli import base, options
+from osc_virtcheck.cli import base, options, probing
 from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class ListHeadroom(base.Lister):
         openstack hypervisor headroom --facts demo
 
         # Exit with 3 if the cloud as a whole cannot lose a host
-        openstack hypervisor headroom --by total --check
+        openstack hypervisor headroom --by total --cross-zone --check
     """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
@@ -50,8 +50,8 @@ class ListHeadroom(base.Lister):
             choices=('zone', 'aggregate', 'total'),
             default='zone',
             help=(
-                'Keep guests within their zone (default) or aggregate, or '
-                'let them go anywhere in the total'
+                'Give rows for each zone (default) or aggregate, or for the '
+                'total; guests stay within the hosts of their row'
             ),
         )
         options.add_check(parser, 'a group would not survive')
@@ -60,6 +60,7 @@ class ListHeadroom(base.Lister):
         options.add_pools(parser)
         options.add_what_if(parser)
         options.add_scheduler_config(parser)
+        probing.add_options(parser)
 
     def take_action(
         self, parsed_args: argparse.Namespace
@@ -73,6 +74,7 @@ class ListHeadroom(base.Lister):
             options.pool_options(parsed_args),
             parsed_args.check,
             parsed_args.accept_unchecked,
+            parsed_args.cross_zone,
         )
         rows = self.session.ask(
             headroom.READS, headroom.answer, asked, asked.nodes

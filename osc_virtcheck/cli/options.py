@@ -340,6 +340,15 @@ def add_what_if(parser: argparse.ArgumentParser) -> None:
             'apply several in order)'
         ),
     )
+    # A what-if can move guests, so each command that has it takes this too.
+    parser.add_argument(
+        '--cross-zone',
+        action='store_true',
+        help=(
+            'Let a guest that is not pinned to its availability zone move to '
+            'another (default: each guest stays in its zone)'
+        ),
+    )
 
 
 def add_check(parser: argparse.ArgumentParser, finding: str) -> None:

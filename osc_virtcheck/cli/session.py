@@ -76,6 +76,7 @@ class Session:
                 selected,
                 options.pool_options(self._args),
                 getattr(self._args, 'accept_unchecked', False),
+                self._args.cross_zone,
             )
             question = Question(assumed, needs, answer)
             needs, answer = question.reads, question.answer

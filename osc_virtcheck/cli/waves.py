@@ -27,7 +27,7 @@ def _host_columns(project: Callable[[Move], str]) -> tuple[Column[Row], ...]:
         Column('Lower Bound', lambda r: r.lower_bound, long=True),
         Column(
             'Not Checked',
-            lambda r: sorted({n for m in r.moves for n in m.not_checked}),
+            lambda r: sorted({n for m in r.moves for n in m.to_note}),
             long=True,
         ),
     )
@@ -78,7 +78,9 @@ class PlanWaves(base.Lister):
         options.add_pools(parser)
         options.add_what_if(parser)
         options.add_scheduler_config(parser)
-        probing.add_options(parser, what='each host to be emptied')
+        probing.add_options(
+            parser, what='each host to be emptied and each target'
+        )
 
     def take_action(
         self, parsed_args: argparse.Namespace
@@ -96,6 +98,7 @@ class PlanWaves(base.Lister):
                 parsed_args, 'Project' if parsed_args.moves else 'Projects'
             ),
             self.session.progress,
+            parsed_args.cross_zone,
         )
         rows = self.session.ask(
             waves.READS, waves.answer, asked, asked.targets
@@ -109,6 +112,8 @@ class PlanWaves(base.Lister):
 
         if not parsed_args.moves:
             return self.table(parsed_args, _host_columns(project), rows)
-        columns = _move_columns(project, drain.command_of(parsed_args))
+        columns = _move_columns(
+            project, drain.command_of(parsed_args, self.session.snapshot)
+        )
         moves = ((row.wave, move) for row in rows for move in row.moves)
         return self.table(parsed_args, columns, moves)

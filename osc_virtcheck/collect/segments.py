@@ -65,9 +65,7 @@ def read(
     providers = placement.listed()
     if isinstance(providers, Unknown):
         return providers
-    ids = sorted(
-        p.uuid for p in providers if p.name == f'Neutron segment id {p.uuid}'
-    )
+    ids = sorted(p.uuid for p in providers if p.is_segment)
     if not ids:
         return ()
     if isinstance(aggregates, Unknown):

@@ -6,13 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from osc_virtcheck import wording
-from osc_virtcheck.accel import hosts, servers
 from osc_virtcheck.maintenance import planner, unlisted
-from osc_virtcheck.maintenance.guests import of_nodes
 from osc_virtcheck.maintenance.moves import Move
 from osc_virtcheck.maintenance.targets import Targets
 from osc_virtcheck.model import selection
-from osc_virtcheck.model.answer import Answer
+from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import NOT_ASKED, NotCollected, ReadError, known
 from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.nodes import ComputeNode
@@ -24,18 +22,21 @@ from osc_virtcheck.model.selection import (
 )
 from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import Need, Snapshot
-from osc_virtcheck.scheduler import affinity, host_state, request_spec
+from osc_virtcheck.scheduler import host_state, request_spec
+from osc_virtcheck.scheduler.move import guests, reads
+from osc_virtcheck.scheduler.move.check import MoveChecker
 from osc_virtcheck.scheduler.site import Scheduler
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    # Only the sources are ever probed.
     sources: NodeSelector
     targets: NodeSelector = ALL_NODES
     pools: PoolOptions = BY_PROPERTY
     check: bool = False
     accept_unchecked: bool = False
+    cross_zone: bool = False
+    check_empty: bool = False
     # A question that goes on to use other targets needs those of all.
     with_all_inventories: bool = False
 
@@ -50,12 +51,12 @@ def _read_sources(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
 
 
 def _read_targets(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    guests = selection.select_servers(snapshot, options.guests)
+    servers = selection.select_servers(snapshot, options.guests)
     sources = selection.select_nodes(snapshot, options.sources)
-    ids = {guest.id for guest in guests}
+    ids = {server.id for server in servers}
     if any(set(unlisted.consumers(snapshot, node)) - ids for node in sources):
         yield Needs(Need.MIGRATIONS)
-    if not guests:
+    if not servers:
         # A mistyped zone is an error all the same.
         yield Needs(
             nodes=msgspec.structs.replace(
@@ -63,9 +64,7 @@ def _read_targets(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
             )
         )
         return
-    facts = (
-        host_state.FACTS | Need.VOCABULARY | Need.SERVICES | Need.SERVER_GROUPS
-    )
+    facts = reads.TARGET_FACTS
     if options.with_all_inventories:
         yield Needs(facts, options.targets, pools=options.pools)
     else:
@@ -75,29 +74,30 @@ def _read_targets(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
             with_bare_metal=any(node.is_bare_metal for node in sources),
         )
         yield Needs(facts & ~Need.INVENTORIES, targets, pools=options.pools)
-    yield Needs(
-        facts | hosts.OBSERVED | Need.ALLOCATIONS,
-        options.sources,
-        pools=options.pools,
-    )
-    yield Needs(
-        servers.FACTS | Need.BOOT_DETAILS | Need.VOLUMES | Need.SHARES,
-        servers=options.guests,
-    )
+    yield Needs(reads.SOURCE_FACTS, options.sources, pools=options.pools)
+    yield Needs(reads.GUEST_FACTS, servers=options.guests)
 
 
 def _read_the_rest(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    guests = selection.select_servers(snapshot, options.guests)
-    if guests:
-        groups = affinity.groups_by_member(snapshot.server_groups)
-        found = (request_spec.of_server(s, groups.get(s.id)) for s in guests)
-        specs = list(filter(None, found))
-        yield from Scheduler(snapshot).needs(spec.zone for spec in specs)
-        yield from affinity.needs(
-            specs, known_ids={guest.id for guest in guests}
-        )
+    if found := selection.select_servers(snapshot, options.guests):
+        yield from reads.for_requests(snapshot, found)
+        probed = selection.these(_likely_targets(snapshot, options))
+        yield Needs(Need.PROBES | Need.CAPABILITIES, probed)
     sources = selection.select_nodes(snapshot, options.sources)
     yield Needs(consumers=unlisted.without_migration(snapshot, sources))
+
+
+def _likely_targets(snapshot: Snapshot, options: Options) -> list[ComputeNode]:
+    """Return the hosts that are worth a probe."""
+    zone_of = Scheduler(snapshot).zone_of
+    zones = set(
+        map(zone_of, selection.select_nodes(snapshot, options.sources))
+    )
+    return [
+        node
+        for node in selection.select_nodes(snapshot, options.targets)
+        if node.in_service and (options.cross_zone or zone_of(node) in zones)
+    ]
 
 
 def _read_chosen(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
@@ -116,7 +116,7 @@ def _read_others(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     if (unread := _without_inventories(snapshot, options)) and any(
         move.target is None or move.target.id in unread
         for move in plan(snapshot, options)
-        if move.mobility.method
+        if move.check.rules
     ):
         yield Needs(Need.INVENTORIES, options.targets, pools=options.pools)
 
@@ -142,12 +142,12 @@ READS = (
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Move]:
     sources = selection.select_nodes(snapshot, options.sources)
-    guests = selection.select_servers(snapshot, options.guests)
-    result = Answer(snapshot, plan(snapshot, options) if guests else ())
-    result.errors += errors(guests)
+    servers = selection.select_servers(snapshot, options.guests)
+    result = Answer(snapshot, plan(snapshot, options) if servers else ())
+    result.errors += errors(servers)
     _compare_with_allocations(snapshot, sources, result)
     result.remarks += _remarks(result.rows)
-    if guests and isinstance(snapshot.server_groups, NotCollected):
+    if servers and isinstance(snapshot.server_groups, NotCollected):
         result.remarks.append(
             f'Server groups are not checked: {snapshot.server_groups.reason}'
         )
@@ -158,13 +158,15 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Move]:
             (move.outcome for move in result.rows),
             () if options.accept_unchecked else names,
         )
+    if options.check_empty:
+        result.check(sources, _is_empty(snapshot, sources, result))
     return result
 
 
-def errors(guests: Iterable[Server]) -> Iterator[ReadError]:
-    for guest in guests:
-        if guest.flavor and guest.flavor.extra_specs is None:
-            yield ReadError(guest.label, request_spec.HIDDEN_SPECS)
+def errors(servers: Iterable[Server]) -> Iterator[ReadError]:
+    for server in servers:
+        if server.flavor and server.flavor.extra_specs is None:
+            yield ReadError(server.label, request_spec.HIDDEN_SPECS)
 
 
 def plan(snapshot: Snapshot, options: Options) -> list[Move]:
@@ -179,10 +181,12 @@ def plan(snapshot: Snapshot, options: Options) -> list[Move]:
         if node.id not in ids and node.service_host not in machines
     ]
     states = host_state.of_nodes(snapshot, [*sources, *others], options.pools)
-    targets = Targets(
-        [states[node.id] for node in others], Scheduler(snapshot)
+    scheduler = Scheduler(snapshot, with_claims=True)
+    return planner.plan(
+        guests.on_hosts(snapshot, [states[node.id] for node in sources]),
+        MoveChecker(scheduler, cross_zone=options.cross_zone),
+        Targets([states[node.id] for node in others], scheduler),
     )
-    return planner.plan(of_nodes(snapshot, sources, states), targets)
 
 
 def _compare_with_allocations(
@@ -198,7 +202,7 @@ def _compare_with_allocations(
         n.hypervisor_hostname for n in sources if not snapshot.servers_on(n)
     ]
     empty = [name for name in empty if all(d.subject != name for d in doubts)]
-    if empty and listing and not listing.errors:
+    if empty and listing and not (listing.errors or snapshot.is_too_old):
         result.remarks.append(f'{wording.some(empty)}: no guests')
     for node, reasons in unlisted.reasons(snapshot, sources):
         if leaked := [uuid for uuid, why in reasons.items() if not why]:
@@ -207,6 +211,24 @@ def _compare_with_allocations(
                 f'{wording.some(leaked)} belong to no server on it; '
                 "'hypervisor audit' says whether they are leaked"
             )
+
+
+def _is_empty(
+    snapshot: Snapshot, sources: Sequence[ComputeNode], result: Answer[Move]
+) -> Iterator[Outcome]:
+    """A failed read, or a guest that may be missing, is an error already."""
+    if result.rows:
+        hosts = dict.fromkeys(move.source.service_host for move in result.rows)
+        count = wording.count(len(result.rows), 'guest')
+        result.remarks.append(
+            f'{wording.some(hosts)}: not empty, with {count}'
+        )
+        yield Outcome.FOUND
+    for node in sources:
+        if why := unlisted.why_not_empty(snapshot, node):
+            result.remarks.append(f'{node.hypervisor_hostname}: {why}')
+            yield Outcome.UNSETTLED
+    yield Outcome.CLEAR
 
 
 def _remarks(moves: Sequence[Move]) -> Iterator[str]:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 
-from osc_virtcheck.maintenance import allocations
-from osc_virtcheck.maintenance.host_loss import Headroom, HostLosses
+from osc_virtcheck.maintenance import drain, host_loss
+from osc_virtcheck.maintenance.host_loss import Headroom
 from osc_virtcheck.model import groups, selection
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import ReadError, errors_of, known
@@ -19,9 +19,12 @@ from osc_virtcheck.model.selection import (
     NodeSelector,
     ServerSelector,
 )
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.servers import HIDDEN_HOST
+from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler import host_state
 from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.move import allocations, reads
+from osc_virtcheck.scheduler.move.check import MoveChecker
 from osc_virtcheck.scheduler.site import Scheduler
 
 
@@ -32,63 +35,47 @@ class Options:
     pools: PoolOptions = BY_PROPERTY
     check: bool = False
     accept_unchecked: bool = False
+    cross_zone: bool = False
 
     @property
     def hypervisors(self) -> NodeSelector:
         return msgspec.structs.replace(self.nodes, with_bare_metal=False)
 
-    def is_strict(self, found: Iterable[HostLosses]) -> bool:
-        """Whether to read all servers, for what no filter here checks.
 
-        That matters only to a check that would otherwise pass.
-        """
-        return (
-            self.check
-            and not self.accept_unchecked
-            and not any(losses.is_fatal for losses in found)
-        )
+def _read_hosts(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    yield Needs(reads.SOURCE_FACTS, options.hypervisors, pools=options.pools)
 
 
-def _read_allocations(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    facts = host_state.FACTS | Need.ALLOCATIONS | Need.SERVER_GROUPS
-    yield Needs(
-        facts | groups.needs(options.by),
-        options.hypervisors,
-        pools=options.pools,
-    )
+def _read_guests(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    yield Needs(reads.GUEST_FACTS, servers=_guests(snapshot, options))
 
 
-def read_aggregates(snapshot: Snapshot, options: object) -> Iterator[Needs]:
-    yield Needs(aggregates=Scheduler(snapshot).aggregates_in_placement)
+def _read_requests(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    servers = selection.match_servers(snapshot, _guests(snapshot, options))
+    return reads.for_requests(snapshot, servers)
 
 
-def _read_servers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    found = _losses(snapshot, options)
-    return servers_to_read(found, strict=options.is_strict(found))
+def _guests(snapshot: Snapshot, options: Options) -> ServerSelector:
+    if options.nodes.is_everything:
+        return ServerSelector(all_projects=True)
+    nodes = selection.select_nodes(snapshot, options.hypervisors)
+    return ServerSelector(nodes=selection.these(nodes))
 
 
-READS = (_read_allocations, read_aggregates, _read_servers)
-
-
-def servers_to_read(
-    found: Iterable[HostLosses], *, strict: bool = False
-) -> Iterator[Needs]:
-    nodes = [n for losses in found for n in losses.to_read(strict=strict)]
-    if nodes:
-        yield Needs(
-            Need.BOOT_IMAGES | Need.BOOT_DETAILS | Need.VOCABULARY,
-            servers=ServerSelector(nodes=selection.these(nodes)),
-        )
+READS = (_read_hosts, _read_guests, _read_requests)
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Headroom]:
-    found = _losses(snapshot, options)
-    strict = options.is_strict(found)
-    rows = [losses.headroom(strict=strict) for losses in found]
-    result = Answer(snapshot, rows)
-    result.errors += errors(
-        snapshot, selection.select_nodes(snapshot, options.hypervisors)
+    nodes = selection.select_nodes(snapshot, options.hypervisors)
+    found = groups.select(snapshot, options.nodes, options.by)
+    rows = of_groups(
+        snapshot,
+        (group for group in found if group.nodes),
+        host_state.of_nodes(snapshot, nodes, options.pools),
+        cross_zone=options.cross_zone,
     )
+    result = Answer(snapshot, rows)
+    result.errors += errors(snapshot, nodes)
     if not (rows or options.check):
         result.remarks.append('No host is selected')
     for row in rows:
@@ -112,21 +99,26 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Headroom]:
 def errors(
     snapshot: Snapshot, nodes: Iterable[ComputeNode]
 ) -> Iterator[ReadError]:
-    """Yield an error for each node whose allocations are of no use."""
+    """Yield an error for each node and guest whose facts are of no use."""
     for node in nodes:
         if not node.is_bare_metal:
             yield from errors_of(
                 node.hypervisor_hostname, allocations.of_node(snapshot, node)
             )
+            yield from drain.errors(snapshot.servers_on(node))
+    yield from errors_of('Servers', snapshot.hides_hosts and HIDDEN_HOST)
 
 
 def of_groups(
     snapshot: Snapshot,
     found: Iterable[Group],
     states: Mapping[str, HostState],
-) -> list[HostLosses]:
-    scheduler = Scheduler(snapshot)
-    return [HostLosses(group, states, scheduler) for group in found]
+    *,
+    cross_zone: bool = False,
+) -> list[Headroom]:
+    scheduler = Scheduler(snapshot, with_claims=True)
+    checker = MoveChecker(scheduler, cross_zone=cross_zone)
+    return [host_loss.judge_group(group, states, checker) for group in found]
 
 
 def zones_of(snapshot: Snapshot, nodes: Iterable[ComputeNode]) -> list[Group]:
@@ -136,10 +128,3 @@ def zones_of(snapshot: Snapshot, nodes: Iterable[ComputeNode]) -> list[Group]:
         dataclasses.replace(zone, unreadable=unreadable, is_by_zone=True)
         for zone in groups.by_zone(nodes, known(snapshot.zones) or {})
     ]
-
-
-def _losses(snapshot: Snapshot, options: Options) -> list[HostLosses]:
-    nodes = selection.select_nodes(snapshot, options.hypervisors)
-    states = host_state.of_nodes(snapshot, nodes, options.pools)
-    found = groups.select(snapshot, options.nodes, options.by)
-    return of_groups(snapshot, (g for g in found if g.nodes), states)

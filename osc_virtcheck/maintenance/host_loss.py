@@ -1,20 +1,31 @@
 """Whether a group's guests would find room if any one of its hosts died."""
 
+import collections
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel.accelerator import Accelerator
-from osc_virtcheck.maintenance import allocations, survivors
-from osc_virtcheck.maintenance.allocations import Allocations
-from osc_virtcheck.maintenance.survivors import Loss, Survivors
+from osc_virtcheck.maintenance import moves
+from osc_virtcheck.maintenance.packing import search
+from osc_virtcheck.maintenance.packing.candidates import Claims
+from osc_virtcheck.maintenance.packing.search import Packing
+from osc_virtcheck.maintenance.targets import Kind, Targets
 from osc_virtcheck.model.answer import Outcome
 from osc_virtcheck.model.base import Failure, Unknown, known
 from osc_virtcheck.model.groups import ZONE_NOT_KNOWN, Group
 from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler import enabled_filters, unchecked
 from osc_virtcheck.scheduler.host_state import HostState
-from osc_virtcheck.scheduler.site import Scheduler
+from osc_virtcheck.scheduler.move import allocations, guests
+from osc_virtcheck.scheduler.move.check import MoveCheck, MoveChecker
+from osc_virtcheck.scheduler.move.guests import Method
+from osc_virtcheck.scheduler.move.obstacles import Obstacle
+
+# For all the hosts of a group together.
+STEPS = 2 * search.STEPS
+_LEAST_STEPS = 100_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +44,7 @@ class Headroom:
     # All that the answer ignores, with ``unchecked``.
     not_checked: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    # What the guests ask for and the packing ignores, if servers were read.
+    # What the guests ask for and the packing ignores.
     unchecked: tuple[str, ...] = ()
 
     @property
@@ -51,167 +62,221 @@ class Headroom:
         return Outcome.UNSETTLED if self.survives is None else Outcome.FOUND
 
 
-class HostLosses:
-    """The loss of each host of a group. ``states`` go by node ID."""
+@dataclasses.dataclass(frozen=True)
+class _Loss:
+    """The evacuation of one host."""
 
-    def __init__(
-        self,
-        group: Group,
-        states: Mapping[str, HostState],
-        scheduler: Scheduler,
-        steps: int = survivors.STEPS,
-    ) -> None:
-        self._group, self._scheduler = group, scheduler
-        members = [states[n.id] for n in group.nodes if not n.is_bare_metal]
-        held = {
-            s: allocations.of_node(scheduler.snapshot, s.node) for s in members
-        }
-        self._guests = {state: known(held[state]) or {} for state in members}
-        free_unknown = [
-            s for s in members if s.tree.failure or s.tree.unread_classes
-        ]
-        self._unread = {
-            *free_unknown,
-            *(s for s in held if isinstance(held[s], Failure)),
-        }
-        self._survivors = Survivors(members, scheduler, steps)
-        self._losses: list[Loss] = []
-        # A host in service that was not read may have the missing room.
-        if not (
-            group.unreadable
-            or group.remark == ZONE_NOT_KNOWN
-            or any(state.node.in_service for state in free_unknown)
-        ):
-            self._losses = [
-                self._survivors.lose(s, self._guests[s]) for s in members
-            ]
+    host: HostState
+    # The largest first, in the order of the packing.
+    guests: Sequence[tuple[MoveCheck, Kind]]
+    # One for each of the guests that Nova would not evacuate at all.
+    obstacles: Sequence[Obstacle]
+    packing: Packing
+
+    @property
+    def stranded(self) -> int:
+        return self.packing.stranded + len(self.obstacles)
 
     @property
     def is_fatal(self) -> bool:
-        """Whether a guest is stranded, whatever the servers ask for."""
-        return any(loss.is_fatal for loss in self._losses)
-
-    def to_read(self, *, strict: bool) -> list[ComputeNode]:
-        """Return the hosts whose servers can matter; if strict, all."""
-        return [
-            x.state.node for x in self._losses if strict or x.needs_servers
-        ]
-
-    def headroom(self, *, strict: bool = False) -> Headroom:
-        members = list(self._guests)
-        row = Headroom(
-            self._group,
-            sum(state.node.in_service for state in members),
-            None,
-            not_checked=tuple(_not_checked(members, self._scheduler)),
-            notes=tuple(_notes(self._group, self._guests, self._unread)),
-        )
-        if not self._losses:
-            return row
-        losses = [
-            self._with_servers(x) if strict or x.needs_servers else x
-            for x in self._losses
-        ]
-        # The loss that looks worst gets the most steps.
-        order = sorted(losses, key=lambda loss: loss.severity, reverse=True)
-        improved = {
-            loss.state: self._survivors.improve(loss) for loss in order
-        }
-        losses = [improved[loss.state] for loss in losses]
-        worst = max(losses, key=lambda loss: loss.severity)
-        if not worst.is_fatal and any(loss.needs_servers for loss in losses):
-            note = 'it depends on servers that were not read'
-            return dataclasses.replace(row, notes=(*row.notes, note))
-        if self._unread and not worst.is_fatal:
-            return row
-        names = sorted(set(self._unchecked(losses, strict=strict)))
-        row = dataclasses.replace(
-            row,
-            worst_node=worst.state.node if worst.guests else None,
-            stranded=worst.packing.stranded,
-            limited_by=worst.limited_by,
-            critical_nodes=tuple(x.state.node for x in losses if x.is_fatal),
-            not_checked=tuple(dict.fromkeys((*row.not_checked, *names))),
-            unchecked=tuple(names),
-        )
-        if worst.is_fatal or not worst.packing.stranded:
-            return dataclasses.replace(row, survives=not worst.is_fatal)
-        note = 'the search neither found a packing nor ruled one out'
-        if not all(guest.is_certain for guest in worst.guests):
-            note = 'the scheduler may take a host that is left out here'
-        return dataclasses.replace(
-            row, stranded=None, notes=(*row.notes, note)
+        return self.packing.least_stranded > 0 or any(
+            obstacle.is_certain for obstacle in self.obstacles
         )
 
-    def _with_servers(self, loss: Loss) -> Loss:
-        snapshot, state = self._scheduler.snapshot, loss.state
-        listing = known(snapshot.servers)
-        if listing is None or listing.errors or snapshot.hides_hosts:
-            return loss
-        servers = {
-            server.id: server for server in snapshot.servers_on(state.node)
-        }
-        return self._survivors.lose_servers(
-            state, self._guests[state], servers
+    @property
+    def severity(self) -> tuple[bool, int, int]:
+        memory_mib = sum(kind.memory_mib for _, kind in self.guests)
+        return self.is_fatal, self.stranded, memory_mib
+
+    @property
+    def stranded_kinds(self) -> list[Kind]:
+        pairs = zip(self.guests, self.packing.candidates, strict=True)
+        return [kind for (_, kind), candidate in pairs if not candidate]
+
+    @property
+    def limited_by(self) -> str | None:
+        if self.obstacles:
+            return max(self.obstacles, key=lambda each: each.is_certain).name
+        if not self.stranded:
+            return None
+        kind = max(self.stranded_kinds, key=lambda each: each.is_certain)
+        if last := moves.last_filter(kind, self.host):
+            return last.step
+        return kind.candidates.shortage(
+            Claims(self.packing.candidates), self.host
         )
 
-    def _unchecked(
-        self, losses: Sequence[Loss], *, strict: bool
-    ) -> Iterator[str]:
-        snapshot = self._scheduler.snapshot
-        for loss in losses:
-            for guest in loss.guests:
-                yield from guest.unchecked
-            servers = snapshot.servers_on(loss.state.node) if strict else ()
-            if any(s.id not in self._guests[loss.state] for s in servers):
-                yield 'servers with no allocation'
-        if isinstance(snapshot.server_groups, Unknown):
-            yield unchecked.SERVER_GROUPS
+    def doubt(self) -> str:
+        """Return why a guest is neither placed nor stranded for certain."""
+        if self.obstacles:
+            return self.obstacles[0].text
+        for _, kind in self.guests:
+            for test in kind.closed_by(self.host):
+                if test.next_step and not test.is_certain:
+                    return f'it needs hosts {test.fault}; {test.next_step}'
+        if any(kind.may_fall_back for kind in self.stranded_kinds):
+            return (
+                'PCPU runs out, but Nova may pin a guest on a host without '
+                'PCPU; to settle that, add --probe ssh or --scheduler-config'
+            )
+        if not all(kind.is_certain for _, kind in self.guests):
+            return 'the scheduler may take a host that is left out here'
+        return 'the search neither found a packing nor ruled one out'
+
+    def unchecked(self) -> Iterator[str]:
+        pairs = zip(self.guests, self.packing.candidates, strict=True)
+        for (check, kind), candidate in pairs:
+            names = moves.not_checked(
+                check, kind, candidate and candidate.target
+            )
+            yield from unchecked.asked_for(names, kind.chain.for_all)
+            yield from (obstacle.name for obstacle in check.obstacles)
+
+
+def judge_group(
+    group: Group,
+    states: Mapping[str, HostState],
+    checker: MoveChecker,
+    steps: int = STEPS,
+) -> Headroom:
+    """Take away each host of a group in turn. ``states`` go by node ID."""
+    snapshot = checker.scheduler.snapshot
+    members = [states[n.id] for n in group.nodes if not n.is_bare_metal]
+    free_unknown = [
+        s for s in members if s.tree.failure or s.tree.unread_classes
+    ]
+    unread = {*free_unknown} | {
+        s
+        for s in members
+        if isinstance(allocations.of_node(snapshot, s.node), Failure)
+    }
+    doubts = list(_missing_facts(snapshot, members, len(unread)))
+    row = Headroom(
+        group,
+        sum(state.node.in_service for state in members),
+        None,
+        not_checked=tuple(_not_checked(members, checker)),
+        notes=(*group.notes, *doubts, *_notes(snapshot, group, members)),
+    )
+    # A host in service that was not read may have the missing room.
+    if (
+        not members
+        or group.unreadable
+        or group.remark == ZONE_NOT_KNOWN
+        or any(state.node.in_service for state in free_unknown)
+    ):
+        return row
+
+    losses = _losses(members, checker, steps)
+    worst = max(losses, key=lambda loss: loss.severity)
+    names = sorted({name for loss in losses for name in loss.unchecked()})
+    row = dataclasses.replace(
+        row,
+        not_checked=tuple(dict.fromkeys((*row.not_checked, *names))),
+        unchecked=tuple(names),
+    )
+    if doubts and not worst.is_fatal:
+        return row
+    row = dataclasses.replace(
+        row,
+        worst_node=worst.host.node if worst.guests or worst.stranded else None,
+        limited_by=worst.limited_by,
+        critical_nodes=tuple(x.host.node for x in losses if x.is_fatal),
+    )
+    if worst.stranded and not worst.is_fatal:
+        return dataclasses.replace(row, notes=(*row.notes, worst.doubt()))
+    return dataclasses.replace(
+        row, survives=not worst.is_fatal, stranded=worst.stranded
+    )
+
+
+def _losses(
+    members: Sequence[HostState], checker: MoveChecker, steps: int
+) -> list[_Loss]:
+    targets = Targets(members, checker.scheduler)
+    by_host = collections.defaultdict(list)
+    for guest in guests.on_hosts(checker.scheduler.snapshot, members):
+        check = checker.check(guest, Method.EVACUATE, in_any_state=True)
+        by_host[guest.source].append(check)
+    losses = {host: _lose(host, by_host[host], targets) for host in members}
+    # The loss that looks worst gets half of the steps, and so on.
+    for loss in sorted(
+        losses.values(), key=lambda x: x.severity, reverse=True
+    ):
+        if not loss.packing.is_best and steps >= _LEAST_STEPS:
+            packing = _pack(loss.host, loss.guests, steps // 2)
+            steps -= packing.steps
+            losses[loss.host] = dataclasses.replace(loss, packing=packing)
+    return list(losses.values())
+
+
+def _lose(
+    host: HostState, checks: Sequence[MoveCheck], targets: Targets
+) -> _Loss:
+    """Pack by first fit, which settles most hosts."""
+    by_kind, obstacles = collections.defaultdict(list), []
+    for check in checks:
+        if check.rules:
+            by_kind[targets.for_move(check.rules)].append(check)
+        else:
+            obstacles.append(
+                next(o for o in check.obstacles if not o.needs_room)
+            )
+    pairs = [
+        (check, kind)
+        for kind in sorted(by_kind, key=_size, reverse=True)
+        for check in by_kind[kind]
+    ]
+    return _Loss(host, pairs, obstacles, _pack(host, pairs, steps=0))
+
+
+def _size(kind: Kind) -> tuple[int, int, int, int]:
+    """A sort key. With devices or filters, a guest has the fewest hosts."""
+    totals = kind.chain.request.totals
+    hosts = len(kind.found.left)
+    return len(totals), -hosts, kind.memory_mib, sum(totals.values())
+
+
+def _pack(
+    host: HostState, pairs: Sequence[tuple[MoveCheck, Kind]], steps: int
+) -> Packing:
+    packing = search.pack([kind.candidates for _, kind in pairs], host, steps)
+    return packing.with_doubts(kind.is_certain for _, kind in pairs)
+
+
+def _missing_facts(
+    snapshot: Snapshot, members: Sequence[HostState], unread: int
+) -> Iterator[str]:
+    """Yield what could hide a guest that would be stranded."""
+    if unread:
+        yield f'{wording.count(unread, "host")} not read'
+    listing = known(snapshot.servers)
+    if members and (listing is None or listing.errors or snapshot.hides_hosts):
+        yield 'not all servers were read'
+    elif isinstance(snapshot.server_groups, Unknown) and any(
+        snapshot.servers_on(state.node) for state in members
+    ):
+        yield f'server groups are not known: {snapshot.server_groups.reason}'
 
 
 def _not_checked(
-    members: Sequence[HostState], scheduler: Scheduler
+    members: Sequence[HostState], checker: MoveChecker
 ) -> Iterator[str]:
     if not members:
         return
-    yield from enabled_filters.not_checked(scheduler)
-    yield from filter(
-        scheduler.runs, ('SameHostFilter', 'DifferentHostFilter')
-    )
-    if any(state.tree.of_class('PCPU') for state in members):
-        yield 'NUMA'
-    if any(state.aggregates is None for state in members):
-        yield 'aggregates'
-    accelerators = {state.verdict.accelerator for state in members}
-    if {Accelerator.KVM, Accelerator.TCG} <= accelerators:
-        yield 'emulation'
-    sharing_providers = {
-        frozenset(
-            p.uuid
-            for p in state.tree.providers
-            if p.root_uuid != state.node.id
-        )
-        for state in members
-        if state.tree.providers
-    }
-    if len(sharing_providers) > 1:
-        yield 'sharing providers'
+    yield from enabled_filters.not_checked(checker.scheduler)
     if bare := sum(not (s.tree.providers or s.tree.failure) for s in members):
         yield f'{wording.count(bare, "host")} with no provider'
 
 
 def _notes(
-    group: Group,
-    guests: Mapping[HostState, Allocations],
-    unread: Sized,
+    snapshot: Snapshot, group: Group, members: Sequence[HostState]
 ) -> Iterator[str]:
-    yield from group.notes
-    if unread:
-        yield f'{wording.count(len(unread), "host")} not read'
-    if nodes := len(group.nodes) - len(guests):
+    if nodes := len(group.nodes) - len(members):
         yield f'{wording.count(nodes, "bare-metal node")} left out'
-    if down := sum(len(g) for s, g in guests.items() if not s.node.is_up):
-        yield f'no room set aside for {wording.count(down, "guest")} now down'
-    accelerators = [state.verdict.accelerator for state in guests]
+    down = [state.node for state in members if not state.node.is_up]
+    if count := sum(len(snapshot.servers_on(node)) for node in down):
+        yield f'no room set aside for {wording.count(count, "guest")} now down'
+    accelerators = [state.verdict.accelerator for state in members]
     if broken := accelerators.count(Accelerator.BROKEN):
         yield f'{broken:,} with KVM broken'

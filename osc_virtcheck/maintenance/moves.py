@@ -1,39 +1,44 @@
 """One guest's move: its target and what is not checked, or its blocker."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from osc_virtcheck.maintenance.guest_cpu import CpuVerdict, Match
-from osc_virtcheck.maintenance.guests import Guest
-from osc_virtcheck.maintenance.mobility import Method, Mobility
 from osc_virtcheck.maintenance.packing.candidates import Candidate, Claims
-from osc_virtcheck.maintenance.targets import Kind, Targets
-from osc_virtcheck.model.answer import Outcome
-from osc_virtcheck.model.base import Unknown
+from osc_virtcheck.maintenance.targets import Kind
+from osc_virtcheck.model.answer import Certainty, Outcome
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.servers import HOST_HINTS, Server
-from osc_virtcheck.scheduler import request_spec, unchecked
-from osc_virtcheck.scheduler.chain import Refusal
+from osc_virtcheck.scheduler import unchecked
 from osc_virtcheck.scheduler.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
-
-MOVE_TO_ZONE = 'move to zone'
+from osc_virtcheck.scheduler.move.check import MoveCheck, MoveChecker
+from osc_virtcheck.scheduler.move.guest_cpu import CpuVerdict, Match
+from osc_virtcheck.scheduler.move.guests import Guest, Method
+from osc_virtcheck.scheduler.site import Scheduler
 
 
 @dataclasses.dataclass(frozen=True)
 class Move:
-    server: Server
+    check: MoveCheck
+    # The guest's host, or one that an earlier move took it to.
     source: ComputeNode
-    mobility: Mobility
-    outcome: Outcome
+    outcome: Outcome = Outcome.CLEAR
     blocker: str | None = None
     candidate: Candidate | None = None
     cpu: CpuVerdict | None = None
     not_checked: tuple[str, ...] = ()
     # The entries of ``not_checked`` that every request has.
     for_all: tuple[str, ...] = ()
+    # The target's zone, if the guest leaves its own.
+    new_zone: str | None = None
     # Whether this guest, or another of the plan, is proven to have no room.
     lacks_room: bool = False
+    # The hosts that the later moves of a plan take the guest to.
+    later_hosts: Sequence[str] = ()
+
+    @property
+    def server(self) -> Server:
+        return self.check.guest.server
 
     @property
     def target(self) -> ComputeNode | None:
@@ -42,42 +47,59 @@ class Move:
     @property
     def unchecked(self) -> list[str]:
         """The entries of ``not_checked`` that keep a check from passing."""
-        return unchecked.asked_for(
-            (n for n in self.not_checked if not n.startswith(MOVE_TO_ZONE)),
-            self.for_all,
-        )
+        return unchecked.asked_for(self.not_checked, self.for_all)
+
+    @property
+    def to_note(self) -> tuple[str, ...]:
+        """What the column Not Checked shows."""
+        zone = [f'move to zone {self.new_zone}'] if self.new_zone else []
+        return (*self.not_checked, *zone)
 
     @property
     def method(self) -> Method | None:
-        return self.mobility.method if self.target else None
+        return self.check.method if self.target else None
 
 
-def prepare(guest: Guest, targets: Targets) -> tuple[Move, Kind | None]:
-    """Return the move with no target, and a kind if it is worth a search."""
-    can = guest.mobility
-    outcome = _outcome(can.is_certain) if can.blocker else Outcome.CLEAR
-    move = Move(guest.server, guest.source.node, can, outcome, can.blocker)
-    spec = request_spec.of_server(guest.server, guest.group)
-    if can.method is None or spec is None:
-        return move, None
-    chain = targets.chain(spec)
-    if chain is None:
-        why = "its flavor's extra specs are hidden"
-        return blocked(move, why, is_certain=False), None
-    if isinstance(chain, Refusal):
-        why = f'{chain.name}: {chain.reasons[0]}'
-        return blocked(move, why, is_certain=True), None
-    return move, targets.kind(chain, guest.move_from(guest.source))
+def prepare(guest: Guest, checker: MoveChecker) -> Move:
+    """Return the move with the least downtime, and with no target yet."""
+    cost = None
+    if not guest.source.node.is_up:
+        check = checker.check(guest, Method.EVACUATE)
+        cost = 'its host is down'
+        if check.rules and not check.obstacles:
+            loss = disk_loss(guest)
+            cost += f'; fence it and evacuate{f": {loss}" if loss else ""}'
+    elif guest.server.status == 'SHUTOFF':
+        check = checker.check(guest, Method.COLD)
+    elif not (check := checker.check(guest, Method.LIVE)).rules:
+        live, check = check, checker.check(guest, Method.COLD)
+        if only_live := [
+            o for o in live.obstacles if o not in check.obstacles
+        ]:
+            cost = f'cannot live-migrate: {only_live[0].text}'
+    move = Move(check, guest.source.node)
+    for obstacle in reversed(check.obstacles):
+        move = blocked(move, obstacle.text, is_certain=obstacle.is_certain)
+    return blocked(move, cost, is_certain=True) if cost else move
+
+
+def disk_loss(guest: Guest) -> str | None:
+    """Return a clause on the data that an evacuation loses, if any."""
+    storage = guest.source.tree.storage
+    if storage.pool or not guest.has_local_data:
+        return None
+    # To the APIs, a shared file system looks like local disks.
+    is_seen = storage.certainty in (Certainty.DECLARED, Certainty.OBSERVED)
+    if is_seen and guest.server.from_volume is not None:
+        return 'local disks are lost'
+    return 'its disks are lost unless both hosts share them'
 
 
 def placed(
-    move: Move,
-    guest: Guest,
-    kind: Kind,
-    candidate: Candidate,
-    targets: Targets,
+    move: Move, kind: Kind, candidate: Candidate, scheduler: Scheduler
 ) -> Move:
-    cpu = kind.move and kind.move.judge_cpu(candidate.target)
+    target = candidate.target
+    cpu = kind.rules.judge_cpu(target) if kind.rules else None
     is_likely = cpu and cpu.match is Match.LIKELY
     outcome = Outcome.CLEAR if is_likely else Outcome.UNSETTLED
     return dataclasses.replace(
@@ -86,10 +108,28 @@ def placed(
         candidate=candidate,
         cpu=cpu,
         not_checked=tuple(
-            _not_checked(guest, kind, candidate.target, targets)
+            dict.fromkeys(not_checked(move.check, kind, target))
         ),
         for_all=kind.chain.for_all,
+        new_zone=scheduler.zone_of(target.node)
+        if kind.ranks[target].other_zone
+        else None,
     )
+
+
+def not_checked(
+    check: MoveCheck, kind: Kind, target: HostState | None
+) -> Iterator[str]:
+    yield from check.not_checked
+    # A claim was judged for one guest, and a plan can send a host several.
+    yield from kind.chain.claim_checks
+    yield from kind.chain.not_checked
+    yield from (
+        step for step, hosts in kind.found.undecided.items() if target in hosts
+    )
+    # The servers that a hint names may move in this plan too.
+    hints = check.guest.server.hints or ()
+    yield from (f'hint {key}' for key in hints if key in HOST_HINTS)
 
 
 class Blockers:
@@ -119,18 +159,33 @@ class Blockers:
         return blocked(move, self._reasons[key], is_certain=is_certain)
 
 
+def last_filter(kind: Kind, source: HostState | None) -> Filter | None:
+    """Return the filter that rules out the last other host, if one does."""
+    if any(host is not source for host in kind.found.left):
+        return None
+    steps = (
+        step.test
+        for step in reversed(kind.found.steps)
+        if any(host is not source for host in step.out)
+    )
+    return next((test for test in steps if isinstance(test, Filter)), None)
+
+
 def _reason(kind: Kind, claims: Claims, source: HostState | None) -> str:
-    steps = [
-        s for s in kind.found.steps if any(h is not source for h in s.out)
-    ]
-    why = 'there is no other host'
-    if has_room(kind, source):
+    closing = next(kind.closed_by(source), None)
+    if last := last_filter(kind, source):
+        why = f'only hosts {last.fault} are left'
+    elif has_room(kind, source):
         why = kind.candidates.shortage(claims, source)
         why = f'no room beside the rest of the plan: {why}'
     elif any(host is not source for host in kind.found.left):
         why = f'no room: {kind.candidates.shortage(Claims(), source)}'
-    elif steps and isinstance(last := steps[-1].test, Filter):
-        why = f'only hosts {last.fault} are left'
+    else:
+        why = 'there is no other host'
+    if closing and closing.next_step:
+        if closing is not last:
+            why += f'; there is room on hosts {closing.fault}'
+        why += f'; {closing.next_step}'
     if kind.hosts_are_missing:
         why += '; some hosts could not be read'
     return why
@@ -140,41 +195,10 @@ def has_room(kind: Kind, source: HostState | None) -> bool:
     return any(host is not source for host in kind.hosts_with_room)
 
 
-def _not_checked(
-    guest: Guest, kind: Kind, target: HostState, targets: Targets
-) -> Iterator[str]:
-    server = guest.server
-    yield from guest.mobility.not_checked
-    yield from kind.chain.not_checked
-    yield from (
-        step for step, hosts in kind.found.undecided.items() if target in hosts
-    )
-    if server.hypervisor_hostname != guest.source.name:
-        yield f'old node name {server.hypervisor_hostname}'
-    if isinstance(targets.scheduler.snapshot.server_groups, Unknown):
-        yield unchecked.SERVER_GROUPS
-    # The servers that a hint names may move in this plan too.
-    yield from (
-        f'hint {key}' for key in server.hints or () if key in HOST_HINTS
-    )
-    # Ports and PCI aliases add classes that the flavor does not name.
-    yield from sorted(
-        {name for _, name in guest.held} - kind.chain.request.totals.keys()
-    )
-    zone = targets.zones.get(target.node.service_host)
-    if zone and server.zone not in (None, zone):
-        yield f'{MOVE_TO_ZONE} {zone}'
-    if kind.ranks[target].other_pool:
-        yield 'other disk pool'
-
-
 def blocked(move: Move, why: str, *, is_certain: bool) -> Move:
+    outcome = Outcome.FOUND if is_certain else Outcome.UNSETTLED
     return dataclasses.replace(
         move,
         blocker='; '.join(filter(None, (why, move.blocker))),
-        outcome=max(move.outcome, _outcome(is_certain)),
+        outcome=max(move.outcome, outcome),
     )
-
-
-def _outcome(is_certain: bool) -> Outcome:
-    return Outcome.FOUND if is_certain else Outcome.UNSETTLED

@@ -7,27 +7,33 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 from osc_virtcheck.maintenance import moves
-from osc_virtcheck.maintenance.guests import Guest
 from osc_virtcheck.maintenance.moves import Move
 from osc_virtcheck.maintenance.packing import finder, search
 from osc_virtcheck.maintenance.packing.candidates import Candidate, Claims
 from osc_virtcheck.maintenance.packing.search import Packing
 from osc_virtcheck.maintenance.targets import Kind, Targets
 from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.move.check import MoveChecker
+from osc_virtcheck.scheduler.move.guests import Guest
 
 
-def plan(guests: Iterable[Guest], targets: Targets) -> list[Move]:
+def plan(
+    guests: Iterable[Guest], checker: MoveChecker, targets: Targets
+) -> list[Move]:
     """Return a move for each guest, in order. No source may be a target."""
-    prepared = {guest: moves.prepare(guest, targets) for guest in guests}
-    found = {guest: move for guest, (move, _) in prepared.items()}
-    kinds = {guest: kind for guest, (_, kind) in prepared.items() if kind}
+    found = {guest: moves.prepare(guest, checker) for guest in guests}
+    kinds = {
+        guest: targets.for_move(move.check.rules)
+        for guest, move in found.items()
+        if move.check.rules
+    }
     packing = pack(list(kinds.values()))
     claims, blockers = Claims(packing.candidates), moves.Blockers()
     is_proven = packing.least_stranded > 0
     for guest, candidate in zip(kinds, packing.candidates, strict=True):
         move, kind = found[guest], kinds[guest]
         if candidate:
-            move = moves.placed(move, guest, kind, candidate, targets)
+            move = moves.placed(move, kind, candidate, checker.scheduler)
         else:
             move = blockers.add(move, kind, claims, is_proven=is_proven)
         found[guest] = move

@@ -1,11 +1,20 @@
-"""The line of shell that carries out one move of a drain plan."""
+"""The line of shell that carries out one move of a plan.
+
+A line starts the move only if the guest is still as the plan found it. It
+fails unless the guest is then at rest on the target. The client's own --wait
+cannot do that: it reports a failed live migration as a success, and never ends
+for a guest that stays paused or stopped.
+"""
 
 import shlex
 
 from osc_virtcheck import wording
-from osc_virtcheck.maintenance.guest_cpu import Match
-from osc_virtcheck.maintenance.mobility import Method
+from osc_virtcheck.maintenance import moves
 from osc_virtcheck.maintenance.moves import Move
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.snapshot import Snapshot, WhatIfSnapshot
+from osc_virtcheck.scheduler.move.guest_cpu import Match
+from osc_virtcheck.scheduler.move.guests import Method
 
 # The client's verb, and the server's status while it moves.
 _ACTIONS = {
@@ -13,54 +22,89 @@ _ACTIONS = {
     Method.COLD: ('migrate', 'RESIZE'),
     Method.EVACUATE: ('evacuate', 'REBUILD'),
 }
-_CPU_NOTES = {Match.AT_RISK: '  # CPU at risk', None: '  # CPU not known'}
+_CPU_NOTES = {Match.AT_RISK: 'CPU at risk', None: 'CPU not known'}
 
 
-def command(move: Move) -> str | None:
+def command(move: Move, snapshot: Snapshot) -> str | None:
     """Return a line that names the target, and still asks the scheduler.
 
-    A move that has a blocker is a comment, so that a script cannot make it
-    by accident.
+    A move that needs the operator's consent is a comment, so that a script
+    cannot make it by accident. One that could harm the guest has no line.
     """
-    if not (move.method and move.target and move.mobility.is_ready):
+    if move.target is None or _why_no_command(move, snapshot):
         return None
-    line = _steps(move.method, move, move.target.service_host)
-    if move.cpu:
-        line += _CPU_NOTES.get(move.cpu.match, '')
+    line = f'({"; ".join(_steps(move, move.target))})'
+    notes = [_CPU_NOTES.get(move.cpu.match)] if move.cpu else []
+    if move.not_checked:
+        notes.append(f'Not checked: {", ".join(move.not_checked)}')
+    if any(notes):
+        line += f'  # {". ".join(filter(None, notes))}'
     if move.blocker:
         line = f'# {_warning(move)}: {line}'
     # A line break in a name would end the comment.
     return wording.printable(line)
 
 
-def command_or_comment(move: Move) -> str:
-    return command(move) or f'# No command for {move.server.id}: see Blocker'
+def command_or_comment(move: Move, snapshot: Snapshot) -> str:
+    why = _why_no_command(move, snapshot)
+    return command(move, snapshot) or wording.printable(
+        f'# No command for {move.server.id}: {why}'
+    )
 
 
-def _steps(method: Method, move: Move, host: str) -> str:
-    verb, status = _ACTIONS[method]
-    server = shlex.quote(move.server.id)
+def _why_no_command(move: Move, snapshot: Snapshot) -> str | None:
+    if move.target is None or move.check.obstacles:
+        return 'see Blocker'
+    if snapshot.is_too_old:
+        return 'the facts are too old'
+    if isinstance(snapshot, WhatIfSnapshot) and (
+        snapshot.added_nodes.keys() & {move.source.id, move.target.id}
+        or not snapshot.is_actual(move.server)
+    ):
+        return 'its move is made up by --what-if'
+    return None
+
+
+def _steps(move: Move, target: ComputeNode) -> list[str]:
+    method, server = move.check.method, shlex.quote(move.server.id)
+    verb, moving = _ACTIONS[method]
+    source, host = move.source.service_host, target.service_host
+    # After a line that was interrupted, this one waits for the same move.
+    wait = f'while state | grep -q " {moving}$"; do sleep 2; done'
     start = (
         f'openstack --os-compute-api-version 2.87 server {verb} '
-        + shlex.quote(f'--host={host}')
+        f'{shlex.quote(f"--host={host}")} {server} || exit'
     )
-    if method is Method.LIVE and move.server.status == 'ACTIVE':
-        return f'{start} --wait {server}'
-    # The client's --wait never ends for a server that stays paused or
-    # stopped, nor in some releases for any evacuation.
-    show = f'openstack server show -f value -c status {server}'
-    steps = [
-        f'{start} {server}',
-        f'while [ "$({show})" = {status} ]; do sleep 5; done',
-    ]
     if method is Method.COLD:
-        steps.append(f'openstack server migration confirm {server}')
-    return ' && '.join(steps)
+        unconfirmed = _is(host, 'VERIFY_RESIZE')
+        start += (
+            f'; {wait}; if {unconfirmed}; then openstack server migration '
+            f'confirm {server} || exit; fi; while {unconfirmed}; do sleep 2; '
+            'done'
+        )
+    arrived = dict.fromkeys(
+        shlex.quote(f'{name} {status}')
+        for name in (host, *move.later_hosts)
+        for status in ('ACTIVE', 'PAUSED', 'SHUTOFF')
+        if name != source
+    )
+    message = shlex.quote(f'{move.server.id} did not arrive on {host}:')
+    return [
+        'state() { openstack server show -f value -c OS-EXT-SRV-ATTR:host -c '
+        f'status {server} | paste -sd" " -; }}',
+        f'if {_is(source, move.server.status)}; then {start}; fi',
+        wait,
+        f'now=$(state); case $now in {"|".join(arrived)}) ;; '
+        f'*) echo {message} "$now" >&2; exit 1; esac',
+    ]
+
+
+def _is(host: str, status: str) -> str:
+    return f'[ "$(state)" = {shlex.quote(f"{host} {status}")} ]'
 
 
 def _warning(move: Move) -> str:
-    if move.method is Method.EVACUATE:
-        return 'Fence the host first. Local disks are lost'
-    if move.method is Method.COLD and move.server.status != 'SHUTOFF':
+    if move.method is Method.COLD:
         return 'This stops and starts the guest'
-    return 'See Blocker first'
+    loss = moves.disk_loss(move.check.guest)
+    return 'Fence the host first' + (f'. {loss.capitalize()}' if loss else '')

@@ -1,51 +1,24 @@
-"""Which hosts would take a guest if they had room, and which are best."""
+"""The hosts that each kind of guest can go to, with the best first."""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import msgspec
-
-from osc_virtcheck.maintenance import guest_cpu
-from osc_virtcheck.maintenance.guest_cpu import (
-    CpuVerdict,
-    GuestCpuNeeds,
-    Match,
-)
 from osc_virtcheck.maintenance.packing import finder
 from osc_virtcheck.maintenance.packing.finder import (
     CandidateFinder,
     Candidates,
 )
-from osc_virtcheck.model.base import known
-from osc_virtcheck.scheduler import conductor
-from osc_virtcheck.scheduler.chain import FilterChain, Refusal, of_spec
+from osc_virtcheck.scheduler.chain import FilterChain
 from osc_virtcheck.scheduler.filtering import Filtered
 from osc_virtcheck.scheduler.filters import Filter, Test
 from osc_virtcheck.scheduler.host_state import HostState
-from osc_virtcheck.scheduler.request_spec import RequestSpec
+from osc_virtcheck.scheduler.move.check import TargetRules
+from osc_virtcheck.scheduler.move.guest_cpu import Match
 from osc_virtcheck.scheduler.site import Scheduler
 
 _CPU_ORDER = (Match.LIKELY, None, Match.AT_RISK)
-
-
-class MoveSpec(NamedTuple):
-    """All but its ``RequestSpec`` that decides where a guest can go."""
-
-    source: HostState
-    # It stays in this zone if it can, even without a pin.
-    zone: str | None
-    uses_kvm: bool | None
-    # None unless it moves while it runs.
-    cpu: GuestCpuNeeds | None
-    # Whether it has a disk that is not a volume.
-    has_local_disk: bool
-
-    def judge_cpu(self, target: HostState) -> CpuVerdict:
-        if self.cpu is None:
-            return guest_cpu.STARTS_ANEW
-        return self.cpu.judge(target.verdict)
 
 
 class Rank(NamedTuple):
@@ -63,7 +36,7 @@ class Kind:
 
     chain: FilterChain
     # None for a new server.
-    move: MoveSpec | None
+    rules: TargetRules | None
     found: Filtered
     ranks: Mapping[HostState, Rank]
     # The best first.
@@ -94,13 +67,30 @@ class Kind:
             map(self.chain.may_fall_back, self.found.left)
         )
 
+    def closed_by(self, source: HostState | None) -> Iterator[Filter]:
+        """Yield the filters that rule out a host with room, the last first."""
+        for step in reversed(self.found.steps):
+            others = (host for host in step.out if host is not source)
+            if isinstance(step.test, Filter) and any(
+                map(self._may_have_room, others)
+            ):
+                yield step.test
+
     @functools.cached_property
     def is_certain(self) -> bool:
         """False if the scheduler might take a host that is left out here."""
-        return self.found.is_certain and not (
+        return not (
             self.hosts_are_missing
             or self.may_fall_back
             or (self.hosts_with_room and self.candidates.finder.is_cut_short)
+            or not all(test.is_certain for test in self.closed_by(None))
+        )
+
+    def _may_have_room(self, host: HostState) -> bool:
+        return bool(
+            not host.tree.is_read(self.chain.request.totals)
+            or self.candidates.finder.candidates(host)
+            or self.chain.may_fall_back(host)
         )
 
 
@@ -120,101 +110,72 @@ class Targets:
         is_partial: bool = False,
     ) -> None:
         self.scheduler = scheduler
-        self.states = sorted(states, key=finder.free_memory_mib, reverse=True)
-        self.zones = known(scheduler.snapshot.zones) or {}
+        self._states = sorted(states, key=finder.free_memory_mib, reverse=True)
         self._when_empty = when_empty
         self._is_partial = is_partial or bool(
             scheduler.snapshot.unreadable_nodes
         )
-        self._chains: dict[bytes, FilterChain | Refusal | None] = {}
-        self._sources: dict[object, HostState] = {}
-        self._kinds: dict[tuple[int, MoveSpec | None], Kind] = {}
         self._finders: dict[object, CandidateFinder] = {}
-        self._ranks = functools.cache(self._new_ranks)
-        self._conductor = functools.cache(self._new_conductor)
-        self._like = functools.cache(self._first_like)
-        self.cached: Callable[[Filter], Test] = functools.cache(self._new_test)
+        self._ranks: dict[object, Mapping[HostState, Rank]] = {}
+        self._test = functools.cache(self._new_test)
+        self.for_move = functools.cache(self._for_move)
 
-    def chain(self, spec: RequestSpec) -> FilterChain | Refusal | None:
-        spec = self.scheduler.simplified(spec)
-        if (key := msgspec.json.encode(spec)) not in self._chains:
-            self._chains[key] = of_spec(spec, self.scheduler)
-        return self._chains[key]
+    def for_boot(self, chain: FilterChain) -> Kind:
+        return self._kind(chain, None, dict.fromkeys(self._states, Rank()))
 
-    def kind(self, chain: FilterChain, move: MoveSpec | None = None) -> Kind:
-        move = move and move._replace(source=self._like(move.source))
-        if (key := (id(chain), move)) not in self._kinds:
-            self._kinds[key] = self._new_kind(chain, move)
-        return self._kinds[key]
+    def _for_move(self, rules: TargetRules) -> Kind:
+        if (key := (rules.source, rules.cpu)) not in self._ranks:
+            ranked = sorted(self._ranked(rules), key=lambda pair: pair[1])
+            self._ranks[key] = dict(ranked)
+        return self._kind(rules.chain, rules, self._ranks[key])
 
-    def _first_like(self, source: HostState) -> HostState:
-        """Return one host for all whose guests can go to the same hosts."""
-        node, verdict = source.node, source.verdict
-        key = (
-            node.hypervisor_type,
-            node.hypervisor_version,
-            node.disk_gib,
-            verdict.architecture,
-            verdict.accelerator,
-            finder.disk_pool(source),
-            source.tree.storage.pool,
+    def _kind(
+        self,
+        chain: FilterChain,
+        rules: TargetRules | None,
+        ranks: Mapping[HostState, Rank],
+    ) -> Kind:
+        pool = rules.source.storage.pool if rules else None
+        its_finder = self._finders.setdefault(
+            (chain.request, pool),
+            CandidateFinder(chain.packer, pool, when_empty=self._when_empty),
         )
-        return self._sources.setdefault(key, source)
-
-    def _new_kind(self, chain: FilterChain, move: MoveSpec | None) -> Kind:
-        ranks = self._ranks(move)
-        first, last = self._conductor(move) if move else ((), ())
-        found = Filtered(list(ranks), self.cached)
-        found.apply((*first, *chain.filters, *last))
+        found = Filtered(list(ranks), self._test)
+        claims = chain.claim_filters
+        found.apply(test for test in chain.filters if test not in claims)
+        found.apply(_where_room(test, its_finder) for test in claims)
         undecided = set().union(*found.undecided.values())
-        pool = move and finder.disk_pool(move.source)
         candidates = Candidates(
-            self._finders.setdefault(
-                (chain.request, pool),
-                CandidateFinder(
-                    chain.packer, pool, when_empty=self._when_empty
-                ),
-            ),
+            its_finder,
             sorted(found.left, key=undecided.__contains__),
-            chain.late_filters,
+            (test for test in chain.late_filters if test not in claims),
         )
-        return Kind(chain, move, found, ranks, candidates, self._is_partial)
+        return Kind(chain, rules, found, ranks, candidates, self._is_partial)
 
     def _new_test(self, test: Filter) -> Test:
         if self._when_empty and (slots := test.slots):
             return lambda state: None if slots.free(state) is None else True
         return functools.cache(test.passes)
 
-    def _new_conductor(
-        self, move: MoveSpec
-    ) -> tuple[list[Filter], list[Filter]]:
-        """Return the filters before the scheduler's own, and those after."""
-        last = list(conductor.keeps_kvm(move.source, move.uses_kvm))
-        if move.has_local_disk:
-            last.append(conductor.keeps_disks(move.source))
-        if move.cpu is not None:
-            last += conductor.new_enough(move.source, self.scheduler)
-        return list(conductor.same_kind(move.source)), last
-
-    def _new_ranks(self, move: MoveSpec | None) -> Mapping[HostState, Rank]:
-        """Return the rank of every host, the best first."""
-        if move is None:
-            return dict.fromkeys(self.states, Rank())
-        return dict(sorted(self._ranked(move), key=lambda pair: pair[1]))
-
-    def _ranked(self, move: MoveSpec) -> Iterator[tuple[HostState, Rank]]:
-        source = move.source
-        pool, matches = source.tree.storage.pool, {}
-        for state in self.states:
+    def _ranked(self, rules: TargetRules) -> Iterator[tuple[HostState, Rank]]:
+        source, matches = rules.source, {}
+        for state in self._states:
             accelerator = state.verdict.accelerator
             if (cpu := (state.node.cpu, accelerator)) not in matches:
-                matches[cpu] = _CPU_ORDER.index(move.judge_cpu(state).match)
+                matches[cpu] = _CPU_ORDER.index(rules.judge_cpu(state).match)
             yield (
                 state,
                 Rank(
                     matches[cpu],
-                    self.zones.get(state.node.service_host) != move.zone,
-                    state.tree.storage.pool != pool,
-                    accelerator is not source.verdict.accelerator,
+                    self.scheduler.zone_of(state.node) != source.zone,
+                    state.tree.storage.pool != source.storage.pool,
+                    accelerator is not source.accelerator,
                 ),
             )
+
+
+def _where_room(claim: Filter, room: CandidateFinder) -> Filter:
+    """A claim also fails on a full host, which is not the reason to give."""
+    return dataclasses.replace(
+        claim, passes=lambda s: claim.passes(s) if room.candidates(s) else True
+    )

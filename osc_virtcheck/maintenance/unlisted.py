@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from osc_virtcheck.maintenance import allocations
 from osc_virtcheck.model.allocations import Consumer, Migration
 from osc_virtcheck.model.base import (
     NOT_ASKED,
@@ -14,6 +13,7 @@ from osc_virtcheck.model.base import (
 )
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.snapshot import Snapshot
+from osc_virtcheck.scheduler.move import allocations
 
 
 def consumers(snapshot: Snapshot, node: ComputeNode) -> list[str]:
@@ -64,6 +64,21 @@ def errors(
         found += errors_of(name, allocations.of_node(snapshot, node))
         found += (ReadError(name, why) for why in whys.values() if why)
     return found
+
+
+def why_not_empty(snapshot: Snapshot, node: ComputeNode) -> str | None:
+    """Return why Placement does not confirm that a node has no other guest."""
+    held = allocations.of_node(snapshot, node)
+    if isinstance(held, Unknown):
+        return f'cannot tell whether it is empty: {held.reason}'
+    for uuid in consumers(snapshot, node):
+        consumer = known(snapshot.consumers.get(uuid))
+        if consumer and not consumer.is_novas:
+            return (
+                f'cannot tell whether it is empty: {uuid} has an allocation '
+                'on it, and may belong to another service'
+            )
+    return None
 
 
 def _guest_ids(snapshot: Snapshot, nodes: Iterable[ComputeNode]) -> set[str]:

@@ -85,6 +85,14 @@ class Consumer(Record, frozen=True, tag='consumer'):
     project_id: str | None = None
 
     @property
+    def is_novas(self) -> bool:
+        """Whether it is, or was, a server or a migration for certain."""
+        return bool(self.server or self.migrations) or self.kind in (
+            'INSTANCE',
+            'MIGRATION',
+        )
+
+    @property
     def server_unchanged_for(self) -> datetime.timedelta | None:
         """How old the server's record was when it was read, if known."""
         if self.server_updated_at is None:

@@ -75,6 +75,11 @@ class Provider(Record, frozen=True):
     def is_root(self) -> bool:
         return self.uuid == self.root_uuid
 
+    @property
+    def is_segment(self) -> bool:
+        """Whether Neutron made it for a segment of a routed network."""
+        return self.name == f'Neutron segment id {self.uuid}'
+
 
 class SharingProvider(Record, frozen=True):
     """A provider that shares its resources, such as a disk pool."""

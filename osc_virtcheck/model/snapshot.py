@@ -247,6 +247,13 @@ class Snapshot(Record, frozen=True, dict=True):
         """Whether policy hides which host a server is on."""
         return any(server.host_is_hidden for server in items(self.servers))
 
+    @functools.cached_property
+    def may_have_segments(self) -> bool:
+        """Whether a routed network is possible, if none was read."""
+        return isinstance(self.segments, Failure) or any(
+            provider.is_segment for provider in known(self.providers) or ()
+        )
+
     def node_of(self, server: Server) -> Fact[ComputeNode] | None:
         """Return the node that a server is on, or None if it is on none."""
         if server.cell_is_down:
@@ -355,6 +362,11 @@ class WhatIfSnapshot(Snapshot, frozen=True, kw_only=True):
     def original(self, node: ComputeNode) -> ComputeNode:
         """Return the actual node that this one is, or is a copy of."""
         return self._actual_nodes[self.added_nodes.get(node.id, node.id)]
+
+    def is_actual(self, server: Server) -> bool:
+        """Tell whether the server exists, and is really on that host."""
+        on_host = self.actual._servers_by_host.get(server.service_host, ())
+        return any(each.id == server.id for each in on_host)
 
     @functools.cached_property
     def _actual_nodes(self) -> Mapping[str, ComputeNode]:

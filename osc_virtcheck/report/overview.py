@@ -27,6 +27,7 @@ from osc_virtcheck.model.snapshot import Need, Snapshot
 from osc_virtcheck.scheduler import fit, host_state
 from osc_virtcheck.scheduler.counting import Fit
 from osc_virtcheck.scheduler.request_spec import RequestSpec
+from osc_virtcheck.scheduler.site import Scheduler
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,13 +128,12 @@ def _read(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     yield Needs(facts, options.nodes, pools=options.pools)
 
 
-def _read_servers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    nodes = selection.select_nodes(snapshot, options.nodes)
-    states = host_state.of_nodes(snapshot, nodes, options.pools)
-    zones = headroom.zones_of(snapshot, nodes)
-    return headroom.servers_to_read(
-        headroom.of_groups(snapshot, zones, states)
-    )
+def _read_zones(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    yield Needs(aggregates=Scheduler(snapshot).aggregates_in_placement)
+
+
+def _for_headroom(snapshot: Snapshot, options: Options) -> headroom.Options:
+    return headroom.Options(options.nodes, pools=options.pools)
 
 
 def _for_projects(
@@ -144,8 +144,8 @@ def _for_projects(
 
 READS: Sequence[Read[Options]] = (
     _read,
-    headroom.read_aggregates,
-    _read_servers,
+    _read_zones,
+    *reads.adapt(headroom.READS, _for_headroom),
     *audit.READS,
     *reads.adapt(projects.READS, _for_projects),
 )
@@ -173,8 +173,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
     fits: dict[int, dict[str, Fit]] = collections.defaultdict(dict)
     for row in fit.of_groups(snapshot, specs, [total, *zones], states):
         fits[id(row.group)][row.fit.spec.flavor.name] = row.fit
-    losses = headroom.of_groups(snapshot, zones, states)
-    headrooms = [each.headroom() for each in losses]
+    headrooms = headroom.of_groups(snapshot, zones, states)
     trends = _forecast(snapshot, table, options)
     ran = audit.run(snapshot, dataclasses.replace(options, headroom=headrooms))
     overview = Overview(

@@ -1,4 +1,4 @@
-"""The filter chain for a request, which fit, drain and headroom all use."""
+"""The filter chain for a request, for a new server or for a move."""
 
 import dataclasses
 import shlex
@@ -36,11 +36,13 @@ class Refusal:
     by: str
     reasons: tuple[str, ...]
     remedy: str = 'Correct the flavor or image, or choose another.'
+    # For a move, the name of what is in its way.
+    obstacle: str | None = None
 
     @property
     def name(self) -> str:
         service = 'Placement' if self.by == 'Placement' else 'Nova'
-        return f'refused by {service}'
+        return self.obstacle or f'refused by {service}'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +60,10 @@ class FilterChain:
     # The entries of ``not_checked`` that every request has. A check passes
     # with these.
     for_all: tuple[str, ...] = ()
+    # Those of ``late_filters`` that judge a claim on a probed host, and the
+    # entries that they take off ``not_checked``. They hold for one flavor.
+    claim_filters: tuple[Filter, ...] = ()
+    claim_checks: tuple[str, ...] = ()
 
     @property
     def request(self) -> Request:
@@ -80,9 +86,13 @@ class FilterChain:
         """Whether Nova might pin the server's CPUs on a host without PCPU.
 
         It does if the host sets neither cpu_dedicated_set nor cpu_shared_set,
-        which no API shows.
+        which only a probe shows.
         """
         if not self.request.has_fallback or state.tree.of_class('PCPU'):
+            return False
+        probe = known(state.verdict.probe)
+        config = known(probe.config) if probe else None
+        if config and known(config.cpu_shared_set.value):
             return False
         return any(each.free > 0 for each in state.tree.of_class('VCPU'))
 
@@ -114,10 +124,10 @@ def of_spec(
 
     packer = Packer(request)
     on_host: list[Filter] = []
+    claim_checks: list[str] = []
     if scheduler.with_claims and claim:
-        not_checked = [
-            name for name in not_checked if name not in claim.checks
-        ]
+        claim_checks = [name for name in not_checked if name in claim.checks]
+        not_checked = [n for n in not_checked if n not in claim_checks]
         on_host += claim_filters.of_claim(claim, packer, scheduler)
     memory_mib = request.totals.get('MEMORY_MB')
     has_pages = any(settings.pair('hw:mem_page_size'))
@@ -148,6 +158,8 @@ def of_spec(
         ),
         (*not_checked, *for_all),
         tuple(for_all),
+        tuple(on_host),
+        tuple(claim_checks),
     )
 
 
@@ -168,10 +180,7 @@ def _admit(
             newest=newest,
         )
         admission.check_topology(settings.read_by(newest))
-        # Only nova-api's file has to have the aliases.
-        claim = claims.of_request(
-            settings.read_by(newest), scheduler.config.alias or None
-        )
+        claim = _claim(spec, settings.read_by(newest), scheduler)
     except Refused as error:
         return Refusal('API', (str(error),))
     if _has_access(spec, scheduler) is False:
@@ -195,6 +204,19 @@ def _admit(
             'Correct the flavor or image; more capacity will not help.',
         )
     return request, claim
+
+
+def _claim(
+    spec: RequestSpec, settings: Settings, scheduler: Scheduler
+) -> ClaimRequest | None:
+    try:
+        # Only nova-api's file has to have the aliases.
+        return claims.of_request(settings, scheduler.config.alias or None)
+    except Refused:
+        if not spec.is_built:
+            raise
+    # An alias that was renamed or removed since does not stop a move.
+    return claims.of_request(settings, None)
 
 
 def _has_access(spec: RequestSpec, scheduler: Scheduler) -> bool | None:

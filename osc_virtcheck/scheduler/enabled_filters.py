@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from osc_virtcheck.model.nodes import TENANT_KEY
-from osc_virtcheck.model.servers import BootImage, ServerFlavor, ServerGroup
+from osc_virtcheck.model.servers import BootImage
 from osc_virtcheck.scheduler import (
     affinity,
     filters,
     image_filters,
     spec_filters,
+    unchecked,
 )
 from osc_virtcheck.scheduler.filters import Filter, Slots
 from osc_virtcheck.scheduler.host_state import HostState
@@ -23,7 +24,7 @@ from osc_virtcheck.scheduler.request_spec import RequestSpec
 from osc_virtcheck.scheduler.settings import integer
 from osc_virtcheck.scheduler.site import ZONE_FILTER, Scheduler
 
-_TENANTS = 'AggregateMultiTenancyIsolation'
+TENANTS = 'AggregateMultiTenancyIsolation'
 _SERVER_LIMITS = ('NumInstancesFilter', 'AggregateNumInstancesFilter')
 
 # Other steps cover these, or they act only on a hint that is seen otherwise.
@@ -50,19 +51,6 @@ def of_spec(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
             yield from map(filters.if_enabled, of(spec, scheduler))
 
 
-def of_any_flavor(
-    group: ServerGroup | None, scheduler: Scheduler
-) -> list[Filter]:
-    """Return the filters that need nothing of a server but its group."""
-    spec = RequestSpec(ServerFlavor('', 0, 0, 0), group=group)
-    return [
-        test
-        for name in (*affinity.FILTERS.values(), *_SERVER_LIMITS)
-        if scheduler.runs(name)
-        for test in _FILTERS[name](spec, scheduler)
-    ]
-
-
 def not_checked(scheduler: Scheduler) -> list[str]:
     """Return the enabled filters that nothing here can decide."""
     names = [
@@ -71,7 +59,7 @@ def not_checked(scheduler: Scheduler) -> list[str]:
         if n not in (*_FILTERS, *_COVERED, *scheduler.misspelt_filters)
     ]
     if scheduler.config.query_placement_for_routed_network_aggregates:
-        names.append('routed_networks_filter')
+        names.append(unchecked.ROUTED_NETWORKS)
     return list(dict.fromkeys(names))
 
 
@@ -125,8 +113,8 @@ def _for_project(
         else f"Add {project_id} to that aggregate's {TENANT_KEY}"
     )
     return Filter(
-        _TENANTS,
-        'kept for other projects' if project_id else _TENANTS,
+        TENANTS,
+        'kept for other projects' if project_id else TENANTS,
         passes,
         'in an aggregate that is kept for other projects',
         f'{advice}, or add a host outside it.',
@@ -257,7 +245,7 @@ _FILTERS: dict[str, Callable[[RequestSpec, Scheduler], Iterable[Filter]]] = {
         spec_filters.of_aggregate_keys(spec.flavor, is_enabled=True)
     ),
     'AggregateImagePropertiesIsolation': _of_image_isolation,
-    _TENANTS: _of_tenants,
+    TENANTS: _of_tenants,
     'AggregateTypeAffinityFilter': _of_flavor_name,
     'ComputeCapabilitiesFilter': lambda spec, _: spec_filters.of_capabilities(
         spec.flavor

@@ -139,6 +139,9 @@ def _too_few(fit: Fit, chain: FilterChain, need: int) -> Line:
 
 def _refusal(refusal: Refusal) -> Iterator[str]:
     reasons = '; '.join(refusal.reasons)
+    if refusal.obstacle:
+        yield f'It cannot move this way: {reasons}.'
+        return
     if refusal.by == 'Placement':
         yield f'Placement rejects the request outright: {reasons}.'
         yield "Nova reports that as 'No valid host'."

@@ -39,6 +39,8 @@ class Filter:
     takes_one_host: bool = False
     # Sentences on why one host fails, and its remedy, in place of ``remedy``.
     detail: Callable[[HostState], str] | None = None
+    # A clause that names the option with which a host that fails could pass.
+    next_step: str | None = None
 
 
 IN_SERVICE = (

@@ -1,13 +1,13 @@
 """How many more servers of these kinds fit, and where?"""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel import hosts
 from osc_virtcheck.model import groups, selection
 from osc_virtcheck.model.answer import Answer, Outcome
-from osc_virtcheck.model.base import CannotAnswer, ReadError, known, require
+from osc_virtcheck.model.base import ReadError, known
 from osc_virtcheck.model.flavors import Flavor
 from osc_virtcheck.model.groups import Group
 from osc_virtcheck.model.needs import Needs
@@ -16,7 +16,7 @@ from osc_virtcheck.model.snapshot import Need, Snapshot
 from osc_virtcheck.scheduler import (
     affinity,
     chain,
-    conductor,
+    fit_move,
     host_state,
     prefilters,
     quota,
@@ -24,6 +24,7 @@ from osc_virtcheck.scheduler import (
 )
 from osc_virtcheck.scheduler.chain import FilterChain
 from osc_virtcheck.scheduler.counting import Counter, Fit
+from osc_virtcheck.scheduler.fit_move import FitMove
 from osc_virtcheck.scheduler.fit_options import (
     Options,
     quota_project,
@@ -31,6 +32,8 @@ from osc_virtcheck.scheduler.fit_options import (
     specs_of,
 )
 from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.move import reads
+from osc_virtcheck.scheduler.quota import QuotaLimit
 from osc_virtcheck.scheduler.request_spec import RequestSpec
 from osc_virtcheck.scheduler.site import Scheduler
 
@@ -64,7 +67,7 @@ def _read_request(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     if options.server:
         facts = Need.BOOT_IMAGES | Need.BOOT_DETAILS | Need.VOLUMES
         if options.operation != 'boot':
-            facts |= Need.SERVER_NODES | Need.ROOT_TRAITS
+            facts = reads.GUEST_FACTS
         yield Needs(facts, servers=options.servers)
 
 
@@ -79,6 +82,11 @@ def _read_nodes(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     )
     yield Needs(facts, options.nodes, pools=options.pools)
     server = server_of(snapshot, options)
+    if server and options.operation != 'boot':
+        source = selection.these([fit_move.source_of(snapshot, server)])
+        yield Needs(reads.SOURCE_FACTS, source, pools=options.pools)
+        if options.operation == 'resize':
+            yield Needs(image=server.image_id)
     yield from affinity.needs(
         specs, known_ids={server.id} if server else set()
     )
@@ -109,16 +117,19 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     nodes = selection.select_nodes(snapshot, options.nodes)
     found = groups.select(snapshot, options.nodes, options.by)
     states = host_state.of_nodes(snapshot, nodes, options.pools)
-    for_move = None
+    move = None
     if server and options.operation != 'boot':
-        for_move = _for_move(snapshot, server, options)
+        move = FitMove(snapshot, server, options)
+        states = {key: move.as_target(s) for key, s in states.items()}
     rows = (
         Row(
             row.group,
-            row.fit.with_quota(quota.boot_limit(row.fit.spec, snapshot)),
-            server.fault if server and not for_move else None,
+            row.fit.with_quota(
+                _quota(snapshot, row.fit.spec, server, options)
+            ),
+            server.fault if server and not move else None,
         )
-        for row in of_groups(snapshot, specs, found, states, for_move)
+        for row in of_groups(snapshot, specs, found, states, move)
     )
     result = Answer(snapshot, rows)
     result.errors += errors(
@@ -145,17 +156,16 @@ def of_groups(
     specs: Sequence[RequestSpec],
     found: Sequence[Group],
     states: Mapping[str, HostState],
-    for_move: Callable[[FilterChain], FilterChain] | None = None,
+    move: FitMove | None = None,
 ) -> Iterator[Row]:
     """Yield the fit of each request, taken alone, in each group."""
     scheduler = Scheduler(snapshot, with_claims=True)
     counter = Counter(scheduler)
-    in_own_zone = prefilters.in_own_zone(scheduler)
+    # A move names no zone, unless the server is pinned to one.
+    in_own_zone = None if move else prefilters.in_own_zone(scheduler)
     members = [[states[node.id] for node in group.nodes] for group in found]
     for spec in specs:
-        anywhere = chain.of_spec(spec, scheduler)
-        if isinstance(anywhere, FilterChain) and for_move:
-            anywhere = for_move(anywhere)
+        anywhere = move.chain(spec) if move else chain.of_spec(spec, scheduler)
         in_zone = anywhere
         if isinstance(anywhere, FilterChain) and in_own_zone and not spec.zone:
             in_zone = anywhere.with_filters([in_own_zone])
@@ -175,18 +185,17 @@ def errors(
             yield ReadError(spec.flavor.name, request_spec.HIDDEN_SPECS)
 
 
-def _for_move(
-    snapshot: Snapshot, server: Server, options: Options
-) -> Callable[[FilterChain], FilterChain]:
-    """Return what adds the checks of a move to a filter chain."""
-    node = require(snapshot.node_of(server), f'the host of {server.label}')
-    if node is None:
-        raise CannotAnswer(f'{server.label} is on no host, so it cannot move')
-    states = host_state.of_nodes(snapshot, [node], options.pools)
-    first, last = conductor.of_operation(
-        options.operation, states[node.id], Scheduler(snapshot)
-    )
-    return lambda found: found.with_filters(first, last)
+def _quota(
+    snapshot: Snapshot,
+    spec: RequestSpec,
+    server: Server | None,
+    options: Options,
+) -> QuotaLimit | None:
+    if options.operation == 'boot':
+        return quota.boot_limit(spec, snapshot)
+    if options.operation == 'resize' and server and server.flavor:
+        return quota.resize_refusal(spec, server.flavor, snapshot)
+    return None
 
 
 def _outcomes(result: Answer[Row], need: int) -> list[Outcome]:

@@ -39,6 +39,7 @@ class Options:
     is_forced: bool = False
     # Every operation other than a boot moves the server.
     operation: str = 'boot'
+    cross_zone: bool = False
 
     @property
     def servers(self) -> ServerSelector:
@@ -52,7 +53,11 @@ def server_of(snapshot: Snapshot, options: Options) -> Server | None:
 
 
 def quota_project(snapshot: Snapshot, options: Options) -> str | None:
-    """Return the ID of the project whose quota a new server counts against."""
+    """Return the ID of the project whose quota has to allow this."""
+    if options.operation == 'resize' and (
+        server := server_of(snapshot, options)
+    ):
+        return server.project_id
     if options.project and options.operation == 'boot':
         return selection.find_project(snapshot, options.project).id
     return None
@@ -136,5 +141,3 @@ def _changes(snapshot: Snapshot, options: Options) -> dict[str, Any]:
 def _not_checked(snapshot: Snapshot, options: Options) -> Iterator[str]:
     if project_id := quota_project(snapshot, options):
         yield from quota.not_checked(project_id, snapshot)
-    if options.operation == 'live-migrate':
-        yield 'CPU'

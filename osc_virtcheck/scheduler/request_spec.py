@@ -46,6 +46,8 @@ class RequestSpec:
     is_forced: bool = False
     # The server that moves, which does not count against its own group.
     moving_id: str | None = None
+    # Whether a server has this flavor already, so that its PCI requests stand.
+    is_built: bool = False
 
     @property
     def boot_image(self) -> BootImage | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck.model.base import items, known
 from osc_virtcheck.model.needs import Needs
-from osc_virtcheck.model.nodes import Aggregate
+from osc_virtcheck.model.nodes import Aggregate, ComputeNode
 from osc_virtcheck.model.scheduler_config import (
     DEFAULT_FILTERS,
     NOVA_24,
@@ -60,6 +60,16 @@ class Scheduler:
 
     def runs(self, name: str) -> bool:
         return name in self.enabled_filters
+
+    def zone_of(self, node: ComputeNode) -> str | None:
+        return (known(self.snapshot.zones) or {}).get(node.service_host)
+
+    def cell_of(self, node: ComputeNode) -> int | None:
+        return self._cells.get(node.service_host)
+
+    @functools.cached_property
+    def _cells(self) -> Mapping[str, int | None]:
+        return {s.host: s.cell for s in known(self.snapshot.services) or ()}
 
     def of_zone(self, zone: str | None) -> list[Aggregate]:
         return [a for a in self.aggregates if zone and a.zone == zone]

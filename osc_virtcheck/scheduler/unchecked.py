@@ -13,6 +13,7 @@ IMAGE_PROPERTIES = 'image properties'
 EDITED_IMAGE = 'edited image'
 # Whether a volume is the root disk, or only attached.
 ROOT_DISK = 'root disk'
+ROUTED_NETWORKS = 'routed_networks_filter'
 SERVER_GROUPS = 'server groups'
 
 

@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
-from osc_virtcheck.capacity.provider_tree import ProviderTree, ResourceKey
+from osc_virtcheck.capacity.provider_tree import ProviderTree, Resource
 from osc_virtcheck.maintenance.packing.candidates import (
     Candidate,
     Claims,
@@ -23,12 +23,6 @@ _MOST_PER_HOST = 256
 
 def free_memory_mib(state: HostState) -> int:
     return sum(each.free for each in state.tree.of_class('MEMORY_MB'))
-
-
-def disk_pool(state: HostState) -> ResourceKey | None:
-    """Return the pool that has the disks of all of a host's guests, if any."""
-    keys = {disk.pool and disk.key for disk in state.tree.of_class(DISK)}
-    return keys.pop() or None if len(keys) == 1 else None
 
 
 def slot_costs(tests: Iterable[Filter], target: HostState) -> tuple[Cost, ...]:
@@ -50,7 +44,7 @@ class CandidateFinder:
     def __init__(
         self,
         packer: Packer,
-        pool: ResourceKey | None,
+        pool: str | None,
         *,
         when_empty: bool = False,
     ) -> None:
@@ -63,8 +57,8 @@ class CandidateFinder:
 
     def _find(self, target: HostState) -> tuple[Candidate, ...]:
         tree = self._tree(target)
-        free = {
-            r.key: r.free for some in tree.resources.values() for r in some
+        resources = {
+            r.key: r for some in tree.resources.values() for r in some
         }
         allocations, is_all = self.packer.candidates(
             _emptied(tree) if self._when_empty else tree, _MOST_PER_HOST
@@ -74,10 +68,10 @@ class CandidateFinder:
             Candidate(
                 target,
                 tuple(
-                    Cost(key, amount, free[key])
+                    Cost(key, amount, resources[key].free)
                     for key, amount in claim(NOTHING, allocation).items()
                     # A sharing provider gets the old disk back at once.
-                    if key != self._pool
+                    if not self._is_own_pool(resources[key])
                 ),
                 allocation,
             )
@@ -102,7 +96,13 @@ class CandidateFinder:
         return short.most_common(1)[0][0] if short else parts[0].name
 
     def _tree(self, target: HostState) -> ProviderTree:
-        return target.tree.without_pool(self._pool and self._pool[0])
+        return target.tree.without_pool(self._pool)
+
+    def _is_own_pool(self, resource: Resource) -> bool:
+        is_disk = resource.resource_class == DISK
+        return (
+            is_disk and self._pool is not None and resource.pool == self._pool
+        )
 
 
 def _emptied(tree: ProviderTree) -> ProviderTree:

@@ -4,16 +4,16 @@ import dataclasses
 import functools
 from collections.abc import Hashable
 
-from osc_virtcheck.maintenance.guests import Guest
 from osc_virtcheck.maintenance.packing.candidates import Candidate, Cost
 from osc_virtcheck.maintenance.packing.finder import Candidates, slot_costs
 from osc_virtcheck.maintenance.targets import Kind, Targets
 from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.move.check import MoveChecker, TargetRules
+from osc_virtcheck.scheduler.move.guests import Guest
 
-# Whether a filter cannot tell, the CPU may not suit, the zone changes, and
-# the disk pool changes.
+# Whether a filter cannot tell, the CPU may not suit, and the zone changes.
 _Risks = tuple[bool, ...]
-_ANY = (True,) * 4
+_ANY = (True,) * 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,6 +31,7 @@ class Mover:
 
     guest: Guest
     source: HostState
+    rules: TargetRules
     kind: Kind
     # What the source gets back.
     held: tuple[Cost, ...]
@@ -45,40 +46,41 @@ class Mover:
 
 
 class Movers:
-    def __init__(self, targets: Targets) -> None:
-        self._targets = targets
+    def __init__(self, checker: MoveChecker, targets: Targets) -> None:
+        self._checker, self._targets = checker, targets
         self._sets: dict[frozenset[HostState], frozenset[HostState]] = {}
         self._choices: dict[Hashable, Choice] = {}
         self._choice = functools.cache(self._new_choice)
 
-    def at_first(self, guest: Guest, kind: Kind) -> Mover:
-        source = guest.source
+    def at_first(self, guest: Guest, rules: TargetRules) -> Mover:
+        source, kind = guest.source, self._targets.for_move(rules)
         held = tuple(
             Cost(key, amount, 0) for key, amount in guest.held.items()
         )
         held += slot_costs(kind.candidates.limits, source)
         best = next(h for h in kind.hosts_with_room if h is not source)
-        return self._mover(guest, source, kind, held, _risks(kind, best))
+        return self._mover(guest, source, rules, held, _risks(kind, best))
 
     def after(self, mover: Mover, candidate: Candidate) -> Mover:
-        """Its next move starts from that host's CPU and QEMU."""
+        """Its next move starts from that host's CPU, QEMU and storage."""
         guest, host = mover.guest, candidate.target
-        kind = self._targets.kind(mover.kind.chain, guest.move_from(host))
+        rules = self._checker.onward(guest, mover.rules, host)
         # The disk is likely to stay in its pool when the guest moves on.
         pools = {each.key for each in candidate.allocation if each.pool}
         held = tuple(cost for cost in candidate.costs if cost.key not in pools)
-        return self._mover(guest, host, kind, held, mover.risks)
+        return self._mover(guest, host, rules, held, mover.risks)
 
     def _mover(
         self,
         guest: Guest,
         source: HostState,
-        kind: Kind,
+        rules: TargetRules,
         held: tuple[Cost, ...],
         risks: _Risks,
     ) -> Mover:
+        kind = self._targets.for_move(rules)
         safe, every = self._choice(kind, risks), self._choice(kind, _ANY)
-        return Mover(guest, source, kind, held, risks, safe, every)
+        return Mover(guest, source, rules, kind, held, risks, safe, every)
 
     def _new_choice(self, kind: Kind, risks: _Risks) -> Choice:
         hosts = frozenset(
@@ -98,4 +100,4 @@ class Movers:
 
 def _risks(kind: Kind, host: HostState) -> _Risks:
     is_undecided, rank = kind.rank(host)
-    return is_undecided, rank.cpu > 0, rank.other_zone, rank.other_pool
+    return is_undecided, rank.cpu > 0, rank.other_zone

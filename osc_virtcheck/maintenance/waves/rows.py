@@ -6,8 +6,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from osc_virtcheck import wording
-from osc_virtcheck.maintenance import guests, moves
-from osc_virtcheck.maintenance.guests import Guest
+from osc_virtcheck.maintenance import moves
 from osc_virtcheck.maintenance.moves import Move
 from osc_virtcheck.maintenance.packing import search as packing
 from osc_virtcheck.maintenance.packing.candidates import Candidate, Claims
@@ -21,6 +20,9 @@ from osc_virtcheck.model.answer import Outcome
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.move import guests
+from osc_virtcheck.scheduler.move.check import MoveChecker
+from osc_virtcheck.scheduler.move.guests import Guest
 from osc_virtcheck.scheduler.site import Scheduler
 
 _PROOF_STEPS = 100_000
@@ -48,6 +50,8 @@ class Planner:
         snapshot: Snapshot,
         states: Mapping[str, HostState],
         progress: Progress,
+        *,
+        cross_zone: bool,
     ) -> None:
         self._snapshot, self._states = snapshot, states
         self._progress = progress
@@ -59,13 +63,16 @@ class Planner:
             s for s in states.values() if counts[s.node.service_host] > 1
         }
         usable = [s for s in states.values() if s not in self._renamed]
+        # A probe shows the claims of today's guests, which the waves move.
+        self._scheduler = Scheduler(snapshot, with_claims=False)
+        self._checker = MoveChecker(self._scheduler, cross_zone=cross_zone)
         self._targets = Targets(
             usable,
-            Scheduler(snapshot),
+            self._scheduler,
             when_empty=True,
             is_partial=bool(self._renamed),
         )
-        self._movers = Movers(self._targets)
+        self._movers = Movers(self._checker, self._targets)
         # Each guest's move, before it has a target.
         self._moves: dict[Guest, Move] = {}
         self._blockers = moves.Blockers()
@@ -92,8 +99,12 @@ class Planner:
             planned, list(self._states.values()), self._movers, max_hosts
         )
         plan = search.best(self._progress)
-        for number, wave in enumerate(plan.waves, 1):
-            rows.update(self._of_wave(number, wave))
+        later: dict[Guest, tuple[str, ...]] = {}
+        for number, wave in reversed(list(enumerate(plan.waves, 1))):
+            rows.update(self._of_wave(number, wave, later))
+            for mover, candidate in wave.moves.items():
+                target = candidate.target.node.service_host
+                later[mover.guest] = (target, *later.get(mover.guest, ()))
         remaining = functools.cache(plan.claims.remaining)
         for host in plan.left:
             left = self._stranded(
@@ -116,11 +127,11 @@ class Planner:
         blocked = collections.defaultdict(list)
         total = sum(len(self._snapshot.servers_on(node)) for node in sources)
         with self._progress('Filtering hosts', total) as advance:
-            for guest in guests.of_nodes(
-                self._snapshot, sources, self._states
-            ):
+            for guest in guests.on_hosts(self._snapshot, list(ready)):
                 source = guest.source
-                move, kind = moves.prepare(guest, self._targets)
+                move = moves.prepare(guest, self._checker)
+                rules = move.check.rules
+                kind = self._targets.for_move(rules) if rules else None
                 if kind and not moves.has_room(kind, source):
                     move = self._blockers.add(
                         move, kind, Claims(), is_proven=True, source=source
@@ -132,8 +143,8 @@ class Planner:
                         'its affinity group is split; join it first',
                         is_certain=False,
                     )
-                if kind and not move.blocker:
-                    ready[source].append(self._movers.at_first(guest, kind))
+                if rules and not move.blocker:
+                    ready[source].append(self._movers.at_first(guest, rules))
                 else:
                     blocked[source].append(move)
                 self._moves[guest] = move
@@ -141,17 +152,18 @@ class Planner:
         return ready, blocked
 
     def _of_wave(
-        self, number: int, wave: Wave
+        self, number: int, wave: Wave, later: Mapping[Guest, Sequence[str]]
     ) -> Iterator[tuple[HostState, Row]]:
+        """``later`` has the targets of each guest in the waves to come."""
         made: dict[HostState, list[Move]] = {host: [] for host in wave.hosts}
         for mover, candidate in wave.moves.items():
             move = dataclasses.replace(
-                self._moves[mover.guest], source=mover.source.node
+                self._moves[mover.guest],
+                source=mover.source.node,
+                later_hosts=later.get(mover.guest, ()),
             )
             made[mover.source].append(
-                moves.placed(
-                    move, mover.guest, mover.kind, candidate, self._targets
-                )
+                moves.placed(move, mover.kind, candidate, self._scheduler)
             )
         for host, some in made.items():
             some.sort(
@@ -203,5 +215,5 @@ class Planner:
     def _row(
         self, host: HostState, outcome: Outcome, blocker: str | None = None
     ) -> Row:
-        zone = self._targets.zones.get(host.node.service_host)
+        zone = self._scheduler.zone_of(host.node)
         return Row(host.node, zone, outcome, blocker=blocker)

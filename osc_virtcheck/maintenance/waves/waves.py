@@ -16,7 +16,7 @@ from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
 from osc_virtcheck.model.snapshot import Need, Snapshot
-from osc_virtcheck.scheduler import host_state, unchecked
+from osc_virtcheck.scheduler import host_state
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Options:
     accept_unchecked: bool = False
     with_project_names: bool = False
     progress: Progress = lambda label, total: contextlib.nullcontext(int)
+    cross_zone: bool = False
 
     @property
     def sources(self) -> NodeSelector:
@@ -48,7 +49,11 @@ def _for_drain(snapshot: Snapshot, options: Options) -> drain.Options:
     nodes = selection.select_nodes(snapshot, options.sources)
     sources = selection.these(nodes)
     return drain.Options(
-        sources, options.targets, options.pools, with_all_inventories=True
+        sources,
+        options.targets,
+        options.pools,
+        cross_zone=options.cross_zone,
+        with_all_inventories=True,
     )
 
 
@@ -83,23 +88,26 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     )
     nodes = selection.select_nodes(snapshot, options.targets)
     states = host_state.of_nodes(snapshot, nodes, options.pools)
-    planner = Planner(snapshot, states, options.progress)
+    planner = Planner(
+        snapshot, states, options.progress, cross_zone=options.cross_zone
+    )
     result.rows = planner.rows(sources, doubts, options.max_hosts)
     if left := [row.node.service_host for row in result.rows if row.blocker]:
         result.remarks.append(f'{wording.some(left)}: cannot be emptied')
     made = [move for row in result.rows for move in row.moves]
-    names = dict.fromkeys(
-        n for m in made for n in unchecked.asked_for(m.not_checked, m.for_all)
-    )
+    if leaving := sum(bool(move.new_zone) for move in made):
+        result.remarks.append(
+            f'{wording.count(leaving, "move")} to another zone'
+        )
+    names = dict.fromkeys(name for move in made for name in move.unchecked)
     if names and not options.accept_unchecked:
         result.remarks.append(
             f'Not checked for some moves: {wording.some(names, most=10)}'
         )
     if options.check:
-        open_names = (name for move in made for name in move.unchecked)
         result.check(
             sources,
             (row.outcome for row in result.rows),
-            () if options.accept_unchecked else open_names,
+            () if options.accept_unchecked else names,
         )
     return result

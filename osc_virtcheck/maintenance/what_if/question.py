@@ -24,6 +24,7 @@ from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.selection import ALL_NODES
 from osc_virtcheck.model.snapshot import Need, Snapshot
 from osc_virtcheck.scheduler import host_state
+from osc_virtcheck.scheduler.move.reads import TARGET_FACTS
 from osc_virtcheck.scheduler.site import Scheduler
 
 _Options = TypeVar('_Options')
@@ -63,7 +64,10 @@ def _for_drain(snapshot: Snapshot, options: Options) -> drain.Options | None:
         else:
             nodes += _listed(snapshot, change.name)
     return drain.Options(
-        selection.these(nodes), pools=options.pools, with_all_inventories=True
+        selection.these(nodes),
+        pools=options.pools,
+        cross_zone=options.cross_zone,
+        with_all_inventories=True,
     )
 
 
@@ -75,7 +79,7 @@ def _read_for_removal(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
             for s in known(snapshot.sharing_providers) or ()
         }
         yield Needs(
-            host_state.FACTS | Need.SERVER_GROUPS,
+            TARGET_FACTS,
             ALL_NODES,
             pools=options.pools,
         )

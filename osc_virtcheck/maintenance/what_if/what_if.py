@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from osc_virtcheck import wording
 from osc_virtcheck.maintenance import drain, planner, unlisted
-from osc_virtcheck.maintenance.moves import MOVE_TO_ZONE
 from osc_virtcheck.maintenance.packing.candidates import Claims
 from osc_virtcheck.maintenance.targets import Kind, Targets
 from osc_virtcheck.maintenance.what_if import edits
@@ -28,7 +27,7 @@ from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
 from osc_virtcheck.model.servers import RUNNING, BootDetails, BootImage, Server
 from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler import host_state, request_spec, unchecked
-from osc_virtcheck.scheduler.chain import Refusal
+from osc_virtcheck.scheduler.chain import Refusal, of_spec
 from osc_virtcheck.scheduler.request_spec import RequestSpec
 from osc_virtcheck.scheduler.site import Scheduler
 
@@ -42,6 +41,7 @@ class Options:
     nodes: NodeSelector = ALL_NODES
     pools: PoolOptions = BY_PROPERTY
     accept_unchecked: bool = False
+    cross_zone: bool = False
 
     def of(self, kind: type[_C]) -> list[_C]:
         return [change for change in self.changes if isinstance(change, kind)]
@@ -91,7 +91,11 @@ class WhatIf:
         )
         plan = drain.plan(
             snapshot,
-            drain.Options(selection.these(nodes), pools=self._options.pools),
+            drain.Options(
+                selection.these(nodes),
+                pools=self._options.pools,
+                cross_zone=self._options.cross_zone,
+            ),
         )
         placed = [(m.server, m.candidate) for m in plan if m.candidate]
         left = [move for move in plan if not move.candidate]
@@ -103,13 +107,9 @@ class WhatIf:
         self._errors += unlisted.errors(snapshot, nodes)
         for move in plan:
             if move.candidate:
-                self._unchecked += unchecked.asked_for(
-                    move.not_checked, move.for_all
-                )
-        if away := sum(
-            any(n.startswith(MOVE_TO_ZONE) for n in m.not_checked)
-            for m in plan
-        ):
+                self._unchecked += move.unchecked
+                self._unchecked += (each.name for each in move.check.obstacles)
+        if away := sum(bool(move.new_zone) for move in plan):
             self._assumed[-1] += f' ({away:,} to another zone)'
         if left:
             worst = max(left, key=lambda move: move.lacks_room)
@@ -215,14 +215,14 @@ def to_remove(snapshot: Snapshot, change: Remove) -> Sequence[ComputeNode]:
 
 
 def _kind(flavor: Flavor, targets: Targets) -> Kind:
-    chain = targets.chain(RequestSpec(flavor))
+    chain = of_spec(RequestSpec(flavor), targets.scheduler)
     if chain is None:
         raise CannotAnswer(f'{flavor.name}: {request_spec.HIDDEN_SPECS}')
     if isinstance(chain, Refusal):
         raise CannotAnswer(
             f'{flavor.name} is {chain.name}: {chain.reasons[0]}'
         )
-    return targets.kind(chain)
+    return targets.for_boot(chain)
 
 
 def _new_server(flavor: Flavor, name: str) -> Server:
@@ -238,4 +238,5 @@ def _new_server(flavor: Flavor, name: str) -> Server:
         boot_image=BootImage('nova'),
         share_ids=(),
         boot_details=BootDetails(),
+        has_config_drive=False,
     )

@@ -1,0 +1,279 @@
+"""The one check of a move."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from osc_virtcheck.accel.domain_type import KVM, QEMU
+from osc_virtcheck.model.base import Unknown, known
+from osc_virtcheck.model.servers import Segment
+from osc_virtcheck.scheduler import (
+    chain,
+    enabled_filters,
+    request_spec,
+    unchecked,
+)
+from osc_virtcheck.scheduler.chain import FilterChain, Refusal
+from osc_virtcheck.scheduler.filters import Filter
+from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.move import (
+    guest_cpu,
+    obstacles,
+    resize,
+    target_filters,
+)
+from osc_virtcheck.scheduler.move.guest_cpu import CpuVerdict, GuestCpuNeeds
+from osc_virtcheck.scheduler.move.guests import Guest, Method
+from osc_virtcheck.scheduler.move.obstacles import Obstacle
+from osc_virtcheck.scheduler.move.target_filters import (
+    Demands,
+    Source,
+    ZoneRule,
+)
+from osc_virtcheck.scheduler.request_spec import RequestSpec
+from osc_virtcheck.scheduler.site import Scheduler
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TargetRules:
+    """What a host has to pass. Guests that ask the same share one object.
+
+    It is for the caller to leave out the host that a guest is on.
+    """
+
+    chain: FilterChain
+    source: Source
+    demands: Demands
+    # None unless it moves while it runs.
+    cpu: GuestCpuNeeds | None
+    # The request's own chain, without the filters of the move.
+    request_chain: FilterChain
+
+    def judge_cpu(self, target: HostState) -> CpuVerdict:
+        if self.cpu is None:
+            return guest_cpu.STARTS_ANEW
+        return self.cpu.judge(target.verdict)
+
+
+@dataclasses.dataclass(frozen=True)
+class MoveCheck:
+    """A move is safe with no obstacle, to a host that passes the rules."""
+
+    guest: Guest
+    method: Method
+    obstacles: Sequence[Obstacle]
+    # None if an obstacle leaves no point in looking for a target.
+    rules: TargetRules | None = None
+    # What may refuse it on any target, beyond what the rules' chain names.
+    not_checked: Sequence[str] = ()
+
+
+class MoveChecker:
+    """Checks any number of moves, and works nothing out twice."""
+
+    def __init__(self, scheduler: Scheduler, *, cross_zone: bool) -> None:
+        self.scheduler, self._snapshot = scheduler, scheduler.snapshot
+        self._cross_zone = cross_zone
+        self._segments: dict[str, list[Segment]] = collections.defaultdict(
+            list
+        )
+        for segment in known(self._snapshot.segments) or ():
+            for key in segment.server_ids:
+                self._segments[key].append(segment)
+        self._chains: dict[bytes, FilterChain | Refusal | None] = {}
+        self._rules: dict[object, TargetRules] = {}
+        self._source = functools.cache(
+            lambda state: target_filters.describe_source(state, scheduler)
+        )
+        self._filters = functools.cache(self._new_filters)
+
+    def check(
+        self,
+        guest: Guest,
+        method: Method,
+        spec: RequestSpec | None = None,
+        *,
+        in_any_state: bool = False,
+    ) -> MoveCheck:
+        """``spec`` replaces the server's own request, as for a resize.
+
+        ``in_any_state`` is for a move on some later day. It leaves out the
+        obstacles that the server's status and its host's use put up today.
+        """
+        server, snapshot = guest.server, self._snapshot
+        spec = spec or request_spec.of_server(server, guest.group)
+        if guest.source.node.is_bare_metal:
+            return MoveCheck(guest, method, [_BARE_METAL])
+        if spec is None or server.flavor is None:
+            return MoveCheck(guest, method, [_NO_FLAVOR])
+        found = list(obstacles.from_devices(guest, method, snapshot))
+        if method is Method.RESIZE:
+            found += resize.find_obstacles(
+                server, server.flavor, spec.flavor, snapshot
+            )
+        if not in_any_state:
+            found += obstacles.from_state(guest, method, snapshot)
+        request_chain = self._chain(spec, method)
+        if request_chain is None:
+            found.append(_HIDDEN_SPECS)
+        elif isinstance(request_chain, Refusal):
+            name, reasons = request_chain.name, request_chain.reasons
+            found.append(Obstacle(name, f'{name}: {reasons[0]}'))
+        elif all(obstacle.needs_room for obstacle in found):
+            demands = self._demands(guest, method, spec)
+            return MoveCheck(
+                guest,
+                method,
+                found,
+                self._rules_from(guest.source, guest, request_chain, demands),
+                tuple(self._not_checked(guest, method, request_chain)),
+            )
+        return MoveCheck(guest, method, found)
+
+    def onward(
+        self, guest: Guest, rules: TargetRules, host: HostState
+    ) -> TargetRules:
+        """Return the rules for the next move, once the guest is on a host."""
+        return self._rules_from(
+            host, guest, rules.request_chain, rules.demands
+        )
+
+    def _chain(
+        self, spec: RequestSpec, method: Method
+    ) -> FilterChain | Refusal | None:
+        spec = dataclasses.replace(
+            self.scheduler.simplified(spec),
+            is_built=method is not Method.RESIZE,
+            zone=None
+            if self._cross_zone and not spec.is_pinned
+            else spec.zone,
+        )
+        if (key := msgspec.json.encode(spec)) not in self._chains:
+            self._chains[key] = chain.of_spec(spec, self.scheduler)
+        return self._chains[key]
+
+    def _demands(
+        self, guest: Guest, method: Method, spec: RequestSpec
+    ) -> Demands:
+        domain_type, has_disk = guest.verdict.domain_type, guest.has_local_disk
+        if method is Method.EVACUATE:
+            # Local disks are lost with their host, wherever the guest goes.
+            is_lost = guest.source.tree.storage.is_local
+            has_disk = guest.has_local_data and not is_lost
+        return Demands(
+            method,
+            None if domain_type is None else domain_type == KVM,
+            has_disk,
+            guest.has_vgpu,
+            _machine_type(guest, method),
+            tuple(self._segments.get(guest.server.id, ())),
+            self._zone_rule(guest, spec),
+        )
+
+    def _zone_rule(self, guest: Guest, spec: RequestSpec) -> ZoneRule | None:
+        zone = self._source(guest.source).zone
+        # A guest that was forced out of its pinned zone can only go back.
+        if spec.is_pinned and spec.zone not in (None, zone):
+            return None
+        if not self._cross_zone:
+            return ZoneRule.NO_CROSS_ZONE
+        volumes = [
+            known(self._snapshot.volumes.get(key))
+            for key in guest.server.volume_ids
+        ]
+        zones = {volume.zone if volume else None for volume in volumes}
+        attaches = self.scheduler.config.cross_az_attach
+        if volumes and attaches is False:
+            return ZoneRule.VOLUMES
+        # Where a volume ties it, Cinder has zones with Nova's names.
+        if attaches is None and zones & {None, zone}:
+            return ZoneRule.PERHAPS_VOLUMES
+        return None if spec.is_pinned else ZoneRule.HIDDEN_PIN
+
+    def _rules_from(
+        self,
+        host: HostState,
+        guest: Guest,
+        request_chain: FilterChain,
+        demands: Demands,
+    ) -> TargetRules:
+        source, cpu = self._source(host), None
+        if demands.method is Method.LIVE:
+            is_emulated = guest.verdict.domain_type == QEMU
+            cpu = guest_cpu.needs(
+                host.verdict, guest.domain, is_emulated=is_emulated
+            )
+        if (
+            key := (id(request_chain), source, demands, cpu)
+        ) not in self._rules:
+            first, last = self._filters(source, demands)
+            self._rules[key] = TargetRules(
+                _for_move(request_chain, first, last),
+                source,
+                demands,
+                cpu,
+                request_chain,
+            )
+        return self._rules[key]
+
+    def _new_filters(
+        self, source: Source, demands: Demands
+    ) -> tuple[list[Filter], list[Filter]]:
+        scheduler, method = self.scheduler, demands.method
+        return (
+            list(target_filters.before_scheduler(source, method, scheduler)),
+            list(target_filters.after_scheduler(source, demands, scheduler)),
+        )
+
+    def _not_checked(
+        self, guest: Guest, method: Method, request_chain: FilterChain
+    ) -> Iterator[str]:
+        yield from obstacles.not_checked(guest, method, self._snapshot)
+        if guest.server.hypervisor_hostname != guest.source.name:
+            yield f'old node name {guest.server.hypervisor_hostname}'
+        if isinstance(self._snapshot.server_groups, Unknown):
+            yield unchecked.SERVER_GROUPS
+        if method is not Method.RESIZE:
+            # Ports and PCI aliases add classes that the flavor does not name.
+            held = {name for _, name in guest.held}
+            yield from sorted(held - request_chain.request.totals.keys())
+
+
+_BARE_METAL = Obstacle('bare metal', 'a bare-metal server cannot be moved')
+_NO_FLAVOR = Obstacle('flavor', 'its flavor is not known', is_certain=False)
+_HIDDEN_SPECS = Obstacle(
+    'extra specs', "its flavor's extra specs are hidden", is_certain=False
+)
+
+
+def _machine_type(guest: Guest, method: Method) -> str | None:
+    """A guest that starts anew gets the type in its image properties."""
+    if method is Method.LIVE and guest.domain and guest.domain.is_active:
+        return guest.domain.machine_type
+    image = guest.server.certain_image
+    return image.properties.get('hw_machine_type') if image else None
+
+
+def _for_move(
+    request_chain: FilterChain, first: Sequence[Filter], last: Sequence[Filter]
+) -> FilterChain:
+    late = request_chain.late_filters
+    tenants = [test for test in late if test.name == enabled_filters.TENANTS]
+
+    def without_segments(names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(n for n in names if n != unchecked.ROUTED_NETWORKS)
+
+    return dataclasses.replace(
+        request_chain,
+        host_filters=(*first, *request_chain.host_filters),
+        late_filters=(
+            *(test for test in late if test not in tenants),
+            *last,
+            *(t for test in tenants for t in target_filters.for_tenants(test)),
+        ),
+        not_checked=without_segments(request_chain.not_checked),
+        for_all=without_segments(request_chain.for_all),
+    )

@@ -1,0 +1,327 @@
+"""What a move asks of its target, beyond what a new server would."""
+
+import dataclasses
+import enum
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from osc_virtcheck.accel.accelerator import Accelerator
+from osc_virtcheck.capacity.storage.record import HOW_TO_SETTLE, Storage
+from osc_virtcheck.model.answer import Certainty
+from osc_virtcheck.model.base import Failure, known
+from osc_virtcheck.model.servers import Segment
+from osc_virtcheck.scheduler import unchecked
+from osc_virtcheck.scheduler.filters import Filter, Test
+from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.move.guests import Method
+from osc_virtcheck.scheduler.site import Scheduler
+
+_VGPU_QEMU = 8_001_000
+_VGPU_LIBVIRT = (8, 6, 0)
+
+
+class Source(NamedTuple):
+    """All of a guest's host that decides where the guest can go."""
+
+    hypervisor_type: str | None
+    hypervisor_version: int | None
+    architecture: str | None
+    accelerator: Accelerator | None
+    storage: Storage
+    probe_has_failed: bool
+    zone: str | None
+    cell: int | None
+
+
+class ZoneRule(enum.Enum):
+    """Why a guest with no known pin is kept in its zone, or may be."""
+
+    NO_CROSS_ZONE = enum.auto()
+    HIDDEN_PIN = enum.auto()
+    VOLUMES = enum.auto()
+    PERHAPS_VOLUMES = enum.auto()
+
+
+class Demands(NamedTuple):
+    """All of a guest that decides where it can go, beyond its request."""
+
+    method: Method
+    uses_kvm: bool | None
+    # Whether it has a disk that is no volume, and that this method can keep.
+    has_local_disk: bool
+    has_vgpu: bool
+    # As its domain or its image names it, if that is known.
+    machine_type: str | None
+    segments: tuple[Segment, ...]
+    zone_rule: ZoneRule | None
+
+
+def describe_source(state: HostState, scheduler: Scheduler) -> Source:
+    node, verdict = state.node, state.verdict
+    return Source(
+        node.hypervisor_type,
+        node.hypervisor_version,
+        verdict.architecture,
+        verdict.accelerator,
+        state.tree.storage,
+        _probe_has_failed(state),
+        scheduler.zone_of(node),
+        scheduler.cell_of(node),
+    )
+
+
+def before_scheduler(
+    source: Source, method: Method, scheduler: Scheduler
+) -> Iterator[Filter]:
+    """Yield what any new host has to have in common with the old one."""
+    yield Filter(
+        'Conductor',
+        'hypervisor type',
+        lambda state: _same(
+            source.hypervisor_type, state.node.hypervisor_type
+        ),
+        f'of another type than {source.hypervisor_type}',
+        'Add a host of that type.',
+    )
+    yield Filter(
+        'Compute',
+        'architecture',
+        lambda state: _same(source.architecture, state.verdict.architecture),
+        f'of another architecture than {source.architecture}',
+        'Add a host of that architecture.',
+    )
+    # Policy can let a resize cross cells. By default it lets nobody.
+    yield Filter(
+        'Conductor',
+        'cell',
+        lambda state: (
+            _same(source.cell, scheduler.cell_of(state.node)) is not False
+        ),
+        'in another cell',
+        'Add a host to its cell.',
+        is_certain=method is not Method.RESIZE,
+    )
+
+
+def after_scheduler(
+    source: Source, demands: Demands, scheduler: Scheduler
+) -> Iterator[Filter]:
+    """Yield the rest. Those that are not certain come last."""
+    is_qemu = (source.hypervisor_type or '').lower() == 'qemu'
+    if is_qemu and demands.uses_kvm is not False:
+        yield _keeps_kvm(demands.uses_kvm)
+    if demands.method is Method.LIVE:
+        if not scheduler.config.skip_hypervisor_version_check_on_lm:
+            yield _new_enough(source)
+        if demands.has_vgpu:
+            yield _VGPU
+    if demands.machine_type:
+        yield _has_machine_type(demands.machine_type)
+    yield from map(_reaches, demands.segments)
+    if demands.zone_rule:
+        yield _in_zone(source.zone, demands.zone_rule, scheduler)
+    if demands.has_local_disk and is_qemu:
+        yield from _keeps_disks(source, demands.method)
+
+
+def other_host(source: HostState) -> Filter:
+    host = source.node.service_host
+    return Filter(
+        'Conductor',
+        'its own host',
+        lambda state: state.node.service_host != host,
+        'that the server is on',
+        'Add a host. A resize can stay if allow_resize_to_same_host is set.',
+    )
+
+
+def for_tenants(tenants: Filter) -> Iterator[Filter]:
+    """Also rule out a host that is kept for other projects only perhaps.
+
+    The scheduler takes such a host if the filter is off, but its aggregate
+    says that it is not meant for this guest.
+    """
+    yield dataclasses.replace(
+        tenants, passes=lambda state: tenants.passes(state) is not False
+    )
+    yield _unless_settled(
+        tenants.name,
+        'kept for other projects',
+        lambda state: tenants.passes(state) is True,
+        tenants.fault,
+        'if the scheduler does not keep them, give --scheduler-config',
+    )
+
+
+def _unless_settled(
+    name: str, step: str, passes: Test, fault: str, next_step: str
+) -> Filter:
+    """Return a filter that rules a host out until more is known."""
+    remedy = f'{next_step[0].upper()}{next_step[1:]}.'
+    return Filter(
+        name,
+        step,
+        passes,
+        fault,
+        remedy,
+        is_certain=False,
+        next_step=next_step,
+    )
+
+
+def can_migrate_vgpu(state: HostState) -> bool | None:
+    """Tell whether QEMU and libvirt are new enough to do that live."""
+    probe = known(state.verdict.probe)
+    daemon = known(probe.daemon) if probe else None
+    qemu, libvirt = state.node.hypervisor_version, daemon and daemon.version
+    if (qemu and qemu < _VGPU_QEMU) or (libvirt and libvirt < _VGPU_LIBVIRT):
+        return False
+    return True if qemu and libvirt else None
+
+
+_VGPU = Filter(
+    'Compute',
+    'vGPU live migration',
+    can_migrate_vgpu,
+    'too old to take a running vGPU',
+    'Upgrade a target to libvirt 8.6 and QEMU 8.1, or migrate the guest cold.',
+)
+
+
+def _keeps_kvm(uses_kvm: bool | None) -> Filter:
+    """To Nova both are QEMU, so it would let a KVM guest go to emulation."""
+
+    def passes(state: HostState) -> bool | None:
+        has_kvm = _same(Accelerator.KVM, state.verdict.accelerator)
+        return has_kvm or (has_kvm if uses_kvm else None)
+
+    return Filter('Compute', 'KVM', passes, 'that emulate', 'Add a KVM host.')
+
+
+def _new_enough(source: Source) -> Filter:
+    """A live migration cannot go to an older hypervisor."""
+
+    def passes(state: HostState) -> bool | None:
+        ours, theirs = source.hypervisor_version, state.node.hypervisor_version
+        return None if ours is None or theirs is None else theirs >= ours
+
+    return Filter(
+        'Conductor',
+        'hypervisor version',
+        passes,
+        'with an older hypervisor than its own',
+        'Upgrade a target first, or migrate the guest cold.',
+    )
+
+
+def _has_machine_type(name: str) -> Filter:
+    """Nova compares only QEMU's version, and vendors have their own types."""
+
+    def passes(state: HostState) -> bool:
+        probe = known(state.verdict.probe)
+        capabilities = known(probe.capabilities) if probe else None
+        offered = known(capabilities.machine_types) if capabilities else None
+        return offered is None or any(
+            name in names for names in offered.by_architecture.values()
+        )
+
+    return Filter(
+        'Compute',
+        'machine type',
+        passes,
+        f'without the machine type {name}',
+        'Add a host with the same QEMU as its own.',
+    )
+
+
+def _reaches(segment: Segment) -> Filter:
+    return Filter(
+        unchecked.ROUTED_NETWORKS,
+        'network segment',
+        lambda state: state.node.service_host in segment.service_hosts,
+        f'outside its network segment {segment.id}',
+        'Add a host to that segment, or make room on one.',
+    )
+
+
+def _in_zone(zone: str | None, rule: ZoneRule, scheduler: Scheduler) -> Filter:
+    def is_inside(state: HostState) -> bool:
+        return bool(_same(zone, scheduler.zone_of(state.node)))
+
+    match rule:
+        case ZoneRule.NO_CROSS_ZONE:
+            return Filter(
+                'Conductor',
+                'own zone',
+                is_inside,
+                'in another zone',
+                'Add --cross-zone to let it leave its zone.',
+                is_certain=zone is not None,
+                next_step='add --cross-zone to use them',
+            )
+        case ZoneRule.HIDDEN_PIN:
+            return Filter(
+                'Conductor', 'zone pin', lambda s: is_inside(s) or None, '', ''
+            )
+        case ZoneRule.VOLUMES:
+            return Filter(
+                'Compute',
+                'volume zone',
+                is_inside,
+                'outside the zone of its volumes',
+                'With cross_az_attach off, it needs a host in that zone.',
+            )
+    return _unless_settled(
+        'Compute',
+        'volume zone',
+        is_inside,
+        'outside the zone of its volumes',
+        'if those reach other zones, give --scheduler-config a file with '
+        '[cinder] cross_az_attach = true',
+    )
+
+
+def _keeps_disks(source: Source, method: Method) -> Iterator[Filter]:
+    ours = source.storage
+
+    def is_safe(state: HostState) -> bool | None:
+        theirs = state.tree.storage
+        if method is Method.EVACUATE and ours.pool:
+            # From another file system too, Nova would rebuild the disk.
+            return ours.pool == theirs.pool or (
+                False if theirs.is_known else None
+            )
+        # The figures are all that put a host whose probe failed on a pool.
+        if not ours.uses_files and (
+            source.probe_has_failed or _probe_has_failed(state)
+        ):
+            return None
+        return ours.keeps_disks_on(theirs)
+
+    yield Filter(
+        'Compute',
+        'storage',
+        lambda state: is_safe(state) is not False,
+        'with other storage (it would lose its disk)',
+        'Add a host with the same storage, or make room on one.',
+    )
+    yield _unless_settled(
+        'Compute',
+        'storage not known',
+        lambda state: is_safe(state) is True,
+        'whose storage may differ (it could lose its disk)',
+        f'to settle that, {HOW_TO_SETTLE}',
+    )
+
+
+def _probe_has_failed(state: HostState) -> bool:
+    """Nothing else is expected of a host that is down, or that is declared."""
+    return (
+        isinstance(state.verdict.probe, Failure)
+        and state.node.is_up
+        and state.tree.storage.certainty is not Certainty.DECLARED
+    )
+
+
+def _same(ours: object, theirs: object) -> bool | None:
+    return None if ours is None or theirs is None else ours == theirs
