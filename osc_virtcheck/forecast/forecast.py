@@ -10,7 +10,8 @@ from osc_virtcheck.capacity.provider_tree import ProviderTree
 from osc_virtcheck.capacity.rows import GroupRow, Rows
 from osc_virtcheck.capacity.storage.hosts import storage_by_node
 from osc_virtcheck.forecast import history, room, trend
-from osc_virtcheck.forecast.history import DAY, Lifetimes
+from osc_virtcheck.forecast.archive import DAY
+from osc_virtcheck.forecast.history import Changes, Lifetimes
 from osc_virtcheck.forecast.trend import Point, Trend
 from osc_virtcheck.model import groups
 from osc_virtcheck.model.answer import Answer
@@ -59,7 +60,8 @@ def _read_servers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     deleted = known(snapshot.deleted_servers)
     if options.history is None and deleted:
         yield Needs(
-            servers=ServerSelector(nodes=options.nodes, all_projects=True)
+            Need.SERVICES | Need.CELLS,
+            servers=ServerSelector(nodes=options.nodes, all_projects=True),
         )
 
 
@@ -95,7 +97,7 @@ class Forecast:
         trees = [table.trees[node.id] for node in group.nodes]
         working = [t for t in trees if t.node.id not in table.broken_ids]
         usable = room.usable([t for t in working if t.node.in_service])
-        changes: Mapping[str, Sequence[int]] = {}
+        changes = Changes({})
         if options.history is None:
             belongs = _members(snapshot, group, options)
             changes = self._lifetimes.changes(belongs)
@@ -118,8 +120,8 @@ class Forecast:
             elif problem := self._lifetimes.problem:
                 yield Row(now, (problem,))
             else:
-                points = history.backwards(used, changes[name])
-                yield _row(now, points, free, self._lifetimes.note)
+                points = history.backwards(used, changes.by_class[name])
+                yield _row(now, points, free, changes.note)
 
 
 def _from_now(earlier: Sequence[Point], used: int | None) -> list[Point]:

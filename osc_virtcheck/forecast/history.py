@@ -1,14 +1,15 @@
 """How much of each class some hosts had in use on earlier days."""
 
 import collections
-import datetime
 import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from osc_virtcheck import wording
 from osc_virtcheck.capacity.provider_tree import ProviderTree, total
+from osc_virtcheck.forecast.archive import DAY, ServerRecords
 from osc_virtcheck.forecast.trend import Point
 from osc_virtcheck.model.base import NotCollected, items, known
 from osc_virtcheck.model.servers import Server
@@ -16,7 +17,13 @@ from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler import request
 from osc_virtcheck.scheduler.settings import Refused
 
-DAY = datetime.timedelta(days=1)
+
+class Changes(NamedTuple):
+    """How the use of each class changed on each day, last first."""
+
+    by_class: Mapping[str, Sequence[int]]
+    # Set if the days are fewer than were asked for.
+    note: str | None = None
 
 
 def used(trees: Sequence[ProviderTree], name: str) -> int | None:
@@ -28,30 +35,23 @@ def used(trees: Sequence[ProviderTree], name: str) -> int | None:
 
 
 class Lifetimes:
-    """The servers that were created and deleted, as far as Nova has records.
-
-    Archiving takes deleted servers away and leaves the others, which would
-    look like steady growth. So this begins at the first deletion on record.
-    """
+    """The servers that were created and deleted, as Nova has them."""
 
     def __init__(self, snapshot: Snapshot, most_days: int) -> None:
-        self._snapshot = snapshot
+        self._snapshot, self._most_days = snapshot, most_days
         self._deleted = known(snapshot.deleted_servers) or ()
-        first = min(
-            (each.updated_at for each in self._deleted),
-            default=snapshot.saved_at,
-        )
-        self.days = max(0, min(most_days, (snapshot.saved_at - first) // DAY))
-        self.note = None
-        if self.days < most_days - 7:
-            self.note = f'deletions go back {wording.count(self.days, "day")}'
+
+    @functools.cached_property
+    def _records(self) -> ServerRecords:
+        return ServerRecords(self._snapshot)
 
     @functools.cached_property
     def problem(self) -> str | None:
         snapshot, listing = self._snapshot, known(self._snapshot.servers)
         if isinstance(snapshot.deleted_servers, NotCollected):
             return 'the facts have no deleted servers; give --history'
-        if snapshot.deleted_servers == ():
+        is_read = known(snapshot.deleted_servers) is not None
+        if is_read and not self._records.has_deletions:
             return 'Nova has no deleted server on record; give --history'
         if (
             not (self._deleted and listing)
@@ -61,18 +61,25 @@ class Lifetimes:
             return 'some servers were not read'
         return None
 
-    def changes(
-        self, belongs: Callable[[Server], bool]
-    ) -> Mapping[str, Sequence[int]]:
-        """Return for each class how its use changed each day, last first."""
+    def changes(self, belongs: Callable[[Server], bool]) -> Changes:
+        """Look back only as far as no archive has left gaps."""
+        days = self._records.whole_days(belongs, self._most_days)
         found: dict[str, list[int]] = collections.defaultdict(
-            lambda: [0] * self.days
+            lambda: [0] * days
         )
         for server, day, amounts in self._events:
-            if belongs(server):
+            if day < days and belongs(server):
                 for name, amount in amounts.items():
                     found[name][day] += amount
-        return found
+        if not days:
+            return Changes(
+                found, 'deleted servers may be missing; give --history'
+            )
+        if days < self._most_days - 7:
+            return Changes(
+                found, f'deletions go back {wording.count(days, "day")}'
+            )
+        return Changes(found)
 
     @functools.cached_property
     def _events(self) -> Sequence[tuple[Server, int, Mapping[str, int]]]:
@@ -86,7 +93,7 @@ class Lifetimes:
         events = []
         for server, at, sign in times:
             day = (self._snapshot.saved_at - at) // DAY
-            if server.service_host and 0 <= day < self.days:
+            if server.service_host and 0 <= day < self._most_days:
                 amounts = self._amounts(server).items()
                 events.append((server, day, {c: sign * n for c, n in amounts}))
         return events

@@ -29,6 +29,7 @@ RATES = {
     'churn': lambda day: (20, 20),
     'archived': lambda day: (30, 10),
     'churn and archived': lambda day: (20, 20),
+    'churn and partly archived': lambda day: (20, 20),
 }
 
 
@@ -52,9 +53,7 @@ def simulate(kind, seed):
     for day in range(-PAST, 300):
         if day == 0:
             capacity = used + rng.randint(30, 150) * 20 * 2400
-            today = _snapshot(
-                live, gone, used, capacity, 30 if 'archived' in kind else PAST
-            )
+            today = snapshot_of(live, _on_record(kind, gone), used, capacity)
         if today and (
             used >= capacity or 'churn' in kind or kind == 'shrinking'
         ):
@@ -70,7 +69,16 @@ def simulate(kind, seed):
     return today, None
 
 
-def _snapshot(live, gone, used, capacity, kept_days):
+def _on_record(kind, gone):
+    if 'partly archived' in kind:
+        # --max_rows goes by the rows' IDs, which rise as servers are created.
+        return sorted(gone, key=lambda each: each[1])[1000:]
+    days = 30 if 'archived' in kind else PAST
+    before = snapshots.NOW - datetime.timedelta(days=days)
+    return [each for each in gone if each[2] > before]
+
+
+def snapshot_of(live, gone, used, capacity):
     def server(key, flavor, created):
         return Server(
             key,
@@ -83,7 +91,6 @@ def _snapshot(live, gone, used, capacity, kept_days):
             created_at=created,
         )
 
-    archived = snapshots.NOW - datetime.timedelta(days=kept_days)
     return snapshots.snapshot(
         [snapshots.node('a')],
         providers=(
@@ -98,7 +105,6 @@ def _snapshot(live, gone, used, capacity, kept_days):
         deleted_servers=tuple(
             ServerAt(server(f'gone-{n}', flavor, created), deleted)
             for n, (flavor, created, deleted) in enumerate(gone)
-            if deleted > archived
         ),
     )
 

@@ -1,10 +1,16 @@
 import datetime
 import json
+import random
 
+import msgspec
 import pytest
 
+from osc_virtcheck.forecast import forecast
+from osc_virtcheck.model.base import Listing
+from osc_virtcheck.model.nodes import Service
 from tests.planning import histories
 from tests.result import pick
+from tests.unit import snapshots
 from tests.unit.fake_cloud import BROKEN_TRAITS
 from tests.unit.maintenance.conftest import rack
 
@@ -66,6 +72,72 @@ def test_an_archive_is_no_growth(growing, cloud, openstack, days, note):
 
     assert (pick(result.json[0], *DAYS), result.code) == ((None,) * 4, 0)
     assert note in result.json[0]['Note']
+
+
+def test_a_server_with_no_host_vouches_for_nothing(growing, cloud, openstack):
+    cloud.servers.pop()
+    cloud.add_server('x', None, 'DELETED', created=ago(40), updated=ago(39))
+    [row] = openstack(CPUS).json
+    assert row['Days Left'] is None and 'no deleted server' in row['Note']
+
+
+def flat_use(seed, mean_days, archived):
+    """Return 600 servers, each replaced when it goes, for 150 days.
+
+    As with ``--max_rows``, the first to be created are archived first.
+    """
+    rng, flavor = random.Random(seed), histories.FLAVORS[0]
+    live, gone = [], []
+
+    def at(day):
+        return snapshots.NOW + datetime.timedelta(days=day)
+
+    for _ in range(600):
+        day = -150 - rng.expovariate(1 / mean_days)
+        end = -150 + rng.expovariate(1 / mean_days)
+        while end < 0:
+            gone.append((flavor, at(day), at(end)))
+            day, end = end, end + rng.expovariate(1 / mean_days)
+        live.append((flavor, at(day)))
+    kept = sorted(gone, key=lambda each: each[1])[int(len(gone) * archived) :]
+    return histories.snapshot_of(live, kept, 600 * 1024, 800 * 1024)
+
+
+def row_of(snapshot):
+    [row] = forecast.answer(snapshot, forecast.Options(by='total')).rows
+    return row
+
+
+@pytest.mark.parametrize('mean_days', [10, 30, 100, 400])
+@pytest.mark.parametrize('archived', [0.2, 0.4, 0.6, 0.8])
+def test_a_partial_archive_is_no_growth(mean_days, archived):
+    row = row_of(flat_use(1, mean_days, archived))
+    assert row.trend.days_left is None
+    assert min(point.used for point in row.points) > 0.95 * 600 * 1024
+
+
+@pytest.mark.parametrize('mean_days', [10, 30, 100, 400])
+def test_a_whole_record_is_used_whole(mean_days):
+    assert row_of(flat_use(1, mean_days, 0)).points[-1].day == -90
+
+
+def test_one_cell_does_not_vouch_for_another():
+    whole = flat_use(1, 100, 0)
+    survivors = tuple(
+        msgspec.structs.replace(s, id=f'b{s.id}', service_host='b')
+        for s in whole.servers.items
+    )
+    snapshot = msgspec.structs.replace(
+        whole,
+        servers=Listing(whole.servers.items + survivors),
+        services=tuple(
+            Service(host, 'nova', cell=cell)
+            for cell, host in enumerate('ab', 1)
+        ),
+    )
+    row = row_of(snapshot)
+    assert row.trend.days_left is None
+    assert 'may be missing' in row.notes[-1]
 
 
 def test_servers_that_cannot_be_read(growing, cloud, openstack):
