@@ -125,7 +125,8 @@ def _leak(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
         return None
     node = audit.first_node(allocation.root_uuid for allocation in held)
     severity = Severity.FAIL
-    remedy = f'{_ALLOCATION} delete {shlex.quote(consumer.uuid)}'
+    uuid = shlex.quote(consumer.uuid)
+    remedy = f'{_ALLOCATION} delete {uuid}'
     if server is not None:
         age = consumer.server_unchanged_for
         if server.status != 'DELETED' or age is None or age < _FREED_WITHIN:
@@ -138,10 +139,15 @@ def _leak(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
             'A consumer that is no server and no open migration holds '
             f'{told(held)}.'
         )
+        other = "another service's claim" if consumer.kind is None else None
         if audit.snapshot.cloud.has_zun or node is None:
             other = 'a Zun container' if node else "another Nova's server"
             severity = Severity.WARN
-            remedy = f'Make sure that it is not {other}. Then: {remedy}'
+        if other:
+            remedy = (
+                f'Make sure that it is not {other}, by the project and user '
+                f"in '{_ALLOCATION} show {uuid}'. Only then: {remedy}"
+            )
     else:
         return None
     return Finding(severity, text, remedy, consumer.uuid, node=node)

@@ -156,6 +156,17 @@ def test_a_stranger_may_be_a_container(site, cloud):
     )
 
 
+def test_only_a_server_of_novas_gets_a_bare_delete(site):
+    stranger, deleted = site.hold('a'), site.server('a', 'a', 'DELETED')
+
+    rows = site.audit().by('Object')
+
+    assert rows[deleted]['Remedy'].startswith('openstack ')
+    check, _, delete = rows[stranger]['Remedy'].partition(' Only then: ')
+    assert "another service's" in check and f'show {stranger}' in check
+    assert delete.endswith(f'allocation delete {stranger}')
+
+
 def test_what_fixes_itself_is_not_reported(site, cloud, meanwhile):
     going, late = site.hold('a'), site.server('a', '')
     migration = site.hold('a')
