@@ -4,7 +4,13 @@ import shlex
 from typing import Any
 
 from osc_virtcheck.model.base import known
-from osc_virtcheck.model.deployment import Deployment, Layout, Runner, Setting
+from osc_virtcheck.model.deployment import (
+    Deployment,
+    Layout,
+    Origin,
+    Runner,
+    Setting,
+)
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe
 
@@ -21,8 +27,13 @@ _WRITTEN_BY: dict[Layout | None, str] = {
     'kolla-podman': "Kolla-Ansible's config/nova/<host>/nova.conf",
     'tripleo': "TripleO's templates",
     'rhoso': "the data plane's Nova configuration",
-    'snap': "the snap's settings",
 }
+# The snap's configure hook writes nova.conf anew, and chooses
+# compute.virt-type by itself. It leaves this folder, which Nova reads last.
+_SNAP_DROP_INS = '/var/snap/openstack-hypervisor/common/etc/nova/nova.conf.d'
+# Kolla's services log to files, not to their containers' logs.
+_KOLLA = ('kolla-docker', 'kolla-podman')
+_KOLLA_LOGS = '/var/log/kolla'
 # The nova-compute charm's option for each of Nova's. Its virt-type only
 # chooses packages, and may not be changed on a deployed application.
 _CHARM_OPTIONS = {
@@ -54,15 +65,25 @@ def option(setting: Setting[Any]) -> str:
 
 def set_option(probe: Probe, setting: Setting[Any], value: str) -> str:
     """Return ``Set [libvirt] virt_type = kvm in FILE``, as a sentence."""
-    if _deployment(probe).layout == 'snap' and setting.name == 'virt_type':
-        return f'Run: snap set openstack-hypervisor compute.virt-type={value}'
     return edit(probe, setting, f"Set '{option(setting)} = {value}'")
 
 
 def unset_option(probe: Probe, setting: Setting[Any]) -> str:
     # A node's values are merged into those of the whole cloud.
     how = ' (with null)' if _deployment(probe).layout == 'kubernetes' else ''
-    return edit(probe, setting, f'Unset {option(setting)}{how}')
+    change = f'Unset {option(setting)}{how}'
+    if _is_left_to_snap(probe, setting):
+        # A later file can override a line of nova.conf, but not remove it.
+        return f'{change} in the settings of the snap, which writes it.'
+    return edit(probe, setting, change)
+
+
+def _is_left_to_snap(probe: Probe, setting: Setting[Any]) -> bool:
+    """Whether the host is a snap, and the operator has not set the option."""
+    origin = setting.origin or Origin()
+    return _deployment(probe).layout == 'snap' and not (
+        origin.variable or '/nova.conf.d/' in (origin.path or '')
+    )
 
 
 def edit(probe: Probe, setting: Setting[Any], change: str) -> str:
@@ -75,6 +96,11 @@ def edit(probe: Probe, setting: Setting[Any], change: str) -> str:
         )
     if layout == 'kubernetes':
         return _in_chart(change, _deployment(probe))
+    if _is_left_to_snap(probe, setting):
+        return (
+            f'{change} in a new .conf file in {_SNAP_DROP_INS}. The snap '
+            'overwrites nova.conf.'
+        )
     if layout == 'charm' and setting.name in _CHARM_OPTIONS:
         return (
             f"{change} with 'juju config', in the nova-compute charm's "
@@ -123,6 +149,8 @@ def restart_nova(probe: Probe) -> str:
 
 
 def nova_log(probe: Probe) -> str:
+    if _deployment(probe).layout in _KOLLA:
+        return f'Read {_KOLLA_LOGS}/nova/nova-compute.log.'
     runner = _deployment(probe).nova_runner
     return _with_command("Read nova-compute's log", 'logs', runner)
 
@@ -134,6 +162,10 @@ def restart_libvirt(probe: Probe) -> str:
 
 def libvirt_log(probe: Probe) -> str:
     runner = _deployment(probe).libvirt_runner
+    # Kolla can also use the host's own libvirt.
+    is_in_container = runner is not None and 'nova_libvirt' in runner.name
+    if _deployment(probe).layout in _KOLLA and is_in_container:
+        return f'Read {_KOLLA_LOGS}/libvirt/libvirtd.log.'
     return _with_command("Read libvirt's log", 'logs', runner)
 
 

@@ -84,6 +84,18 @@ def test_kolla_is_restarted_through_its_unit(site, layout):
     assert steps[1].endswith(f': systemctl restart {unit}')
 
 
+@pytest.mark.parametrize('layout', ['kolla-docker', 'kolla-podman'])
+def test_kolla_logs_to_files(site, layout):
+    site.add('a', layout=layout).stop()
+    site.add('b', layout=layout).state['containers']['nova_libvirt'] = False
+
+    rows = site.run('hypervisor audit').json
+
+    remedies = ' '.join(row['Remedy'] or '' for row in rows)
+    assert '/var/log/kolla/nova/nova-compute.log' in remedies
+    assert '/var/log/kolla/libvirt/libvirtd.log' in remedies
+
+
 @pytest.mark.parametrize(
     ('newest', 'unset', 'limited'),
     [

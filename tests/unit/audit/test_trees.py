@@ -43,7 +43,7 @@ LAYOUTS = {
         'systemctl restart edpm_nova_compute.service',
     ),
     'snap': (
-        'snap set openstack-hypervisor compute.virt-type=kvm',
+        '/var/snap/openstack-hypervisor/common/etc/nova/nova.conf.d',
         'snap restart openstack-hypervisor.nova-compute',
     ),
 }
