@@ -29,7 +29,8 @@ create_host() {  # NAME CELL [DEFAULT_OPTION...]
             'remote_filesystem_transport = rsync'
         [ "$RELEASE" = zed ] || echo 'tb_cache_size = 32'
     } >"$root/etc/nova/nova-compute.conf"
-    cp "$LAB/etc/nova-base.conf" "$root/etc/nova/nova.conf"
+    # Given the API's database, nova-compute asks every cell at its start, and can crash in a race.
+    sed '/^\[api_database]/,+1d' "$LAB/etc/nova-base.conf" >"$root/etc/nova/nova.conf"
     [ "$2" = cell1 ] || cat "$LAB/etc/cell2.conf" >>"$root/etc/nova/nova.conf"
 }
 
@@ -101,9 +102,16 @@ has_inventory() {  # NAME
         on p.id = i.resource_provider_id where p.name = '$1.lab.test'")" ]
 }
 
+has_inventory_or_ended() {  # NAME
+    has_inventory "$1" || { [ "$1" != "$KVM_HOST" ] && ! pid_of "nova-$1"; }
+}
+
 discover_hosts() {  # NAME...
     local name
-    for name; do await "$name to report to Placement" has_inventory "$name"; done
+    for name; do
+        await "$name to report to Placement" has_inventory_or_ended "$name"
+        has_inventory "$name" || die "nova-compute did not start; see $LAB/log/nova-$name.log"
+    done
     locked nova_manage cell_v2 discover_hosts >>"$LAB/log/schema.log" 2>&1
 }
 

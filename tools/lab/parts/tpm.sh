@@ -2,7 +2,7 @@
 # Hosts with swtpm, and the Barbican that keeps the secrets of TPMs and of encrypted volumes.
 
 create_barbican() {
-    apt_install swtpm swtpm-tools
+    apt_install swtpm swtpm-tools cryptsetup-bin
     "$VENV/bin/uv" pip install -q -p "$VENV" barbican==23.0.0
     sql -e 'create database if not exists barbican character set utf8'
     populate key-manager
