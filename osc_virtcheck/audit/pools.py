@@ -1,8 +1,10 @@
 """Rules on the disk pools that hosts share."""
 
+import collections
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
+from osc_virtcheck import wording
 from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import (
     Finding,
@@ -13,8 +15,9 @@ from osc_virtcheck.audit.finding import (
 )
 from osc_virtcheck.audit.rule import Inconclusive, cloud_rule, given
 from osc_virtcheck.capacity import provider_tree
-from osc_virtcheck.capacity.provider_tree import Resource
+from osc_virtcheck.capacity.provider_tree import ProviderTree, Resource
 from osc_virtcheck.capacity.storage.hosts import storage_by_node
+from osc_virtcheck.capacity.storage.record import HOW_TO_SETTLE
 from osc_virtcheck.model import pools, selection
 from osc_virtcheck.model.base import CannotAnswer, Failure, Unknown
 from osc_virtcheck.model.needs import Needs
@@ -44,7 +47,7 @@ def _read_pools(evidence: Evidence) -> Iterator[Needs]:
     with contextlib.suppress(Inconclusive):
         if _has_whole_pools(evidence):
             yield Needs(
-                Need.USAGES,
+                Need.USAGES | Need.PROBES,
                 selection.these(evidence.nodes),
                 pools=evidence.pools,
             )
@@ -56,29 +59,36 @@ def _read_pools(evidence: Evidence) -> Iterator[Needs]:
     _read_pools,
 )
 def pool_nearly_full(evidence: Evidence) -> list[Finding]:
-    """No shared disk pool is nearly all allocated.
+    """No shared disk pool is nearly full, or nearly all allocated.
 
-    When a pool is full, all of its hosts stop taking servers at once. For a
-    pool that you declare, Placement does not stop: each host counts only its
-    own use.
+    When a pool is full, the writes of all of its guests stop at once.
+    Placement does not prevent that: each host counts only its own use, against
+    the raw size of the cluster. So the rule also looks at ``Writable``. A Ceph
+    pool is taken to hold a third of the raw size, as with three replicas.
 
-    :fail: More is allocated than the pool's capacity.
-    :warn: 90 percent or more is.
+    :fail: Less than 3 percent of the pool is writable, or more is allocated
+        than its capacity.
+    :warn: Less than 10 percent is writable, or 90 percent is allocated.
     """
     if not _has_whole_pools(evidence):
         return [not_applicable("Only some of a pool's hosts are audited.")]
     given(evidence.snapshot.aggregates)
     given(evidence.snapshot.sharing_providers)
-    findings = (_of_pool(name, disk) for name, disk in _pool_disks(evidence))
+    trees = provider_tree.of_nodes(
+        evidence.snapshot, evidence.nodes, evidence.pools, Need.USAGES
+    )
+    findings = [
+        *(_of_pool(name, disk) for name, disk in _pool_disks(evidence, trees)),
+        *_of_possible_pools(trees.values()),
+    ]
     return or_passed(findings, 'No pool is nearly full.')
 
 
-def _pool_disks(evidence: Evidence) -> Iterator[tuple[str, Resource | None]]:
+def _pool_disks(
+    evidence: Evidence, trees: Mapping[str, ProviderTree]
+) -> Iterator[tuple[str, Resource | None]]:
     """Yield each pool's name and disk, which is None if it was not read."""
     snapshot, nodes = evidence.snapshot, evidence.nodes
-    trees = provider_tree.of_nodes(
-        snapshot, nodes, evidence.pools, Need.USAGES
-    )
     disks = {d.key: d for t in trees.values() for d in t.of_class(DISK)}
     yield from ((disk.pool, disk) for disk in disks.values() if disk.pool)
     unread = {
@@ -96,7 +106,47 @@ def _pool_disks(evidence: Evidence) -> Iterator[tuple[str, Resource | None]]:
 
 
 def _of_pool(name: str, disk: Resource | None) -> Finding | None:
-    if disk is None or disk.used is None or disk.capacity is None:
+    if disk is None:
+        return unknown(f'the use of the pool {name} is not known')
+    found = [
+        _of_writable(f'The pool {name}', disk),
+        _of_allocated(name, disk),
+    ]
+    return min(
+        filter(None, found), key=lambda f: f.severity.rank, default=None
+    )
+
+
+def _of_possible_pools(trees: Iterable[ProviderTree]) -> Iterator[Finding]:
+    """The doubt matters only if they are nearly full as one pool."""
+    hosts = collections.defaultdict(list)
+    for tree in trees:
+        if tree.possible_pool and not tree.storage.is_known:
+            hosts[tree.possible_pool].append(tree.node.service_host)
+    for disk, names in hosts.items():
+        some = wording.some(names)
+        if finding := _of_writable(f'The storage of {some}', disk):
+            yield finding
+        elif _of_allocated(some, disk):
+            yield unknown(
+                f'if the disks of {some} are on a pool, it is nearly full; '
+                f'{HOW_TO_SETTLE}'
+            )
+
+
+def _of_writable(subject: str, disk: Resource) -> Finding | None:
+    if not (disk.writable and disk.writable.is_nearly_full):
+        return None
+    return Finding(
+        Severity.FAIL if disk.writable.is_full else Severity.WARN,
+        f'{subject} has only {max(0, disk.writable.gib):,} GiB left to write.',
+        'Add storage to it, or delete servers, volumes or images there.',
+        topic=disk.pool,
+    )
+
+
+def _of_allocated(name: str, disk: Resource) -> Finding | None:
+    if disk.used is None or disk.capacity is None:
         return unknown(f'the use of the pool {name} is not known')
     if not disk.used or disk.used < disk.capacity * _NEARLY_FULL:
         return None

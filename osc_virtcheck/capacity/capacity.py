@@ -9,7 +9,7 @@ from osc_virtcheck import wording
 from osc_virtcheck.accel import hosts
 from osc_virtcheck.capacity import provider_tree
 from osc_virtcheck.capacity.provider_tree import ProviderTree
-from osc_virtcheck.capacity.rows import Row, Rows
+from osc_virtcheck.capacity.rows import Row, Rows, doubt_remarks
 from osc_virtcheck.model import groups, selection
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import CannotAnswer, ReadError, Unknown
@@ -51,6 +51,8 @@ def _read_providers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     )
     if options.nodes.is_everything:
         facts |= Need.PROVIDERS
+    if options.disk_pools:
+        facts |= Need.PROBES
     yield Needs(facts, options.nodes, pools=options.disk_pools)
 
 
@@ -76,6 +78,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
         rows = [row for row in rows if row.resource_class in (None, *classes)]
     result = Answer(snapshot, rows)
     add_remarks(result, snapshot, table.trees, options)
+    result.remarks += doubt_remarks(rows)
     return result
 
 

@@ -3,17 +3,20 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import msgspec
 
+from osc_virtcheck.capacity import writable
+from osc_virtcheck.capacity.storage import sharing
 from osc_virtcheck.capacity.storage.hosts import storage_by_node
-from osc_virtcheck.capacity.storage.record import Storage
+from osc_virtcheck.capacity.storage.record import Storage, possible_pools
+from osc_virtcheck.capacity.writable import Writable
 from osc_virtcheck.model.base import Failure, Unknown, known
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.pools import SIZE_TOLERANCE, PoolOptions
 from osc_virtcheck.model.providers import DISK, Provider
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.snapshot import Need, Snapshot, WhatIfSnapshot
 
 # Placement's default. It stands in where only the summary was read.
 _NO_MAX_UNIT = 2**31 - 1
@@ -22,6 +25,8 @@ _FIRST_CLASSES = ('VCPU', 'PCPU', 'MEMORY_MB', DISK)
 
 # A provider's UUID or the name of the hosts' pool, and a resource class.
 ResourceKey = tuple[str, str]
+
+_DiskByNode = dict[ComputeNode, 'Resource | None']
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,6 +48,10 @@ class Resource:
     # Whether each host of the pool reports it as its own disk.
     is_host_disk: bool = False
     remark: str | None = None
+    # Of a disk that a host reports.
+    writable: Writable | None = None
+    # Of a disk in a pool: what its provider has, with that provider's use.
+    in_placement: 'Resource | None' = None
 
     @property
     def is_known(self) -> bool:
@@ -85,6 +94,8 @@ class ProviderTree:
     # The classes of which a pool's use could not be read.
     unread_classes: frozenset[str] = frozenset()
     storage: Storage = dataclasses.field(default_factory=Storage)
+    # The pool that the node may or may not share, with the use of all hosts.
+    possible_pool: Resource | None = None
 
     def of_class(self, resource_class: str) -> tuple[Resource, ...]:
         return self.resources.get(resource_class, ())
@@ -108,13 +119,24 @@ class ProviderTree:
     def without_pool(self, pool: str | None) -> 'ProviderTree':
         """Return the tree for a disk that is in this pool already.
 
-        It takes no more of the pool, so it has to fit only in Placement.
+        It writes nothing to the pool, so it has to fit only in Placement.
         """
         if pool is None or pool != self.storage.pool:
             return self
         disks = tuple(map(_as_in_placement, self.of_class(DISK)))
+        return self._with_disks(disks)
+
+    def on_possible_pool(self) -> 'ProviderTree':
+        """Return the tree as it is if the node does share that pool."""
+        if not (pool := self.possible_pool):
+            return self
+        return self._with_disks(
+            tuple(_in_pool(d, pool, self.node) for d in self.of_class(DISK))
+        )
+
+    def _with_disks(self, disks: tuple[Resource, ...]) -> 'ProviderTree':
         return dataclasses.replace(
-            self, resources={**self.resources, DISK: disks}
+            self, resources={**self.resources, DISK: disks}, possible_pool=None
         )
 
     def is_read(self, classes: Iterable[str]) -> bool:
@@ -141,6 +163,7 @@ def add(resources: Sequence[Resource]) -> Resource:
         total=total(resource.total for resource in resources),
         reserved=total(resource.reserved for resource in resources),
         allocation_ratio=ratios.pop() if len(ratios) == 1 else None,
+        writable=writable.add(resource.writable for resource in resources),
     )
 
 
@@ -189,17 +212,21 @@ def of_nodes(
     classes than disks.
     """
     storage = storage_by_node(snapshot, nodes, options) if options else {}
-    sharing = known(snapshot.sharing_providers) or ()
-    shared_uuids = {each.provider.uuid for each in sharing}
+    sharers = known(snapshot.sharing_providers) or ()
+    shared_uuids = {each.provider.uuid for each in sharers}
     served = collections.defaultdict(list)
-    for each in sharing:
+    for each in sharers:
         resources = resources_of(each.provider, pool=each.provider.name)
         for uuid in {each.provider.root_uuid, *each.served_root_uuids}:
             served[uuid].append((each.provider, resources))
 
     def tree(
-        node: ComputeNode, parts: Need, pool_disk: Resource | None = None
+        node: ComputeNode,
+        parts: Need,
+        pool_disk: Resource | None = None,
+        possible_pool: Resource | None = None,
     ) -> ProviderTree:
+        its_storage = storage.get(node, Storage())
         found = snapshot.tree(node.id, parts)
         providers = [
             p
@@ -214,11 +241,11 @@ def of_nodes(
         ]
         if isinstance(found, Failure):
             resources = _from_nova(node)
-        elif pool_disk:
-            resources = [
-                _in_pool(resource, pool_disk) for resource in resources
-            ]
+        else:
+            resources = _with_writable(resources, snapshot, node, its_storage)
         resources += (r for _, some in served[node.id] for r in some)
+        if pool_disk and not isinstance(found, Failure):
+            resources = [_in_pool(r, pool_disk, node) for r in resources]
         by_class = collections.defaultdict(list)
         for resource in resources:
             by_class[resource.resource_class].append(resource)
@@ -238,18 +265,68 @@ def of_nodes(
             {name: tuple(some) for name, some in by_class.items()},
             found if isinstance(found, Failure) else None,
             frozenset({DISK} if providers and is_disk_unread else ()),
-            storage.get(node, Storage()),
+            its_storage,
+            possible_pool if DISK in by_class else None,
         )
 
+    disks, possible = _pool_disks(
+        storage,
+        lambda node: tree(node, Need.USAGES),
+        bool(snapshot.unreadable_nodes),
+    )
+    return {
+        node.id: tree(node, parts, disks.get(node), possible.get(node))
+        for node in nodes
+    }
+
+
+def _pool_disks(
+    storage: Mapping[ComputeNode, Storage],
+    tree: Callable[[ComputeNode], ProviderTree],
+    may_lack_nodes: bool,
+) -> tuple[_DiskByNode, _DiskByNode]:
+    """Return the disks of the known pools, and those of the possible ones."""
     members = collections.defaultdict(list)
     for node, its_storage in storage.items():
         if its_storage.pool:
-            members[its_storage.pool].append(tree(node, Need.USAGES))
-    disks = {}
-    for name, trees in members.items():
-        disk = _pool_disk(name, trees, bool(snapshot.unreadable_nodes))
-        disks.update({each.node.id: disk for each in trees})
-    return {node.id: tree(node, parts, disks.get(node.id)) for node in nodes}
+            members[its_storage.pool].append(node)
+    disks: _DiskByNode = {}
+    for name, nodes in members.items():
+        disk = _pool_disk(name, list(map(tree, nodes)), may_lack_nodes)
+        disks |= dict.fromkeys(nodes, disk)
+    possible: _DiskByNode = {}
+    for nodes in possible_pools(storage):
+        trees = [each for each in map(tree, nodes) if not each.failure]
+        disk = _pool_disk(f'pool-of-{storage[nodes[0]].could_share}', trees)
+        possible |= {each.node: disk for each in trees}
+    return disks, possible
+
+
+def _with_writable(
+    resources: Sequence[Resource],
+    snapshot: Snapshot,
+    node: ComputeNode,
+    storage: Storage,
+) -> list[Resource]:
+    """Give the node's own disk what the node says is left of it."""
+    disks = [each for each in resources if each.resource_class == DISK]
+    left = writable.reported_by(node, storage)
+    if not left or len(disks) != 1:
+        return list(resources)
+    if isinstance(snapshot, WhatIfSnapshot):
+        before = snapshot.actual.tree(snapshot.original(node).id, Need.USAGES)
+        added_gib = (disks[0].used or 0) - sum(
+            each.used or 0
+            for provider in known(before) or ()
+            for each in resources_of(provider)
+            if each.resource_class == DISK
+        )
+        # A disk that leaves a pool may never have been written.
+        left = left.less(max(0, added_gib) if storage.pool else added_gib)
+    return [
+        dataclasses.replace(each, writable=left) if each in disks else each
+        for each in resources
+    ]
 
 
 def _from_nova(node: ComputeNode) -> list[Resource]:
@@ -264,7 +341,7 @@ def _from_nova(node: ComputeNode) -> list[Resource]:
 
 
 def _pool_disk(
-    name: str, members: Sequence[ProviderTree], may_lack_nodes: bool
+    name: str, members: Sequence[ProviderTree], may_lack_nodes: bool = False
 ) -> Resource | None:
     """Return the one disk of a pool, with the use of all its nodes."""
     disks = {
@@ -275,25 +352,43 @@ def _pool_disk(
     }
     if not disks:
         return None
+    shared = {
+        disk
+        for tree in members
+        for disk in tree.of_class(DISK)
+        if disk.pool and sharing.is_reported_by(disk.provider, tree.node)
+    }
     # A host that is down reports the size that the pool once had.
-    by_size = sorted(
-        [disks[node] for node in disks if node.is_up] or disks.values(),
-        key=lambda disk: disk.capacity or 0,
-    )
+    current = [disks[node] for node in disks if node.is_up] or disks.values()
+    by_size = sorted([*current, *shared], key=lambda d: d.capacity or 0)
     smallest, largest = by_size[0], by_size[-1].capacity or 0
-    used, remark = total(disk.used for disk in disks.values()), None
+    used = total(disk.used for disk in (*disks.values(), *shared))
+    remark = None
     if may_lack_nodes or any(tree.failure for tree in members):
         used, remark = None, 'not all of its hosts were read'
     elif (smallest.capacity or 0) < largest * (1 - SIZE_TOLERANCE):
         remark = 'its hosts report different sizes, and the smallest counts'
     return dataclasses.replace(
-        smallest, used=used, pool=name, is_host_disk=True, remark=remark
+        smallest,
+        used=used,
+        pool=name,
+        is_host_disk=True,
+        remark=remark,
+        writable=writable.of_pool(disk.writable for disk in disks.values()),
     )
 
 
-def _in_pool(resource: Resource, pool_disk: Resource) -> Resource:
+def _in_pool(
+    resource: Resource, pool_disk: Resource, node: ComputeNode
+) -> Resource:
     """Give a node's disk the figures of its pool. Its own inventory stays."""
-    if resource.resource_class != DISK:
+    is_elsewhere = (
+        resource.pool
+        and not resource.is_host_disk
+        and resource.pool != pool_disk.pool
+        and not sharing.is_reported_by(resource.provider, node)
+    )
+    if resource.resource_class != DISK or is_elsewhere:
         return resource
     return dataclasses.replace(
         resource,
@@ -302,12 +397,10 @@ def _in_pool(resource: Resource, pool_disk: Resource) -> Resource:
         pool=pool_disk.pool,
         is_host_disk=True,
         remark=pool_disk.remark,
+        writable=pool_disk.writable,
+        in_placement=resource.in_placement or resource,
     )
 
 
 def _as_in_placement(disk: Resource) -> Resource:
-    if not disk.is_host_disk:
-        return disk
-    return next(
-        r for r in resources_of(disk.provider) if r.resource_class == DISK
-    )
+    return dataclasses.replace(disk.in_placement or disk, writable=None)

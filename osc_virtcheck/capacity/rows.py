@@ -1,10 +1,13 @@
 """Capacity, use and what is free, as a row for each node or group."""
 
+import collections
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
+from osc_virtcheck.capacity import writable
 from osc_virtcheck.capacity.provider_tree import (
     ProviderTree,
     Resource,
@@ -12,10 +15,8 @@ from osc_virtcheck.capacity.provider_tree import (
     class_order,
     total,
 )
-from osc_virtcheck.capacity.storage.record import (
-    HOW_TO_SETTLE,
-    may_share_a_pool,
-)
+from osc_virtcheck.capacity.storage.record import describe_doubt
+from osc_virtcheck.model.answer import Certainty
 from osc_virtcheck.model.base import Failure
 from osc_virtcheck.model.groups import Group
 from osc_virtcheck.model.nodes import ComputeNode
@@ -23,6 +24,10 @@ from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.model.snapshot import Snapshot
 
 _POOLS_NOT_READ = 'shared pools not read'
+_STORAGE_NOT_KNOWN = 'cannot tell a pool from local disks'
+
+
+_Row = TypeVar('_Row', bound='Row')
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +39,22 @@ class Row:
     free: int | None = None
     used_percent: float | None = None
     notes: tuple[str, ...] = ()
+    # The rest is only for disks.
+    pools: tuple[str, ...] = ()
+    # Of several hosts, the weakest.
+    pool_certainty: Certainty | None = None
+    writable_gib: int | None = None
+    # Whether the storage itself has little left, in all or in one pool.
+    is_nearly_full: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Doubt:
+    """Some hosts may share a pool, or may each have a disk of that size."""
+
+    nodes: tuple[ComputeNode, ...]
+    used_percent_if_local: float | None
+    used_percent_if_shared: float | None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -51,8 +72,19 @@ class GroupRow(Row):
     excluded: int
     # Whether the sums leave out a node that could not be read.
     is_partial: bool = False
-    # Whether the sums are null as they could count one pool many times.
-    may_share_a_pool: bool = False
+    # Set if the sums are null, as they could count one pool many times.
+    doubt: Doubt | None = None
+
+
+def doubt_remarks(rows: Iterable[Row]) -> list[str]:
+    """Return the one line that says how to settle these rows, if needed."""
+    nodes = [
+        node
+        for row in rows
+        if isinstance(row, GroupRow) and row.doubt
+        for node in row.doubt.nodes
+    ]
+    return [describe_doubt(nodes)] if nodes else []
 
 
 def is_over_capacity(node: ComputeNode | None, resource: Resource) -> bool:
@@ -97,7 +129,7 @@ class Rows:
                 notes.append('in use' if resource.used else 'unavailable')
             if name == DISK and self._may_lack_pools:
                 notes.append(_POOLS_NOT_READ)
-            yield NodeRow(
+            row = NodeRow(
                 name,
                 resource.capacity,
                 resource.used,
@@ -109,6 +141,7 @@ class Rows:
                 reserved=resource.reserved,
                 ratio=resource.allocation_ratio,
             )
+            yield _with_storage(row, [tree], parts) if name == DISK else row
 
     def of_group(self, group: Group) -> Iterator[GroupRow]:
         trees = [self.trees[node.id] for node in group.nodes]
@@ -157,12 +190,25 @@ class Rows:
         if in_service and not counted:
             return row
 
-        if name == DISK and may_share_a_pool(t.storage for t in counted):
-            note = f'cannot tell a pool from local disks: {HOW_TO_SETTLE}'
-            return dataclasses.replace(
-                row, notes=(note,), may_share_a_pool=True
-            )
+        row = self._with_figures(row, counted, name)
+        if name != DISK or not (doubtful := _counted_twice(counted)):
+            return row
+        shared = [tree.on_possible_pool() for tree in counted]
+        percent = self._with_figures(row, shared, name).used_percent
+        return dataclasses.replace(
+            row,
+            capacity=None,
+            used=None,
+            free=None,
+            used_percent=None,
+            writable_gib=None,
+            notes=(_STORAGE_NOT_KNOWN,),
+            doubt=Doubt(doubtful, row.used_percent, percent),
+        )
 
+    def _with_figures(
+        self, row: GroupRow, counted: Sequence[ProviderTree], name: str
+    ) -> GroupRow:
         found = [(tree.node, r) for tree in counted for r in tree.summed(name)]
         own = [(node, r) for node, r in found if not r.pool]
         pools = {r.pool: r for _, r in found if r.pool}
@@ -183,7 +229,7 @@ class Rows:
             notes.append(
                 f'{wording.count(in_use, "node")} in use, not in capacity'
             )
-        return dataclasses.replace(
+        row = dataclasses.replace(
             row,
             capacity=capacity,
             used=used,
@@ -191,6 +237,45 @@ class Rows:
             used_percent=_percent(used, total((capacity, in_use))),
             notes=tuple(notes),
         )
+        return _with_storage(row, counted, parts) if name == DISK else row
+
+
+def _counted_twice(trees: Sequence[ProviderTree]) -> tuple[ComputeNode, ...]:
+    """Return the nodes that may add a pool which the sum already has."""
+    groups = collections.defaultdict(list)
+    for tree in trees:
+        if tree.possible_pool:
+            groups[tree.possible_pool].append(tree)
+    return tuple(
+        tree.node
+        for group in groups.values()
+        if len(group) > 1
+        for tree in group
+        if not tree.storage.is_known
+    )
+
+
+def _with_storage(
+    row: _Row, trees: Sequence[ProviderTree], disks: Sequence[Resource]
+) -> _Row:
+    left = writable.add(disk.writable for disk in disks)
+    if isinstance(row, NodeRow) and len(disks) == 1:
+        left = disks[0].writable
+    certainties = {tree.storage.certainty for tree in trees}
+    is_nearly_full = any(
+        each and each.is_nearly_full
+        for each in (left, *(disk.writable for disk in disks if disk.pool))
+    )
+    return dataclasses.replace(
+        row,
+        notes=row.notes + (('little is writable',) if is_nearly_full else ()),
+        pools=tuple(disk.pool for disk in disks if disk.pool),
+        pool_certainty=max(
+            certainties, key=list(Certainty).index, default=None
+        ),
+        writable_gib=left.gib if left else None,
+        is_nearly_full=is_nearly_full,
+    )
 
 
 def _classes(trees: Iterable[ProviderTree]) -> list[str]:

@@ -6,12 +6,22 @@ import argparse
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from osc_virtcheck.cli import base, options
+from osc_virtcheck.cli import base, options, probing
 from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
     from osc_virtcheck.capacity import projects
     from osc_virtcheck.capacity.rows import GroupRow, NodeRow
+
+_STORAGE_COLUMNS: tuple[Column[Any], ...] = (
+    Column('Pool', lambda r: ', '.join(r.pools) or None, long=True),
+    Column(
+        'Pool Certainty',
+        lambda r: r.pool_certainty and r.pool_certainty.value,
+        long=True,
+    ),
+    Column('Writable', lambda r: r.writable_gib, long=True),
+)
 
 HOST_COLUMNS: tuple[Column[NodeRow], ...] = (
     Column('Hypervisor Hostname', lambda r: r.node.hypervisor_hostname),
@@ -28,6 +38,7 @@ HOST_COLUMNS: tuple[Column[NodeRow], ...] = (
     Column('Host', lambda r: r.node.service_host, long=True),
     Column('State', lambda r: r.node.state, long=True),
     Column('Status', lambda r: r.node.status, long=True),
+    *_STORAGE_COLUMNS,
 )
 
 GROUP_COLUMNS: tuple[Column[GroupRow], ...] = (
@@ -39,6 +50,7 @@ GROUP_COLUMNS: tuple[Column[GroupRow], ...] = (
     Column('Free', lambda r: r.free),
     Column('Used Percent', lambda r: r.used_percent),
     Column('Note', lambda r: '; '.join(r.notes)),
+    *_STORAGE_COLUMNS,
 )
 
 PROJECT_COLUMNS: tuple[Column[projects.Row], ...] = (
@@ -53,7 +65,7 @@ PROJECT_COLUMNS: tuple[Column[projects.Row], ...] = (
 
 
 class ListCapacity(base.Lister):
-    """List capacity, use and what is free, as Placement counts them"""
+    """List capacity, use and what is free, with each disk pool once"""
 
     examples = r"""
         # Show each zone of the demo cloud
@@ -83,6 +95,7 @@ class ListCapacity(base.Lister):
         options.add_pools(parser)
         options.add_what_if(parser)
         options.add_scheduler_config(parser)
+        probing.add_options(parser, what='where each host keeps its disks')
 
     def take_action(
         self, parsed_args: argparse.Namespace

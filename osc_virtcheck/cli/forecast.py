@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from osc_virtcheck.cli import base, options
+from osc_virtcheck.cli import base, options, probing
 from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
@@ -79,6 +79,7 @@ class ListForecast(base.Lister):
         options.add_pools(parser)
         options.add_what_if(parser)
         options.add_scheduler_config(parser)
+        probing.add_options(parser, what='where each host keeps its disks')
 
     def take_action(
         self, parsed_args: argparse.Namespace

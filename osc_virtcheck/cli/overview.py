@@ -45,6 +45,7 @@ def _details(command: str, args: argparse.Namespace) -> str:
     words += (f'--aggregate={each}' for each in args.aggregates)
     if name in ('capacity', 'headroom', 'audit'):
         words += (f'--shared-disk={each}' for each in args.shared_disk or ())
+        words += (f'--local-disk={each}' for each in args.local_disk)
         words += ['--shared-disk-all'] if args.shared_disk_all else []
         words += ['--no-shared-disk'] if args.no_shared_disk else []
     if name in ('headroom', 'audit'):

@@ -38,7 +38,9 @@ def from_stored(stored: Snapshot) -> Collector:
     def collector(needs: Needs) -> Snapshot:
         nonlocal snapshot
         if stored.probes and Need.PROBES in needs.facts:
-            ids = {node.id for node in needs.selected_nodes(snapshot)}
+            nodes = needs.selected_nodes(snapshot)
+            # A file also shows, for free, which hosts share their disks.
+            ids = {n.id for n in (*nodes, *needs.peers(snapshot, nodes))}
             probes = {key: p for key, p in stored.probes.items() if key in ids}
             snapshot = msgspec.structs.replace(
                 snapshot, probes=snapshot.probes | probes

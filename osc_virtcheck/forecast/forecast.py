@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck.capacity import capacity
 from osc_virtcheck.capacity.provider_tree import ProviderTree
-from osc_virtcheck.capacity.rows import GroupRow, Rows
+from osc_virtcheck.capacity.rows import GroupRow, Rows, doubt_remarks
 from osc_virtcheck.capacity.storage.hosts import storage_by_node
 from osc_virtcheck.forecast import history, room, trend
 from osc_virtcheck.forecast.archive import DAY
@@ -79,6 +79,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     forecast = Forecast(snapshot, table, options)
     for group in groups.select(snapshot, options.nodes, options.by):
         result.rows += forecast.of_group(group)
+    result.remarks += doubt_remarks(row.now for row in result.rows)
     return result
 
 
@@ -107,7 +108,7 @@ class Forecast:
             if name not in (options.resource_classes or [name]):
                 continue
             used, free = history.used(trees, name), room.free(usable, name)
-            if now.is_partial:
+            if now.is_partial or now.doubt:
                 yield Row(now, now.notes)
             elif used is None:
                 yield Row(now, ('some hosts were not read',))
@@ -159,6 +160,8 @@ def _row(
     notes = [found.note, note]
     if found.days_left is not None and now.free and free < now.free * 0.95:
         notes.append(f'only {free:,} of {now.free:,} free can be used')
+    elif now.is_nearly_full:
+        notes.append('little is writable')
     return Row(now, tuple(filter(None, notes)), found, points, free)
 
 
@@ -210,6 +213,9 @@ def _uses(snapshot: Snapshot, options: Options) -> Iterator[tuple[_Key, int]]:
     trees = capacity.trees_of(snapshot, options)
     for group in groups.select(snapshot, options.nodes, options.by):
         own = [trees[node.id] for node in group.nodes]
+        if_shared = [tree.on_possible_pool() for tree in own]
         for name in {name for tree in own for name in tree.resources}:
-            if (used := history.used(own, name)) is not None:
+            used = history.used(own, name)
+            # An older file may not yet show a pool that serves other hosts.
+            if used is not None and used == history.used(if_shared, name):
                 yield (group.name, name), used

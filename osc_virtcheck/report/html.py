@@ -63,6 +63,8 @@ class _HostView:
             return 'off'
         if any(row.free is not None and row.free < 0 for row in self.rows):
             return 'over'
+        if any(row.is_nearly_full for row in self.rows):
+            return _shade(100)
         return _shade(self.percent())
 
     @property

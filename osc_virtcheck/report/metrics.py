@@ -51,6 +51,12 @@ METRICS = {
         )
         for figure, meaning in _FIGURES.items()
     },
+    **{
+        f'{scope}_disk_writable_bytes': (
+            f'Disk space of {owner} that the storage itself has left.'
+        )
+        for scope, owner in _SCOPES.items()
+    },
     'flavor_fits': 'How many more servers of a flavor fit, at most.',
     'zone_flavor_fits': 'How many more of a flavor fit in a zone, at most.',
     'zone_survives_host_loss': '1 if any one host of a zone can be lost.',
@@ -162,6 +168,8 @@ def _add_capacity(
             'used': row.used,
             'free': row.free,
         }
+        if row.writable_gib is not None:
+            amounts['writable'] = row.writable_gib
         for figure, amount in amounts.items():
             if amount is not None and row.resource_class in _IN_BYTES:
                 kind, size = _IN_BYTES[row.resource_class]

@@ -12,7 +12,7 @@ from osc_virtcheck.audit import audit, engine, room
 from osc_virtcheck.audit.finding import Finding
 from osc_virtcheck.audit.rule import Rule
 from osc_virtcheck.capacity import projects
-from osc_virtcheck.capacity.rows import GroupRow, NodeRow, Rows
+from osc_virtcheck.capacity.rows import GroupRow, NodeRow, Rows, doubt_remarks
 from osc_virtcheck.forecast import forecast
 from osc_virtcheck.maintenance import headroom, reads
 from osc_virtcheck.maintenance.host_loss import Headroom
@@ -200,6 +200,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
         [error for error in result.errors if not error.is_expected],
     )
     result.rows.append(overview)
+    result.remarks += doubt_remarks(overview.total)
     if not overview.is_complete:
         result.outcomes.add(Outcome.UNSETTLED)
     # A read error says more than these do.

@@ -95,7 +95,10 @@ def _acceleration(overview: Overview) -> tuple[Severity, str]:
 
 def _capacity(overview: Overview) -> tuple[Severity, str]:
     rows = [row for zone in overview.zones for row in zone.capacity]
-    is_unread = any(row.is_partial or row.used is None for row in rows)
+    is_unread = any(
+        row.is_partial or (row.used is None and not row.doubt) for row in rows
+    )
+    doubts = [row.doubt for row in rows if row.doubt]
     # A bare-metal node is always all used or all free.
     shares = [
         r
@@ -116,15 +119,31 @@ def _capacity(overview: Overview) -> tuple[Severity, str]:
         f'Used: {used}. Fullest: {fullest.resource_class} in '
         f'{fullest.group or "no known zone"}, {fullest.used_percent:.0f}%'
     )
-    if any(row.may_share_a_pool for row in rows):
-        text += '. Some hosts seem to share a disk pool: see --shared-disk'
+    low = [row.group or 'no known zone' for row in rows if row.is_nearly_full]
+    if low:
+        text += f'. Little disk space is writable in {wording.some(low)}'
+    unsure = [row.group or 'no known zone' for row in rows if row.doubt]
+    if unsure:
+        text += f'. Disk use is not known in {wording.some(unsure)}'
     if is_unread:
         text += '. Some hosts were not read'
     severity = _worst(
-        (Severity.WARN, (fullest.used_percent or 0) >= _NEARLY_FULL),
+        (Severity.WARN, low or _is_high(fullest.used_percent)),
+        (
+            Severity.WARN,
+            any(_is_high(d.used_percent_if_local) for d in doubts),
+        ),
         (Severity.UNKNOWN, is_unread),
+        (
+            Severity.UNKNOWN,
+            any(_is_high(d.used_percent_if_shared) for d in doubts),
+        ),
     )
     return severity, text
+
+
+def _is_high(used_percent: float | None) -> bool:
+    return (used_percent or 0) >= _NEARLY_FULL
 
 
 def _headroom(overview: Overview) -> tuple[Severity, str]:

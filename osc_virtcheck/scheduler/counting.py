@@ -5,10 +5,10 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from osc_virtcheck.capacity.storage.record import may_share_a_pool
 from osc_virtcheck.model.answer import Outcome
+from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.scheduler import pooling, unchecked
 from osc_virtcheck.scheduler.chain import FilterChain, Refusal
@@ -29,12 +29,21 @@ _Places = Mapping[HostState, int]
 _FILTERS_KEPT = 64
 
 
+class Doubt(NamedTuple):
+    """Two counts, as some hosts may share a disk pool or may not."""
+
+    if_shared: int
+    if_local: int
+    nodes: tuple[ComputeNode, ...]
+
+
 @dataclasses.dataclass(frozen=True)
 class Fit:
     spec: RequestSpec
     chain: FilterChain | Refusal | None
     considered: int
-    # None if nothing was found, but not everything could be read.
+    # None if nothing was found, but not everything could be read, and if
+    # there is a ``doubt``.
     fits: int | None
     limited_by: str | None = None
     steps: tuple[Step, ...] = ()
@@ -51,6 +60,11 @@ class Fit:
     emulates: Callable[[HostState], bool | None] = lambda state: None
     # Set if the project's quota runs out before the hosts do.
     quota: QuotaLimit | None = None
+    doubt: Doubt | None = None
+
+    @property
+    def at_least(self) -> int:
+        return self.doubt.if_shared if self.doubt else self.fits or 0
 
     def with_quota(self, quota: QuotaLimit | None) -> 'Fit':
         if quota is None or not isinstance(self.chain, FilterChain):
@@ -59,7 +73,9 @@ class Fit:
             quota.servers,
             quota.servers if self.at_most is None else self.at_most,
         )
-        if quota.servers and (self.fits is None or self.fits <= quota.servers):
+        is_settled = self.doubt and quota.servers <= self.doubt.if_shared
+        is_within = self.fits is None or self.fits <= quota.servers
+        if quota.servers and is_within and not is_settled:
             return dataclasses.replace(self, at_most=at_most)
         name = f'quota {quota.quota.name}'
         return dataclasses.replace(
@@ -68,6 +84,7 @@ class Fit:
             limited_by=name,
             at_most=at_most,
             quota=quota,
+            doubt=None,
         )
 
     @property
@@ -93,22 +110,11 @@ class Fit:
         places = dict(itertools.compress(self.places.items(), emulates))
         return min(self.fits, _total(self.chain.packer, places)[0])
 
-    @property
-    def doubtful_disks(self) -> bool:
-        """Whether the hosts may be counting one pool as their own."""
-        if isinstance(self.chain, FilterChain) and (
-            DISK in self.chain.request.totals
-        ):
-            return may_share_a_pool(
-                state.tree.storage for state in self.places
-            )
-        return False
-
     def outcome(self, need: int, *, all_read: bool = True) -> Outcome:
         """Return ``FOUND`` if it is certain that fewer fit than are needed."""
         if isinstance(self.chain, Refusal):
             return Outcome.FOUND
-        if self.fits is not None and self.fits >= need:
+        if self.at_least >= need:
             return Outcome.CLEAR
         if self.at_most is None or self.at_most >= need or not all_read:
             return Outcome.UNSETTLED
@@ -146,6 +152,7 @@ class Counter:
         self._emulates = functools.cache(
             lambda guest: _remembered(lambda state: state.emulates(guest))
         )
+        self._on_possible_pool = _remembered(_on_possible_pool)
 
     def count(
         self,
@@ -157,7 +164,35 @@ class Counter:
             return Fit(spec, chain, len(states), None)
         if isinstance(chain, Refusal):
             return Fit(spec, chain, len(states), 0, chain.name)
+        if not (disk_gib := chain.request.totals.get(DISK)):
+            return self._count(spec, chain, states)
 
+        chain = chain.with_filters((), [pooling.of_writable_disk(disk_gib)])
+        fit = self._count(spec, chain, states)
+        doubtful = [state for state in fit.places if state.tree.possible_pool]
+        if not (doubtful and fit.fits):
+            return fit
+        shared = self._count(
+            spec, chain, list(map(self._on_possible_pool, states))
+        )
+        if shared.at_least >= fit.fits:
+            return fit
+        nodes = (s.node for s in doubtful if not s.tree.storage.is_known)
+        doubt = Doubt(
+            shared.at_least,
+            fit.fits,
+            tuple(nodes) or tuple(state.node for state in doubtful),
+        )
+        return dataclasses.replace(
+            fit, fits=None, limited_by=None, cut=None, doubt=doubt
+        )
+
+    def _count(
+        self,
+        spec: RequestSpec,
+        chain: FilterChain,
+        states: Sequence[HostState],
+    ) -> Fit:
         packer = chain.packer
         filtered = Filtered(states, self._passes).apply(chain.host_filters)
         classes = packer.request.totals
@@ -172,14 +207,16 @@ class Counter:
         )
         fits, cut = _total(packer, places)
         at_most = fits
-        if not filtered.is_certain or any(
-            t.slots and not t.is_certain for t in chain.late_filters
+        uncertain = {t.step for t in chain.late_filters if not t.is_certain}
+        if (
+            not filtered.is_certain
+            or not uncertain.isdisjoint(limits.values())
+            or (cut and cut.limit in uncertain)
         ):
             certain = [test for test in chain.late_filters if test.is_certain]
             again = Filtered(list(candidates), self._passes)
-            at_most = _total(
-                packer, self._filter(chain, certain, again, candidates, {})
-            )[0]
+            most = self._filter(chain, certain, again, candidates, {})
+            at_most = _total(packer, most, heeds_writable=False)[0]
         for test in chain.late_filters:
             if test.takes_one_host and fits > max(places.values(), default=0):
                 at_most = min(at_most, max(candidates.values()))
@@ -227,7 +264,10 @@ class Counter:
         """Return what is left of the candidates, and note each new limit."""
         places = dict(candidates)
         for test in filters:
-            filtered.apply([test], lambda: _total(chain.packer, places)[0])
+            filtered.apply(
+                [test],
+                lambda: _total(chain.packer, places, heeds_writable=False)[0],
+            )
             if len(filtered.left) < len(places):
                 for state in filtered.steps[-1].out:
                     del places[state]
@@ -269,10 +309,17 @@ class Counter:
         return dict(places), by_host
 
 
-def _total(packer: Packer, places: _Places) -> tuple[int, Cut | None]:
-    cut = pooling.cut(
-        packer, {s: n for s, n in places.items() if s.tree.has_pool}
-    )
+def _on_possible_pool(state: HostState) -> HostState:
+    if not state.tree.possible_pool:
+        return state
+    return dataclasses.replace(state, tree=state.tree.on_possible_pool())
+
+
+def _total(
+    packer: Packer, places: _Places, *, heeds_writable: bool = True
+) -> tuple[int, Cut | None]:
+    pooled = {s: n for s, n in places.items() if s.tree.has_pool}
+    cut = pooling.cut(packer, pooled, heeds_writable=heeds_writable)
     return sum(places.values()) - (cut.lost if cut else 0), cut
 
 
@@ -280,7 +327,7 @@ def _limit(
     cut: Cut | None, ranked: Sequence[tuple[str, int]], steps: Sequence[Step]
 ) -> str:
     if cut:
-        return cut.resource_class
+        return cut.limit
     if ranked:
         return ranked[0][0]
     return steps[-1].name if steps else 'no hosts'

@@ -8,7 +8,7 @@ from osc_virtcheck.capacity.provider_tree import class_order
 from osc_virtcheck.model.answer import Certainty
 from osc_virtcheck.scheduler import request_spec, shortfalls, unchecked
 from osc_virtcheck.scheduler.chain import FilterChain, Refusal
-from osc_virtcheck.scheduler.counting import Fit
+from osc_virtcheck.scheduler.counting import Doubt, Fit
 from osc_virtcheck.scheduler.filtering import Step
 from osc_virtcheck.scheduler.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
@@ -44,13 +44,13 @@ def of(
     ``host`` is one that the request names, and ``fault`` that of the server.
     """
     lines = _steps(fit, need)
-    has_room = (fit.fits or 0) >= need
+    has_room = fit.at_least >= need
     is_scheduled = isinstance(fit.chain, FilterChain) and not fit.quota
     if host and is_scheduled and not has_room:
         more = f'The request names the host {host}, so no other is looked at.'
         lines[-1] = _with_sentence(lines[-1], more)
     if fault and not fault.startswith('No valid host'):
-        if fit.fits or lines[-1].filter_name not in _CLAIMS:
+        if fit.at_least or lines[-1].filter_name not in _CLAIMS:
             lines.append(_failed_on_host(fault))
     elif fault and has_room:
         lines[-1] = _with_sentence(lines[-1], _NOT_KEPT)
@@ -81,11 +81,21 @@ def _steps(fit: Fit, need: int) -> list[Line]:
         )
     if fit.quota:
         lines.append(_quota(fit, fit.quota))
+    elif fit.doubt:
+        lines.append(_doubt(fit.doubt))
     elif fit.places:
         lines.append(Line('result', fit.nodes, tuple(_result(fit))))
         if (fit.fits or 0) < need:
             lines.append(_too_few(fit, chain, need))
     return lines
+
+
+def _doubt(doubt: Doubt) -> Line:
+    sentence = (
+        f'Room for {doubt.if_shared:,} more if the hosts share a disk pool, '
+        f'and for {doubt.if_local:,} if their disks are local.'
+    )
+    return Line('result', None, (sentence,), None, Certainty.UNKNOWN)
 
 
 def _certainty(step: Step) -> Certainty:
@@ -229,7 +239,7 @@ def _result(fit: Fit) -> Iterator[str]:
     if fit.cut:
         yield (
             f'The hosts could take {sum(fit.places.values()):,}, but '
-            f'{fit.cut.resource_class} runs out in the shared pool '
+            f'{fit.cut.limit} runs out in the shared pool '
             f'{wording.some(fit.cut.pools)}.'
         )
     elif len(fit.limits) == 1:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel import hosts
+from osc_virtcheck.capacity.storage.record import describe_doubt
 from osc_virtcheck.model import groups, selection
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import ReadError, known
@@ -51,8 +52,8 @@ class Row(NamedTuple):
             yield f'{wording.count(len(self.fit.unread), "host")} not read'
         if self.fit.cut:
             yield f'shared pool {wording.some(self.fit.cut.pools)} runs out'
-        if self.fit.doubtful_disks:
-            yield 'suspected shared pool'
+        if self.fit.doubt:
+            yield 'cannot tell a pool from local disks'
 
 
 def _read_request(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
@@ -135,11 +136,9 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     result.errors += errors(
         snapshot, specs, of_all=not (options.flavors or options.server)
     )
-    if any(row.fit.doubtful_disks for row in result.rows):
-        result.remarks.append(
-            'Some hosts seem to share a disk pool, so fewer may fit; '
-            'declare it with --shared-disk'
-        )
+    doubts = filter(None, (row.fit.doubt for row in result.rows))
+    if doubtful := [node for doubt in doubts for node in doubt.nodes]:
+        result.remarks.append(describe_doubt(doubtful))
     if options.need:
         names = (name for row in result.rows for name in row.fit.unchecked)
         result.check(

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from osc_virtcheck import wording
-from osc_virtcheck.capacity.storage import signs
+from osc_virtcheck.capacity.storage import figures
 from osc_virtcheck.capacity.storage.record import Storage
 from osc_virtcheck.model import pools, selection
 from osc_virtcheck.model.answer import Certainty
@@ -54,6 +54,12 @@ def check_no_pools(nodes: Sequence[ComputeNode], evidence: Evidence) -> None:
     _refuse('--no-shared-disk', _against_local_disks(nodes, evidence))
 
 
+def could_be_one_pool(
+    nodes: Sequence[ComputeNode], evidence: Evidence
+) -> bool:
+    return not any(_against_pool(nodes, evidence))
+
+
 def _refuse(declaration: str, reasons: Iterator[str]) -> None:
     if reason := next(reasons, None):
         raise CannotAnswer(
@@ -86,6 +92,13 @@ def _against_pool(
     }
     if others := _minority(probed):
         yield f'a probe shows {_names(others)} on another pool than the rest'
+    with_files = {
+        node: storage.uses_files
+        for node in nodes
+        if (storage := evidence.probed.get(node.id))
+    }
+    if others := _minority(with_files):
+        yield f'a probe shows another images_type on {_names(others)}'
     if len(seen) == len(nodes):
         return
 
@@ -102,17 +115,14 @@ def _other_available_space(
 ) -> list[ComputeNode]:
     inferred = {node: evidence.inferred[node.id] for node in nodes}
     if any(storage.pool for storage in inferred.values()):
-        return _minority(
-            {n: s.same_figures for n, s in inferred.items() if s.same_figures}
-        )
+        return _minority({n: s.could_share for n, s in inferred.items()})
     # On a shared file system, a host takes at most its own use off the space.
-    figures = signs.current_figures(nodes, evidence.used_gib)
-    most = min((f.available + f.used for f in figures.values()), default=0)
+    reported = figures.figures_by_node(nodes, evidence.used_gib)
+    most = min((f.available + f.used for f in reported.values()), default=0)
     return [
         node
-        for node, each in figures.items()
-        if each.available - most
-        > 1 + (node.disk_gib or 0) * pools.SIZE_TOLERANCE
+        for node, each in reported.items()
+        if each.available - most > figures.slack_gib(each.size)
     ]
 
 

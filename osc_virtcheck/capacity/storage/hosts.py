@@ -4,7 +4,12 @@ import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from osc_virtcheck.capacity.storage import contradictions, probed, signs
+from osc_virtcheck.capacity.storage import (
+    contradictions,
+    probed,
+    sharing,
+    signs,
+)
 from osc_virtcheck.capacity.storage.contradictions import Evidence
 from osc_virtcheck.capacity.storage.record import Storage
 from osc_virtcheck.model import pools
@@ -44,15 +49,25 @@ def storage_by_node(
         }
     for declaration, its_nodes in members.items():
         for node in its_nodes:
-            seen = evidence.probed.get(node.id, Storage())
-            found[node] = Storage(
-                Certainty.DECLARED,
-                declaration.name if declaration.is_shared else None,
-                seen.backend,
-                seen.uses_files if seen.backend else not declaration.is_shared,
-                evidence.inferred[node.id].same_figures,
-            )
+            found[node] = _as_declared(node, declaration, evidence)
     return found
+
+
+def _as_declared(
+    node: ComputeNode, declaration: Declaration, evidence: Evidence
+) -> Storage:
+    signed = evidence.inferred[node.id]
+    if seen := evidence.probed.get(node.id):
+        backend, uses_files = seen.backend, seen.uses_files
+    else:
+        backend, uses_files = signed.backend, not declaration.is_shared
+    return dataclasses.replace(
+        signed,
+        certainty=Certainty.DECLARED,
+        pool=declaration.name if declaration.is_shared else None,
+        backend=backend,
+        uses_files=uses_files,
+    )
 
 
 def _as_before(
@@ -82,8 +97,8 @@ def _evidence(
             tree = known(snapshot.tree(node.id, Need.USAGES)) or ()
             if amounts := [n for p in tree for n in _used_gib(p)]:
                 used_gib[node.id] = sum(amounts)
-        seen |= probed.observe(snapshot, nodes)
         inferred |= signs.infer(nodes, used_gib)
+        seen |= probed.observe(snapshot, nodes, inferred)
     return Evidence(seen, inferred, used_gib)
 
 
@@ -123,62 +138,88 @@ def _undeclared(
     evidence: Evidence,
 ) -> dict[ComputeNode, Storage]:
     """Return each node's storage as if nothing were declared of that node."""
+    better = {
+        node: seen
+        for node in nodes
+        if (seen := evidence.probed.get(node.id)) and seen.is_known
+    }
     declared_names = {}
-    # By ``same_figures``: what probes saw there, and None for a declaration.
-    others: dict[str | None, set[Storage | None]] = collections.defaultdict(
-        set
-    )
-    for node in nodes:
-        if (seen := evidence.probed.get(node.id)) and seen.is_known:
-            others[evidence.inferred[node.id].same_figures].add(seen)
     for declaration, its_nodes in members.items():
         for node in its_nodes:
-            others[evidence.inferred[node.id].same_figures].add(None)
+            better[node] = _as_declared(node, declaration, evidence)
             if (seen := evidence.observed(node)) and seen.pool:
                 declared_names[seen.pool] = declaration.name
+    # What is better known of the hosts with like figures.
+    others = collections.defaultdict(set)
+    for node, storage in better.items():
+        if storage.pool in declared_names:
+            pool = declared_names[storage.pool]
+            better[node] = storage = dataclasses.replace(storage, pool=pool)
+        signed = evidence.inferred[node.id]
+        others[_likeness(signed)].add(_with_figures(storage, signed))
     others.pop(None, None)
 
-    sharing, found = _sharing_providers(snapshot), {}
+    providers, found = sharing.pools_by_node(snapshot, nodes, evidence), {}
     for node in nodes:
         signed, seen = evidence.inferred[node.id], evidence.probed.get(node.id)
-        if seen and seen.is_known:
-            pool = declared_names.get(seen.pool or '', seen.pool)
-            storage = dataclasses.replace(seen, pool=pool)
-        elif node.id in sharing and node.id not in evidence.used_gib:
-            storage = Storage(Certainty.OBSERVED, sharing[node.id])
-        elif seen and not signed.pool:
-            storage = seen
+        if node in better:
+            found[node] = _with_figures(better[node], signed)
+        elif node.id in providers:
+            certainty, pool = providers[node.id]
+            storage = _with_figures(seen or Storage(), signed)
+            found[node] = dataclasses.replace(
+                storage, certainty=certainty, pool=pool
+            )
         else:
-            storage = _like_others(signed, others[signed.same_figures])
-        found[node] = dataclasses.replace(
-            storage, same_figures=signed.same_figures
-        )
+            storage = _like_others(signed, others[_likeness(signed)])
+            found[node] = _with_backend(storage, seen) if seen else storage
     return found
 
 
-def _like_others(inferred: Storage, others: set[Storage | None]) -> Storage:
-    """Go by the hosts that report the same figures, if more is known of them.
+def _likeness(signed: Storage) -> str | None:
+    """Hosts with files agree in their size alone."""
+    return signed.could_share if signed.uses_files else signed.same_figures
 
-    A host that a declaration leaves out may be forgotten, or on another pool
-    of the same cluster.
-    """
+
+def _with_figures(storage: Storage, signed: Storage) -> Storage:
+    return dataclasses.replace(
+        storage,
+        same_figures=signed.same_figures,
+        could_share=signed.could_share,
+    )
+
+
+def _like_others(signed: Storage, others: set[Storage]) -> Storage:
+    """Go by the hosts that report like figures, if more is known of them."""
+    if signed.uses_files:
+        if not any(other.pool for other in others):
+            return signed
+        # They are on NFS, or only seem to have files. So may this host.
+        uses_files = all(other.uses_files for other in others)
+        return _with_figures(Storage(uses_files=uses_files), signed)
     if not others:
-        return inferred
-    other = next(iter(others))
-    if len(others) > 1 or other is None:
-        return Storage()
+        return signed
+    if len({(other.pool, other.is_local) for other in others}) > 1:
+        # These figures are seen on more than one storage, so prove nothing.
+        return Storage(could_share=signed.could_share)
+    if any(other.certainty is Certainty.DECLARED for other in others):
+        # It may be forgotten, or on another pool of the same cluster.
+        return _with_figures(Storage(), signed)
+    other = min(others, key=lambda other: str(other.backend))
     return dataclasses.replace(other, certainty=Certainty.INFERRED)
+
+
+def _with_backend(storage: Storage, seen: Storage) -> Storage:
+    """Add a probe that saw the back end, and neither pool nor mount."""
+    is_against = (storage.is_known or storage.uses_files) and (
+        storage.uses_files != seen.uses_files
+    )
+    if is_against:
+        return _with_figures(seen, storage)
+    return dataclasses.replace(
+        storage, backend=seen.backend, uses_files=seen.uses_files
+    )
 
 
 def _declared(storage: Storage) -> Storage:
     return dataclasses.replace(storage, certainty=Certainty.DECLARED)
-
-
-def _sharing_providers(snapshot: Snapshot) -> dict[str, str]:
-    """Return by node ID the names of the providers of its disks."""
-    names = collections.defaultdict(list)
-    for each in known(snapshot.sharing_providers) or ():
-        if _used_gib(each.provider):
-            for uuid in each.served_root_uuids:
-                names[uuid].append(each.provider.name)
-    return {key: ', '.join(sorted(some)) for key, some in names.items()}

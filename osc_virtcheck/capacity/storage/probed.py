@@ -1,6 +1,7 @@
 """The storage that probes saw."""
 
-from collections.abc import Sequence
+import collections
+from collections.abc import Mapping, Sequence
 
 from osc_virtcheck.capacity.storage.record import Backend, Storage
 from osc_virtcheck.model.answer import Certainty
@@ -19,27 +20,49 @@ def backend(config: NovaConfig) -> Backend | None:
 
 
 def observe(
-    snapshot: Snapshot, nodes: Sequence[ComputeNode]
+    snapshot: Snapshot,
+    nodes: Sequence[ComputeNode],
+    inferred: Mapping[str, Storage],
 ) -> dict[str, Storage]:
-    """Return by ID what was seen on nodes that all report one disk size."""
+    """Return by ID what was seen, which may be no more than the back end."""
     deployments = {
         node.id: deployment
         for node in nodes
         if (probe := known(snapshot.probes.get(node.id)))
         and (deployment := known(probe.deployment))
     }
-    # The size is that of the cluster, so it stands in for a missing fsid.
-    fsids = {known(each.ceph_fsid) for each in deployments.values()} - {None}
-    cluster = fsids.pop() if len(fsids) == 1 else None
-    return {
-        key: storage
-        for key, deployment in deployments.items()
-        if (storage := _storage(deployment, cluster, nodes[0].disk_gib))
-    }
+    near = collections.defaultdict(list)
+    for node_id in deployments:
+        near[inferred[node_id].could_share].append(node_id)
+    found = {}
+    for node_ids in near.values():
+        cluster = _likely_cluster(
+            [deployments[each] for each in node_ids],
+            {inferred[each].same_figures for each in node_ids},
+        )
+        for node_id in node_ids:
+            if storage := _storage(deployments[node_id], cluster):
+                found[node_id] = storage
+    return found
+
+
+def _likely_cluster(
+    deployments: Sequence[Deployment], same_figures: set[str | None]
+) -> str | None:
+    """Hosts that agree in their figures stand in for a missing fsid."""
+    seen = set(filter(None, map(_cluster, deployments)))
+    if len(same_figures) > 1 or None in same_figures or len(seen) > 1:
+        return None
+    return next(iter(seen or same_figures))
+
+
+def _cluster(deployment: Deployment) -> str | None:
+    fsid = known(deployment.ceph_fsid)
+    return fsid and fsid.rpartition('-')[2]
 
 
 def _storage(
-    deployment: Deployment, likely_fsid: str | None, size_gib: int | None
+    deployment: Deployment, likely_cluster: str | None
 ) -> Storage | None:
     config = known(deployment.config)
     if not (config and (kind := backend(config))):
@@ -49,13 +72,9 @@ def _storage(
     if kind.uses_files:
         if mount := known(deployment.instances_mount):
             return Storage(Certainty.OBSERVED, mount.source, kind, True)
-        return Storage(Certainty.INFERRED, None, kind, True)
-    if not (pool := known(config.images_rbd_pool.value)):
+        return Storage(backend=kind, uses_files=True)
+    pool, seen = known(config.images_rbd_pool.value), _cluster(deployment)
+    if not (pool and (cluster := seen or likely_cluster)):
         return Storage(backend=kind)
-    seen = known(deployment.ceph_fsid)
-    fsid = seen or likely_fsid
-    return Storage(
-        Certainty.OBSERVED if seen else Certainty.INFERRED,
-        f'{pool}@{fsid.rpartition("-")[2] if fsid else f"{size_gib}GiB"}',
-        kind,
-    )
+    certainty = Certainty.OBSERVED if seen else Certainty.INFERRED
+    return Storage(certainty, f'{pool}@{cluster}', kind)

@@ -3,9 +3,12 @@
 import collections
 import dataclasses
 import enum
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from osc_virtcheck import wording
+from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Certainty
+from osc_virtcheck.model.nodes import ComputeNode
 
 HOW_TO_SETTLE = 'add --probe ssh, or declare --shared-disk or --local-disk'
 
@@ -34,6 +37,8 @@ class Storage:
     uses_files: bool = False
     # Hosts with one value report the same size and the same available space.
     same_figures: str | None = None
+    # One pool could explain the figures of the hosts with one value.
+    could_share: str | None = dataclasses.field(default=None, compare=False)
 
     @property
     def is_known(self) -> bool:
@@ -61,14 +66,34 @@ class Storage:
         backends = {self.backend, target.backend}
         if backends == {Backend.LVM}:
             return True
+        if not backends & {Backend.RBD, Backend.LVM}:
+            return None
         if self.is_known and target.is_known:
-            return False if backends & {Backend.RBD, Backend.LVM} else None
-        return None
+            return False
+        if self.uses_files or target.uses_files:
+            return False
+        return False if backends == {Backend.RBD, Backend.LVM} else None
 
 
-def may_share_a_pool(hosts: Iterable[Storage]) -> bool:
-    """Tell whether a sum over these hosts could count one pool twice."""
+def possible_pools(
+    hosts: Mapping[ComputeNode, Storage],
+) -> list[list[ComputeNode]]:
+    """Return each set of hosts that may share a pool, or may not."""
     groups = collections.defaultdict(list)
-    for storage in hosts:
-        groups[storage.same_figures].append(storage.is_known)
-    return any(len(group) > 1 and not all(group) for group in groups.values())
+    for node, storage in hosts.items():
+        if storage.could_share and (storage.pool or not storage.is_known):
+            groups[storage.could_share].append(node)
+    return [
+        nodes
+        for nodes in groups.values()
+        if len(nodes) > 1 and not all(hosts[n].is_known for n in nodes)
+    ]
+
+
+def describe_doubt(nodes: Iterable[ComputeNode]) -> str:
+    """Return the one line on hosts whose disk figures cannot be added up."""
+    names = [node.service_host for node in selection.sorted_nodes(set(nodes))]
+    return (
+        f'Cannot tell a disk pool from local disks on {wording.some(names)}, '
+        f'so some figures are null; {HOW_TO_SETTLE}'
+    )

@@ -5,130 +5,176 @@ on it whatever each of them uses. With files it falls by the size of each disk
 on the host. Where the hosts' use is equal, the figures cannot tell.
 """
 
-import statistics
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import dataclasses
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from osc_virtcheck.capacity.storage import figures, files
+from osc_virtcheck.capacity.storage.figures import ROUNDING_GIB, Figures
 from osc_virtcheck.capacity.storage.record import Backend, Storage
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Certainty
 from osc_virtcheck.model.nodes import ComputeNode
 
-# The figures are whole GiB, so a difference of one can be rounding.
-_LEAST_DIFFERENCE_GIB = 2
 # On a pool, use differs at least this many times as much as available space.
 _POOL_FACTOR = 5
-# Other files, such as cached images, also take space from local disks.
-_FILES_SLOPES = (-2.0, -0.5)
-_FILES_CORRELATION = -0.7
+
+_Figures = Mapping[ComputeNode, Figures]
 
 
-class Figures(NamedTuple):
-    """What a host reports of its disk, in GiB."""
+@dataclasses.dataclass(eq=False)
+class _Group:
+    """Hosts that agree on their available space."""
 
-    available: int
-    used: int
+    nodes: list[ComputeNode]
+    least: int
+    most: int
+    # Of those that are up, and whose use is known.
+    current: set[Figures] = dataclasses.field(default_factory=set)
 
+    @property
+    def looks_like_pool(self) -> bool:
+        if not self.current:
+            return False
+        _, available, used = zip(*self.current, strict=True)
+        return figures.spread(used) >= max(
+            ROUNDING_GIB + 1, _POOL_FACTOR * figures.spread(available)
+        )
 
-def current_figures(
-    nodes: Sequence[ComputeNode], used_gib: Mapping[str, int]
-) -> dict[ComputeNode, Figures]:
-    """Leave out a host that is down, as its figures are old."""
-    return {
-        node: Figures(node.disk_available_gib, used_gib[node.id])
-        for node in nodes
-        if node.is_up
-        and node.disk_available_gib is not None
-        and node.id in used_gib
-    }
+    def is_near(self, other: '_Group', within_gib: float) -> bool:
+        lower, upper = sorted((self, other), key=lambda group: group.least)
+        return figures.agree(lower.most, upper.least, within_gib)
 
 
 def infer(
     nodes: Sequence[ComputeNode], used_gib: Mapping[str, int]
 ) -> dict[str, Storage]:
     """Return by ID the storage of nodes that all report one disk size."""
-    figures = current_figures(nodes, used_gib)
-    groups = _by_available_space(nodes)
-    distinct = [
-        {figures[n] for n in group if n in figures} for group in groups
-    ]
-    on_pools = sum(len(each) for each in distinct if _looks_like_pool(each))
+    size = nodes[0].disk_gib or 0
+    reported = figures.figures_by_node(nodes, used_gib)
+    groups = _by_available_space(nodes, reported, size)
+    on_pools = sum(len(g.current) for g in groups if g.looks_like_pool)
     # Among many local disks, a few agree by chance.
-    has_pools = on_pools > 0 and 2 * on_pools >= sum(map(len, distinct))
-    has_files = _looks_like_files(list(figures.values()), _tolerance(nodes))
-    if has_files and not has_pools:
-        files = Storage(Certainty.INFERRED, uses_files=True)
-        return {node.id: files for node in nodes}
+    has_pools = 0 < sum(len(g.current) for g in groups) <= 2 * on_pools
+    with_files = [] if has_pools else _with_files(groups, reported)
+    if has_pools and files.overhead_range(_current(groups)):
+        has_pools = False
 
-    found = dict.fromkeys((node.id for node in nodes), Storage())
-    for group, its_figures in zip(groups, distinct, strict=True):
-        name = selection.sorted_nodes(group)[0].service_host
-        storage = Storage(same_figures=name)
-        if has_pools and not has_files and _looks_like_pool(its_figures):
-            storage = Storage(
-                Certainty.INFERRED,
-                f'pool-of-{name}',
-                Backend.RBD,
-                same_figures=name,
-            )
-        found.update((node.id, storage) for node in group)
+    rest = selection.sorted_nodes(set(nodes).difference(with_files))
+    groups = _by_available_space(rest, reported, size)
+    pools = [g for g in groups if has_pools and g.looks_like_pool]
+    found: dict[str, Storage] = {}
+    for near in _could_share(groups, pools, size):
+        key = _name(node for group in near for node in group.nodes)
+        # Two that are so near may be one pool that is very busy.
+        is_clear = sum(group in pools for group in near) == 1
+        for group in near:
+            storage = _of_group(group, key, is_clear and group in pools)
+            found |= {node.id: storage for node in group.nodes}
+    found |= {node.id: Storage() for node in rest if node.id not in found}
+    if any(node.is_up and node.disk_available_gib is None for node in rest):
+        key = _name(rest)
+        found = {
+            node_id: dataclasses.replace(storage, could_share=key)
+            for node_id, storage in found.items()
+        }
+    if with_files:
+        storage = Storage(
+            Certainty.INFERRED, uses_files=True, could_share=_name(with_files)
+        )
+        found |= {node.id: storage for node in with_files}
     return found
 
 
-def _tolerance(nodes: Sequence[ComputeNode]) -> float:
-    """The hosts of a pool report at different times, while guests write."""
-    return max(1, (nodes[0].disk_gib or 0) / 1000)
+def _of_group(group: _Group, could_share: str, is_pool: bool) -> Storage:
+    name = _name(group.nodes)
+    if not is_pool:
+        return Storage(same_figures=name, could_share=could_share)
+    return Storage(
+        Certainty.INFERRED,
+        f'pool-of-{name}',
+        Backend.RBD,
+        same_figures=name,
+        could_share=could_share,
+    )
+
+
+def _name(nodes: Iterable[ComputeNode]) -> str:
+    return min((node.service_host for node in nodes), key=selection.natural)
+
+
+def _current(groups: Iterable[_Group]) -> list[Figures]:
+    return [each for group in groups for each in group.current]
 
 
 def _by_available_space(
-    nodes: Sequence[ComputeNode],
-) -> list[list[ComputeNode]]:
-    """Group the hosts that agree. Those that are down join a single group."""
+    nodes: Sequence[ComputeNode], reported: _Figures, size: int
+) -> list[_Group]:
+    """Return the groups, the one with the least space first."""
     available = {
         node: node.disk_available_gib
         for node in nodes
         if node.disk_available_gib is not None
     }
-    up = [node for node in available if node.is_up]
-    groups: list[list[ComputeNode]] = []
-    tolerance = _tolerance(nodes)
+    groups: list[_Group] = []
+    jitter = figures.jitter_gib(size)
+    up = (node for node in available if node.is_up)
     for node in sorted(up, key=available.__getitem__):
-        if (
-            not groups
-            or available[node] - available[groups[-1][-1]] > tolerance
-        ):
-            groups.append([])
-        groups[-1].append(node)
-    if len(groups) == 1:
-        groups[0] += (node for node in available if not node.is_up)
+        space = available[node]
+        if not (groups and figures.agree(groups[-1].most, space, jitter)):
+            groups.append(_Group([], space, space))
+        groups[-1].nodes.append(node)
+        groups[-1].most = space
+        if node in reported:
+            groups[-1].current.add(reported[node])
+    # The figures of a host that is down are old, so they may be far off.
+    for node in (node for node in available if not node.is_up):
+        space = available[node]
+        near = [g for g in groups if figures.agree(g.most, space, math.inf)]
+        if len(near) == 1:
+            near[0].nodes.append(node)
     return groups
 
 
-def _looks_like_pool(figures: set[Figures]) -> bool:
-    if not figures:
-        return False
-    available, used = zip(*figures, strict=True)
-    return _spread(used) >= max(
-        _LEAST_DIFFERENCE_GIB, _POOL_FACTOR * _spread(available)
+def _with_files(
+    groups: Sequence[_Group], reported: _Figures
+) -> list[ComputeNode]:
+    overheads = files.overhead_range(
+        _current(group for group in groups if not group.looks_like_pool)
     )
+    # One host of a pool can be in line by chance, but hardly all of them.
+    on_pools = {
+        node
+        for group in groups
+        if group.looks_like_pool
+        and any(each.overhead not in overheads for each in group.current)
+        for node in group.nodes
+    }
+    return [
+        node
+        for node, each in reported.items()
+        if each.overhead in overheads and node not in on_pools
+    ]
 
 
-def _looks_like_files(figures: Sequence[Figures], tolerance: float) -> bool:
-    if not figures:
-        return False
-    available, used = zip(*figures, strict=True)
-    if (
-        _spread(used) < _LEAST_DIFFERENCE_GIB
-        or _spread(available) <= tolerance
-    ):
-        return False
-    steepest, flattest = _FILES_SLOPES
-    slope = statistics.linear_regression(used, available).slope
-    return (
-        steepest <= slope <= flattest
-        and statistics.correlation(used, available) <= _FILES_CORRELATION
-    )
-
-
-def _spread(numbers: Sequence[int]) -> int:
-    return max(numbers) - min(numbers)
+def _could_share(
+    groups: Sequence[_Group], pools: Sequence[_Group], size: int
+) -> Iterator[list[_Group]]:
+    """Yield the sets of groups whose figures one pool could explain."""
+    slack = figures.slack_gib(size)
+    found: list[_Group] = []
+    reach = -math.inf
+    for group in groups:
+        if found and (group in pools or found[-1] in pools):
+            is_linked = group.is_near(found[-1], slack)
+        else:
+            is_linked = group.least <= reach + slack
+        if found and not is_linked:
+            yield found
+            found, reach = [], -math.inf
+        found.append(group)
+        # On NFS, a host takes up to its own use off the available space.
+        most_used = max((each.used for each in group.current), default=0)
+        reach = max(reach, group.most + (0 if group in pools else most_used))
+    if found:
+        yield found

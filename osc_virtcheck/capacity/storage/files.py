@@ -1,0 +1,78 @@
+"""Find the hosts whose available space falls with their own use.
+
+Their disks are files. Such hosts have about the same overhead, whatever they
+use. A Ceph host that passed for one of them could lose a disk in a move, so
+few hosts have to fit more closely than many.
+"""
+
+import itertools
+import statistics
+from collections.abc import Collection, Sequence
+
+from osc_virtcheck.capacity.storage import figures
+from osc_virtcheck.capacity.storage.figures import ROUNDING_GIB, Figures
+
+# No cluster has so many pools, each in line with its hosts' use by chance.
+_MANY_LEVELS = 4
+# How much the overhead may vary, as a share of how much the use does.
+_NOISE_OF_FEW, _NOISE_OF_MANY = 0.25, 0.6
+# As shares of the size: what cached images add, and a usual overhead in all.
+_IMAGE_CACHE, _USUAL_OVERHEAD = 0.05, 0.15
+# An overhead this many median deviations from the median is an outlier.
+_OUTLIER = 6
+
+
+def overhead_range(hosts: Collection[Figures]) -> range:
+    """Return the overheads of those with files. It is empty if none show."""
+    distinct = set(hosts)
+    if not distinct:
+        return range(0)
+    middle = statistics.median(each.overhead for each in distinct)
+    deviation = statistics.median(abs(f.overhead - middle) for f in distinct)
+    size = min(each.size for each in distinct)
+    width = max(ROUNDING_GIB, size * _IMAGE_CACHE, _OUTLIER * deviation)
+    found = range(int(middle - width), int(middle + width) + 1)
+    usual = [each for each in distinct if each.overhead in found]
+    return found if _falls_with_use(usual, size) else range(0)
+
+
+def _falls_with_use(hosts: Sequence[Figures], size: int) -> bool:
+    used = [each.used for each in hosts]
+    overheads = [each.overhead for each in hosts]
+    levels = _levels(hosts, size)
+    if len(levels) == 1 or figures.spread(used) <= ROUNDING_GIB:
+        return False
+    is_many = len(levels) >= _MANY_LEVELS
+    if not is_many and _may_be_pools(levels, overheads, size):
+        return False
+    noise = _NOISE_OF_MANY if is_many else _NOISE_OF_FEW
+    return figures.spread(overheads) <= ROUNDING_GIB or (
+        statistics.pstdev(overheads) <= noise * statistics.pstdev(used)
+    )
+
+
+def _levels(hosts: Sequence[Figures], size: int) -> list[int]:
+    """Return the amounts of available space that really differ, rising."""
+    levels: list[int] = []
+    for available in sorted(each.available for each in hosts):
+        if not levels or available - levels[-1] > figures.jitter_gib(size):
+            levels.append(available)
+    return levels
+
+
+def _may_be_pools(
+    levels: Sequence[int], overheads: Sequence[int], size: int
+) -> bool:
+    """Tell whether replicas explain the levels better than files do."""
+    is_usual = all(
+        -figures.slack_gib(size) <= overhead <= size * _USUAL_OVERHEAD
+        for overhead in overheads
+    )
+    return (
+        not is_usual
+        and 0 <= levels[0] <= size / 2
+        and all(
+            figures.may_differ_in_replicas(*pair)
+            for pair in itertools.pairwise(levels)
+        )
+    )
