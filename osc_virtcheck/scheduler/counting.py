@@ -169,7 +169,11 @@ class Counter:
 
         chain = chain.with_filters((), [pooling.of_writable_disk(disk_gib)])
         fit = self._count(spec, chain, states)
-        doubtful = [state for state in fit.places if state.tree.possible_pool]
+        doubtful = tuple(
+            state.node
+            for state in fit.places
+            if state.tree.possible_pool and not state.tree.storage.is_known
+        )
         if not (doubtful and fit.fits):
             return fit
         shared = self._count(
@@ -177,12 +181,7 @@ class Counter:
         )
         if shared.at_least >= fit.fits:
             return fit
-        nodes = (s.node for s in doubtful if not s.tree.storage.is_known)
-        doubt = Doubt(
-            shared.at_least,
-            fit.fits,
-            tuple(nodes) or tuple(state.node for state in doubtful),
-        )
+        doubt = Doubt(shared.at_least, fit.fits, doubtful)
         return dataclasses.replace(
             fit, fits=None, limited_by=None, cut=None, doubt=doubt
         )

@@ -32,7 +32,7 @@ OPTIONS = {
         f'{HOSTS} {POOLS} {PROBE} long rule ignore fail-on show-passed '
         'scheduler-config'
     ),
-    'hypervisor capacity': f'{HOSTS} {POOLS} long by resource-class '
+    'hypervisor capacity': f'{HOSTS} {POOLS} {PROBE} long by resource-class '
     'what-if scheduler-config',
     'hypervisor cpu baseline': f'{HOSTS} {PROBE} long',
     'hypervisor cpu list': f'{HOSTS} long',
@@ -64,6 +64,7 @@ OPTIONS = {
 }
 
 # A column holds text unless its JSON type follows. Any value can be null.
+STORAGE = 'Pool, Pool Certainty, Writable'
 SUMS = (
     'Resource Class, Hosts:int, Excluded:int, Capacity:int, '
     'Used:int, Free:int, Used Percent:float, Note'
@@ -100,7 +101,8 @@ COLUMNS = {
         'Ratio:float, Capacity:int, Used:int, Free:int, Used Percent:float, '
         'Note'
     ),
-    'hypervisor capacity --long': 'ID, Host, State, Status',
+    'hypervisor capacity --long': f'ID, Host, State, Status, {STORAGE}',
+    'hypervisor capacity --by total --long': STORAGE,
     'hypervisor capacity --by total': SUMS,
     'hypervisor capacity --by zone': f'Zone, {SUMS}',
     'hypervisor capacity --by aggregate': f'Aggregate, {SUMS}',
@@ -175,6 +177,7 @@ METRIC_NAMES = """
     host_info host_up host_enabled host_emulated_guests host_findings
     host_memory_capacity_bytes host_memory_used_bytes host_memory_free_bytes
     host_disk_capacity_bytes host_disk_used_bytes host_disk_free_bytes
+    host_disk_writable_bytes zone_disk_writable_bytes
     host_resource_capacity host_resource_used host_resource_free
     zone_memory_capacity_bytes zone_memory_used_bytes zone_memory_free_bytes
     zone_disk_capacity_bytes zone_disk_used_bytes zone_disk_free_bytes

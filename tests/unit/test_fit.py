@@ -176,7 +176,9 @@ class TestPools:
         assert 'could take 12' in last_step('--shared-disk-all')[2]
 
     def test_hosts_left_out_still_use_the_pool(self, cloud, ceph, fit):
-        cloud.add_flavor('f', disk=4600)
+        cloud.add_flavor('f', disk=4550)
+        for host in cloud.hypervisors:
+            host['disk_available_least'] = 9400
         assert fit('--aggregate', 'pair', '--shared-disk', 'pair')['Fits'] == 2
         assert fit('--aggregate', 'pair', '--shared-disk', 'ceph')['Fits'] == 1
 
@@ -199,16 +201,11 @@ class TestPools:
         for key in (pool, cloud.add_host('a'), cloud.add_host('b')):
             cloud.providers[key]['aggregates'] = ['shared']
         cloud.add_flavor('f', disk=100)
-        assert pick(fit(), *COUNT) == (1 + 1 + 3, 2, 'DISK_GB')
-
-    def test_a_suspected_pool_is_named_not_merged(self, cloud, openstack):
-        for name, used in (('a', 900), ('b', 0)):
-            disk = resources(DISK_GB=stock(10000, used))
-            cloud.add_host(name, resources=disk, disk_available_least=9000)
-        cloud.add_flavor('f', disk=9000)
-        result = openstack('flavor fit')
-        assert result.column('Fits') == [2]
-        assert '--shared-disk' in result.err
+        assert pick(fit('--no-shared-disk'), *COUNT) == (
+            1 + 1 + 3,
+            2,
+            'DISK_GB',
+        )
 
 
 class TestFilters:

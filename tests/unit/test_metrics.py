@@ -236,7 +236,9 @@ def test_a_host_with_no_provider_is_a_finding_and_no_read_error(
     value = Samples(metrics())
     assert value('run_complete') == 1
     assert value('findings', rule='missing-provider', severity='fail') == 1
-    report = openstack('hypervisor report --file -', output=None)
+    report = openstack(
+        'hypervisor report --no-shared-disk --file -', output=None
+    )
     assert (report.code, report.err) == (0, '')
     assert 'report is incomplete' not in report.out
 

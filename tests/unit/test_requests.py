@@ -297,7 +297,7 @@ def test_no_login_at_all(openstack):
     'line',
     [
         'hypervisor accel show cmp7',
-        'hypervisor capacity cmp7',
+        'hypervisor capacity cmp7 --resource-class VCPU',
         'server domain-type vm7',
         'server domain-type --host cmp7',
     ],

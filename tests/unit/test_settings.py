@@ -8,7 +8,7 @@ SPELLINGS = pytest.mark.parametrize(
     ('text', 'disk'),
     [
         *((text, 100) for text in ('1', 't', ' ON', 'yes')),
-        *((text, 200) for text in ('False', 'off', '')),
+        *((text, None) for text in ('False', 'off', '')),
     ],
 )
 TOTAL = 'hypervisor capacity --by total'

@@ -20,6 +20,7 @@ _NOISE_OF_FEW, _NOISE_OF_MANY = 0.25, 0.6
 _IMAGE_CACHE, _USUAL_OVERHEAD = 0.05, 0.15
 # An overhead this many median deviations from the median is an outlier.
 _OUTLIER = 6
+_MOST_REPLICAS = 4
 
 
 def overhead_range(hosts: Collection[Figures]) -> range:
@@ -64,6 +65,9 @@ def _may_be_pools(
     levels: Sequence[int], overheads: Sequence[int], size: int
 ) -> bool:
     """Tell whether replicas explain the levels better than files do."""
+    pairs = list(itertools.pairwise(levels))
+    if all(_is_ratio_of_replicas(*pair, size) for pair in pairs):
+        return True
     is_usual = all(
         -figures.slack_gib(size) <= overhead <= size * _USUAL_OVERHEAD
         for overhead in overheads
@@ -71,8 +75,16 @@ def _may_be_pools(
     return (
         not is_usual
         and 0 <= levels[0] <= size / 2
-        and all(
-            figures.may_differ_in_replicas(*pair)
-            for pair in itertools.pairwise(levels)
+        and all(figures.may_differ_in_replicas(*pair) for pair in pairs)
+    )
+
+
+def _is_ratio_of_replicas(less: int, more: int, size: int) -> bool:
+    """The pools of one cluster divide its free space by their replicas."""
+    within = figures.jitter_gib(size) + ROUNDING_GIB
+    return figures.may_differ_in_replicas(less, more) and any(
+        abs(less - more * few / many) <= within and less * many <= size
+        for few, many in itertools.combinations(
+            range(1, _MOST_REPLICAS + 1), 2
         )
     )

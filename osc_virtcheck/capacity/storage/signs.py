@@ -54,11 +54,12 @@ def infer(
     reported = figures.figures_by_node(nodes, used_gib)
     groups = _by_available_space(nodes, reported, size)
     on_pools = sum(len(g.current) for g in groups if g.looks_like_pool)
-    # Among many local disks, a few agree by chance.
-    has_pools = 0 < sum(len(g.current) for g in groups) <= 2 * on_pools
+    # Among many local disks, some agree by chance.
+    current = _current(groups)
+    has_pools = 2 * on_pools >= len(current) and not files.overhead_range(
+        current
+    )
     with_files = [] if has_pools else _with_files(groups, reported)
-    if has_pools and files.overhead_range(_current(groups)):
-        has_pools = False
 
     rest = selection.sorted_nodes(set(nodes).difference(with_files))
     groups = _by_available_space(rest, reported, size)
