@@ -90,23 +90,27 @@ def generated(rng, count):
 
 @pytest.mark.lab
 def test_the_hosts_are_placements_own_candidates(
-    openstack, admin, placement, usable, undo
+    openstack, admin, placement, usable, undo, aggregate
 ):
+    real_hosts = aggregate(['compute-01', 'compute-02']).name
     rng = random.Random(4)
     add_odd_providers(placement, list(usable), rng)
     cases = list(generated(rng, 210))
     ids = undo.enter_context(flavors.created(admin, cases))
 
     result = openstack(
-        "flavor fit --by host -c Flavor -c 'Hypervisor Hostname' -c Fits",
+        "flavor fit --by host -c Flavor -c 'Hypervisor Hostname' -c Fits "
+        "-c 'Limited By' --local-disk",
+        real_hosts,
         *ids,
         output='value',
     )
 
     assert result.code == 0, result.err
     ours = collections.defaultdict(set)
-    for flavor, host, fits in map(str.split, result.out.splitlines()):
-        if int(fits):
+    for flavor, host, fits, *limit in map(str.split, result.out.splitlines()):
+        # Placement does not know what can be written.
+        if int(fits) or limit == ['writable', 'disk']:
             ours[flavor].add(host)
 
     def candidate_hosts(query):

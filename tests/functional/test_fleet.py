@@ -25,6 +25,20 @@ BOOKS = """
 """
 
 
+# The class and the capacity that each host of the pool in az-b reports.
+CEPH = ('DISK_GB', 500000)
+
+
+@pytest.fixture
+def pool(inventories):
+    """Its capacity, and the use of all of its hosts."""
+    return CEPH[1], sum(
+        used
+        for (_, name), (size, used) in inventories.items()
+        if (name, size) == CEPH
+    )
+
+
 @pytest.fixture
 def inventories(lab):
     """Capacity and use by host and class, from Placement's database."""
@@ -62,25 +76,35 @@ def test_every_host_has_its_verdict(lab, openstack, proxy):
 
 
 @large_fleet
-def test_capacity_equals_the_database(openstack, inventories):
+def test_capacity_equals_the_database(openstack, inventories, pool):
     rows = openstack('hypervisor capacity').by(
         'Hypervisor Hostname', 'Resource Class'
     )
     assert {
         key: pick(row, 'Capacity', 'Used') for key, row in rows.items()
-    } == inventories
+    } == {
+        key: pool if (key[1], figures[0]) == CEPH else figures
+        for key, figures in inventories.items()
+    }
 
 
-@pytest.mark.read_only
-def test_totals_equal_the_database(lab, openstack, inventories):
+def test_totals_equal_the_database(
+    lab, openstack, inventories, pool, aggregate
+):
     out_of_service = {*lab.planted['down'], *lab.planted['disabled']}
-    expected = {}
+    expected = {'DISK_GB': (0, *pool, pool[0] - pool[1])}
     for (host, name), (capacity, used) in inventories.items():
         if host not in out_of_service:
             figures = (1, capacity, used, max(0, capacity - used))
+            if (name, capacity) == CEPH:
+                figures = (1, 0, 0, 0)
             so_far = expected.get(name, (0, 0, 0, 0))
             expected[name] = tuple(map(sum, zip(so_far, figures, strict=True)))
-    rows = openstack('hypervisor capacity --by total').by('Resource Class')
+    # The figures of the two real hosts are equal, so they could be a pool.
+    local = aggregate(['compute-01', 'compute-02']).name
+    rows = openstack('hypervisor capacity --by total --local-disk', local).by(
+        'Resource Class'
+    )
     assert {
         name: pick(row, 'Hosts', 'Capacity', 'Used', 'Free')
         for name, row in rows.items()
@@ -88,25 +112,11 @@ def test_totals_equal_the_database(lab, openstack, inventories):
 
 
 @pytest.mark.read_only
-def test_the_ceph_pool_counts_once_when_declared(openstack, inventories):
-    line = 'hypervisor capacity --by zone --resource-class DISK_GB'
-    used = sum(
-        used
-        for (_, name), (size, used) in inventories.items()
-        if (name, size) == ('DISK_GB', 500000)
-    )
-    pool = openstack(line, '--shared-disk', 'az-b').by('Zone')['az-b']
-    assert pick(pool, 'Capacity', 'Used', 'Free') == (
-        500000,
-        used,
-        500000 - used,
-    )
-
-    rows = openstack(line).by('Zone')
-    assert rows['az-b']['Capacity'] == 500000 * rows['az-b']['Hosts']
-    assert [
-        zone for zone, row in rows.items() if 'suspected' in row['Note']
-    ] == ['az-b']
+@pytest.mark.parametrize('options', ['', '--shared-disk az-b'])
+def test_the_ceph_pool_counts_once(openstack, pool, options):
+    line = f'hypervisor capacity --by zone --resource-class DISK_GB {options}'
+    row = openstack(line).by('Zone')['az-b']
+    assert pick(row, 'Capacity', 'Used', 'Free') == (*pool, pool[0] - pool[1])
 
 
 @pytest.mark.parametrize(

@@ -167,7 +167,8 @@ RULE_IDS = """
     host-validate virt-type stale-guest nesting nested-migration iommu
     vhost-net huge-pages cpu-sets cpu-mode foreign-architecture tb-cache
     disk-backend image-format libvirt compute-log restart-pending
-    aggregate-sync allocation-size pool-nearly-full no-headroom all-reserved
+    aggregate-sync allocation-size pool-nearly-full mixed-storage
+    no-headroom all-reserved
     stuck-server broken-affinity unmapped-host ghost-domain config-drift
     pins-overlap
 """

@@ -1,0 +1,311 @@
+"""The rule on migrations between hosts whose storage differs."""
+
+import collections
+import contextlib
+import dataclasses
+import itertools
+import shlex
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+import msgspec
+
+from osc_virtcheck import wording
+from osc_virtcheck.audit.evidence import Evidence
+from osc_virtcheck.audit.finding import (
+    Finding,
+    Severity,
+    not_applicable,
+    or_passed,
+    unknown,
+)
+from osc_virtcheck.audit.pools import check_declarations
+from osc_virtcheck.audit.rule import Inconclusive, cloud_rule, given
+from osc_virtcheck.capacity.storage.record import (
+    HOW_TO_SETTLE,
+    Backend,
+    Storage,
+)
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.base import items
+from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.selection import ALL_NODES, ServerSelector
+from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.scheduler import chain, host_state, request_spec
+from osc_virtcheck.scheduler.chain import FilterChain
+from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.move import guests
+from osc_virtcheck.scheduler.request_spec import RequestSpec
+from osc_virtcheck.scheduler.site import Scheduler
+
+# With more hosts than this to disable, that is no remedy.
+_MOST_TO_DISABLE = 10
+
+_LASTING_REMEDY = (
+    'To keep the hosts apart, give each storage a trait that its flavors '
+    'require.'
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Targets:
+    """The hosts that a request can get, once they have room."""
+
+    certain: frozenset[HostState] = frozenset()
+    # A filter or a zone pin that the facts do not show may keep it off these.
+    perhaps: frozenset[HostState] = frozenset()
+
+
+@dataclasses.dataclass
+class _Risk:
+    """Servers on one storage, and where a migration would lose their disks."""
+
+    servers: int = 0
+    sources: set[HostState] = dataclasses.field(default_factory=set)
+    # Many servers share each of these sets.
+    targets: set[frozenset[HostState]] = dataclasses.field(default_factory=set)
+
+
+class _Choices:
+    """What the scheduler can choose. Equal requests are worked out once."""
+
+    def __init__(
+        self, scheduler: Scheduler, states: Sequence[HostState]
+    ) -> None:
+        self._scheduler, self._states = scheduler, states
+        self._targets: dict[bytes, _Targets] = {}
+        self._harmful: dict[object, tuple[Severity, frozenset[HostState]]] = {}
+
+    def targets(self, spec: RequestSpec) -> _Targets:
+        spec = self._scheduler.simplified(spec)
+        if (key := msgspec.json.encode(spec)) not in self._targets:
+            self._targets[key] = self._find_targets(spec)
+        return self._targets[key]
+
+    def harmful(
+        self, source: HostState, targets: _Targets
+    ) -> tuple[Severity, frozenset[HostState]]:
+        """Return the targets with the surest harm, and how sure that is."""
+        storage = source.tree.storage
+        cell = self._scheduler.cell_of(source.node)
+        if (key := (storage, cell, targets)) in self._harmful:
+            return self._harmful[key]
+        found = collections.defaultdict(set)
+        for state in targets.certain | targets.perhaps:
+            keeps = storage.keeps_disks_on(state.tree.storage)
+            its_cell = self._scheduler.cell_of(state.node)
+            if keeps or len({cell, its_cell} - {None}) > 1:
+                continue
+            if keeps is None:
+                found[Severity.UNKNOWN].add(state)
+            elif state in targets.certain:
+                found[Severity.FAIL].add(state)
+            else:
+                found[Severity.WARN].add(state)
+        worst = min(found, key=lambda s: s.rank, default=Severity.PASS)
+        return self._harmful.setdefault(key, (worst, frozenset(found[worst])))
+
+    def _find_targets(self, spec: RequestSpec) -> _Targets:
+        found = chain.of_spec(spec, self._scheduler)
+        if found is None:
+            in_service = (s for s in self._states if s.node.in_service)
+            return _Targets(perhaps=frozenset(in_service))
+        if not isinstance(found, FilterChain):
+            return _Targets()
+        tests = [test for test in found.filters if not test.slots]
+        certain, perhaps = set(), set()
+        for state in self._states:
+            if not all(map(state.tree.of_class, found.request.totals)):
+                continue
+            results = {
+                test.passes(state)
+                if test.is_certain
+                else test.passes(state) or None
+                for test in tests
+            }
+            if False not in results:
+                (perhaps if None in results else certain).add(state)
+        return _Targets(frozenset(certain), frozenset(perhaps))
+
+
+def _states(evidence: Evidence) -> list[HostState]:
+    check_declarations(evidence)
+    nodes = [node for node in evidence.nodes if node.is_qemu]
+    found = host_state.of_nodes(evidence.snapshot, nodes, evidence.pools)
+    # One with no provider has no guests, and gets none.
+    return [s for s in found.values() if s.tree.providers or s.tree.failure]
+
+
+def _is_uniform(states: Iterable[HostState]) -> bool:
+    counts = collections.Counter(state.tree.storage for state in states)
+    pairs = (
+        *itertools.combinations(counts, 2),
+        *((each, each) for each in counts if counts[each] > 1),
+    )
+    return all(one.keeps_disks_on(other) for one, other in pairs)
+
+
+def _read_hosts(evidence: Evidence) -> Iterator[Needs]:
+    with contextlib.suppress(Inconclusive):
+        check_declarations(evidence)
+        if evidence.has_whole_zones:
+            nodes = selection.these(evidence.nodes)
+            facts = host_state.FACTS | Need.PROBES
+            yield Needs(facts, nodes, pools=evidence.pools)
+
+
+def _read_requests(evidence: Evidence) -> Iterator[Needs]:
+    with contextlib.suppress(Inconclusive):
+        if evidence.has_whole_zones and not _is_uniform(_states(evidence)):
+            nodes = selection.these(evidence.nodes)
+            yield Needs(
+                Need.FLAVORS | Need.VOCABULARY | Need.CELLS,
+                servers=ServerSelector(
+                    nodes=ALL_NODES if evidence.is_whole_cloud else nodes,
+                    all_projects=True,
+                ),
+                aggregates=Scheduler(
+                    evidence.snapshot
+                ).aggregates_in_placement,
+            )
+
+
+@cloud_rule(
+    'mixed-storage',
+    Need.SERVICES | Need.AGGREGATES,
+    _read_hosts,
+    _read_requests,
+)
+def mixed_storage(evidence: Evidence) -> list[Finding]:
+    """The scheduler cannot send a server to a host with other storage.
+
+    Nova accepts a migration or a resize between Ceph and files, or between two
+    pools. The server then ends in ERROR, or runs on a new disk from its image.
+    Cells keep hosts apart, and so do the traits and aggregates that a server's
+    own request names. A zone holds only the servers that were booted into it
+    by name. The rule needs an audit of whole zones.
+
+    :fail: A server has a disk that is no volume, and the scheduler can choose
+        a host that would lose it.
+    :warn: The same, unless a zone pin or a filter that the facts do not show
+        prevents it. Or it can choose between Ceph and storage that is not
+        known. Or no server is at risk yet, but a flavor can land on two kinds
+        of storage in one zone.
+    """
+    if not evidence.has_whole_zones:
+        return [not_applicable("Only some of a zone's hosts are audited.")]
+    states, findings = _states(evidence), []
+    if not _is_uniform(states):
+        given(evidence.snapshot.servers)
+        choices = _Choices(Scheduler(evidence.snapshot), states)
+        findings = _of_servers(evidence, states, choices)
+        findings = findings or list(_of_flavors(evidence, choices))
+    return or_passed(
+        findings, 'No migration among these hosts can lose a disk.'
+    )
+
+
+def _of_servers(
+    evidence: Evidence, states: Sequence[HostState], choices: _Choices
+) -> list[Finding]:
+    risks: dict[tuple[Severity, str], _Risk] = collections.defaultdict(_Risk)
+    for guest in guests.on_hosts(evidence.snapshot, states):
+        spec = request_spec.of_server(guest.server)
+        if not (spec and guest.has_local_disk):
+            continue
+        source = guest.source
+        targets = choices.targets(dataclasses.replace(spec, is_built=True))
+        severity, harmful = choices.harmful(source, targets)
+        # A host whose storage is not known is in doubt even with itself.
+        if harmful and harmful != {source}:
+            is_known = severity is not Severity.UNKNOWN
+            name = _describe(source.tree.storage) if is_known else ''
+            risk = risks[severity, name]
+            risk.servers += 1
+            risk.sources.add(source)
+            risk.targets.add(harmful)
+    doubt = risks.pop((Severity.UNKNOWN, ''), None)
+    findings = [_of_risk(*key, risk) for key, risk in risks.items()]
+    return [*findings, _of_doubt(doubt)] if doubt else findings
+
+
+def _of_doubt(risk: _Risk) -> Finding:
+    hosts = risk.sources.union(*risk.targets)
+    unsure = [s for s in hosts if not s.tree.storage.is_known] or hosts
+    names = wording.some(_names(unsure))
+    if not any(s.tree.storage.backend is Backend.RBD for s in hosts):
+        return unknown(
+            f'the storage of {names} may differ from that of other hosts; '
+            f'{HOW_TO_SETTLE}'
+        )
+    return Finding(
+        Severity.WARN,
+        f'Some hosts use Ceph, and the storage of {names} is not known. A '
+        f'migration could lose the disks of '
+        f'{wording.count(risk.servers, "server")}.',
+        f'To find out, {HOW_TO_SETTLE}.',
+        topic='not known',
+    )
+
+
+def _of_risk(severity: Severity, storage: str, risk: _Risk) -> Finding:
+    sources = _names(risk.sources)
+    targets = _names(frozenset().union(*risk.targets))
+    can = 'can' if severity is Severity.FAIL else 'may be able to'
+    remedy = (
+        'Move them only to a named host, as in the commands of '
+        f"'openstack hypervisor drain plan {shlex.quote(sources[0])}'."
+    )
+    if len(targets) <= _MOST_TO_DISABLE:
+        hosts = shlex.join(targets)
+        remedy += (
+            f" To stop the scheduler for now, run 'for host in {hosts}; do "
+            'openstack compute service set --disable $host nova-compute; '
+            "done'."
+        )
+    return Finding(
+        severity,
+        f'The scheduler {can} send {wording.count(risk.servers, "server")} '
+        f'with disks in {storage} to {wording.some(targets)}, where those '
+        'disks would be lost.',
+        f'{remedy} {_LASTING_REMEDY}',
+        topic=f'{storage}, {severity.value}',
+    )
+
+
+def _of_flavors(evidence: Evidence, choices: _Choices) -> Iterator[Finding]:
+    """Yield the zones in which a new server would be at risk."""
+    zones = given(evidence.snapshot.zones)
+    flavors = collections.defaultdict(list)
+    for flavor in items(evidence.snapshot.flavors):
+        by_zone = collections.defaultdict(set)
+        for state in choices.targets(RequestSpec(flavor)).certain:
+            by_zone[zones.get(state.node.service_host)].add(state)
+        for zone, states in by_zone.items():
+            targets = _Targets(frozenset(states))
+            if any(
+                choices.harmful(state, targets)[0] is Severity.FAIL
+                for state in states
+            ):
+                flavors[zone].append(flavor.name)
+    for zone, names in flavors.items():
+        yield Finding(
+            Severity.WARN,
+            f'In zone {zone}, servers of {wording.some(sorted(names))} can '
+            'land on hosts whose storage differs. A migration between those '
+            'would lose their disks.',
+            _LASTING_REMEDY,
+            topic=zone,
+        )
+
+
+def _describe(storage: Storage) -> str:
+    if storage.uses_files:
+        return 'files'
+    if storage.pool:
+        return f'the pool {storage.pool}'
+    return 'LVM' if storage.is_local else 'Ceph'
+
+
+def _names(states: Collection[HostState]) -> list[str]:
+    hosts = {state.node.service_host for state in states}
+    return sorted(hosts, key=selection.natural)
