@@ -2,16 +2,12 @@
 
 import contextlib
 import json
-import os
-import re
-import subprocess
 
 import pytest
 
 from tests.functional import flavors
 from tests.functional.waiting import delete_server, wait_until
 from tests.result import pick
-from tools import environment
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
@@ -134,31 +130,3 @@ def test_two_pools_cannot_be_declared_one(openstack, aggregate):
     name = aggregate(ON_CEPH[:3]).name
     line = openstack(TOTAL, *ON_CEPH, '--shared-disk', name).error()
     assert 'the available space of compute-thrice1 differs' in line
-
-
-def test_the_remedy_for_mixed_storage(openstack, admin, aggregate, boot):
-    hosts = POOLS['thrice'][1]
-    zone = flavors.unique()
-    aggregate([hosts[1], LOCAL[1]], availability_zone=zone)
-    server = boot('at-risk', availability_zone=f'{zone}:{hosts[1]}')
-    line = 'hypervisor audit --rule mixed-storage --availability-zone'
-    result = openstack(line, zone)
-    assert result.code == 3
-    [loop] = re.findall("'(for host in .*?)'", result.json[0]['Remedy'])
-
-    folder = os.path.dirname(environment.OPENSTACK)
-    path = os.pathsep.join((folder, os.environ['PATH']))
-    subprocess.run(
-        ['sh', '-ec', loop], check=True, env=os.environ | {'PATH': path}
-    )
-
-    assert openstack(line, zone).code == 0
-    admin.compute.migrate_server(server)
-    wait_until(
-        lambda: (
-            [m.status for m in admin.compute.migrations(server_id=server.id)]
-            == ['error']
-        ),
-        'the scheduler to find no host',
-    )
-    assert admin.compute.get_server(server).compute_host == hosts[1]

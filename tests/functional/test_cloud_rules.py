@@ -138,14 +138,19 @@ def test_broken_affinity(remedies, boot_on, admin, lab, undo):
 
 
 def test_pool_nearly_full(
-    zone, large_disk, remedies, boot_on, admin, aggregate
+    zone, large_disk, openstack, boot_on, admin, aggregate
 ):
+    def remedies():
+        # A probe would show that the disks are local.
+        line = f'hypervisor audit {IN_ZONE} --rule pool-nearly-full'
+        return openstack(line).column('Remedy')
+
     aggregate(HOSTS, virtcheck_shared_disk='true')
     server = boot_on(FIRST, flavor_id=large_disk)
-    [remedy] = remedies('pool-nearly-full')
+    [remedy] = remedies()
     assert 'delete servers' in remedy
     delete_server(admin, server)
-    assert remedies('pool-nearly-full') == []
+    wait_until(lambda: remedies() == [], 'the host to report its disk')
 
 
 def test_no_headroom(zone, large_disk, remedies, boot_on):

@@ -64,7 +64,7 @@ OPTIONS = {
 }
 
 # A column holds text unless its JSON type follows. Any value can be null.
-STORAGE = 'Pool, Pool Certainty, Writable'
+STORAGE = 'Pool, Pool Certainty, Writable:int'
 SUMS = (
     'Resource Class, Hosts:int, Excluded:int, Capacity:int, '
     'Used:int, Free:int, Used Percent:float, Note'
