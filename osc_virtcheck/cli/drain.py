@@ -11,7 +11,6 @@ from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
     from osc_virtcheck.maintenance.moves import Move
-    from osc_virtcheck.model.snapshot import Snapshot
 
 COLUMNS: tuple[Column[Move], ...] = (
     Column('ID', lambda r: r.server.id),
@@ -28,16 +27,14 @@ COLUMNS: tuple[Column[Move], ...] = (
 )
 
 
-def command_of(
-    args: argparse.Namespace, snapshot: Snapshot
-) -> Callable[[Move], str | None]:
+def command_of(args: argparse.Namespace) -> Callable[[Move], str | None]:
     """``-f value -c Command`` is a script, so it has a comment for a null."""
     from osc_virtcheck.maintenance import script
 
     columns = [name.strip().lower() for name in args.columns]
     if args.formatter == 'value' and columns == ['command']:
-        return lambda move: script.command_or_comment(move, snapshot)
-    return lambda move: script.command(move, snapshot)
+        return script.command_or_comment
+    return script.command
 
 
 class PlanDrain(base.Lister):
@@ -108,7 +105,7 @@ class PlanDrain(base.Lister):
         )
         command = Column(
             'Command',
-            command_of(parsed_args, self.session.snapshot),
+            command_of(parsed_args),
             long=True,
         )
         return self.table(parsed_args, (*COLUMNS, command), moves)

@@ -112,8 +112,6 @@ class PlanWaves(base.Lister):
 
         if not parsed_args.moves:
             return self.table(parsed_args, _host_columns(project), rows)
-        columns = _move_columns(
-            project, drain.command_of(parsed_args, self.session.snapshot)
-        )
+        columns = _move_columns(project, drain.command_of(parsed_args))
         moves = ((row.wave, move) for row in rows for move in row.moves)
         return self.table(parsed_args, columns, moves)

@@ -111,7 +111,7 @@ class _Loss:
         if self.obstacles:
             return self.obstacles[0].text
         for _, kind in self.guests:
-            for test in kind.closed_by(self.host):
+            for test in kind.doubts(self.host):
                 if test.next_step and not test.is_certain:
                     return f'it needs hosts {test.fault}; {test.next_step}'
         if any(kind.may_fall_back for kind in self.stranded_kinds):
@@ -131,6 +131,9 @@ class _Loss:
             )
             yield from unchecked.asked_for(names, kind.chain.for_all)
             yield from (obstacle.name for obstacle in check.obstacles)
+            # Its host then has less room than Placement says.
+            if not check.guest.held:
+                yield 'servers with no allocation'
 
 
 def judge_group(

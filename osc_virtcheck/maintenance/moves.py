@@ -8,6 +8,7 @@ from osc_virtcheck.maintenance.targets import Kind
 from osc_virtcheck.model.answer import Certainty, Outcome
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.servers import HOST_HINTS, Server
+from osc_virtcheck.model.snapshot import Snapshot, WhatIfSnapshot
 from osc_virtcheck.scheduler import unchecked
 from osc_virtcheck.scheduler.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
@@ -35,6 +36,8 @@ class Move:
     lacks_room: bool = False
     # The hosts that the later moves of a plan take the guest to.
     later_hosts: Sequence[str] = ()
+    # Why it is not a move in the cloud as it is now, if it is not.
+    not_actual: str | None = None
 
     @property
     def server(self) -> Server:
@@ -111,10 +114,22 @@ def placed(
             dict.fromkeys(not_checked(move.check, kind, target))
         ),
         for_all=kind.chain.for_all,
+        not_actual=_not_actual(move, target.node, scheduler.snapshot),
         new_zone=scheduler.zone_of(target.node)
         if kind.ranks[target].other_zone
         else None,
     )
+
+
+def _not_actual(
+    move: Move, target: ComputeNode, snapshot: Snapshot
+) -> str | None:
+    if isinstance(snapshot, WhatIfSnapshot) and (
+        snapshot.added_nodes.keys() & {move.source.id, target.id}
+        or not snapshot.is_actual(move.server)
+    ):
+        return '--what-if made its move up'
+    return 'the facts are too old' if snapshot.is_too_old else None
 
 
 def not_checked(
@@ -172,7 +187,9 @@ def last_filter(kind: Kind, source: HostState | None) -> Filter | None:
 
 
 def _reason(kind: Kind, claims: Claims, source: HostState | None) -> str:
-    closing = next(kind.closed_by(source), None)
+    closing = next(
+        (test for test in kind.doubts(source) if test.next_step), None
+    )
     if last := last_filter(kind, source):
         why = f'only hosts {last.fault} are left'
     elif has_room(kind, source):
@@ -182,7 +199,7 @@ def _reason(kind: Kind, claims: Claims, source: HostState | None) -> str:
         why = f'no room: {kind.candidates.shortage(Claims(), source)}'
     else:
         why = 'there is no other host'
-    if closing and closing.next_step:
+    if closing:
         if closing is not last:
             why += f'; there is room on hosts {closing.fault}'
         why += f'; {closing.next_step}'

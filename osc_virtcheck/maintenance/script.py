@@ -12,7 +12,6 @@ from osc_virtcheck import wording
 from osc_virtcheck.maintenance import moves
 from osc_virtcheck.maintenance.moves import Move
 from osc_virtcheck.model.nodes import ComputeNode
-from osc_virtcheck.model.snapshot import Snapshot, WhatIfSnapshot
 from osc_virtcheck.scheduler.move.guest_cpu import Match
 from osc_virtcheck.scheduler.move.guests import Method
 
@@ -25,13 +24,13 @@ _ACTIONS = {
 _CPU_NOTES = {Match.AT_RISK: 'CPU at risk', None: 'CPU not known'}
 
 
-def command(move: Move, snapshot: Snapshot) -> str | None:
+def command(move: Move) -> str | None:
     """Return a line that names the target, and still asks the scheduler.
 
     A move that needs the operator's consent is a comment, so that a script
     cannot make it by accident. One that could harm the guest has no line.
     """
-    if move.target is None or _why_no_command(move, snapshot):
+    if move.target is None or move.check.obstacles or move.not_actual:
         return None
     line = f'({"; ".join(_steps(move, move.target))})'
     notes = [_CPU_NOTES.get(move.cpu.match)] if move.cpu else []
@@ -45,24 +44,11 @@ def command(move: Move, snapshot: Snapshot) -> str | None:
     return wording.printable(line)
 
 
-def command_or_comment(move: Move, snapshot: Snapshot) -> str:
-    why = _why_no_command(move, snapshot)
-    return command(move, snapshot) or wording.printable(
+def command_or_comment(move: Move) -> str:
+    why = move.not_actual or 'see Blocker'
+    return command(move) or wording.printable(
         f'# No command for {move.server.id}: {why}'
     )
-
-
-def _why_no_command(move: Move, snapshot: Snapshot) -> str | None:
-    if move.target is None or move.check.obstacles:
-        return 'see Blocker'
-    if snapshot.is_too_old:
-        return 'the facts are too old'
-    if isinstance(snapshot, WhatIfSnapshot) and (
-        snapshot.added_nodes.keys() & {move.source.id, move.target.id}
-        or not snapshot.is_actual(move.server)
-    ):
-        return 'its move is made up by --what-if'
-    return None
 
 
 def _steps(move: Move, target: ComputeNode) -> list[str]:

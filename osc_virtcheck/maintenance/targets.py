@@ -67,14 +67,23 @@ class Kind:
             map(self.chain.may_fall_back, self.found.left)
         )
 
-    def closed_by(self, source: HostState | None) -> Iterator[Filter]:
-        """Yield the filters that rule out a host with room, the last first."""
+    def doubts(self, source: HostState | None) -> Iterator[Filter]:
+        """Yield the filters that close a host which might do, the last first.
+
+        Those are the ones that are not certain, or that an option lifts.
+        """
         for step in reversed(self.found.steps):
-            others = (host for host in step.out if host is not source)
-            if isinstance(step.test, Filter) and any(
-                map(self._may_have_room, others)
+            test = step.test
+            if not isinstance(test, Filter) or (
+                test.is_certain and not test.next_step
             ):
-                yield step.test
+                continue
+            if any(
+                self._could_do(host, test)
+                for host in step.out
+                if host is not source
+            ):
+                yield test
 
     @functools.cached_property
     def is_certain(self) -> bool:
@@ -83,14 +92,19 @@ class Kind:
             self.hosts_are_missing
             or self.may_fall_back
             or (self.hosts_with_room and self.candidates.finder.is_cut_short)
-            or not all(test.is_certain for test in self.closed_by(None))
+            or not all(test.is_certain for test in self.doubts(None))
         )
 
-    def _may_have_room(self, host: HostState) -> bool:
+    def _could_do(self, host: HostState, without: Filter) -> bool:
+        if not host.tree.is_read(self.chain.request.totals):
+            return not without.is_certain
         return bool(
-            not host.tree.is_read(self.chain.request.totals)
-            or self.candidates.finder.candidates(host)
+            self.candidates.finder.candidates(host)
             or self.chain.may_fall_back(host)
+        ) and all(
+            test.passes(host) is not False
+            for test in self.chain.filters
+            if test.is_certain and not test.next_step
         )
 
 

@@ -94,7 +94,13 @@ class FilterChain:
         config = known(probe.config) if probe else None
         if config and known(config.cpu_shared_set.value):
             return False
-        return any(each.free > 0 for each in state.tree.of_class('VCPU'))
+        return any(
+            each.free > 0 for each in state.tree.of_class('VCPU')
+        ) and all(
+            test.passes(state) is not False
+            for test in self.late_filters
+            if test.is_certain and test not in self.claim_filters
+        )
 
 
 def of_spec(
@@ -115,6 +121,11 @@ def of_spec(
     request, undecided = prefilters.with_image_traits(request, spec, scheduler)
     if scheduler.config.disable_fallback_pcpu_query:
         request = dataclasses.replace(request, has_fallback=False)
+    # No API shows which traits these need, such as a port's physical network.
+    not_checked += sorted(
+        {name for name, _ in spec.device_amounts} - request.totals.keys()
+    )
+    request = request.with_groups(spec.device_amounts)
     not_checked += (
         *undecided,
         *spec.not_checked,

@@ -86,6 +86,21 @@ class Request:
             totals.update(dict(group.resources))
         return dict(totals)
 
+    def with_groups(self, amounts: Iterable[tuple[str, int]]) -> 'Request':
+        """Add a group for each amount of a class that is not asked for yet."""
+        more = tuple(
+            RequestGroup(f'_held{number}', (amount,))
+            for number, amount in enumerate(amounts)
+            if amount[0] not in self.totals
+        )
+        if not more:
+            return self
+        return dataclasses.replace(
+            self,
+            groups=self.groups + more,
+            group_policy=self.group_policy or 'none',
+        )
+
     def query(self) -> dict[str, str]:
         """Return the parameters of ``GET /allocation_candidates``."""
         params = {

@@ -48,6 +48,8 @@ class RequestSpec:
     moving_id: str | None = None
     # Whether a server has this flavor already, so that its PCI requests stand.
     is_built: bool = False
+    # What its ports and PCI devices hold in Placement, from one provider each.
+    device_amounts: tuple[tuple[str, int], ...] = ()
 
     @property
     def boot_image(self) -> BootImage | None:

@@ -141,7 +141,13 @@ def snapshot(hosts):
         name = host.name
         cpu = Cpu('x86_64', 'Intel', 'Xeon', host.flags | {'sse2'})
         nodes.append(
-            snapshots.node(name, cpu=cpu, hypervisor_version=host.qemu * 10**6)
+            snapshots.node(
+                name,
+                cpu=cpu,
+                hypervisor_version=host.qemu * 10**6,
+                disk_gib=10**7,
+                disk_available_gib=10**7 - _amounts(host.used)['DISK_GB'],
+            )
         )
         held = []
         for number, (size, group) in enumerate(host.guests):

@@ -10,7 +10,10 @@ NOW = datetime.datetime(2026, 1, 1, tzinfo=datetime.timezone.utc)
 
 
 def node(name, state='up', **fields):
-    return ComputeNode(name, name, name, state, 'enabled', 'QEMU', **fields)
+    disk = {'disk_gib': 1000, 'disk_available_gib': 1000}
+    return ComputeNode(
+        name, name, name, state, 'enabled', 'QEMU', **disk | fields
+    )
 
 
 def snapshot(nodes, **facts):

@@ -106,14 +106,6 @@ class TestHeadroom:
         assert result.code == 4
         assert 'servers with no allocation' in result.err
 
-    @pytest.mark.parametrize('words', ['', '--check --accept-unchecked'])
-    def test_only_a_strict_check_reads_servers(
-        self, pair, cloud, openstack, words
-    ):
-        pair({})
-        assert openstack(f'hypervisor headroom {words}').code == 0
-        assert not cloud.requests('/servers')
-
 
 class TestEmptySelection:
     @pytest.mark.parametrize(

@@ -160,7 +160,8 @@ class TestTenants:
 
         rack.guest('more', 'b', vcpus=4)
         unsure, sure = run(plan), run(plan, config=enabling(TENANTS))
-        assert (unsure.code, unsure.column('Not Checked')) == (4, [[TENANTS]])
+        assert (unsure.code, unsure.column('Target')) == (4, [None])
+        assert 'kept for other projects' in unsure.json[0]['Blocker']
         assert (sure.code, sure.column('Target')) == (3, [None])
 
 

@@ -33,7 +33,10 @@ def test_fit_and_drain_agree_on_a_pin(
     rack.guest('vm', 'a', pinned_availability_zone=pin, **zone)
 
     assert openstack('flavor fit --server vm --need 1').code == fit_code
-    assert openstack('hypervisor drain plan a --check').code == drain_code
+    assert (
+        openstack('hypervisor drain plan a --check --cross-zone').code
+        == drain_code
+    )
 
 
 class TestDefaultZone:

@@ -116,22 +116,23 @@ class MoveChecker:
             )
         if not in_any_state:
             found += obstacles.from_state(guest, method, snapshot)
-        request_chain = self._chain(spec, method)
+        if not all(obstacle.needs_room for obstacle in found):
+            return MoveCheck(guest, method, found)
+        request_chain = self._chain(guest, spec, method)
         if request_chain is None:
-            found.append(_HIDDEN_SPECS)
-        elif isinstance(request_chain, Refusal):
+            return MoveCheck(guest, method, [*found, _HIDDEN_SPECS])
+        if isinstance(request_chain, Refusal):
             name, reasons = request_chain.name, request_chain.reasons
-            found.append(Obstacle(name, f'{name}: {reasons[0]}'))
-        elif all(obstacle.needs_room for obstacle in found):
-            demands = self._demands(guest, method, spec)
-            return MoveCheck(
-                guest,
-                method,
-                found,
-                self._rules_from(guest.source, guest, request_chain, demands),
-                tuple(self._not_checked(guest, method, request_chain)),
-            )
-        return MoveCheck(guest, method, found)
+            refusal = Obstacle(name, f'{name}: {reasons[0]}')
+            return MoveCheck(guest, method, [*found, refusal])
+        demands = self._demands(guest, method, spec)
+        return MoveCheck(
+            guest,
+            method,
+            found,
+            self._rules_from(guest.source, guest, request_chain, demands),
+            tuple(self._not_checked(guest, method)),
+        )
 
     def onward(
         self, guest: Guest, rules: TargetRules, host: HostState
@@ -142,11 +143,13 @@ class MoveChecker:
         )
 
     def _chain(
-        self, spec: RequestSpec, method: Method
+        self, guest: Guest, spec: RequestSpec, method: Method
     ) -> FilterChain | Refusal | None:
+        is_built = method is not Method.RESIZE
         spec = dataclasses.replace(
             self.scheduler.simplified(spec),
-            is_built=method is not Method.RESIZE,
+            is_built=is_built,
+            device_amounts=guest.device_amounts if is_built else (),
             zone=None
             if self._cross_zone and not spec.is_pinned
             else spec.zone,
@@ -228,18 +231,12 @@ class MoveChecker:
             list(target_filters.after_scheduler(source, demands, scheduler)),
         )
 
-    def _not_checked(
-        self, guest: Guest, method: Method, request_chain: FilterChain
-    ) -> Iterator[str]:
+    def _not_checked(self, guest: Guest, method: Method) -> Iterator[str]:
         yield from obstacles.not_checked(guest, method, self._snapshot)
         if guest.server.hypervisor_hostname != guest.source.name:
             yield f'old node name {guest.server.hypervisor_hostname}'
         if isinstance(self._snapshot.server_groups, Unknown):
             yield unchecked.SERVER_GROUPS
-        if method is not Method.RESIZE:
-            # Ports and PCI aliases add classes that the flavor does not name.
-            held = {name for _, name in guest.held}
-            yield from sorted(held - request_chain.request.totals.keys())
 
 
 _BARE_METAL = Obstacle('bare metal', 'a bare-metal server cannot be moved')

@@ -17,6 +17,7 @@ from osc_virtcheck.scheduler import affinity
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.move import allocations
 
+_PLAIN = ('VCPU', 'PCPU', 'MEMORY_MB', 'DISK_GB')
 _TPM_TRAIT = 'COMPUTE_SECURITY_TPM_'
 
 
@@ -50,6 +51,12 @@ class Guest:
     def specs(self) -> Mapping[str, str]:
         flavor = self.server.flavor
         return (flavor and flavor.extra_specs) or {}
+
+    @property
+    def device_amounts(self) -> tuple[tuple[str, int], ...]:
+        """What it holds of classes other than CPUs, memory and disk."""
+        held = ((name, amount) for (_, name), amount in self.held.items())
+        return tuple(sorted(each for each in held if each[0] not in _PLAIN))
 
     @property
     def has_local_data(self) -> bool:

@@ -25,6 +25,7 @@ class Source(NamedTuple):
 
     hypervisor_type: str | None
     hypervisor_version: int | None
+    dotted_version: str | None
     architecture: str | None
     accelerator: Accelerator | None
     storage: Storage
@@ -61,6 +62,7 @@ def describe_source(state: HostState, scheduler: Scheduler) -> Source:
     return Source(
         node.hypervisor_type,
         node.hypervisor_version,
+        verdict.hypervisor_version,
         verdict.architecture,
         verdict.accelerator,
         state.tree.storage,
@@ -209,7 +211,7 @@ def _new_enough(source: Source) -> Filter:
         'Conductor',
         'hypervisor version',
         passes,
-        'with an older hypervisor than its own',
+        f'with a hypervisor older than {source.dotted_version}',
         'Upgrade a target first, or migrate the guest cold.',
     )
 

@@ -2,6 +2,15 @@
 
 from tests.unit.fake_cloud import KVM_TRAITS, stock
 
+TPM_TRAITS = tuple(
+    f'COMPUTE_SECURITY_TPM_{name}'
+    for name in (
+        '2_0',
+        'TIS',
+        *(f'SECRET_SECURITY_{s}' for s in ('USER', 'HOST', 'DEPLOYMENT')),
+    )
+)
+
 
 def cpu(*flags, vendor='Intel', model='Xeon', arch='x86_64'):
     features = ['sse2', *flags]

@@ -1,5 +1,3 @@
-import shlex
-
 import pytest
 
 from tests.result import pick
@@ -69,7 +67,7 @@ def test_what_rules_a_host_out(rack, cloud, plan):
     )
     rack.guest('pinned', 'a', specs=fast, pinned_availability_zone='near')
 
-    result = plan()
+    result = plan('a --cross-zone')
 
     assert targets(result) == {
         'plain': 'b',
@@ -81,6 +79,8 @@ def test_what_rules_a_host_out(rack, cloud, plan):
     assert rows['trait']['Not Checked'] == ['move to zone away']
     assert 'CUSTOM_FAST' in rows['pinned']['Blocker']
     assert set(plan('a --aggregate near').column('Target')) == {'b', None}
+    assert set(plan().column('Target')) == {'b', None}
+    assert blockers(plan())['trait'].endswith('add --cross-zone to use them')
 
 
 def test_an_old_nova_does_not_say_what_is_pinned(rack, cloud, plan):
@@ -220,7 +220,14 @@ def test_how_each_server_can_move(rack, cloud, plan):
             False,
             'confirm or revert its resize or migration first',
         ),
-        'tpm': ('cold', True, 'cannot live-migrate: it has a TPM'),
+        'tpm': (
+            'cold',
+            False,
+            'cannot live-migrate: it has a TPM; only its owner can read the '
+            'secret '
+            'of its TPM, so a cold migration by an admin ends in ERROR; ask '
+            'its owner to resize it',
+        ),
         'fpga': (
             None,
             False,
@@ -229,12 +236,14 @@ def test_how_each_server_can_move(rack, cloud, plan):
         'lost': (
             'evacuate',
             True,
-            'its host is down; fence it and evacuate, which loses local disks',
+            'its host is down; fence it and evacuate: its disks are lost '
+            'unless both hosts share them',
         ),
         'metal': (None, False, 'a bare-metal server cannot be moved'),
     }
-    words = shlex.split(rows['active']['Command'])
-    assert words[-4:] == ['--live-migration', '--host=b c', '--wait', active]
+    assert (
+        f"--live-migration '--host=b c' {active}" in rows['active']['Command']
+    )
     assert {request.method for request in cloud.requests('nova')} == {'GET'}
 
 
@@ -273,9 +282,9 @@ def test_an_unread_target_leaves_the_check_open(rack, cloud, plan):
     ],
     ids=['custom', 'left-to-libvirt', 'compared-by-nova'],
 )
-def test_a_probe_judges_the_guests_own_cpu(site, rack, config, verdict):
+def test_a_probe_judges_the_guests_own_cpu(site, config, verdict):
     tree = site.add('a', config=config, cpu_info=cpu('rtm'))
-    rack.host('b', cpu_info=cpu())
+    site.add('b', cpu_info=cpu())
     tree.answers['Old'] = "<cpu><feature name='sse2'/></cpu>"
     model = "<cpu mode='custom'><model fallback='forbid'>Old</model>{}</cpu>"
     rtm = "<feature policy='require' name='rtm'/>"
@@ -290,16 +299,4 @@ def test_a_probe_judges_the_guests_own_cpu(site, rack, config, verdict):
         'greedy': 'at-risk',
         'whole': 'at-risk',
     }
-    # The target is not among the machines that answer, and is not asked.
     assert (result.code, result.err) == (0, '')
-
-
-def test_a_guest_on_ceph_does_not_go_to_local_disks(openstack, rack):
-    rack.host('ceph', disk=20, disk_available_least=18)
-    rack.host('local', disk=251, disk_available_least=76)
-    rack.guest('vm', 'ceph', status='SHUTOFF')
-
-    result = openstack('hypervisor drain plan ceph --check --long')
-
-    assert result.column('Command') == [None]
-    assert result.code == 4

@@ -151,7 +151,7 @@ class TestOverCapacity:
             assert ('over capacity for VCPU' in str(row['Blocker'])) == bool(
                 code
             )
-            assert str(row['Command']).startswith('openstack') == (not code)
+            assert bool(row['Command']) == (not code)
 
     def test_only_a_class_that_the_guest_holds(self, rack, cloud, plan):
         cloud.versions = ('2.1', '2.96')

@@ -5,16 +5,20 @@ import random
 
 import pytest
 
-from osc_virtcheck.maintenance.host_loss import HostLosses
+from osc_virtcheck.maintenance import host_loss
+from osc_virtcheck.model.base import Listing
 from osc_virtcheck.model.groups import Group
-from osc_virtcheck.model.pools import BY_PROPERTY
+from osc_virtcheck.model.nodes import Aggregate, Service
+from osc_virtcheck.model.pools import PoolOptions
 from osc_virtcheck.model.providers import (
     Allocation,
     Inventory,
     Provider,
     Usage,
 )
+from osc_virtcheck.model.servers import BootImage, Server, ServerFlavor
 from osc_virtcheck.scheduler import host_state
+from osc_virtcheck.scheduler.move.check import MoveChecker
 from osc_virtcheck.scheduler.site import Scheduler
 from tests.unit import snapshots
 from tests.unit.fake_cloud import KVM_TRAITS
@@ -63,11 +67,11 @@ def fewest_stranded(guests, rooms):
 
 
 def judge(cluster, **options):
-    nodes, providers = [], []
+    nodes, providers, servers = [], [], []
     for number, machine in enumerate(cluster):
         name = str(number)
         state = 'up' if machine.is_up else 'down'
-        nodes.append(snapshots.node(name, state))
+        nodes.append(snapshots.node(name, state, disk_available_gib=None))
         used = [sum(g[n] for g in machine.guests) for n in range(len(CLASSES))]
         figures = list(zip(CLASSES, used, machine.free, strict=True))
         provider = Provider(
@@ -88,12 +92,37 @@ def judge(cluster, **options):
             ),
         )
         providers.append(provider)
+        servers += (
+            Server(
+                f'{name}-{n}',
+                'ACTIVE',
+                'project',
+                'vm',
+                flavor=ServerFlavor('f', *guest, extra_specs={}),
+                image_id='image',
+                service_host=name,
+                hypervisor_hostname=name,
+                boot_image=BootImage('nova'),
+            )
+            for n, guest in enumerate(machine.guests)
+        )
     snapshot = snapshots.snapshot(
-        nodes, providers=tuple(providers), aggregates=()
+        nodes,
+        providers=tuple(providers),
+        aggregates=(
+            Aggregate(1, 'local', 'local', frozenset(n.id for n in nodes)),
+        ),
+        services=tuple(Service(node.id, 'zone') for node in nodes),
+        servers=Listing(tuple(servers)),
+        server_groups=(),
     )
-    states = host_state.of_nodes(snapshot, nodes, BY_PROPERTY)
-    group = Group(None, tuple(nodes))
-    return HostLosses(group, states, Scheduler(snapshot), **options).headroom()
+    pools = PoolOptions(local_aggregates=('local',))
+    return host_loss.judge_group(
+        Group(None, tuple(nodes)),
+        host_state.of_nodes(snapshot, nodes, pools),
+        MoveChecker(Scheduler(snapshot), cross_zone=False),
+        **options,
+    )
 
 
 @pytest.fixture(scope='module')

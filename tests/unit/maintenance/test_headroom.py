@@ -1,8 +1,10 @@
+import re
+
 import pytest
 
 from tests.result import pick
 from tests.unit.fake_cloud import BROKEN_TRAITS, KVM_TRAITS, stock
-from tests.unit.maintenance.racks import cpu
+from tests.unit.maintenance.racks import TPM_TRAITS, cpu
 
 VERDICT = ('Survives', 'Worst Host', 'Stranded', 'Limited By')
 
@@ -47,12 +49,11 @@ def test_each_kind_of_zone(rack, cloud, openstack, saved):
         'metal': (None, None, None, None),
         'nova': (True, None, 0, None),
         'split': (False, 'a1', 1, 'VCPU'),
-        'unfit': (False, 'e1', 1, 'no other host'),
+        'unfit': (False, 'e1', 1, 'KVM broken'),
     }
     assert pick(rows['unfit'], 'Hosts', 'Excluded') == (3, 2)
     assert result.code == 3
     assert result.lines == ['metal: no verdict: 1 bare-metal node left out']
-    assert not cloud.requests('/servers')
     replay = openstack('hypervisor headroom --check --long --facts', saved())
     assert (replay.code, replay.json) == (3, result.json)
 
@@ -143,11 +144,6 @@ class TestFilters:
         rack.host('c', 32)
         rack.guest('filler', 'b', 6)
 
-    @staticmethod
-    def hosts_read(cloud):
-        found = cloud.requests('/servers/detail')
-        return sorted({request.qs['host'][0] for request in found})
-
     def test_a_trait(self, hosts, rack, cloud, openstack):
         rack.guest('vm', 'a', 3, specs={'trait:CUSTOM_X': 'required'})
 
@@ -155,15 +151,35 @@ class TestFilters:
 
         assert pick(row, *VERDICT) == (False, 'a', 1, 'VCPU')
         assert row['Not Checked'] == []
-        assert self.hosts_read(cloud) == ['a', 'b']
 
-    def test_no_server_is_read_where_like_hosts_are_enough(
-        self, hosts, rack, cloud, openstack
+    @pytest.mark.parametrize(
+        ('specs', 'cause'),
+        [
+            ({'trait:CUSTOM_GONE': 'required'}, 'trait CUSTOM_GONE'),
+            ({'hw:tpm_version': '2.0'}, 'TPM'),
+        ],
+        ids=['trait-that-no-host-has', 'tpm'],
+    )
+    def test_there_is_one_verdict(
+        self, hosts, rack, cloud, openstack, saved, specs, cause
     ):
-        rack.guest('vm', 'a', 2, specs={'trait:CUSTOM_X': 'required'})
+        cloud.unused_traits |= {'CUSTOM_GONE', *TPM_TRAITS}
+        rack.guest('vm', 'a', specs=specs)
+        facts = f'--facts {saved()}'
 
-        assert openstack('hypervisor headroom').column('Survives') == [True]
-        assert self.hosts_read(cloud) == []
+        for words in ('', '--check', facts, f'--check {facts}'):
+            [row] = openstack(f'hypervisor headroom {words}').json
+            assert pick(row, *VERDICT) == (False, 'a', 1, cause)
+        metrics = openstack('hypervisor metrics', output=None).out
+        assert re.search(r'zone_survives_host_loss\{.*\} 0', metrics)
+        summaries = openstack('hypervisor overview').column('Summary')
+        assert 'Zones that cannot lose a host: nova' in summaries
+
+    def test_unknown_server_groups_give_no_verdict(
+        self, hosts, cloud, openstack
+    ):
+        cloud.fail('os-server-groups', 500)
+        assert openstack('hypervisor headroom').column('Survives') == [None]
 
     def test_servers_that_cannot_be_read(self, hosts, rack, cloud, openstack):
         rack.guest('vm', 'a', 3)
@@ -186,7 +202,6 @@ class TestFilters:
         [row] = openstack('hypervisor headroom').json
 
         assert pick(row, 'Survives', 'Limited By') == (False, 'server group')
-        assert self.hosts_read(cloud) == []
 
     def test_a_pinned_zone(self, rack, cloud, openstack):
         rack.host('a')

@@ -45,8 +45,7 @@ def test_half_full_hosts_take_two_waves(rack, plan):
     assert [move['Wave'] for move in moves] == [1, 1, 2, 2, 2, 2]
     assert rows['a']['Projects'] == [moves[0]['Project']] == ['admin']
     assert (
-        f'--host={moves[0]["Target"]} --wait {moves[0]["ID"]}'
-        in moves[0]['Command']
+        f'--host={moves[0]["Target"]} {moves[0]["ID"]}' in moves[0]['Command']
     )
     assert code == 0
 

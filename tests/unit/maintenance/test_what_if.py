@@ -176,5 +176,7 @@ def test_a_name_that_means_nothing(ask, change):
 
 def test_guests_that_leave_their_zone(ask, cloud):
     cloud.add_aggregate('east', 'c', availability_zone='east')
-    result = ask('hypervisor headroom', 'remove-aggregate=rack')
+    result = ask('hypervisor headroom --cross-zone', 'remove-aggregate=rack')
     assert '2 guests moved (2 to another zone)' in result.err
+    result = ask('hypervisor headroom', 'remove-aggregate=rack')
+    assert 'and 0 guests moved' in result.err

@@ -17,7 +17,9 @@ def capabilities(architecture='x86_64', *, kvm=True, owner='+64055:+108'):
   </host>
   <guest>
     <os_type>hvm</os_type>
-    <arch name='{architecture}'><domain type='qemu'/>{offered}</arch>
+    <arch name='{architecture}'>
+      <machine>q35</machine><domain type='qemu'/>{offered}
+    </arch>
   </guest>
 </capabilities>"""
 
