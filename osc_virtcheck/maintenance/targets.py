@@ -132,6 +132,7 @@ class Targets:
         self._finders: dict[object, CandidateFinder] = {}
         self._ranks: dict[object, Mapping[HostState, Rank]] = {}
         self._test = functools.cache(self._new_test)
+        self._where_room = functools.cache(self._new_where_room)
         self.for_move = functools.cache(self._for_move)
 
     def for_boot(self, chain: FilterChain) -> Kind:
@@ -157,7 +158,7 @@ class Targets:
         found = Filtered(list(ranks), self._test)
         claims = chain.claim_filters
         found.apply(test for test in chain.filters if test not in claims)
-        found.apply(_where_room(test, its_finder) for test in claims)
+        found.apply(self._where_room(test, its_finder) for test in claims)
         undecided = set().union(*found.undecided.values())
         candidates = Candidates(
             its_finder,
@@ -170,6 +171,16 @@ class Targets:
         if self._when_empty and (slots := test.slots):
             return lambda state: None if slots.free(state) is None else True
         return functools.cache(test.passes)
+
+    @staticmethod
+    def _new_where_room(claim: Filter, room: CandidateFinder) -> Filter:
+        """A claim also fails on a full host, where it is not the cause."""
+
+        def passes(state: HostState) -> bool | None:
+            result = claim.passes(state)
+            return result if result or room.candidates(state) else True
+
+        return dataclasses.replace(claim, passes=passes)
 
     def _ranked(self, rules: TargetRules) -> Iterator[tuple[HostState, Rank]]:
         source, matches = rules.source, {}
@@ -186,10 +197,3 @@ class Targets:
                     accelerator is not source.accelerator,
                 ),
             )
-
-
-def _where_room(claim: Filter, room: CandidateFinder) -> Filter:
-    """A claim also fails on a full host, which is not the reason to give."""
-    return dataclasses.replace(
-        claim, passes=lambda s: claim.passes(s) if room.candidates(s) else True
-    )

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from osc_virtcheck.model.base import known
 from osc_virtcheck.model.flavors import Flavor, Image
+from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.model.servers import HOST_HINTS
 from osc_virtcheck.scheduler import (
     admission,
@@ -14,6 +15,7 @@ from osc_virtcheck.scheduler import (
     claims,
     enabled_filters,
     filters,
+    pooling,
     prefilters,
     trait_filters,
     unchecked,
@@ -60,8 +62,8 @@ class FilterChain:
     # The entries of ``not_checked`` that every request has. A check passes
     # with these.
     for_all: tuple[str, ...] = ()
-    # Those of ``late_filters`` that judge a claim on a probed host, and the
-    # entries that they take off ``not_checked``. They hold for one flavor.
+    # Those of ``late_filters`` that count what a host can really give one
+    # flavor, and the entries that they take off ``not_checked``.
     claim_filters: tuple[Filter, ...] = ()
     claim_checks: tuple[str, ...] = ()
 
@@ -144,6 +146,8 @@ def of_spec(
     has_pages = any(settings.pair('hw:mem_page_size'))
     if scheduler.with_claims and memory_mib and not has_pages:
         on_host.append(claim_filters.of_ordinary_memory(memory_mib))
+    if disk_gib := request.totals.get(DISK):
+        on_host.append(pooling.of_writable_disk(disk_gib))
     enabled = (
         () if spec.is_forced else enabled_filters.of_spec(spec, scheduler)
     )
@@ -232,7 +236,7 @@ def _claim(
 
 def _has_access(spec: RequestSpec, scheduler: Scheduler) -> bool | None:
     flavor = spec.flavor
-    if not (spec.project_id and isinstance(flavor, Flavor)):
+    if spec.is_built or not (spec.project_id and isinstance(flavor, Flavor)):
         return True
     if flavor.is_public:
         return True

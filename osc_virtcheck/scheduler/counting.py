@@ -164,11 +164,9 @@ class Counter:
             return Fit(spec, chain, len(states), None)
         if isinstance(chain, Refusal):
             return Fit(spec, chain, len(states), 0, chain.name)
-        if not (disk_gib := chain.request.totals.get(DISK)):
-            return self._count(spec, chain, states)
-
-        chain = chain.with_filters((), [pooling.of_writable_disk(disk_gib)])
         fit = self._count(spec, chain, states)
+        if DISK not in chain.request.totals:
+            return fit
         doubtful = tuple(
             state.node
             for state in fit.places

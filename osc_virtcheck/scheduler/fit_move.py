@@ -53,7 +53,10 @@ class FitMove:
         if self._method is Method.RESIZE:
             return state
         pool = self._guest.source.tree.storage.pool
-        return dataclasses.replace(state, tree=state.tree.without_pool(pool))
+        tree = state.tree.without_pool(pool)
+        # If the hosts do share a pool, that has the disk already.
+        tree = dataclasses.replace(tree, possible_pool=None)
+        return dataclasses.replace(state, tree=tree)
 
     def chain(self, spec: RequestSpec) -> FilterChain | Refusal | None:
         """Return None if the facts leave even the request open."""

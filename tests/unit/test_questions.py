@@ -190,5 +190,5 @@ def test_a_rule_is_skipped_on_facts_that_lack_what_it_needs(rule_ids, outcome):
         audit.Options(rule_ids=rule_ids, ignores=[('allocation-size', None)]),
     )
 
-    assert 'the facts are too old' in ' '.join(result.remarks)
+    assert 'the file lacks facts' in ' '.join(result.remarks)
     assert (result.rows, result.outcome) == ([], outcome)

@@ -13,6 +13,7 @@ from osc_virtcheck.model.servers import Segment
 from osc_virtcheck.scheduler import (
     chain,
     enabled_filters,
+    pooling,
     request_spec,
     unchecked,
 )
@@ -88,6 +89,7 @@ class MoveChecker:
         self._source = functools.cache(
             lambda state: target_filters.describe_source(state, scheduler)
         )
+        self._for_writing = functools.cache(target_filters.for_writing)
         self._filters = functools.cache(self._new_filters)
 
     def check(
@@ -212,15 +214,51 @@ class MoveChecker:
         if (
             key := (id(request_chain), source, demands, cpu)
         ) not in self._rules:
-            first, last = self._filters(source, demands)
             self._rules[key] = TargetRules(
-                _for_move(request_chain, first, last),
+                self._chain_of_move(request_chain, source, demands),
                 source,
                 demands,
                 cpu,
                 request_chain,
             )
         return self._rules[key]
+
+    def _chain_of_move(
+        self, request_chain: FilterChain, source: Source, demands: Demands
+    ) -> FilterChain:
+        first, last = self._filters(source, demands)
+        claims = tuple(
+            self._for_writing(test, source)
+            if test.step == pooling.WRITABLE
+            and demands.method is not Method.RESIZE
+            else test
+            for test in request_chain.claim_filters
+        )
+        late = [
+            test
+            for test in request_chain.late_filters
+            if test not in request_chain.claim_filters
+        ]
+        tenants = [
+            test for test in late if test.name == enabled_filters.TENANTS
+        ]
+        return dataclasses.replace(
+            request_chain,
+            host_filters=(*first, *request_chain.host_filters),
+            late_filters=(
+                *(test for test in late if test not in tenants),
+                *last,
+                *(
+                    t
+                    for test in tenants
+                    for t in target_filters.for_tenants(test)
+                ),
+                *claims,
+            ),
+            claim_filters=claims,
+            not_checked=_without_segments(request_chain.not_checked),
+            for_all=_without_segments(request_chain.for_all),
+        )
 
     def _new_filters(
         self, source: Source, demands: Demands
@@ -254,23 +292,6 @@ def _machine_type(guest: Guest, method: Method) -> str | None:
     return image.properties.get('hw_machine_type') if image else None
 
 
-def _for_move(
-    request_chain: FilterChain, first: Sequence[Filter], last: Sequence[Filter]
-) -> FilterChain:
-    late = request_chain.late_filters
-    tenants = [test for test in late if test.name == enabled_filters.TENANTS]
-
-    def without_segments(names: Sequence[str]) -> tuple[str, ...]:
-        return tuple(n for n in names if n != unchecked.ROUTED_NETWORKS)
-
-    return dataclasses.replace(
-        request_chain,
-        host_filters=(*first, *request_chain.host_filters),
-        late_filters=(
-            *(test for test in late if test not in tenants),
-            *last,
-            *(t for test in tenants for t in target_filters.for_tenants(test)),
-        ),
-        not_checked=without_segments(request_chain.not_checked),
-        for_all=without_segments(request_chain.for_all),
-    )
+def _without_segments(names: Sequence[str]) -> tuple[str, ...]:
+    """A server's own segments are known, unlike those of a new one."""
+    return tuple(name for name in names if name != unchecked.ROUTED_NETWORKS)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,9 +10,10 @@ from osc_virtcheck.accel.accelerator import Accelerator
 from osc_virtcheck.capacity.storage.record import HOW_TO_SETTLE, Storage
 from osc_virtcheck.model.answer import Certainty
 from osc_virtcheck.model.base import Failure, known
+from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.model.servers import Segment
-from osc_virtcheck.scheduler import unchecked
-from osc_virtcheck.scheduler.filters import Filter, Test
+from osc_virtcheck.scheduler import filters, unchecked
+from osc_virtcheck.scheduler.filters import Filter, Slots, Test
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.move.guests import Method
 from osc_virtcheck.scheduler.site import Scheduler
@@ -153,6 +155,31 @@ def for_tenants(tenants: Filter) -> Iterator[Filter]:
         tenants.fault,
         'if the scheduler does not keep them, give --scheduler-config',
     )
+
+
+def for_writing(writable: Filter, source: Source) -> Filter:
+    """Adapt the test of whether the target's storage can take a disk."""
+
+    def free(state: HostState) -> int | None:
+        if (
+            source.storage.pool
+            and source.storage.pool == state.tree.storage.pool
+        ):
+            return sys.maxsize
+        count = writable.slots.free(state) if writable.slots else None
+        # With such a ratio, the operator counts on disks that stay part empty.
+        disks = state.tree.of_class(DISK)
+        is_thin = any((disk.allocation_ratio or 1) > 1 for disk in disks)
+        return None if is_thin and not count else count
+
+    test = filters.counted(
+        writable.name,
+        writable.step,
+        Slots(writable.step, free),
+        writable.fault,
+        writable.remedy,
+    )
+    return dataclasses.replace(test, is_certain=False)
 
 
 def _unless_settled(
