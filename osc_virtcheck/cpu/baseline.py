@@ -8,7 +8,7 @@ from osc_virtcheck.cpu import models
 from osc_virtcheck.cpu.models import Baseline
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer, Outcome
-from osc_virtcheck.model.base import Failure
+from osc_virtcheck.model.base import Failure, known
 from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.selection import NodeSelector
 from osc_virtcheck.model.snapshot import Need, Snapshot
@@ -46,6 +46,9 @@ def answer(snapshot: Snapshot, selector: NodeSelector) -> Answer[Baseline]:
         # A probe that failed as a whole is among the read errors already.
         if not isinstance(verdict.probe, Failure):
             result.errors += verdict.node.probe_errors(models.support(verdict))
+        # nova-compute would not start on a host that the model does not suit.
+        if not known(models.support(verdict)):
+            result.outcomes.add(Outcome.UNSETTLED)
     for row in result.rows:
         kind = filter(None, (row.vendor, row.architecture, row.virt_type))
         if row.notes and row.nodes:

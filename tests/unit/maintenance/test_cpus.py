@@ -187,15 +187,17 @@ def test_arm_and_power_pass_the_hosts_cpu_through(site, architecture, models):
     assert 'migrate live only within a group' in mixed.err
 
 
-def test_a_host_that_does_not_answer_is_named(site):
+@pytest.mark.parametrize('state', ['up', 'down'])
+def test_a_host_that_does_not_answer_is_named(site, state):
     offer(site.add('a'), 'Newest', FEATURES)
-    site.add('b')
+    site.add('b', state=state)
 
     result = site.run('hypervisor cpu baseline --long')
 
     assert pick(result.json[0], 'Hosts', 'Note') == (1, '1 host not read')
     assert result.code == 4
-    assert 'b.test: virsh failed' in result.err
+    assert 'b.test: ' in result.err
+    assert 'virsh failed' in result.err
 
 
 @pytest.mark.parametrize(
