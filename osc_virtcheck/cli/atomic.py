@@ -1,4 +1,4 @@
-"""Writes a file whole or not at all."""
+"""Writes a file whole or not at all, and never over a newer one."""
 
 import contextlib
 import os
@@ -8,6 +8,7 @@ import secrets
 import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 
 from osc_virtcheck.model.base import CannotAnswer
@@ -15,6 +16,12 @@ from osc_virtcheck.model.base import CannotAnswer
 _DESCRIPTOR_DIRECTORY = re.compile(r'/dev/fd|/proc/\d+(/task/\d+)?/fd')
 # As many symbolic links as Linux follows.
 _MAX_LINKS = 40
+
+USE_ANOTHER = 'give another --file, or remove this one'
+
+
+def not_replaced(name: str, why: str) -> CannotAnswer:
+    return CannotAnswer(f'{name} was not replaced: {why}')
 
 
 def is_stdout(name: str) -> bool:
@@ -29,15 +36,21 @@ def write(
     *,
     mode: int | None = None,
     keep_access: bool = True,
+    starts_with: bytes = b'',
 ) -> None:
     """Replace a file with what ``produce`` returns.
 
     A new file gets ``mode``, or else the umask's. With ``keep_access``, an
-    earlier file passes on its owner and permissions instead.
+    earlier file passes on its owner and permissions instead. An earlier file
+    is replaced only if it is empty or ``starts_with`` these bytes.
+
+    The file's modification time is the start of this call. Of two runs that
+    overlap, that tells which has the newer content.
 
     The place is tried first, since producing can take minutes. Whatever
     fails, an earlier file stays as it was.
     """
+    started_ns = time.time_ns()
     with _explained(name):
         target = _follow(name)
         if _DESCRIPTOR_DIRECTORY.fullmatch(str(target.parent)) or (
@@ -47,6 +60,11 @@ def write(
                 'it is not a regular file; for standard output, use --file -'
             )
         tempfile.TemporaryFile(dir=target.parent).close()
+        if starts_with and not _is_empty_or_starts_with(target, starts_with):
+            raise not_replaced(
+                name, f'it is another kind of file; {USE_ANOTHER}'
+            )
+        earlier_ns = _modified_ns(target)
     data = produce()
     with _explained(name), _draft_of(target) as draft:
         with open(draft, 'xb', opener=_open_private) as file:
@@ -56,7 +74,29 @@ def write(
                 os.fchmod(file.fileno(), mode or _usual_mode())
             file.write(data)
             file.flush()
+            os.utime(file.fileno(), ns=(started_ns, started_ns))
             os.fsync(file.fileno())
+        current_ns = _modified_ns(target)
+        if current_ns != earlier_ns and current_ns > started_ns:
+            raise not_replaced(
+                name, 'something newer was written to it during this run'
+            )
+
+
+def _is_empty_or_starts_with(path: pathlib.Path, expected: bytes) -> bool:
+    try:
+        with path.open('rb') as file:
+            start = file.read(len(expected))
+    except FileNotFoundError:
+        return True
+    return start.lower() in (b'', expected.lower())
+
+
+def _modified_ns(path: pathlib.Path) -> int:
+    try:
+        return path.stat().st_mtime_ns
+    except FileNotFoundError:
+        return 0
 
 
 def _follow(name: str) -> pathlib.Path:

@@ -114,6 +114,7 @@ class Command(command.Command):
         *,
         mode: int | None = None,
         keep_access: bool = True,
+        starts_with: bytes = b'',
     ) -> None:
         """Write UTF-8 text to stdout, or a file as ``atomic.write`` does."""
         from osc_virtcheck.cli import atomic, stdout
@@ -121,7 +122,13 @@ class Command(command.Command):
         if atomic.is_stdout(name):
             stdout.write(self.app.stdout, produce().decode(), 'utf-8')
         else:
-            atomic.write(name, produce, mode=mode, keep_access=keep_access)
+            atomic.write(
+                name,
+                produce,
+                mode=mode,
+                keep_access=keep_access,
+                starts_with=starts_with,
+            )
 
 
 class Lister(Command, command.Lister):
@@ -164,9 +171,13 @@ class Lister(Command, command.Lister):
         if set(args.columns).isdisjoint(names):
             # cliff's error then names the columns that there are.
             needed = list(columns)
+        cell = functools.partial(
+            text.cell,
+            output_format=args.formatter,
+            is_quoted=args.quote_mode != 'none',
+        )
         return [column.name for column in needed], [
-            [text.cell(column.value(row), args.formatter) for column in needed]
-            for row in rows
+            [cell(column.value(row)) for column in needed] for row in rows
         ]
 
     @staticmethod

@@ -1,9 +1,16 @@
 """``hypervisor facts save``."""
 
+from __future__ import annotations
+
 import argparse
 import os
+from typing import TYPE_CHECKING
 
 from osc_virtcheck.cli import base, options, probing
+
+if TYPE_CHECKING:
+    from osc_virtcheck.model.base import Fact
+    from osc_virtcheck.model.snapshot import Snapshot
 
 
 class SaveFacts(base.Command):
@@ -44,8 +51,7 @@ class SaveFacts(base.Command):
             action='store_true',
             help=(
                 'Start from the file that is there, and read only what has '
-                'changed since; without a file that can be used, read '
-                'everything'
+                'changed since; give the options that it was saved with'
             ),
         )
         parser.add_argument(
@@ -78,26 +84,21 @@ class SaveFacts(base.Command):
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from osc_virtcheck.cli import atomic
         from osc_virtcheck.model import file
-        from osc_virtcheck.model.base import CannotAnswer, describe
+        from osc_virtcheck.model.base import known
         from osc_virtcheck.report import facts
 
         name = parsed_args.file
         is_file = not atomic.is_stdout(name)
 
         def content() -> bytes:
-            refreshes = parsed_args.refresh and is_file
+            earlier = _open_earlier(parsed_args) if is_file else None
             asked = facts.Options(
-                parsed_args.console_log, file.read(name) if refreshes else None
+                parsed_args.console_log,
+                earlier if parsed_args.refresh else None,
             )
             [snapshot] = self.session.ask(facts.READS, facts.answer, asked)
-            replaces = (
-                is_file and os.path.exists(name) and os.path.getsize(name)
-            )
-            if replaces and facts.has_failed(snapshot):
-                raise CannotAnswer(
-                    f'{name} was not replaced, because almost nothing could '
-                    f'be read. {describe(self.session.answer.errors)[0]}'
-                )
+            if old := earlier and known(earlier):
+                _check_replacement(old, snapshot, parsed_args)
             if parsed_args.redact:
                 from osc_virtcheck.report import redaction
 
@@ -106,3 +107,49 @@ class SaveFacts(base.Command):
             return file.encode(snapshot, compress=compress)
 
         self.write_file(name, content, mode=0o600, keep_access=False)
+
+
+def _open_earlier(args: argparse.Namespace) -> Fact[Snapshot]:
+    """Open the file to replace, and refuse what shows before any request."""
+    from osc_virtcheck.cli import atomic
+    from osc_virtcheck.model import file
+    from osc_virtcheck.model.base import Unknown
+    from osc_virtcheck.report import replacing
+
+    name, why = args.file, None
+    earlier = file.read(name)
+    if isinstance(earlier, Unknown):
+        has_content = os.path.exists(name) and os.path.getsize(name)
+        if has_content and not file.has_known_header(name):
+            cause = earlier.reason.partition('; ')[0]
+            why = f'{cause}; {atomic.USE_ANOTHER}'
+    elif args.refresh:
+        given = {
+            '--probe': args.probe,
+            '--cpu-models': args.cpu_models,
+            '--console-log': args.console_log,
+            '--scheduler-config': args.scheduler_config,
+        }
+        why = replacing.dropped_options(
+            earlier, [option for option, value in given.items() if value]
+        )
+    if why:
+        raise atomic.not_replaced(name, why)
+    return earlier
+
+
+def _check_replacement(
+    old: Snapshot, new: Snapshot, args: argparse.Namespace
+) -> None:
+    from osc_virtcheck.cli import atomic
+    from osc_virtcheck.report import replacing
+
+    is_redacted = new.is_redacted or args.redact
+    if why := (
+        replacing.other_redaction(old, is_redacted)
+        or replacing.other_cloud(old, new, is_refresh=args.refresh)
+        or (replacing.newer_facts(old, new) if args.facts else None)
+    ):
+        raise atomic.not_replaced(args.file, f'{why}; {atomic.USE_ANOTHER}')
+    if why := replacing.lost_facts(old, new):
+        raise atomic.not_replaced(args.file, why)

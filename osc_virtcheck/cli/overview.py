@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from osc_virtcheck.cli.session import Session
     from osc_virtcheck.report.overview import Options, Overview
 
+_ZIP_MAGIC = b'PK\x03\x04'
+
 
 def _add_options(parser: argparse.ArgumentParser) -> None:
     options.add_host_filters(parser)
@@ -159,6 +161,7 @@ class WriteMetrics(_OverviewCommand):
             lambda: metrics.render(self.overview(parsed_args)),
             # node_exporter runs as a user of its own.
             mode=0o644,
+            starts_with=f'# HELP {metrics.PREFIX}'.encode(),
         )
 
 
@@ -181,7 +184,7 @@ class WriteReport(_OverviewCommand):
             type=options.name,
             help=(
                 'File to write, or - for standard output; a name that ends '
-                'in .xlsx gives a workbook'
+                'in .xlsx gives a workbook, with mode 0600'
             ),
         )
         super().add_options(parser)
@@ -196,10 +199,15 @@ class WriteReport(_OverviewCommand):
                     self.overview(parsed_args, with_projects=True),
                     with_servers=bool(parsed_args.facts),
                 ),
+                # It can list every server.
+                mode=0o600,
+                starts_with=_ZIP_MAGIC,
             )
 
         from osc_virtcheck.report import html
 
         self.write_file(
-            parsed_args.file, lambda: html.render(self.overview(parsed_args))
+            parsed_args.file,
+            lambda: html.render(self.overview(parsed_args)),
+            starts_with=b'<!DOCTYPE html',
         )

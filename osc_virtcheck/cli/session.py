@@ -17,8 +17,9 @@ from osc_virtcheck.collect import cloud, local, probe, reads, scheduler_config
 from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model import age, file
 from osc_virtcheck.model.answer import Answer, Outcome
-from osc_virtcheck.model.base import describe
+from osc_virtcheck.model.base import CannotAnswer, describe
 from osc_virtcheck.model.needs import Read
+from osc_virtcheck.model.scheduler_config import SchedulerConfig
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
 from osc_virtcheck.model.snapshot import Snapshot
 
@@ -128,8 +129,7 @@ class Session:
         )
 
     def _collector(self) -> contextlib.AbstractContextManager[reads.Collector]:
-        paths = getattr(self._args, 'scheduler_config', None)
-        config = scheduler_config.read(paths) if paths else None
+        config = self._scheduler_config()
         if stored := self._stored:
             if config:
                 stored = msgspec.structs.replace(
@@ -148,6 +148,21 @@ class Session:
             self._args.timeout or options.DEFAULT_TIMEOUT_S,
             prober,
             config,
+        )
+
+    def _scheduler_config(self) -> SchedulerConfig | None:
+        paths = getattr(self._args, 'scheduler_config', None)
+        if not paths:
+            return None
+        if not (self._stored and self._stored.is_redacted):
+            return scheduler_config.read(paths)
+        # Its real names would match no stand-in, and would get into a copy.
+        if paths == options.env_list('scheduler-config'):
+            return None
+        raise CannotAnswer(
+            f'{self._args.facts} is redacted, so it cannot take the real '
+            'names in --scheduler-config; give that option with --redact, '
+            'when the file is made'
         )
 
     def _workers(self, default_count: int) -> Workers:

@@ -11,7 +11,12 @@ from collections.abc import Sequence
 
 from osc_virtcheck.wording import printable
 
-_FORMULA = re.compile(r'\s*[=+\-@]')
+# The places where a spreadsheet could start a cell with a formula. One that
+# splits at semicolons does not see the quotes around a cell. Tabs and line
+# breaks are spelled out by then.
+_FORMULA = r"""(?=[\s"]*[=+\-@])"""
+_FORMULA_IN_QUOTES = re.compile(rf'(?:^|(?<=;)){_FORMULA}')
+_FORMULA_WITHOUT_QUOTES = re.compile(rf'(?:^|(?<=[;,])){_FORMULA}')
 # cliff escapes the double quote itself.
 _ACTIVE_IN_SHELL = re.compile(r'[\\$`]')
 
@@ -22,7 +27,9 @@ _HARMLESS = frozenset({int, float, bool, type(None)})
 _STRUCTURED_FORMATS = ('json', 'yaml')
 
 
-def cell(value: object, output_format: str) -> object:
+def cell(
+    value: object, output_format: str, *, is_quoted: bool = True
+) -> object:
     """Return a value in the form that is safe to give to a formatter."""
     if type(value) in _HARMLESS:
         return value
@@ -37,8 +44,9 @@ def cell(value: object, output_format: str) -> object:
     else:
         return value
 
-    if output_format == 'csv' and _FORMULA.match(text):
-        return f"'{text}"
+    if output_format == 'csv':
+        formula = _FORMULA_IN_QUOTES if is_quoted else _FORMULA_WITHOUT_QUOTES
+        return formula.sub("'", text)
     if output_format == 'shell':
         return _ACTIVE_IN_SHELL.sub(r'\\\g<0>', text)
     return text

@@ -44,8 +44,8 @@ class _Header(msgspec.Struct):
 def encode(snapshot: Snapshot, *, compress: bool) -> bytes:
     facts = msgspec.structs.replace(snapshot, read_errors=(), is_too_old=False)
     # The header comes first, so that a file which is cut short still has it.
-    data = b'%s,%s\n' % (
-        msgspec.json.encode(_Header(FORMAT, VERSION))[:-1],
+    data = b'%s%s\n' % (
+        _header(VERSION),
         msgspec.json.encode(facts, order='deterministic')[1:],
     )
     if len(data) > MAX_MIB << 20:
@@ -54,6 +54,23 @@ def encode(snapshot: Snapshot, *, compress: bool) -> bytes:
             f'at most {MAX_MIB}; run the commands against the cloud instead'
         )
     return _pack(data) if compress else data
+
+
+def _header(version: int) -> bytes:
+    return msgspec.json.encode(_Header(FORMAT, version))[:-1] + b','
+
+
+def has_known_header(path: str) -> bool:
+    """Tell whether a file starts as one that this release could open."""
+    try:
+        with open(path, 'rb') as file:
+            start = file.read(_CHUNK_BYTES)
+        if start.startswith(_GZIP_MAGIC):
+            unpacker = zlib.decompressobj(zlib.MAX_WBITS | 16)
+            start = unpacker.decompress(start, len(_header(VERSION)))
+    except (OSError, zlib.error):
+        return False
+    return start.startswith(tuple(map(_header, range(1, VERSION + 1))))
 
 
 def load(name: str) -> Snapshot:

@@ -14,7 +14,6 @@ from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import (
     Fact,
-    Failure,
     Listing,
     Unknown,
     errors_of,
@@ -22,15 +21,9 @@ from osc_virtcheck.model.base import (
     known,
 )
 from osc_virtcheck.model.needs import Needs
-from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.selection import ALL_NODES, ServerSelector
-from osc_virtcheck.model.servers import HIDDEN_HOST, Server
-from osc_virtcheck.model.snapshot import (
-    PROVIDER_PARTS,
-    Need,
-    Snapshot,
-    failure_of,
-)
+from osc_virtcheck.model.servers import HIDDEN_HOST
+from osc_virtcheck.model.snapshot import PROVIDER_PARTS, Need, Snapshot
 
 # The IDs follow from the servers, and the rest is asked for separately.
 _FACTS = ~(
@@ -104,22 +97,13 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Snapshot]:
             result.errors += node.probe_errors(
                 probe.machine, probe.config, daemon and daemon.cpu_support
             )
-    if options.earlier:
-        result.remarks += _remarks(options.earlier, snapshot)
-    return result
-
-
-def _remarks(earlier: Fact[Snapshot], now: Snapshot) -> Iterator[str]:
-    if reason := _why_not_refresh(earlier, now):
-        yield f'The file cannot be refreshed, so everything was read: {reason}'
-    if isinstance(earlier, Unknown):
-        return
-    for option, before, after in (
-        ('--probe', earlier.probes, now.probes),
-        ('--scheduler-config', earlier.scheduler_config, now.scheduler_config),
+    if options.earlier and (
+        why := _why_not_refresh(options.earlier, snapshot)
     ):
-        if before and not after:
-            yield f'The file was saved with {option}, and is now without it'
+        result.remarks.append(
+            f'The file cannot be refreshed, so everything was read: {why}'
+        )
+    return result
 
 
 def _why_not_refresh(earlier: Fact[Snapshot], now: Snapshot) -> str | None:
@@ -130,10 +114,10 @@ def _why_not_refresh(earlier: Fact[Snapshot], now: Snapshot) -> str | None:
     oldest = min(earlier.saved_at, earlier.first_saved_at or earlier.saved_at)
     listing = known(earlier.servers)
     problems = {
-        'it is redacted': earlier.is_redacted,
         'it does not say when Nova was read': not earlier.servers_read_after,
-        f'it is of another cloud, {old.name}': old.name != new.name,
-        f'it is of another region, {old.region}': old.region != new.region,
+        'it has another name for the cloud or the region': (
+            (old.name, old.region) != (new.name, new.region)
+        ),
         "it was saved with another project's login": (
             old.project_id != new.project_id
         ),
@@ -151,20 +135,3 @@ def _why_not_refresh(earlier: Fact[Snapshot], now: Snapshot) -> str | None:
         ),
     }
     return next((text for text, is_so in problems.items() if is_so), None)
-
-
-def has_failed(snapshot: Snapshot) -> bool:
-    """Tell whether no node was read, or neither a provider nor a server."""
-    found = known(snapshot.providers) or ()
-    no_provider = isinstance(snapshot.providers, Failure) or (
-        bool(found) and all(failure_of(p, PROVIDER_PARTS) for p in found)
-    )
-    return _is_lost(snapshot.nodes) or (
-        no_provider and _is_lost(snapshot.servers)
-    )
-
-
-def _is_lost(listing: Fact[Listing[ComputeNode] | Listing[Server]]) -> bool:
-    if isinstance(listing, Unknown):
-        return isinstance(listing, Failure)
-    return bool(listing.errors) and not listing.items

@@ -52,9 +52,11 @@ def record(openstack, lab, shell):
 
     def save(name, **lines):
         if directory := os.environ.get('LAB_RECORD'):
+            path = pathlib.Path(directory, f'{name}.json.gz')
+            path.unlink(missing_ok=True)
             openstack(
                 'hypervisor facts save --timeout 240 --probe ssh --ssh-config',
-                *(lab.ssh_config, '--file', f'{directory}/{name}.json.gz'),
+                *(lab.ssh_config, '--file', path),
                 output=None,
             )
             for stem, line in lines.items():

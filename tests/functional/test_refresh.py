@@ -128,7 +128,8 @@ def test_runs_that_overlap_or_are_killed_leave_a_whole_file(save):
         runs[0].send_signal(signal.SIGKILL)
         while any(run.poll() is None for run in runs):
             assert timeless(path) == expected
-        assert [run.returncode for run in runs[1:]] == [0, 0]
+        # A run that a later one has overtaken leaves the file alone.
+        assert {run.returncode for run in runs[1:]} <= {0, 1}
 
 
 class Operator:

@@ -344,6 +344,15 @@ def test_a_pair_that_is_refused(new, options, message):
         compare(HERE, new, **options)
 
 
+def test_two_clouds_with_one_name_are_refused():
+    old, new = (
+        replace(facts, cloud=replace(HERE.cloud, project_id=project_id))
+        for facts, project_id in ((HERE, 'a'), (ELSEWHERE, 'b'))
+    )
+    with pytest.raises(CannotAnswer, match='no ID in common'):
+        compare(old, new)
+
+
 def test_the_shell(openstack, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv('VIRTCHECK_TIMEOUT', '5')

@@ -145,10 +145,12 @@ def earlier(tmp_path):
     """A file that has to stay as it is, and alone in its directory."""
     path = tmp_path / 'out' / 'file'
     path.parent.mkdir()
-    path.write_text('earlier')
+    # Every command may replace an empty file.
+    path.touch()
+    inode = path.stat().st_ino
     yield path
     assert list(path.parent.iterdir()) == [path]
-    assert path.read_text() == 'earlier'
+    assert (path.stat().st_ino, path.read_text()) == (inode, '')
 
 
 @pytest.mark.parametrize(

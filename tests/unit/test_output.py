@@ -65,6 +65,23 @@ def test_no_csv_cell_is_a_formula(servers, openstack):
     assert "'@SUM(A1)" in cells
 
 
+@pytest.mark.parametrize('quoting', ['nonnumeric', 'minimal', 'none'])
+@pytest.mark.parametrize('separator', ',;\t')
+def test_nor_is_one_wherever_the_line_is_split(
+    cloud, openstack, quoting, separator
+):
+    cloud.add_host('cmp')
+    for name in ('x;=1+1', 'x; @A1', 'x;"=1+1', 'x\t=1+1', 'x,=1+1', 'x;;-1'):
+        cloud.add_server(name, 'cmp')
+
+    result = openstack('server domain-type --quote', quoting, output='csv')
+
+    rows = list(csv.reader(io.StringIO(result.out), delimiter=separator))
+    assert len(rows) == 7
+    starts = {cell.lstrip(' "')[:1] for row in rows for cell in row}
+    assert starts.isdisjoint('=+-@')
+
+
 @pytest.mark.parametrize('output', ['json', 'yaml'])
 def test_structured_formats_keep_the_name_exactly(servers, openstack, output):
     result = openstack('server domain-type --long', output=output)

@@ -375,9 +375,7 @@ def of_cloud(**fields):
         (lambda p: rewrite(p, first_saved_at=ago(days=8)), 'too old'),
         (lambda p: rewrite(p, saved_at=ago(days=-1)), 'clock'),
         (lambda p: rewrite(p, servers_read_after=None), 'does not say when'),
-        (lambda p: rewrite(p, is_redacted=True), 'redacted'),
-        (of_cloud(name='staging'), 'another cloud, staging'),
-        (of_cloud(region='north'), 'another region, north'),
+        (of_cloud(name=None), 'another name'),
         (of_cloud(project_id='c' * 32), "another project's"),
         (of_cloud(newest_compute_microversion=(2, 96)), 'upgraded'),
     ],
@@ -408,16 +406,6 @@ def test_a_refresh_that_fails_leaves_the_file(site, cloud, saved, refresh):
     cloud.fail('/os-hypervisors', 503)
     assert refresh().code == 1
     assert path.read_bytes() == before
-
-
-def test_an_option_that_is_left_out(site, saved, refresh, tmp_path):
-    (config := tmp_path / 'nova.conf').write_text(
-        '[scheduler]\nmax_placement_results = 9\n'
-    )
-    saved('--scheduler-config', config)
-    assert refresh().lines == [
-        'The file was saved with --scheduler-config, and is now without it'
-    ]
 
 
 @pytest.mark.parametrize('options', ['--facts demo', '--redact', '--file -'])

@@ -1,16 +1,19 @@
 """What ``--file`` does to whatever is already at that name."""
 
+import concurrent.futures
 import contextlib
 import errno
 import json
 import os
-import re
 import stat
 import struct
 import subprocess
+import threading
 
 import pytest
 
+from osc_virtcheck.cli import atomic
+from osc_virtcheck.cli.session import Session
 from tools import environment
 
 SAVE, METRICS, REPORT = WRITERS = (
@@ -35,7 +38,7 @@ def write(cloud, openstack, tmp_path, monkeypatch):
 @pytest.fixture
 def earlier(tmp_path):
     path = tmp_path / 'earlier'
-    path.write_text('earlier\n')
+    path.touch()
     return path
 
 
@@ -54,6 +57,7 @@ def test_a_dash_is_stdout_and_always_utf_8(cloud, openstack, write, line):
 
 
 def test_dev_stdout_adds_to_a_log(earlier):
+    earlier.write_text('earlier\n')
     line = f'{METRICS} --facts demo --file /dev/stdout'
     subprocess.run(
         [
@@ -73,7 +77,7 @@ def test_another_open_file_is_not_replaced(write, earlier, name):
         os.symlink(f'/dev/fd/{log.fileno()}', 'link')
         result = write(METRICS, name.format(log.fileno()))
     assert 'use --file -' in result.error()
-    assert earlier.read_text() == 'earlier\n'
+    assert earlier.read_text() == ''
 
 
 def test_a_file_that_flock_holds_open_is_replaced(write, earlier):
@@ -169,31 +173,82 @@ def test_the_facts_are_not_replaced_by_their_report(write, saved, line):
 
 
 @pytest.mark.parametrize(
-    'failing',
+    ('line', 'name'),
     [
-        r'^(?!.*(keystone|os-hypervisors|v2\.1/?$))',
-        '/servers|/inventories',
+        (SAVE, 'file'),
+        (f'{SAVE} --refresh', 'file'),
+        (METRICS, 'file'),
+        (REPORT, 'file'),
+        (REPORT, 'file.xlsx'),
     ],
-    ids=['all-but-the-hypervisors', 'servers-and-each-provider'],
 )
-def test_a_save_that_read_nothing_keeps_the_earlier_file(
-    cloud, write, earlier, failing
+def test_only_a_file_of_the_same_kind_is_replaced(
+    cloud, write, tmp_path, line, name
 ):
-    cloud.fail(failing, 500)
-    line = write(SAVE, earlier).error()
-    assert re.search('answered 500|cannot be reached', line)
-    assert earlier.read_text() == 'earlier\n'
-    assert write(SAVE, 'new').code == 4
+    (path := tmp_path / name).write_text('[DEFAULT]\ndebug = true\n')
+
+    assert 'was not replaced' in write(f'-q {line}', path).error()
+
+    assert path.read_text() == '[DEFAULT]\ndebug = true\n'
+    assert not cloud.requests()
+    path.unlink()
+    assert [write(line, path).code for _ in range(2)] == [0, 0]
 
 
-def test_so_does_one_that_could_read_no_host(cloud, write, earlier):
-    del cloud.hypervisors[0]['state']
-    assert 'was not replaced' in write(SAVE, earlier).error()
-    assert earlier.read_text() == 'earlier\n'
+@pytest.mark.parametrize('line', [*WRITERS, f'{SAVE} --refresh'])
+def test_a_run_that_started_later_wins(
+    cloud, write, tmp_path, monkeypatch, line
+):
+    path, real_ask = tmp_path / 'file', Session.ask
+    write(line, path)
+
+    def ask_and_be_overtaken(*args):
+        rows = real_ask(*args)
+        monkeypatch.setattr(Session, 'ask', real_ask)
+        cloud.add_host('newer')
+        assert write(line, path).code == 0
+        return rows
+
+    monkeypatch.setattr(Session, 'ask', ask_and_be_overtaken)
+
+    assert 'something newer was written' in write(f'-q {line}', path).error()
+    assert 'newer.test' in path.read_text()
+    assert not list(tmp_path.glob('.virtcheck*'))
 
 
-@pytest.mark.parametrize('failing', ['/servers', 'placement'])
-def test_a_save_that_read_a_part_replaces_it(cloud, write, earlier, failing):
-    cloud.fail(failing, 500)
-    assert write(SAVE, earlier).code == 4
-    assert json.loads(earlier.read_text())['hosts']
+def test_it_also_wins_if_it_ends_last(tmp_path):
+    path = tmp_path / 'file'
+    newer_has_started, older_has_ended = threading.Event(), threading.Event()
+
+    def newer():
+        newer_has_started.set()
+        older_has_ended.wait()
+        return b'newer'
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        runs = []
+
+        def older():
+            runs.append(pool.submit(atomic.write, str(path), newer))
+            newer_has_started.wait()
+            return b'older'
+
+        try:
+            atomic.write(str(path), older)
+        finally:
+            older_has_ended.set()
+    runs[0].result()
+
+    assert path.read_bytes() == b'newer'
+
+
+def test_a_time_in_the_future_does_not_protect_a_file(write, earlier):
+    os.utime(earlier, (2**33, 2**33))
+    assert write(METRICS, earlier).code == 0
+
+
+def test_a_new_workbook_is_private(write, tmp_path):
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.umask, os.umask(0o022))
+        write(REPORT, 'cloud.xlsx')
+    assert mode(tmp_path / 'cloud.xlsx') == 0o600

@@ -33,27 +33,21 @@ def check(old: File, new: File) -> Iterator[str]:
                 f'{file.name} is redacted, so its names and IDs match no '
                 "other file's; compare the files from before the redaction"
             )
-    clouds = f'{old.name} is of {_cloud(before)}, and {new.name} of '
-    clouds += _cloud(after)
-    are_named_apart = any(
-        ours and theirs and ours != theirs
-        for ours, theirs in (
-            (before.cloud.name, after.cloud.name),
-            (before.cloud.region, after.cloud.region),
+    clouds = f'{old.name} is of {cloud_label(before)}, and {new.name} of '
+    clouds += cloud_label(after)
+    if are_of_two_clouds(before, after):
+        raise CannotAnswer(
+            f'{clouds}, with no ID in common; give two files of one cloud and '
+            'region'
         )
-    )
-    ours, theirs = _ids(before), _ids(after)
-    are_strangers = ours and theirs and ours.isdisjoint(theirs)
-    if are_strangers and are_named_apart:
-        raise CannotAnswer(f'{clouds}; give two files of one cloud and region')
 
     yield f'Changes from {_saved(old)}, to {_saved(new)}'
-    if are_strangers:
+    if _are_strangers(before, after):
         yield (
             'The files have no host, server or aggregate in common; they may '
             'be of different clouds or regions'
         )
-    elif are_named_apart:
+    elif are_named_apart(before, after):
         yield f'{clouds}, but they have IDs in common'
     if before.saved_at > after.saved_at:
         span = wording.duration(before.saved_at - after.saved_at)
@@ -68,10 +62,37 @@ def _saved(file: File) -> str:
     return f'{file.name}, saved {time}'
 
 
-def _cloud(snapshot: Snapshot) -> str:
+def cloud_label(snapshot: Snapshot) -> str:
     name, region = snapshot.cloud.name, snapshot.cloud.region
     cloud = f'the cloud {name}' if name else 'a cloud'
     return f'{cloud} in {region}' if region else cloud
+
+
+def are_of_two_clouds(old: Snapshot, new: Snapshot) -> bool:
+    """One cloud can have several names, and two clouds the same name."""
+    projects = {old.cloud.project_id, new.cloud.project_id} - {None}
+    return _are_strangers(old, new) and (
+        are_named_apart(old, new) or len(projects) > 1
+    )
+
+
+def are_named_apart(old: Snapshot, new: Snapshot) -> bool:
+    return any(
+        ours and theirs and ours != theirs
+        for ours, theirs in (
+            (old.cloud.name, new.cloud.name),
+            (old.cloud.region, new.cloud.region),
+        )
+    )
+
+
+def share_ids(old: Snapshot, new: Snapshot) -> bool:
+    return not _ids(old).isdisjoint(_ids(new))
+
+
+def _are_strangers(old: Snapshot, new: Snapshot) -> bool:
+    """Whether both have hosts, servers or aggregates, and none in common."""
+    return bool(_ids(old) and _ids(new)) and not share_ids(old, new)
 
 
 def _ids(snapshot: Snapshot) -> set[str]:
