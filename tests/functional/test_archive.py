@@ -105,9 +105,10 @@ def archive(lab, *words):
 @pytest.fixture
 def forecast(openstack, flat_use):
     def run():
-        [row] = openstack(
-            'hypervisor forecast --by total --resource-class VCPU'
-        ).json
+        # The servers of a host that is gone count for the default zone.
+        result = openstack('hypervisor forecast --resource-class VCPU')
+        row = result.by('Zone')['nova']
+        assert 'not read' not in row['Note'], result.err
         return row
 
     return run
@@ -128,8 +129,8 @@ def test_archived_in_part(lab, forecast):
     assert 'delet' not in forecast()['Note']
 
     before = on_record(lab)
-    while on_record(lab) > before * 0.6:
-        archive(lab, '--max_rows', '1000')
+    while on_record(lab) > before * 0.7:
+        archive(lab, '--max_rows', '250')
 
     assert on_record(lab) > 0
     row = forecast()
