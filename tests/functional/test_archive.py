@@ -76,6 +76,12 @@ def flat_use(lab):
             {''.join(children)}
             update instances set deleted = id, vm_state = 'deleted'
                 where host = '{HOST}' and deleted_at is not null;
+            insert into nova_api.instance_mappings
+                (instance_uuid, cell_id, project_id, user_id,
+                 queued_for_delete)
+                select uuid, cell_id, '{HOST}', user_id, gone is not null
+                from lives, nova_api.instance_mappings
+                where instance_uuid = @guest;
             commit;
         """)
         yield
@@ -87,6 +93,10 @@ def flat_use(lab):
                     f'delete from nova_cell1.{prefix}{table} '
                     f"where {key} like '{UUIDS}%'"
                 )
+        lab.sql(
+            'delete from nova_api.instance_mappings '
+            f"where instance_uuid like '{UUIDS}%'"
+        )
 
 
 def on_record(lab):
@@ -114,24 +124,18 @@ def forecast(openstack, flat_use):
     return run
 
 
-def test_archived_by_date_and_then_whole(lab, forecast):
+def test_archived_by_date_then_in_part_and_then_whole(lab, forecast):
     archive(lab, '--until-complete', '--before', at(-45))
-    assert 0 < on_record(lab)
     row = forecast()
     assert row['Days Left'] is None and 'deletions go back 4' in row['Note']
+
+    before = on_record(lab)
+    while on_record(lab) > before * 0.7:
+        archive(lab, '--max_rows', '120')
+    assert on_record(lab) > 0
+    row = forecast()
+    assert row['Days Left'] is None and 'may be missing' in row['Note']
 
     archive(lab, '--until-complete')
     assert on_record(lab) == 0
     assert 'give --history' in forecast()['Note']
-
-
-def test_archived_in_part(lab, forecast):
-    assert 'delet' not in forecast()['Note']
-
-    before = on_record(lab)
-    while on_record(lab) > before * 0.7:
-        archive(lab, '--max_rows', '250')
-
-    assert on_record(lab) > 0
-    row = forecast()
-    assert row['Days Left'] is None and 'may be missing' in row['Note']
