@@ -112,7 +112,8 @@ class _Choices:
         if not isinstance(found, FilterChain):
             return _Targets()
         tests = [test for test in found.filters if not test.slots]
-        certain, perhaps = set(), set()
+        certain: set[HostState] = set()
+        perhaps: set[HostState] = set()
         for state in self._states:
             if not all(map(state.tree.of_class, found.request.totals)):
                 continue
