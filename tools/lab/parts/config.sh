@@ -141,6 +141,7 @@ END
         "connection = $CELL2_DB" >"$LAB/etc/cell2.conf"
     # Copies, so that a running lab does not depend on the checkout.
     cp -r "$HERE/volume-helpers" "$HERE"/neutron-driver/* "$LAB/etc/"
+    gcc -shared -fPIC -o "$LAB/etc/statfs.so" "$HERE/volume-helpers/statfs.c"
     touch "$LAB/etc/scheduler.conf"
     write_nova_conf
     cp "$SERVICES"/etc/{nova/api-paste.ini,glance/glance-api-paste.ini} "$LAB/etc/"

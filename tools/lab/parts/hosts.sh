@@ -69,7 +69,7 @@ inside_host() {  # NAME
         -o StrictModes=no -o PasswordAuthentication=no -o 'SetEnv HOME=/run/home' \
         -o "AuthorizedKeysFile $LAB/etc/user_key.pub" &
     virtlogd &
-    libvirtd &
+    LD_PRELOAD=$LAB/etc/statfs.so libvirtd &
     wait
 }
 
