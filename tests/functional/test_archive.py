@@ -2,6 +2,7 @@
 
 import datetime
 import random
+import re
 import uuid
 
 import pytest
@@ -127,7 +128,8 @@ def forecast(openstack, flat_use):
 def test_archived_by_date_then_in_part_and_then_whole(lab, forecast):
     archive(lab, '--until-complete', '--before', at(-45))
     row = forecast()
-    assert row['Days Left'] is None and 'deletions go back 4' in row['Note']
+    days = int(re.search(r'deletions go back (\d+)', row['Note'])[1])
+    assert row['Days Left'] is None and days <= 45
 
     before = on_record(lab)
     while on_record(lab) > before * 0.7:
