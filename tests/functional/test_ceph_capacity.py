@@ -33,7 +33,7 @@ def flavor(admin):
 @pytest.fixture(scope='module', autouse=True)
 def _hosts(lab, admin, image, flavor):
     with contextlib.ExitStack() as undo, pytest.MonkeyPatch.context() as patch:
-        patch.setenv('LAB_REPORT_SECONDS', '10')
+        patch.setenv('LAB_REPORT_SECONDS', '30')
         for pool, (replicas, hosts) in POOLS.items():
             for host in hosts:
                 lab.run('ceph-host', host, pool, replicas)
