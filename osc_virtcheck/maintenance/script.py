@@ -55,18 +55,16 @@ def _steps(move: Move, target: ComputeNode) -> list[str]:
     method, server = move.check.method, shlex.quote(move.server.id)
     verb, moving = _ACTIONS[method]
     source, host = move.source.service_host, target.service_host
-    # After a line that was interrupted, this one waits for the same move.
-    wait = f'while state | grep -q " {moving}$"; do sleep 2; done'
     start = (
         f'openstack --os-compute-api-version 2.87 server {verb} '
-        f'{shlex.quote(f"--host={host}")} {server} || exit'
+        f'{shlex.quote(f"--host={host}")} {server} || exit; wait_while {moving}'
     )
     if method is Method.COLD:
-        unconfirmed = _is(host, 'VERIFY_RESIZE')
-        start += (
-            f'; {wait}; if {unconfirmed}; then openstack server migration '
-            f'confirm {server} || exit; fi; while {unconfirmed}; do sleep 2; '
-            'done'
+        start += '; ' + _if_now(
+            host,
+            'VERIFY_RESIZE',
+            f'openstack server migration confirm {server} || exit; '
+            'wait_while VERIFY_RESIZE',
         )
     arrived = dict.fromkeys(
         shlex.quote(f'{name} {status}')
@@ -76,17 +74,21 @@ def _steps(move: Move, target: ComputeNode) -> list[str]:
     )
     message = shlex.quote(f'{move.server.id} did not arrive on {host}:')
     return [
-        'state() { openstack server show -f value -c OS-EXT-SRV-ATTR:host -c '
-        f'status {server} | paste -sd" " -; }}',
-        f'if {_is(source, move.server.status)}; then {start}; fi',
-        wait,
-        f'now=$(state); case $now in {"|".join(arrived)}) ;; '
+        # This leaves the server's host and status in $now.
+        'wait_while() { while now=$(openstack server show -f value -c '
+        f'OS-EXT-SRV-ATTR:host -c status {server} | paste -sd" " -); '
+        '[ "${now##* }" = "$1" ]; do sleep 2; done; }',
+        # An earlier run may have been interrupted in the middle of this move.
+        f'wait_while {moving}',
+        _if_now(source, move.server.status, start),
+        f'case $now in {"|".join(arrived)}) ;; '
         f'*) echo {message} "$now" >&2; exit 1; esac',
     ]
 
 
-def _is(host: str, status: str) -> str:
-    return f'[ "$(state)" = {shlex.quote(f"{host} {status}")} ]'
+def _if_now(host: str, status: str, steps: str) -> str:
+    state = shlex.quote(f'{host} {status}')
+    return f'if [ "$now" = {state} ]; then {steps}; fi'
 
 
 def _warning(move: Move) -> str:
