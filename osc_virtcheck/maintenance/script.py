@@ -57,7 +57,8 @@ def _steps(move: Move, target: ComputeNode) -> list[str]:
     source, host = move.source.service_host, target.service_host
     start = (
         f'openstack --os-compute-api-version 2.87 server {verb} '
-        f'{shlex.quote(f"--host={host}")} {server} || exit; wait_while {moving}'
+        f'{shlex.quote(f"--host={host}")} {server} || exit; '
+        f'wait_while {moving}'
     )
     if method is Method.COLD:
         start += '; ' + _if_now(

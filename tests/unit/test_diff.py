@@ -154,7 +154,11 @@ FAULTY = replace(
     nodes=Listing((replace(A, state='down'), B)),
     providers=(
         replace(EMULATING, usages=(Usage('VCPU', 1, 2),)),
-        replace(ROOT_B, allocations=(Allocation('x', SMALL),)),
+        replace(
+            ROOT_B,
+            usages=(Usage('VCPU', 1, 0), ROOT_B.usages[1]),
+            allocations=(Allocation('x', SMALL),),
+        ),
     ),
     aggregate_members={'uuid': frozenset()},
 )

@@ -120,7 +120,8 @@ class TestAnUnreadableHost:
     def test_sums_say_that_they_may_lack_it(self, openstack):
         for line in ('hypervisor capacity --by zone', 'flavor fit --long'):
             result = openstack(line)
-            assert set(result.column('Note')) == {'1 host may be missing'}
+            notes = {note.split('; ')[0] for note in result.column('Note')}
+            assert notes == {'1 host may be missing'}
             assert result.code == 4
 
     def test_no_zone_is_said_to_survive(self, openstack):

@@ -14,7 +14,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from osc_virtcheck.collect import identity
-from osc_virtcheck.maintenance.host_loss import HostLosses
+from osc_virtcheck.maintenance import host_loss
 from osc_virtcheck.model.base import NOT_ASKED
 from osc_virtcheck.report.metrics import METRICS
 from tests import programs
@@ -292,10 +292,10 @@ def test_so_does_a_rule_that_an_older_file_has_no_facts_for(
 
 def test_so_does_a_headroom_that_is_not_known(fleet, metrics, monkeypatch):
     monkeypatch.setattr(
-        HostLosses,
-        'headroom',
-        lambda self, real=HostLosses.headroom: dataclasses.replace(
-            real(self), survives=None
+        host_loss,
+        'judge_group',
+        lambda *args, real=host_loss.judge_group: dataclasses.replace(
+            real(*args), survives=None
         ),
     )
     value = Samples(metrics('--ignore', 'no-headroom', code=4))

@@ -65,11 +65,19 @@ def test_warnings_and_their_details(rack, cloud, openstack):
         )
 
 
-def test_a_pass_names_what_headroom_ignores(rack, openstack):
-    rack.host('a', traits=TCG_TRAITS)
+def test_a_pass_names_what_headroom_ignores(
+    rack, openstack, tmp_path, monkeypatch
+):
+    rack.host('a')
     rack.host('b')
+    (tmp_path / 'nova.conf').write_text(
+        '[filter_scheduler]\nenabled_filters=IoOpsFilter'
+    )
+    monkeypatch.setenv(
+        'VIRTCHECK_SCHEDULER_CONFIG', str(tmp_path / 'nova.conf')
+    )
     assert openstack('hypervisor headroom').column('Not Checked') == [
-        ['emulation']
+        ['IoOpsFilter']
     ]
 
     for result in (
@@ -77,7 +85,7 @@ def test_a_pass_names_what_headroom_ignores(rack, openstack):
         openstack('hypervisor audit --rule no-headroom --show-passed'),
         openstack('hypervisor report --file -', output=None),
     ):
-        assert 'Not checked: emulation' in result.out
+        assert 'Not checked: IoOpsFilter' in result.out
 
 
 def test_details_repeat_the_options(rack, cloud, openstack, tmp_path):

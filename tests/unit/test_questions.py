@@ -142,7 +142,9 @@ QUESTIONS = {
     ),
     'overview': (
         overview.answer,
-        overview.Options(),
+        overview.Options(
+            ignores=[('allocation-size', None), ('stuck-server', None)]
+        ),
         lambda r: r.fits['small'].fits,
         [7],
     ),
@@ -180,15 +182,12 @@ def test_only_a_failure_that_is_needed_is_a_read_error():
     assert (errors('total'), errors('zone')) == ([], ['no answer'])
 
 
-@pytest.mark.parametrize(
-    ('rule_ids', 'outcome'),
-    [((), Outcome.CLEAR), (['mixed-cpus'], Outcome.UNSETTLED)],
-)
-def test_a_rule_is_skipped_on_facts_that_lack_what_it_needs(rule_ids, outcome):
+@pytest.mark.parametrize('rule_ids', [(), ['mixed-cpus']])
+def test_a_rule_that_lacks_its_facts_is_no_pass(rule_ids):
     result = audit.answer(
         cloud(services=NOT_ASKED),
         audit.Options(rule_ids=rule_ids, ignores=[('allocation-size', None)]),
     )
 
     assert 'the file lacks facts' in ' '.join(result.remarks)
-    assert (result.rows, result.outcome) == ([], outcome)
+    assert (result.rows, result.outcome) == ([], Outcome.UNSETTLED)

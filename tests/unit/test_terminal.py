@@ -41,7 +41,7 @@ LINES = [
     'server domain-type --all-projects',
 ]
 # The borders and at most a label, and then a command up to the line's end.
-COMMAND = re.compile(r'[| ]*(\w[\w ]*[|:] +)?(- |\(\d\) )?openstack [^|]*')
+COMMAND = re.compile(r"[| ]*(\w[\w ]*[|:] +)?(- |\(\d\) |')?openstack [^|]*")
 
 
 @pytest.fixture(autouse=True)

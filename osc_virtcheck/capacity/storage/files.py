@@ -21,6 +21,8 @@ _IMAGE_CACHE, _USUAL_OVERHEAD = 0.05, 0.15
 # An overhead this many median deviations from the median is an outlier.
 _OUTLIER = 6
 _MOST_REPLICAS = 4
+# By default, Ceph offers no more than this share of its raw size.
+_FULL_RATIO = 0.95
 
 
 def overhead_range(hosts: Collection[Figures]) -> range:
@@ -83,7 +85,8 @@ def _is_ratio_of_replicas(less: int, more: int, size: int) -> bool:
     """The pools of one cluster divide its free space by their replicas."""
     within = figures.jitter_gib(size) + ROUNDING_GIB
     return figures.may_differ_in_replicas(less, more) and any(
-        abs(less - more * few / many) <= within and less * many <= size
+        abs(less - more * few / many) <= within
+        and less * many <= size * _FULL_RATIO
         for few, many in itertools.combinations(
             range(1, _MOST_REPLICAS + 1), 2
         )

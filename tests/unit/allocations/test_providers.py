@@ -99,7 +99,16 @@ def test_an_unmapped_ironic_service_keeps_its_providers(
     cloud.hypervisors[-1]['service'] = None
     cloud.providers[uuid]['traits'].append('COMPUTE_NODE')
     hosts = ['a', 'b', 'c', *([] if is_deleted else ['ironic'])]
-    services = [{'host': h, 'status': 'enabled', 'zone': 'z'} for h in hosts]
+    services = [
+        {
+            'id': n,
+            'binary': 'nova-compute',
+            'host': h,
+            'status': 'enabled',
+            'zone': 'z',
+        }
+        for n, h in enumerate(hosts, 1)
+    ]
     cloud.fail('/os-services', {'json': {'services': services}})
 
     (row,) = site.audit().json

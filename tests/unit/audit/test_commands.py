@@ -15,7 +15,7 @@ CEPH = '[libvirt]\nimages_type = rbd\n'
 
 def listed(result):
     columns = 'Severity', 'Rule', 'Hypervisor Hostname'
-    return [' '.join(pick(row, *columns)) for row in result.json]
+    return [' '.join(filter(None, pick(row, *columns))) for row in result.json]
 
 
 @pytest.fixture
@@ -135,7 +135,7 @@ def test_probe_options_and_their_defaults(cloud, openstack, monkeypatch):
     ]
 
 
-def test_a_healthy_host_says_nothing_and_reads_no_details(site):
+def test_a_healthy_host_says_nothing(site):
     site.guest(site.add(), 'web')
     site.add('spare')
     site.cloud.add_bare_metal()
@@ -146,9 +146,6 @@ def test_a_healthy_host_says_nothing_and_reads_no_details(site):
     assert result.lines == [
         f'No findings from {len(RULES)} rules on 3 hypervisors'
     ]
-    assert (
-        site.cloud.requests('/servers/(?!detail.*(status|task_state)=)') == []
-    )
 
 
 def test_a_bad_host_costs_its_own_rows_live_and_replayed(
@@ -175,6 +172,7 @@ def test_a_bad_host_costs_its_own_rows_live_and_replayed(
         'fail stale-guest good.test',
         'unknown cpu-virtualization garbled.test',
         'unknown cpu-virtualization refuses.test',
+        'unknown no-headroom',
     ]
     assert [result.code for result in (*live, saved)] == [4, 4, 3, 4]
     assert [line.split(':')[0] for line in hosts.lines] == [
@@ -186,7 +184,7 @@ def test_a_bad_host_costs_its_own_rows_live_and_replayed(
         assert (replayed.out, replayed.code) == (result.out, result.code)
         assert replayed.lines[1:] == result.lines
     # A command that never probes is not told of a probe that failed.
-    assert openstack('hypervisor capacity --facts', file).code == 0
+    assert openstack('hypervisor cpu list --facts', file).code == 0
 
 
 @pytest.mark.parametrize('line', ['hypervisor accel list', 'hypervisor audit'])

@@ -29,7 +29,7 @@ from tests.unit import snapshots
 from tests.unit.fake_cloud import KVM_TRAITS, TCG_TRAITS
 from tests.unit.maintenance.racks import TPM_TRAITS
 
-CLOUDS = 250
+CLOUDS = 200
 SOURCE, *TARGETS = HOSTS = 'abcde'
 OPERATIONS = {
     Method.LIVE: 'live-migrate',

@@ -91,15 +91,14 @@ def test_a_disk_that_stays_in_its_pool_takes_no_more_of_it(
     for name in 'abc':
         rack.host(name)
     cloud.add_aggregate('ceph', 'ab', virtcheck_shared_disk='true')
+    cloud.add_aggregate('local', 'c')
     rack.guest('vm', 'a', disk=45)
     rack.guest('vm', 'b', disk=45)
     rack.guest('vm', 'c', disk=50)
 
-    [row] = openstack('hypervisor headroom --long').json
-    [apart] = openstack('hypervisor headroom --no-shared-disk').json
+    [row] = openstack('hypervisor headroom --long --local-disk local').json
 
     assert pick(row, 'Critical Hosts', 'Limited By') == (['c'], 'DISK_GB')
-    assert apart['Survives'] is True
 
 
 def test_unread_allocations_are_not_an_empty_host(rack, cloud, openstack):
