@@ -19,10 +19,6 @@ import msgspec
 
 from osc_virtcheck.model import file
 from osc_virtcheck.model.base import Listing, items, require
-from osc_virtcheck.model.scheduler_config import (
-    DEFAULT_FILTERS,
-    SchedulerConfig,
-)
 from osc_virtcheck.model.servers import Project, ServerAt
 from osc_virtcheck.model.snapshot import Snapshot
 from tools import environment
@@ -143,9 +139,6 @@ def with_a_past(snapshot: Snapshot) -> Snapshot:
 def main() -> None:
     snapshot = file.load(sys.argv[1]) if sys.argv[1:] else save()
     demo = with_a_past(trimmed(snapshot, wanted_names(snapshot)))
-    # As in a cloud whose pinned hosts all report PCPU.
-    config = SchedulerConfig(DEFAULT_FILTERS, disable_fallback_pcpu_query=True)
-    demo = msgspec.structs.replace(demo, scheduler_config=config)
     DEMO.write_bytes(file.encode(demo, compress=True))
 
 

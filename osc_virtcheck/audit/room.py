@@ -56,6 +56,7 @@ def no_headroom(evidence: Evidence) -> list[Finding]:
     whole zones.
 
     :warn: If some host died, one of its guests would find no room in the zone.
+    :info: There is room, and a guest asks for something that is not checked.
     """
     return _of_zones(evidence, None)
 
@@ -90,7 +91,11 @@ def _of_zones(
 def _of_zone(row: Headroom) -> Finding:
     zone = f'zone {row.group.name}' if row.group.name else 'no known zone'
     if row.survives and row.unchecked:
-        return unknown(f'{wording.some(row.unchecked)}, for {zone}')
+        return Finding(
+            Severity.INFO,
+            f'The hosts in {zone} have room to lose any one of them, but '
+            f'{wording.some(row.unchecked)} could still stop a guest.',
+        )
     if row.survives:
         text = f'The hosts in {zone} can lose any one of them.'
         if row.not_checked:

@@ -46,6 +46,8 @@ class Headroom:
     notes: tuple[str, ...] = ()
     # What the guests ask for and the packing ignores.
     unchecked: tuple[str, ...] = ()
+    # Whether Nova might pin the stranded guests on hosts without PCPU.
+    may_fall_back: bool = False
 
     @property
     def excluded(self) -> int:
@@ -59,7 +61,8 @@ class Headroom:
     def outcome(self) -> Outcome:
         if self.survives:
             return Outcome.CLEAR
-        return Outcome.UNSETTLED if self.survives is None else Outcome.FOUND
+        is_open = self.survives is None or self.may_fall_back
+        return Outcome.UNSETTLED if is_open else Outcome.FOUND
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,6 +87,14 @@ class _Loss:
         )
 
     @property
+    def may_fall_back(self) -> bool:
+        """Whether it is fatal only if Nova's PCPU fallback finds no host."""
+        sure = self.packing.with_doubts(
+            not kind.may_fall_back for _, kind in self.guests
+        )
+        return not dataclasses.replace(self, packing=sure).is_fatal
+
+    @property
     def severity(self) -> tuple[bool, int, int]:
         memory_mib = sum(kind.memory_mib for _, kind in self.guests)
         return self.is_fatal, self.stranded, memory_mib
@@ -99,7 +110,7 @@ class _Loss:
             return max(self.obstacles, key=lambda each: each.is_certain).name
         if not self.stranded:
             return None
-        kind = max(self.stranded_kinds, key=lambda each: each.is_certain)
+        kind = max(self.stranded_kinds, key=lambda each: each.has_all_hosts)
         if last := moves.last_filter(kind, self.host):
             return last.step
         return kind.candidates.shortage(
@@ -114,12 +125,7 @@ class _Loss:
             for test in kind.doubts(self.host):
                 if test.next_step and not test.is_certain:
                     return f'it needs hosts {test.fault}; {test.next_step}'
-        if any(kind.may_fall_back for kind in self.stranded_kinds):
-            return (
-                'PCPU runs out, but Nova may pin a guest on a host without '
-                'PCPU; to settle that, add --probe ssh or --scheduler-config'
-            )
-        if not all(kind.is_certain for _, kind in self.guests):
+        if not all(kind.has_all_hosts for _, kind in self.guests):
             return 'the scheduler may take a host that is left out here'
         return 'the search neither found a packing nor ruled one out'
 
@@ -131,6 +137,8 @@ class _Loss:
             )
             yield from unchecked.asked_for(names, kind.chain.for_all)
             yield from (obstacle.name for obstacle in check.obstacles)
+            if not candidate and kind.may_fall_back:
+                yield unchecked.PCPU_FALLBACK
             # Its host then has less room than Placement says.
             if not check.guest.held:
                 yield 'servers with no allocation'
@@ -178,8 +186,10 @@ def judge_group(
         not_checked=tuple(dict.fromkeys((*row.not_checked, *names))),
         unchecked=tuple(names),
     )
-    if doubts and not worst.is_fatal:
-        return row
+    risks = [o for x in losses for c, _ in x.guests for o in c.obstacles]
+    if (doubts or risks) and not worst.is_fatal:
+        notes = [f'for some guest, {risks[0].text}'] if risks else []
+        return dataclasses.replace(row, notes=(*row.notes, *notes))
     row = dataclasses.replace(
         row,
         worst_node=worst.host.node if worst.guests or worst.stranded else None,
@@ -189,7 +199,11 @@ def judge_group(
     if worst.stranded and not worst.is_fatal:
         return dataclasses.replace(row, notes=(*row.notes, worst.doubt()))
     return dataclasses.replace(
-        row, survives=not worst.is_fatal, stranded=worst.stranded
+        row,
+        survives=not worst.is_fatal,
+        stranded=worst.stranded,
+        may_fall_back=worst.is_fatal
+        and all(loss.may_fall_back for loss in losses),
     )
 
 
@@ -244,7 +258,7 @@ def _pack(
     host: HostState, pairs: Sequence[tuple[MoveCheck, Kind]], steps: int
 ) -> Packing:
     packing = search.pack([kind.candidates for _, kind in pairs], host, steps)
-    return packing.with_doubts(kind.is_certain for _, kind in pairs)
+    return packing.with_doubts(kind.has_all_hosts for _, kind in pairs)
 
 
 def _missing_facts(

@@ -85,12 +85,16 @@ class Kind:
             ):
                 yield test
 
-    @functools.cached_property
+    @property
     def is_certain(self) -> bool:
         """False if the scheduler might take a host that is left out here."""
+        return self.has_all_hosts and not self.may_fall_back
+
+    @functools.cached_property
+    def has_all_hosts(self) -> bool:
+        """Whether all that could take the request, as it stands, are here."""
         return not (
             self.hosts_are_missing
-            or self.may_fall_back
             or (self.hosts_with_room and self.candidates.finder.is_cut_short)
             or not all(test.is_certain for test in self.doubts(None))
         )

@@ -44,3 +44,5 @@ MOVES_OVER_CAPACITY = Capability((2, 101), possible_from=(2, 97))
 LIVE_MIGRATES_TPM = Capability((2, 101))
 # Nova 34, in a cold migration or a resize.
 MIGRATES_SHARES = Capability((2, 104))
+# Nova 34, for hw:tpm_secret_security=deployment.
+OWNS_TPM_SECRETS = Capability((2, 104))

@@ -66,6 +66,8 @@ class FilterChain:
     # flavor, and the entries that they take off ``not_checked``.
     claim_filters: tuple[Filter, ...] = ()
     claim_checks: tuple[str, ...] = ()
+    # Clauses on why a move may not be safe. No option lets a check pass then.
+    risks: tuple[str, ...] = ()
 
     @property
     def request(self) -> Request:

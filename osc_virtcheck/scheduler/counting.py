@@ -115,7 +115,8 @@ class Fit:
         if isinstance(self.chain, Refusal):
             return Outcome.FOUND
         if self.at_least >= need:
-            return Outcome.CLEAR
+            has_risk = self.chain and self.chain.risks
+            return Outcome.UNSETTLED if has_risk else Outcome.CLEAR
         if self.at_most is None or self.at_most >= need or not all_read:
             return Outcome.UNSETTLED
         return Outcome.FOUND

@@ -252,5 +252,7 @@ def _result(fit: Fit) -> Iterator[str]:
         yield f'{best.name} has most room, for {fit.places[best]:,}.'
     if fit.emulated:
         yield f'{fit.emulated:,} would be emulated.'
+    if isinstance(fit.chain, FilterChain) and fit.chain.risks:
+        yield f'Do not start it yet: {"; ".join(fit.chain.risks)}.'
     if fit.not_checked:
         yield f'Not checked: {wording.some(fit.not_checked, most=20)}.'

@@ -76,7 +76,12 @@ class FitMove:
             and self._checker.scheduler.config.allow_resize_to_same_host
         )
         return dataclasses.replace(
-            found, not_checked=(*found.not_checked, *doubts)
+            found,
+            not_checked=(*found.not_checked, *doubts),
+            # Nova refuses a resize before it changes anything.
+            risks=()
+            if self._method is Method.RESIZE
+            else tuple(each.text for each in check.obstacles),
         ).with_filters(
             ()
             if may_stay

@@ -24,7 +24,7 @@ REAL_HOSTS = {
     ('emulated-host', 'compute-01.lab.test'),
     ('kvm-broken', 'compute-02.lab.test'),
 }
-LATER_RULES = (
+COSTLY_RULES = (
     'aggregate-sync',
     'allocation-size',
     'pool-nearly-full',
@@ -33,6 +33,10 @@ LATER_RULES = (
     'stuck-server',
     'broken-affinity',
     'unmapped-host',
+)
+# Those two rules read every server, which is slow.
+WITHOUT_SERVERS = (
+    'hypervisor audit --ignore no-headroom --ignore mixed-storage'
 )
 KEY = ('Severity', 'Rule', 'Hypervisor Hostname', 'Object')
 ON_CONSUMERS = (
@@ -68,8 +72,8 @@ def found(lab, rows):
     return sorted(
         (row['Rule'], row['Hypervisor Hostname'] or names[row['Object']])
         for row in rows
-        # The fleet does have several kinds of CPU, and tight zones.
-        if row['Rule'] not in ('mixed-cpus', 'no-headroom')
+        # The fleet has several kinds of CPU and storage, and tight zones.
+        if row['Rule'] not in ('mixed-cpus', 'mixed-storage', 'no-headroom')
     )
 
 
@@ -158,7 +162,7 @@ def muddle(lab):
 @pytest.mark.lab
 @pytest.mark.read_only
 def test_the_fleet(lab, openstack):
-    assert_finds_what_was_planted(lab, openstack('hypervisor audit'))
+    assert_finds_what_was_planted(lab, openstack(WITHOUT_SERVERS))
 
 
 @pytest.mark.lab
@@ -183,7 +187,7 @@ def test_each_remedy_clears_its_finding_and_makes_no_other(lab, openstack):
     # Asked first, since it takes a misplaced allocation for a leak.
     leaks = leaks_by_nova_manage(lab)
     muddled = muddle(lab)
-    before = openstack('hypervisor audit --ignore no-headroom').json
+    before = openstack(WITHOUT_SERVERS).json
 
     rules = {row['Object']: row['Rule'] for row in before}
     assert {key: rules.get(key) for key in muddled} == muddled
@@ -198,7 +202,7 @@ def test_each_remedy_clears_its_finding_and_makes_no_other(lab, openstack):
     ]
     for row in mendable:
         run_remedy(lab, row['Remedy'])
-    after = openstack('hypervisor audit --ignore no-headroom').json
+    after = openstack(WITHOUT_SERVERS).json
 
     # To free a host of what is not its own can end its lack of room too.
     left = [row for row in before if row not in mendable]
@@ -240,8 +244,8 @@ def test_hidden_servers_are_unknown(lab, openstack, proxy):
 @pytest.mark.parametrize(
     ('host', 'ignored', 'most'),
     [
-        ('node-1', LATER_RULES, 20),
-        ('node-132', LATER_RULES, 30),
+        ('node-1', COSTLY_RULES, 20),
+        ('node-132', COSTLY_RULES, 30),
         ('node-1', (), 40),
         ('node-132', (), 50),
     ],

@@ -123,8 +123,8 @@ def test_the_ceph_pool_counts_once(openstack, pool, options):
     'line',
     [
         'hypervisor accel show node-1',
-        'hypervisor capacity node-1',
-        'hypervisor capacity {full}',
+        'hypervisor capacity node-1 --resource-class VCPU',
+        'hypervisor capacity {full} --resource-class MEMORY_MB',
         'server domain-type stale-guest',
         'server domain-type --host node-1',
     ],

@@ -118,9 +118,13 @@ def test_placement_accepts_a_plan(openstack, lab, nodes, sources, move):
         f'where deleted = 0 and host in {tuple(sources)}'
     )
     assert sorted(result.column('ID')) == sorted(key for (key,) in expected)
-    # The fleet has too few pinned hosts to take all the guests of one.
+    # The fleet has too few pinned hosts to take all the guests of one, and the
+    # lab's QEMU is too old to migrate a vGPU live.
     placed = [row for row in result.json if row['Target']]
-    assert {r['Flavor'] for r in result.json if r['Blocker']} <= {'p1.pinned'}
+    assert {r['Flavor'] for r in result.json if r['Blocker']} <= {
+        'p1.pinned',
+        'g1.gpu',
+    }
     assert {'g1.gpu', 'p1.pinned'} < {row['Flavor'] for row in placed}
     assert {row['CPU'] for row in placed} == {'likely'}
     assert set(result.column('Target')).isdisjoint(sources)
@@ -193,7 +197,7 @@ def test_a_facts_file_gives_the_same_answers(
 ):
     for line in (
         'hypervisor cpu list --long',
-        'hypervisor headroom --long',
+        'hypervisor headroom --long --aggregate gpu',
         f'hypervisor drain plan --long {compute_host}',
     ):
         live, replay = openstack(line), openstack(line, '--facts', facts_file)

@@ -10,7 +10,8 @@ pytestmark = [pytest.mark.lab, pytest.mark.read_only]
 GUESTS = 'server domain-type --long --host compute-01 --host compute-02'
 LINES = (
     'hypervisor accel list --long',
-    'hypervisor capacity compute-01 compute-02 node-1',
+    # The signs of a pool are among the figures that 2.88 dropped.
+    'hypervisor capacity compute-01 compute-02 node-1 --shared-disk az-b',
     GUESTS,
 )
 

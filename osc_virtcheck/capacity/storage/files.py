@@ -48,9 +48,19 @@ def _falls_with_use(hosts: Sequence[Figures], size: int) -> bool:
     is_many = len(levels) >= _MANY_LEVELS
     if not is_many and _may_be_pools(levels, overheads, size):
         return False
+    if figures.spread(overheads) <= ROUNDING_GIB:
+        return True
+    # With so much gone, it may be a pool whose hosts report amid writes.
+    if not (is_many or _is_usual(overheads, size)):
+        return False
     noise = _NOISE_OF_MANY if is_many else _NOISE_OF_FEW
-    return figures.spread(overheads) <= ROUNDING_GIB or (
-        statistics.pstdev(overheads) <= noise * statistics.pstdev(used)
+    return statistics.pstdev(overheads) <= noise * statistics.pstdev(used)
+
+
+def _is_usual(overheads: Sequence[int], size: int) -> bool:
+    return all(
+        -figures.slack_gib(size) <= overhead <= size * _USUAL_OVERHEAD
+        for overhead in overheads
     )
 
 
@@ -70,12 +80,8 @@ def _may_be_pools(
     pairs = list(itertools.pairwise(levels))
     if all(_is_ratio_of_replicas(*pair, size) for pair in pairs):
         return True
-    is_usual = all(
-        -figures.slack_gib(size) <= overhead <= size * _USUAL_OVERHEAD
-        for overhead in overheads
-    )
     return (
-        not is_usual
+        not _is_usual(overheads, size)
         and 0 <= levels[0] <= size / 2
         and all(figures.may_differ_in_replicas(*pair) for pair in pairs)
     )

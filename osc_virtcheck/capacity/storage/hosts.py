@@ -67,6 +67,7 @@ def _as_declared(
         pool=declaration.name if declaration.is_shared else None,
         backend=backend,
         uses_files=uses_files,
+        rbd_pool=seen.rbd_pool if seen else None,
     )
 
 
@@ -217,7 +218,10 @@ def _with_backend(storage: Storage, seen: Storage) -> Storage:
     if is_against:
         return _with_figures(seen, storage)
     return dataclasses.replace(
-        storage, backend=seen.backend, uses_files=seen.uses_files
+        storage,
+        backend=seen.backend,
+        uses_files=seen.uses_files,
+        rbd_pool=seen.rbd_pool,
     )
 
 

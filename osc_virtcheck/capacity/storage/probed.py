@@ -75,6 +75,6 @@ def _storage(
         return Storage(backend=kind, uses_files=True)
     pool, seen = known(config.images_rbd_pool.value), _cluster(deployment)
     if not (pool and (cluster := seen or likely_cluster)):
-        return Storage(backend=kind)
+        return Storage(backend=kind, rbd_pool=pool)
     certainty = Certainty.OBSERVED if seen else Certainty.INFERRED
-    return Storage(certainty, f'{pool}@{cluster}', kind)
+    return Storage(certainty, f'{pool}@{cluster}', kind, rbd_pool=pool)

@@ -39,6 +39,8 @@ class Storage:
     same_figures: str | None = None
     # One pool could explain the figures of the hosts with one value.
     could_share: str | None = dataclasses.field(default=None, compare=False)
+    # The name of its pool in Ceph, if a probe saw that.
+    rbd_pool: str | None = None
 
     @property
     def is_known(self) -> bool:
@@ -51,12 +53,22 @@ class Storage:
             self.uses_files or self.backend is Backend.LVM
         )
 
+    def keeps_format_on(self, target: 'Storage') -> bool:
+        """False if a live migration brings a raw file to a host with qcow2.
+
+        Nova converts it only in a cold one, and would next open it as qcow2.
+        """
+        is_raw = self.backend in (Backend.RAW, Backend.FLAT)
+        return not (is_raw and target.backend is Backend.QCOW2)
+
     def keeps_disks_on(self, target: 'Storage') -> bool | None:
         """Tell whether a migration brings a disk there, or None if unknown.
 
         Nova accepts every such migration. If the storage differs, the guest
         gets a new disk from its image, or loses its only one.
         """
+        if len({self.rbd_pool, target.rbd_pool} - {None}) > 1:
+            return False
         if self.pool and self.pool == target.pool:
             return True
         if self.uses_files and target.uses_files:

@@ -111,7 +111,7 @@ def from_devices(
         if guest.has_tpm:
             yield Obstacle('TPM', 'Nova cannot evacuate a TPM')
     else:
-        yield from _cold(guest, method)
+        yield from _cold(guest, method, snapshot)
     if method in (Method.COLD, Method.EVACUATE):
         yield from _encrypted_volumes(guest, snapshot)
     if isinstance(snapshot.segments, Unknown) and snapshot.may_have_segments:
@@ -204,7 +204,9 @@ def _has_migratable_aliases(guest: Guest, snapshot: Snapshot) -> bool | None:
     return names <= aliases.keys() or None
 
 
-def _cold(guest: Guest, method: Method) -> Iterator[Obstacle]:
+def _cold(
+    guest: Guest, method: Method, snapshot: Snapshot
+) -> Iterator[Obstacle]:
     if _is_on_lvm(guest) and not guest.server.from_volume:
         yield Obstacle(
             'LVM', 'Nova does not resize or cold-migrate a root disk on LVM'
@@ -224,9 +226,9 @@ def _cold(guest: Guest, method: Method) -> Iterator[Obstacle]:
             'edited; add --probe ssh',
             is_certain=False,
         )
-    elif (
-        guest.has_tpm
-        and guest.specs.get('hw:tpm_secret_security') != 'deployment'
+    elif guest.has_tpm and not (
+        releases.OWNS_TPM_SECRETS.is_in(snapshot.cloud)
+        and guest.specs.get('hw:tpm_secret_security') == 'deployment'
     ):
         yield _first_step(
             'TPM',

@@ -38,6 +38,15 @@ def find_obstacles(
             is_certain,
             needs_room=not is_certain,
         )
+    secrets = {
+        specs.get('hw:tpm_secret_security') == 'deployment'
+        for flavor in (old, new)
+        if (specs := flavor.extra_specs or {}).get('hw:tpm_version')
+    }
+    if len(secrets) > 1:
+        yield Obstacle(
+            'TPM', "its TPM's secret cannot change to or from deployment"
+        )
     if new.ram_mib < old.ram_mib:
         yield from _min_ram(server, new, snapshot)
 

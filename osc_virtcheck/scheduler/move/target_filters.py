@@ -10,6 +10,7 @@ from osc_virtcheck.accel.accelerator import Accelerator
 from osc_virtcheck.capacity.storage.record import HOW_TO_SETTLE, Storage
 from osc_virtcheck.model.answer import Certainty
 from osc_virtcheck.model.base import Failure, known
+from osc_virtcheck.model.probe import Probe
 from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.model.servers import Segment
 from osc_virtcheck.scheduler import filters, unchecked
@@ -120,7 +121,7 @@ def after_scheduler(
         if demands.has_vgpu:
             yield _VGPU
     if demands.machine_type:
-        yield _has_machine_type(demands.machine_type)
+        yield _has_machine_type(demands.machine_type, source)
     yield from map(_reaches, demands.segments)
     if demands.zone_rule:
         yield _in_zone(source.zone, demands.zone_rule, scheduler)
@@ -243,16 +244,21 @@ def _new_enough(source: Source) -> Filter:
     )
 
 
-def _has_machine_type(name: str) -> Filter:
+def _has_machine_type(name: str, source: Source) -> Filter:
     """Nova compares only QEMU's version, and vendors have their own types."""
 
-    def passes(state: HostState) -> bool:
+    def passes(state: HostState) -> bool | None:
         probe = known(state.verdict.probe)
         capabilities = known(probe.capabilities) if probe else None
-        offered = known(capabilities.machine_types) if capabilities else None
-        return offered is None or any(
-            name in names for names in offered.by_architecture.values()
+        if capabilities and (offered := known(capabilities.machine_types)):
+            return any(
+                name in some for some in offered.by_architecture.values()
+            )
+        # Every QEMU has the names with no version, such as q35.
+        is_same_qemu = (
+            state.node.hypervisor_version == source.hypervisor_version
         )
+        return is_same_qemu or '.' not in name or None
 
     return Filter(
         'Compute',
@@ -320,11 +326,8 @@ def _keeps_disks(source: Source, method: Method) -> Iterator[Filter]:
             return ours.pool == theirs.pool or (
                 False if theirs.is_known else None
             )
-        # The figures are all that put a host whose probe failed on a pool.
-        if not ours.uses_files and (
-            source.probe_has_failed or _probe_has_failed(state)
-        ):
-            return None
+        if method is Method.LIVE and not ours.keeps_format_on(theirs):
+            return False
         return ours.keeps_disks_on(theirs)
 
     yield Filter(
@@ -339,16 +342,30 @@ def _keeps_disks(source: Source, method: Method) -> Iterator[Filter]:
         'storage not known',
         lambda state: is_safe(state) is True,
         'whose storage may differ (it could lose its disk)',
-        f'to settle that, {HOW_TO_SETTLE}',
+        'to settle that, add --probe ssh, or put them in its declared pool'
+        if ours.pool and ours.certainty is Certainty.DECLARED
+        else f'to settle that, {HOW_TO_SETTLE}',
+    )
+    # Who probes may know of two pools that the figures cannot tell apart.
+    yield _unless_settled(
+        'Compute',
+        'storage not probed',
+        lambda state: (
+            not (source.probe_has_failed or _probe_has_failed(state))
+        ),
+        'for which the probe could not compare storage',
+        'let the probe read nova.conf on both hosts, or declare --shared-disk '
+        'or --local-disk',
     )
 
 
 def _probe_has_failed(state: HostState) -> bool:
-    """Nothing else is expected of a host that is down, or that is declared."""
-    return (
-        isinstance(state.verdict.probe, Failure)
-        and state.node.is_up
-        and state.tree.storage.certainty is not Certainty.DECLARED
+    """Whether a probe was to read the host's storage, and could not."""
+    probe, storage = state.verdict.probe, state.tree.storage
+    if not state.node.is_up or storage.certainty is Certainty.DECLARED:
+        return False
+    return isinstance(
+        probe.config if isinstance(probe, Probe) else probe, Failure
     )
 
 

@@ -172,6 +172,7 @@ def test_a_bad_host_costs_its_own_rows_live_and_replayed(
         'fail stale-guest good.test',
         'unknown cpu-virtualization garbled.test',
         'unknown cpu-virtualization refuses.test',
+        'unknown mixed-storage',
         'unknown no-headroom',
     ]
     assert [result.code for result in (*live, saved)] == [4, 4, 3, 4]

@@ -195,7 +195,9 @@ def test_they_never_disagree():
             assert fits == has_target, case
             if method is Method.EVACUATE:
                 found = ask_headroom(snapshot, target, cross_zone)
-                assert found == (fits, outcome), case
+                # Where an evacuation may not be safe, there is no verdict.
+                is_safe = fits and not move.check.obstacles
+                assert found == (is_safe, outcome), case
             # A plan also has a blocker for the downtime of a running guest.
             elif method is Method.LIVE or move.server.status == 'SHUTOFF':
                 unchecked = Outcome.UNSETTLED if move.unchecked else 0

@@ -119,6 +119,8 @@ class TestStorage:
             ('rbd', 'qcow2', 'SHUTOFF', 3),
             ('qcow2', 'rbd', 'ACTIVE', 3),
             ('qcow2', 'raw', 'SHUTOFF', 0),
+            ('raw', 'qcow2', 'SHUTOFF', 0),
+            ('raw', 'qcow2', 'ACTIVE', 3),
             ('qcow2', 'lvm', 'SHUTOFF', 3),
             ('lvm', 'lvm', 'SHUTOFF', 3),
             ('lvm', 'lvm', 'ACTIVE', 4),
@@ -147,6 +149,47 @@ class TestStorage:
 
         assert (result.column('Target'), result.code) == ([None], 4)
 
+    @pytest.mark.parametrize('backend', ['rbd', 'lvm'])
+    def test_nor_is_one_whose_nova_conf_is_unreadable(self, site, backend):
+        config = f'[libvirt]\nimages_type = {backend}\n'
+        site.guest(site.add('a', config=config), 'vm')
+        target = site.add('b', config=config)
+        target.drop_root()
+        target.state['private'].append('/etc/nova')
+
+        result = site.run('hypervisor drain plan a --check')
+
+        assert (result.column('Target'), result.code) == ([None], 4)
+        assert 'let the probe read nova.conf' in result.json[0]['Blocker']
+
+    def test_two_pool_names_are_two_pools_without_an_fsid(self, site):
+        trees = [
+            site.add(
+                name,
+                config=f'[libvirt]\nimages_type=rbd\nimages_rbd_pool={pool}\n',
+                local_gb=60000,
+                disk_available_least=available,
+            )
+            for name, pool, available in (
+                ('a', 'one', 18000),
+                ('b', 'two', 18000),
+                ('c', 'two', 17900),
+            )
+        ]
+        site.guest(trees[0], 'vm')
+
+        assert site.run('hypervisor drain plan a').column('Target') == [None]
+
+    def test_a_pool_amid_writes_is_not_files(self, rack, plan):
+        rack.host('a', disk=20000, disk_available_least=5965)
+        rack.host('b', 1, disk=20000, disk_available_least=6000)
+        for name, disk in (('c', 100), ('d', 1)):
+            rack.host(name, disk=900)
+            rack.guest('other', name, disk=disk)
+        rack.guest('vm', 'a', 2, disk=40)
+
+        assert plan()[0]['Target'] is None
+
 
 class TestTpm:
     """As seen with swtpm and Barbican, for an admin."""
@@ -163,8 +206,9 @@ class TestTpm:
         ],
     )
     def test_each_secret(
-        self, pair, rack, plan, security, status, method, is_runnable
+        self, pair, rack, cloud, plan, security, status, method, is_runnable
     ):
+        cloud.versions = ('2.1', '2.104')
         specs = {'hw:tpm_version': '2.0', 'hw:tpm_secret_security': security}
         rack.guest('vm', 'a', specs=specs, status=status)
 
@@ -209,6 +253,19 @@ def test_an_encrypted_volume(pair, rack, cloud, plan, status):
         assert row['Command'].endswith('# Not checked: encrypted volume')
     else:
         assert (row['Command'], 'Barbican' in row['Blocker']) == (None, True)
+
+
+def test_no_option_waives_a_risk(pair, rack, cloud, openstack):
+    volumes = [cloud.add_volume(encrypted=True)]
+    rack.guest('vm', 'a', volumes=volumes, status='SHUTOFF')
+
+    for line in (
+        'hypervisor drain plan a --check',
+        'hypervisor headroom --check',
+        'flavor fit --server vm --operation cold-migrate --need 1',
+    ):
+        assert openstack(line, '--accept-unchecked').code == 4
+    assert openstack('hypervisor headroom').column('Survives') == [None]
 
 
 @pytest.mark.parametrize(
@@ -274,6 +331,18 @@ def test_the_machine_type(site, offered, target):
 
     assert row['Target'] == target
     assert target or 'without the machine type q35' in row['Blocker']
+
+
+@pytest.mark.parametrize(('qemu', 'code'), [(8002002, 0), (9000000, 4)])
+def test_a_vendors_machine_type_without_a_probe(rack, cloud, plan, qemu, code):
+    rack.host('a')
+    rack.host('b', hypervisor_version=qemu)
+    image = cloud.add_image(hw_machine_type='pc-q35-rhel8.2.0')
+    rack.guest('vm', 'a', image=image, status='SHUTOFF')
+
+    row, found = plan()
+
+    assert (row['Not Checked'], found) == (['machine type'] * bool(code), code)
 
 
 class TestSegments:
@@ -377,6 +446,20 @@ def test_a_resize_that_nova_refuses(
     [row] = result.json
     assert result.code == (3 if cause else 0), result
     assert not cause or pick(row, 'Fits', 'Limited By') == (0, cause)
+
+
+def test_a_resize_cannot_give_a_tpms_secret_to_nova(
+    pair, rack, cloud, openstack
+):
+    tpm = {'hw:tpm_version': '2.0'}
+    rack.guest('vm', 'a', specs=tpm)
+    cloud.add_flavor(
+        'new', specs={**tpm, 'hw:tpm_secret_security': 'deployment'}
+    )
+
+    [row] = openstack('flavor fit new --server vm --operation resize').json
+
+    assert pick(row, 'Step', 'Hosts Left') == ('TPM', 0)
 
 
 class TestCheckEmpty:
