@@ -283,6 +283,15 @@ def _in_zone(zone: str | None, rule: ZoneRule, scheduler: Scheduler) -> Filter:
     def is_inside(state: HostState) -> bool:
         return bool(_same(zone, scheduler.zone_of(state.node)))
 
+    if zone is None:
+        return Filter(
+            'Conductor',
+            'zone not known',
+            is_inside,
+            'not known to be in its zone',
+            'Fix what the warning names, and ask again.',
+            is_certain=False,
+        )
     match rule:
         case ZoneRule.NO_CROSS_ZONE:
             return Filter(
@@ -291,7 +300,6 @@ def _in_zone(zone: str | None, rule: ZoneRule, scheduler: Scheduler) -> Filter:
                 is_inside,
                 'in another zone',
                 'Add --cross-zone to let it leave its zone.',
-                is_certain=zone is not None,
                 next_step='add --cross-zone to use them',
             )
         case ZoneRule.HIDDEN_PIN:

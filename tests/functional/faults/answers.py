@@ -108,7 +108,9 @@ def moves(sound, rows):
     judge = by('ID')
     placed = {row['ID'] for row in sound if row['Target']}
     for row in rows:
-        doubts = re.search('read|hidden|known', row['Blocker'] or '')
+        doubts = re.search(
+            'read|hidden|known|may differ', row['Blocker'] or ''
+        )
         if row['ID'] in placed and not (row['Target'] or doubts):
             yield f'{row["ID"]} is blocked: {row["Blocker"]}'
         if row['ID'] not in placed and row['Target']:
