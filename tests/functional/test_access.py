@@ -90,6 +90,7 @@ def set_policy(lab, service, text):
         (lab.dir / 'etc' / f'{service}-policy.yaml').write_text(text)
 
 
+@pytest.mark.slow
 def test_the_manuals_overrides_are_enough(openstack, auditor, boot):
     for line in READ_ONLY_LINES:
         result = openstack(line, env=auditor)

@@ -181,6 +181,7 @@ def test_another_fleet(lab, openstack):
 
 
 @pytest.mark.lab
+@pytest.mark.slow
 @pytest.mark.fleet(210, 3)
 @pytest.mark.usefixtures('_discard_the_fleet')
 def test_each_remedy_clears_its_finding_and_makes_no_other(lab, openstack):

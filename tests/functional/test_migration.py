@@ -5,7 +5,7 @@ import pytest
 from tests.functional.waiting import wait_until
 from tests.result import pick
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 
 @pytest.fixture(scope='module')

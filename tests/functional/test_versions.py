@@ -79,7 +79,14 @@ def test_the_guests(openstack):
     }
 
 
-@pytest.mark.parametrize('pin', ['2.1', '2.87', '2.88', '2.103'])
+@pytest.mark.parametrize(
+    'pin',
+    [
+        '2.1',
+        '2.103',
+        *(pytest.param(p, marks=pytest.mark.slow) for p in ('2.87', '2.88')),
+    ],
+)
 def test_a_pin_changes_no_answer(openstack, admin, expected, pin):
     require(admin, pin)
     assert answers(openstack, '--os-compute-api-version', pin) == expected
