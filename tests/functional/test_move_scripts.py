@@ -115,7 +115,8 @@ def test_an_aborted_live_move(openstack, admin, lab, site, guests, plan):
     with concurrent.futures.ThreadPoolExecutor() as pool:
         running = pool.submit(run_script, script)
         wait_until(is_copying_memory, 'the migration to start')
-        virsh('domjobabort')
+        [migration] = admin.compute.server_migrations(first)
+        admin.compute.abort_server_migration(migration, first)
         done = running.result()
     virsh('migrate-setspeed', 10_000)
 

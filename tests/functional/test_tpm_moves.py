@@ -18,6 +18,8 @@ def site(admin, lab):
     with contextlib.closing(Site(admin, lab)) as site:
         site.add_hosts(*(('tpm-host', host) for host in HOSTS))
         site.add_aggregate(BOTH, HOSTS)
+        # Nova looks for Barbican in the catalog of the caller's token.
+        admin.session.invalidate()
         yield site
 
 
