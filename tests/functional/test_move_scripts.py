@@ -3,10 +3,16 @@
 import concurrent.futures
 import contextlib
 import subprocess
+import time
 
 import pytest
 
-from tests.functional.moving import Site, run_script, side_by_side
+from tests.functional.moving import (
+    REPORT_SECONDS,
+    Site,
+    run_script,
+    side_by_side,
+)
 from tests.functional.waiting import wait_until
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
@@ -30,7 +36,10 @@ def guests(site, image, small_flavor):
             name, SOURCE, image_id=image.id, flavor_id=small_flavor.id
         )
 
-    yield side_by_side(boot, ('first', 'second'))
+    booted = side_by_side(boot, ('first', 'second'))
+    # Until the source reports the new disks, its figures are those of a pool.
+    time.sleep(REPORT_SECONDS + 5)
+    yield booted
     site.delete_servers()
 
 

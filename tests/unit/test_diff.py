@@ -124,6 +124,7 @@ def test_churn(cloud, openstack, saved):
             for name, severity in (
                 ('emulated-host b.test', 'warn'),
                 ('missing-allocation a.test bare', 'fail'),
+                ('no-headroom nova', 'info'),
             )
         ),
     ]

@@ -76,7 +76,10 @@ def _against_local_disks(
         yield f'a probe shows {_names(shared)} on a pool'
     unprobed = (n for n in nodes if n.id not in evidence.probed)
     if shared := [n for n in unprobed if evidence.inferred[n.id].pool]:
-        yield f"Nova's disk figures show {_names(shared)} on a Ceph pool"
+        yield (
+            f"Nova's disk figures show {_names(shared)} on a Ceph pool "
+            '(after a boot, they need a minute to be right)'
+        )
 
 
 def _against_pool(
