@@ -92,6 +92,13 @@ def test_a_hostile_name_stays_text(openstack, boot):
     )
 
 
+def steady(answer):
+    """Drop the amount of ``Writable``, which changes as a real disk fills."""
+    if not isinstance(answer, list):
+        return answer
+    return [row | {'Writable': row.get('Writable') is None} for row in answer]
+
+
 @pytest.mark.parametrize(
     'line',
     [
@@ -111,11 +118,8 @@ def test_a_file_answers_as_the_cloud_does(
     live = openstack(line)
     no_cloud = {'OS_CLOUD': '', 'OS_AUTH_URL': ''}
     stored = openstack(line, '--facts', facts_file, env=no_cloud)
-    assert (stored.json, stored.lines[1:], stored.code) == (
-        live.json,
-        live.lines,
-        0,
-    )
+    assert steady(stored.json) == steady(live.json)
+    assert (stored.lines[1:], stored.code) == (live.lines, 0)
 
 
 @pytest.mark.parametrize(
