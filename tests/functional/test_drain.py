@@ -1,13 +1,9 @@
 """A drain plan's commands, run by a shell. libvirt is the oracle."""
 
-import os
-import pathlib
-import subprocess
-
 import pytest
 
+from tests.functional.moving import run_script
 from tests.functional.waiting import wait_until
-from tools import environment
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
@@ -31,15 +27,7 @@ def domains(lab, host, state):
 
 
 def run_shell(script):
-    programs = pathlib.Path(environment.OPENSTACK).parent
-    done = subprocess.run(
-        ['sh', '-e'],
-        input=script,
-        capture_output=True,
-        text=True,
-        env={**os.environ, 'PATH': f'{programs}:{os.environ["PATH"]}'},
-        timeout=600,
-    )
+    done = run_script(script)
     assert done.returncode == 0, done.stderr
 
 
