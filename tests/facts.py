@@ -2,7 +2,7 @@
 
 import msgspec
 
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
 
 
 def timeless(path):

@@ -2,13 +2,13 @@
 
 import msgspec
 
-from osc_virtcheck.collect.probe.script import ini, options
 from osc_virtcheck.model.base import Fact, Listing
 from osc_virtcheck.model.deployment import Deployment, NovaConfig
 from osc_virtcheck.model.libvirt import Libvirt
 from osc_virtcheck.model.probe import Probe
 from osc_virtcheck.model.servers import BootImage, ServerFlavor
-from osc_virtcheck.scheduler.settings import Settings
+from osc_virtcheck.probe.script import ini, options
+from osc_virtcheck.scheduler.request.settings import Settings
 
 
 def probe(capabilities, nova_conf='', domains=(), devices=()):

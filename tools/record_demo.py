@@ -17,13 +17,13 @@ import tempfile
 
 import msgspec
 
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
 from osc_virtcheck.model.base import Listing, items, require
 from osc_virtcheck.model.servers import Project, ServerAt
 from osc_virtcheck.model.snapshot import Snapshot
 from tools import environment
 
-DEMO = pathlib.Path(__file__).parents[1] / 'osc_virtcheck/model/demo.json.gz'
+DEMO = pathlib.Path(__file__).parents[1] / 'osc_virtcheck/facts/demo.json.gz'
 
 _PLAIN_HOSTS = 24
 _BARE_METAL_NODES = 3

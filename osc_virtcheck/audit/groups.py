@@ -18,7 +18,7 @@ from osc_virtcheck.model.base import NOT_ASKED, Failure, known
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.servers import Server, ServerGroup
 from osc_virtcheck.model.snapshot import Need
-from osc_virtcheck.scheduler import affinity
+from osc_virtcheck.scheduler.filters import affinity
 
 # The IDs of a group's members on each service host.
 _Places = Mapping[str, list[str]]

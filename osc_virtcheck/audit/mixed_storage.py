@@ -30,11 +30,13 @@ from osc_virtcheck.model.base import items
 from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.selection import ALL_NODES, ServerSelector
 from osc_virtcheck.model.snapshot import Need
-from osc_virtcheck.scheduler import chain, host_state, request_spec
-from osc_virtcheck.scheduler.chain import FilterChain
+from osc_virtcheck.scheduler import host_state
+from osc_virtcheck.scheduler.filters import chain
+from osc_virtcheck.scheduler.filters.chain import FilterChain
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.move import guests
-from osc_virtcheck.scheduler.request_spec import RequestSpec
+from osc_virtcheck.scheduler.request import request_spec
+from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.site import Scheduler
 
 # With more hosts than this to disable, that is no remedy.

@@ -9,8 +9,8 @@ from osc_virtcheck.audit.finding import Finding, Severity, or_passed, unknown
 from osc_virtcheck.audit.rule import Subject, given, probe_rule
 from osc_virtcheck.model.base import Unknown, known
 from osc_virtcheck.model.libvirt import Domain
-from osc_virtcheck.scheduler import host_numa
-from osc_virtcheck.scheduler.undecided import Undecided
+from osc_virtcheck.scheduler.numa import host_numa
+from osc_virtcheck.scheduler.numa.undecided import Undecided
 
 
 @probe_rule('pins-overlap')

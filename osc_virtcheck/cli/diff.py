@@ -9,9 +9,9 @@ from osc_virtcheck.cli import base, options
 from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
-    from osc_virtcheck.report.diff import diff
-    from osc_virtcheck.report.diff.changes import Change
-    from osc_virtcheck.report.diff.files import File
+    from osc_virtcheck.facts.diff import diff
+    from osc_virtcheck.facts.diff.changes import Change
+    from osc_virtcheck.facts.diff.files import File
 
 COLUMNS: tuple[Column[Change], ...] = (
     Column('Kind', lambda c: c.kind),
@@ -65,7 +65,7 @@ class DiffFacts(base.Lister):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
-        from osc_virtcheck.report.diff import diff
+        from osc_virtcheck.facts.diff import diff
 
         asked = diff.Options(
             options.node_selector(parsed_args, *parsed_args.hosts),
@@ -84,10 +84,10 @@ class DiffFacts(base.Lister):
 
 def _open(name: str, asked: diff.Options) -> File:
     from osc_virtcheck.collect import reads
-    from osc_virtcheck.model import file
+    from osc_virtcheck.facts import file
+    from osc_virtcheck.facts.diff import diff
+    from osc_virtcheck.facts.diff.files import File
     from osc_virtcheck.model.base import require
-    from osc_virtcheck.report.diff import diff
-    from osc_virtcheck.report.diff.files import File
 
     stored = file.load(name)
     require(stored.nodes, f'the hypervisors in {name}')

@@ -83,24 +83,23 @@ class SaveFacts(base.Command):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from osc_virtcheck.cli import atomic
-        from osc_virtcheck.model import file
+        from osc_virtcheck.facts import file, save
         from osc_virtcheck.model.base import known
-        from osc_virtcheck.report import facts
 
         name = parsed_args.file
         is_file = not atomic.is_stdout(name)
 
         def content() -> bytes:
             earlier = _open_earlier(parsed_args) if is_file else None
-            asked = facts.Options(
+            asked = save.Options(
                 parsed_args.console_log,
                 earlier if parsed_args.refresh else None,
             )
-            [snapshot] = self.session.ask(facts.READS, facts.answer, asked)
+            [snapshot] = self.session.ask(save.READS, save.answer, asked)
             if old := earlier and known(earlier):
                 _check_replacement(old, snapshot, parsed_args)
             if parsed_args.redact:
-                from osc_virtcheck.report import redaction
+                from osc_virtcheck.facts import redaction
 
                 snapshot = redaction.redact(snapshot)
             compress = is_file and name.lower().endswith('.gz')
@@ -112,9 +111,8 @@ class SaveFacts(base.Command):
 def _open_earlier(args: argparse.Namespace) -> Fact[Snapshot]:
     """Open the file to replace, and refuse what shows before any request."""
     from osc_virtcheck.cli import atomic
-    from osc_virtcheck.model import file
+    from osc_virtcheck.facts import file, replacing
     from osc_virtcheck.model.base import Unknown
-    from osc_virtcheck.report import replacing
 
     name, why = args.file, None
     earlier = file.read(name)
@@ -142,7 +140,7 @@ def _check_replacement(
     old: Snapshot, new: Snapshot, args: argparse.Namespace
 ) -> None:
     from osc_virtcheck.cli import atomic
-    from osc_virtcheck.report import replacing
+    from osc_virtcheck.facts import replacing
 
     is_redacted = new.is_redacted or args.redact
     if why := (

@@ -10,9 +10,9 @@ from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
     from osc_virtcheck.model.groups import Group
-    from osc_virtcheck.scheduler.counting import Fit
-    from osc_virtcheck.scheduler.explanation import Line
-    from osc_virtcheck.scheduler.fit import Row
+    from osc_virtcheck.scheduler.fit.counting import Fit
+    from osc_virtcheck.scheduler.fit.explanation import Line
+    from osc_virtcheck.scheduler.fit.fit import Row
 
 _GROUP_COLUMNS = {
     'total': None,
@@ -223,7 +223,7 @@ class ListFit(base.Lister):
         self, parsed_args: argparse.Namespace
     ) -> tuple[list[str], list[list[Any]]]:
         from osc_virtcheck.model.selection import NodeSelector
-        from osc_virtcheck.scheduler import explanation, fit, fit_options
+        from osc_virtcheck.scheduler.fit import explanation, fit, fit_options
 
         by = parsed_args.by or 'total'
         nodes, host, zone = (

@@ -34,7 +34,7 @@ COLUMNS: tuple[Column[Row], ...] = (
 
 def history(args: argparse.Namespace) -> Iterator[Snapshot] | None:
     """Read the files one at a time, as each can take hundreds of MB."""
-    from osc_virtcheck.model import file
+    from osc_virtcheck.facts import file
 
     return map(file.load, args.history) if args.history else None
 

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 from osc_lib.command import command
 
-from osc_virtcheck.collect import identity, limits
+from osc_virtcheck.collect import identity
 from osc_virtcheck.collect.cloud import CloudCollector, Prober
-from osc_virtcheck.collect.failures import ApiError, Retrier
+from osc_virtcheck.collect.http import limits
+from osc_virtcheck.collect.http.failures import ApiError, Retrier
 from osc_virtcheck.collect.reads import Collector
-from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.base import CannotAnswer
 from osc_virtcheck.model.scheduler_config import SchedulerConfig
+from osc_virtcheck.workers import Workers
 
 # These warn of each failure that is then reported anyway, and of
 # connections beyond the pool's ten.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from osc_virtcheck.cli import options
 
 if TYPE_CHECKING:
-    from osc_virtcheck.collect.probe import ProbeSettings
+    from osc_virtcheck.probe import ProbeSettings
 
 _REMOTE = ('ssh', 'kubectl', 'libvirt')
 _ADDRESSES = ('hostname', 'service-host', 'ip')
@@ -123,7 +123,7 @@ def misuse(
 
 def settings(args: argparse.Namespace) -> ProbeSettings | None:
     """Return how to probe, or None unless the command line asks for it."""
-    from osc_virtcheck.collect.probe import ProbeSettings
+    from osc_virtcheck.probe import ProbeSettings
 
     if getattr(args, 'probe', None) is None:
         return None

@@ -11,17 +11,18 @@ from typing import Any, TypeVar
 import msgspec
 from osc_lib.command import command
 
-from osc_virtcheck import wording
+from osc_virtcheck import probe, wording
 from osc_virtcheck.cli import login, options, probing, stdout, wrapping
-from osc_virtcheck.collect import cloud, local, probe, reads, scheduler_config
-from osc_virtcheck.collect.workers import Workers
-from osc_virtcheck.model import age, file
+from osc_virtcheck.collect import cloud, local, reads, scheduler_config
+from osc_virtcheck.facts import file
+from osc_virtcheck.model import age
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import CannotAnswer, describe
 from osc_virtcheck.model.needs import Read
 from osc_virtcheck.model.scheduler_config import SchedulerConfig
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
 from osc_virtcheck.model.snapshot import Snapshot
+from osc_virtcheck.workers import Workers
 
 LOG = logging.getLogger(__name__)
 

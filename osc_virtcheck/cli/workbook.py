@@ -24,7 +24,7 @@ from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import describe, known
 from osc_virtcheck.report import summary
 from osc_virtcheck.report.overview import Overview
-from osc_virtcheck.scheduler.fit import Row
+from osc_virtcheck.scheduler.fit.fit import Row
 
 _WIDEST = 60
 

@@ -10,34 +10,31 @@ from typing import Any
 import msgspec
 from openstack.connection import Connection
 
-from osc_virtcheck.collect import (
+from osc_virtcheck.collect import glance, projects, segments
+from osc_virtcheck.collect.http.api import Api
+from osc_virtcheck.collect.http.failures import attempt
+from osc_virtcheck.collect.http.tokens import Token
+from osc_virtcheck.collect.identity import Identity
+from osc_virtcheck.collect.images import Images
+from osc_virtcheck.collect.nova import (
     cells,
     console,
     flavors,
-    glance,
     migrations,
     nodes,
-    projects,
     quotas,
-    segments,
     server_groups,
     server_ids,
     server_times,
     servers,
     shares,
 )
-from osc_virtcheck.collect.changes import Changes
-from osc_virtcheck.collect.failures import attempt
-from osc_virtcheck.collect.http import Api
-from osc_virtcheck.collect.identity import Identity
-from osc_virtcheck.collect.images import Images
-from osc_virtcheck.collect.nova import Nova, joined
-from osc_virtcheck.collect.placement import Placement
-from osc_virtcheck.collect.servers import ServerQuery
+from osc_virtcheck.collect.nova.changes import Changes
+from osc_virtcheck.collect.nova.client import Nova, joined
+from osc_virtcheck.collect.nova.servers import ServerQuery
+from osc_virtcheck.collect.placement.client import Placement
 from osc_virtcheck.collect.suspects import Suspects
-from osc_virtcheck.collect.tokens import Token
 from osc_virtcheck.collect.volumes import Volumes
-from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import (
     NOT_ASKED,
@@ -61,6 +58,7 @@ from osc_virtcheck.model.snapshot import (
     Need,
     Snapshot,
 )
+from osc_virtcheck.workers import Workers
 
 # Up to this many nodes are looked up by name, and more in the whole list.
 _FEW_NAMES = 20

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import msgspec
 
-from osc_virtcheck.collect import paging
 from osc_virtcheck.collect.boot_images import boot_image
-from osc_virtcheck.collect.failures import ApiError, malformed
-from osc_virtcheck.collect.http import Api, Params
-from osc_virtcheck.collect.nova import Json, in_utc
+from osc_virtcheck.collect.http import paging
+from osc_virtcheck.collect.http.api import Api, Params
+from osc_virtcheck.collect.http.failures import ApiError, malformed
+from osc_virtcheck.collect.nova.client import Json, in_utc
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.flavors import Image
 

@@ -8,11 +8,10 @@ from typing import NamedTuple
 import msgspec
 
 from osc_virtcheck.collect.boot_images import boot_image
-from osc_virtcheck.collect.failures import ApiError, attempt, malformed
-from osc_virtcheck.collect.http import Api
-from osc_virtcheck.collect.nova import Nova, in_utc
+from osc_virtcheck.collect.http.api import Api
+from osc_virtcheck.collect.http.failures import ApiError, attempt, malformed
+from osc_virtcheck.collect.nova.client import Nova, in_utc
 from osc_virtcheck.collect.volumes import Volumes
-from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.base import (
     NOT_ASKED,
     Fact,
@@ -27,6 +26,7 @@ from osc_virtcheck.model.servers import (
     DiskFormat,
     Server,
 )
+from osc_virtcheck.workers import Workers
 
 
 class _ImageBody(msgspec.Struct):

@@ -1,6 +1,7 @@
 """The snapshot of this machine, which belongs to no cloud."""
 
-from osc_virtcheck.collect import cloud, probe
+from osc_virtcheck import probe
+from osc_virtcheck.collect import cloud
 from osc_virtcheck.model.base import Listing, NotCollected, known, require
 from osc_virtcheck.model.nodes import LOCAL_ID, ComputeNode
 from osc_virtcheck.model.snapshot import Cloud, Snapshot

@@ -5,9 +5,9 @@ import re
 
 import msgspec
 
-from osc_virtcheck.collect import paging
-from osc_virtcheck.collect.failures import ApiError, attempt
-from osc_virtcheck.collect.http import Api, Params
+from osc_virtcheck.collect.http import paging
+from osc_virtcheck.collect.http.api import Api, Params
+from osc_virtcheck.collect.http.failures import ApiError, attempt
 from osc_virtcheck.collect.identity import Identity
 from osc_virtcheck.model.base import Fact, Unknown
 from osc_virtcheck.model.servers import Project

@@ -8,9 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
-from osc_virtcheck.collect.probe.script import ini, values
-from osc_virtcheck.collect.probe.script.options import Option, Options
-from osc_virtcheck.collect.probe.script.outcome import Unreadable
 from osc_virtcheck.model.base import CannotAnswer
 from osc_virtcheck.model.flavors import UNIFIED_NAMES
 from osc_virtcheck.model.pci import parse_alias
@@ -19,6 +16,9 @@ from osc_virtcheck.model.scheduler_config import (
     NO_SCHEDULER_OPTION,
     SchedulerConfig,
 )
+from osc_virtcheck.probe.script import ini, values
+from osc_virtcheck.probe.script.options import Option, Options
+from osc_virtcheck.probe.script.outcome import Unreadable
 
 # Nova's sample file, with all its comments, has a quarter of this.
 MAX_MIB = 1

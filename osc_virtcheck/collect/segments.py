@@ -9,15 +9,15 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from osc_virtcheck.collect import paging
-from osc_virtcheck.collect.failures import ApiError
-from osc_virtcheck.collect.http import Api, Params
+from osc_virtcheck.collect.http import paging
+from osc_virtcheck.collect.http.api import Api, Params
+from osc_virtcheck.collect.http.failures import ApiError
 from osc_virtcheck.collect.identity import Identity
-from osc_virtcheck.collect.placement import Placement
-from osc_virtcheck.collect.workers import Workers
+from osc_virtcheck.collect.placement.client import Placement
 from osc_virtcheck.model.base import Fact, NotCollected, Unknown
 from osc_virtcheck.model.nodes import Aggregate
 from osc_virtcheck.model.servers import Segment
+from osc_virtcheck.workers import Workers
 
 _PAGE_SIZE = 1000
 

@@ -10,14 +10,19 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypeVar
 
-from osc_virtcheck.collect import migrations, nodes, server_ids, server_times
-from osc_virtcheck.collect.failures import ApiError, attempt, malformed
-from osc_virtcheck.collect.nova import Json, Nova, is_stub
-from osc_virtcheck.collect.placement import Placement
-from osc_virtcheck.collect.workers import Workers
+from osc_virtcheck.collect.http.failures import ApiError, attempt, malformed
+from osc_virtcheck.collect.nova import (
+    migrations,
+    nodes,
+    server_ids,
+    server_times,
+)
+from osc_virtcheck.collect.nova.client import Json, Nova, is_stub
+from osc_virtcheck.collect.placement.client import Placement
 from osc_virtcheck.model.allocations import Consumer, Migration, Pairing
 from osc_virtcheck.model.base import Fact, Unknown
 from osc_virtcheck.model.servers import HIDDEN_HOST, Server
+from osc_virtcheck.workers import Workers
 
 _T = TypeVar('_T')
 

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from osc_virtcheck.collect import paging
 from osc_virtcheck.collect.boot_images import boot_image
-from osc_virtcheck.collect.failures import ApiError
-from osc_virtcheck.collect.http import Api, Params
+from osc_virtcheck.collect.http import paging
+from osc_virtcheck.collect.http.api import Api, Params
+from osc_virtcheck.collect.http.failures import ApiError
 from osc_virtcheck.collect.identity import Identity
-from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.base import (
     Fact,
     Failure,
@@ -21,6 +20,7 @@ from osc_virtcheck.model.base import (
     known,
 )
 from osc_virtcheck.model.servers import BootImage, Server, Volume
+from osc_virtcheck.workers import Workers
 
 # The default of osapi_max_limit. A cloud that sets less sends shorter pages.
 _PAGE_SIZE = 1000

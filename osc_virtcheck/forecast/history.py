@@ -14,8 +14,8 @@ from osc_virtcheck.forecast.trend import Point
 from osc_virtcheck.model.base import NotCollected, items, known
 from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import Snapshot
-from osc_virtcheck.scheduler import request
-from osc_virtcheck.scheduler.settings import Refused
+from osc_virtcheck.scheduler.request import request
+from osc_virtcheck.scheduler.request.settings import Refused
 
 
 class Changes(NamedTuple):

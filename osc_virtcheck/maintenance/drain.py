@@ -22,9 +22,10 @@ from osc_virtcheck.model.selection import (
 )
 from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import Need, Snapshot
-from osc_virtcheck.scheduler import host_state, request_spec
+from osc_virtcheck.scheduler import host_state
 from osc_virtcheck.scheduler.move import guests, reads
 from osc_virtcheck.scheduler.move.check import MoveChecker
+from osc_virtcheck.scheduler.request import request_spec
 from osc_virtcheck.scheduler.site import Scheduler
 
 

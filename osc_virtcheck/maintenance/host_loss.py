@@ -16,7 +16,8 @@ from osc_virtcheck.model.base import Failure, Unknown, known
 from osc_virtcheck.model.groups import ZONE_NOT_KNOWN, Group
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.snapshot import Snapshot
-from osc_virtcheck.scheduler import enabled_filters, unchecked
+from osc_virtcheck.scheduler import unchecked
+from osc_virtcheck.scheduler.filters import enabled_filters
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.move import allocations, guests
 from osc_virtcheck.scheduler.move.check import MoveCheck, MoveChecker

@@ -10,7 +10,7 @@ from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.servers import HOST_HINTS, Server
 from osc_virtcheck.model.snapshot import Snapshot, WhatIfSnapshot
 from osc_virtcheck.scheduler import unchecked
-from osc_virtcheck.scheduler.filters import Filter
+from osc_virtcheck.scheduler.filters.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.move.check import MoveCheck, MoveChecker
 from osc_virtcheck.scheduler.move.guest_cpu import CpuVerdict, Match

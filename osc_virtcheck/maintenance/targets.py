@@ -10,9 +10,9 @@ from osc_virtcheck.maintenance.packing.finder import (
     CandidateFinder,
     Candidates,
 )
-from osc_virtcheck.scheduler.chain import FilterChain
-from osc_virtcheck.scheduler.filtering import Filtered
-from osc_virtcheck.scheduler.filters import Filter, Test
+from osc_virtcheck.scheduler.filters.chain import FilterChain
+from osc_virtcheck.scheduler.filters.filtering import Filtered
+from osc_virtcheck.scheduler.filters.filters import Filter, Test
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.move.check import TargetRules
 from osc_virtcheck.scheduler.move.guest_cpu import Match

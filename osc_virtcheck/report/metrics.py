@@ -16,7 +16,7 @@ from osc_virtcheck.audit.finding import Severity
 from osc_virtcheck.capacity.rows import GroupRow, NodeRow
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.report.overview import Overview, Zone
-from osc_virtcheck.scheduler.counting import Fit
+from osc_virtcheck.scheduler.fit.counting import Fit
 
 PREFIX = 'virtcheck_'
 

@@ -24,9 +24,10 @@ from osc_virtcheck.model.needs import Needs, Read
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import NO_PROVIDER
 from osc_virtcheck.model.snapshot import Need, Snapshot
-from osc_virtcheck.scheduler import fit, host_state
-from osc_virtcheck.scheduler.counting import Fit
-from osc_virtcheck.scheduler.request_spec import RequestSpec
+from osc_virtcheck.scheduler import host_state
+from osc_virtcheck.scheduler.fit import fit
+from osc_virtcheck.scheduler.fit.counting import Fit
+from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.site import Scheduler
 
 

@@ -14,7 +14,7 @@ from osc_virtcheck.model.scheduler_config import (
     SchedulerConfig,
 )
 from osc_virtcheck.model.snapshot import Need, Snapshot
-from osc_virtcheck.scheduler.request_spec import RequestSpec
+from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 
 ZONE_FILTER = 'AvailabilityZoneFilter'
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from osc_virtcheck.scheduler import spec_filters
-from osc_virtcheck.scheduler.request import ENCRYPTION_CONTEXT, Request
-from osc_virtcheck.scheduler.settings import Settings
+from osc_virtcheck.scheduler.filters import spec_filters
+from osc_virtcheck.scheduler.request.request import ENCRYPTION_CONTEXT, Request
+from osc_virtcheck.scheduler.request.settings import Settings
 
 # Nova also takes VCPU for a pinned guest, from a host that has no PCPU.
 PCPU_FALLBACK = 'PCPU fallback'

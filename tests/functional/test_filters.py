@@ -11,11 +11,11 @@ import msgspec
 import pytest
 
 from osc_virtcheck.collect import scheduler_config
+from osc_virtcheck.facts import file
 from osc_virtcheck.maintenance import drain
-from osc_virtcheck.model import file
 from osc_virtcheck.model.scheduler_config import DEFAULT_FILTERS
 from osc_virtcheck.model.selection import NodeSelector
-from osc_virtcheck.scheduler import fit, fit_options
+from osc_virtcheck.scheduler.fit import fit, fit_options
 from tests.functional import flavors
 from tools import environment
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from osc_virtcheck.model.servers import BootImage, ServerFlavor
-from osc_virtcheck.scheduler import admission, request, settings
+from osc_virtcheck.scheduler.request import admission, request, settings
 from tests.functional import flavors
 
 pytestmark = [pytest.mark.lab, pytest.mark.read_only]

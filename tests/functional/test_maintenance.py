@@ -7,8 +7,8 @@ import uuid
 import msgspec
 import pytest
 
-from osc_virtcheck.collect.probe import libvirt_xml
 from osc_virtcheck.cpu import models
+from osc_virtcheck.probe import libvirt_xml
 from tests import samples
 from tests.functional.waiting import wait_until
 from tools import environment

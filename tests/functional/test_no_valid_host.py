@@ -8,9 +8,9 @@ import msgspec
 import openstack as sdk
 import pytest
 
-from osc_virtcheck.collect.probe import libvirt_xml
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
 from osc_virtcheck.model.scheduler_config import DEFAULT_FILTERS
+from osc_virtcheck.probe import libvirt_xml
 from tests import numa_hosts
 from tests.functional import flavors, test_numa
 from tests.functional.waiting import wait_until

@@ -12,11 +12,11 @@ import subprocess
 
 import pytest
 
-from osc_virtcheck.collect.probe import libvirt_xml
 from osc_virtcheck.model.base import Unknown
 from osc_virtcheck.model.pci import PciDevice, parse_alias
-from osc_virtcheck.scheduler import claims
-from osc_virtcheck.scheduler.settings import Refused
+from osc_virtcheck.probe import libvirt_xml
+from osc_virtcheck.scheduler.numa import claims
+from osc_virtcheck.scheduler.request.settings import Refused
 from tests import numa_hosts
 from tests.functional import numa_cases
 from tools.environment import LAB_SCRIPT

@@ -9,11 +9,11 @@ from xml.etree import ElementTree
 import msgspec
 import pytest
 
-from osc_virtcheck.collect.probe import ProbeSettings, probe_hosts
-from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.base import NotCollected
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe
+from osc_virtcheck.probe import ProbeSettings, probe_hosts
+from osc_virtcheck.workers import Workers
 
 pytestmark = pytest.mark.lab
 

@@ -15,7 +15,7 @@ import uuid
 
 import pytest
 
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
 from tests.facts import timeless
 from tests.functional.waiting import delete_server, wait_until
 from tests.result import pick

@@ -1,8 +1,8 @@
 """The plugin's answers for a seeded fleet. Every plan is replayed."""
 
+from osc_virtcheck.facts import file
 from osc_virtcheck.maintenance import drain, headroom
 from osc_virtcheck.maintenance.waves import waves
-from osc_virtcheck.model import file
 from osc_virtcheck.model.selection import NodeSelector
 from tests import replay
 from tests.planning import fleets, solver

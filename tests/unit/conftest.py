@@ -7,7 +7,8 @@ import shlex
 import pytest
 from openstackclient import shell
 
-from osc_virtcheck.collect import breaker, failures, paging, suspects
+from osc_virtcheck.collect import suspects
+from osc_virtcheck.collect.http import breaker, failures, paging
 from tests.result import Result
 from tests.unit import shortcuts
 from tests.unit.fake_cloud import URLS, FakeCloud

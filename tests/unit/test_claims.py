@@ -15,8 +15,8 @@ from osc_virtcheck.model.libvirt import (
 from osc_virtcheck.model.nodes import Cpu
 from osc_virtcheck.model.pci import PciAlias, PciDevice, parse_alias
 from osc_virtcheck.model.probe import Probe
-from osc_virtcheck.scheduler import claims
-from osc_virtcheck.scheduler.settings import Refused
+from osc_virtcheck.scheduler.numa import claims
+from osc_virtcheck.scheduler.request.settings import Refused
 from tests import numa_hosts
 
 GIB = 1 << 20

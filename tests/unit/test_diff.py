@@ -9,7 +9,9 @@ import pytest
 from msgspec.structs import replace
 
 from osc_virtcheck.collect import reads
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
+from osc_virtcheck.facts.diff import diff
+from osc_virtcheck.facts.diff.files import File
 from osc_virtcheck.model.base import (
     NOT_ASKED,
     CannotAnswer,
@@ -22,8 +24,6 @@ from osc_virtcheck.model.providers import Allocation, Usage
 from osc_virtcheck.model.selection import NodeSelector
 from osc_virtcheck.model.servers import Server, ServerAt
 from osc_virtcheck.model.snapshot import Cloud
-from osc_virtcheck.report.diff import diff
-from osc_virtcheck.report.diff.files import File
 from tests.unit import snapshots, test_questions
 from tests.unit.audit.conftest import healthy
 from tests.unit.audit.hosts import vary

@@ -1,7 +1,7 @@
 import pytest
 import requests
 
-from osc_virtcheck.collect import console
+from osc_virtcheck.collect.nova import console
 from tests import samples
 from tests.result import pick
 from tests.unit.fake_cloud import BROKEN_TRAITS, KVM_TRAITS, TCG_TRAITS

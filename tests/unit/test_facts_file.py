@@ -8,7 +8,7 @@ import stat
 
 import pytest
 
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
 from tests.unit.fake_cloud import BROKEN_TRAITS, TCG_TRAITS, stock
 
 COMMANDS = [

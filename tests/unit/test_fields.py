@@ -7,7 +7,7 @@ import msgspec
 import pytest
 import requests
 
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
 from tests import fields
 from tests.result import pick
 

@@ -4,14 +4,14 @@ from msgspec.structs import replace
 
 from osc_virtcheck.audit import audit
 from osc_virtcheck.collect import scheduler_config
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
 from osc_virtcheck.model.answer import Outcome
 from osc_virtcheck.model.base import NOT_ASKED, Listing
 from osc_virtcheck.model.flavors import Flavor
 from osc_virtcheck.model.machine import Machine
 from osc_virtcheck.model.providers import Inventory, Provider, Usage
 from osc_virtcheck.model.scheduler_config import SchedulerConfig
-from osc_virtcheck.scheduler import explanation, fit, fit_options
+from osc_virtcheck.scheduler.fit import explanation, fit, fit_options
 from tests.unit import snapshots
 from tests.unit.fake_cloud import KVM_TRAITS
 from tests.unit.test_claims import GPUS, ONE_GPU, domain, host

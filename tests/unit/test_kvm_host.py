@@ -8,9 +8,9 @@ import pathlib
 import msgspec
 import pytest
 
-from osc_virtcheck.collect.probe import libvirt_xml
-from osc_virtcheck.collect.probe.script.machine import parse_cpuinfo
 from osc_virtcheck.model.machine import Processor
+from osc_virtcheck.probe import libvirt_xml
+from osc_virtcheck.probe.script.machine import parse_cpuinfo
 from tests.result import pick
 
 DATA = pathlib.Path(__file__).with_name('data') / 'kvm-host'

@@ -12,7 +12,7 @@ import sys
 import pytest
 import requests
 
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
 from tests.result import Result
 from tools import environment
 from tools.proxy import PORTS, Ending, Proxy, Response

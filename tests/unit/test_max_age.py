@@ -2,7 +2,7 @@
 
 import pytest
 
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
 from tests.unit.maintenance.conftest import rack
 from tests.unit.test_refresh import ago, rewrite
 

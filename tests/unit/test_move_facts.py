@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
 from osc_virtcheck.model.base import Failure, NotCollected
 from osc_virtcheck.model.servers import Segment, Volume
 from tests.unit.fake_cloud import OTHER_PROJECT

@@ -7,7 +7,7 @@ import time
 import pytest
 import requests
 
-from osc_virtcheck.collect import breaker, failures
+from osc_virtcheck.collect.http import breaker, failures
 
 CAPACITY = 'hypervisor capacity --resource-class VCPU'
 HOSTS = 30

@@ -11,8 +11,8 @@ from osc_virtcheck.capacity import provider_tree
 from osc_virtcheck.model.pools import BY_PROPERTY
 from osc_virtcheck.model.providers import Inventory, Provider, Usage
 from osc_virtcheck.model.snapshot import Need
-from osc_virtcheck.scheduler import packing
-from osc_virtcheck.scheduler.request import Request, RequestGroup
+from osc_virtcheck.scheduler import allocation_candidates
+from osc_virtcheck.scheduler.request.request import Request, RequestGroup
 from tests.unit import snapshots
 
 FAST = frozenset({'FAST'})
@@ -162,12 +162,15 @@ def test_the_count_is_the_best_packing_and_no_candidate_is_missed(
         request, tree = generate(rng)
         allocations = list(every_allocation(request, tree))
         expected = most(allocations, tree)
-        packer, space = packing.Packer(request), tree_of(*tree)
+        packer, space = allocation_candidates.Packer(request), tree_of(*tree)
 
         assert packer.count(space) == expected, (request, tree)
         found, is_all = packer.candidates(space, most=999)
         assert is_all
-        assert {frozenset(packing.claim({}, c).items()) for c in found} == {
+        assert {
+            frozenset(allocation_candidates.claim({}, c).items())
+            for c in found
+        } == {
             frozenset(cost.items())
             for cost in allocations
             if most([cost], tree)
@@ -180,12 +183,15 @@ def test_the_count_is_the_best_packing_and_no_candidate_is_missed(
 def test_a_search_that_is_cut_short_never_counts_too_few(
     monkeypatch, generate
 ):
-    monkeypatch.setattr(packing, '_SEARCH_STEPS', 2)
+    monkeypatch.setattr(allocation_candidates, '_SEARCH_STEPS', 2)
     rng, excesses = random.Random(5), set()
     for _ in range(300):
         request, tree = generate(rng)
         expected = most(list(every_allocation(request, tree)), tree)
-        excesses.add(packing.Packer(request).count(tree_of(*tree)) - expected)
+        excesses.add(
+            allocation_candidates.Packer(request).count(tree_of(*tree))
+            - expected
+        )
     assert min(excesses) == 0 < max(excesses)
 
 
@@ -199,7 +205,7 @@ def test_a_wide_tree_does_not_explode(policy, groups, fits):
         tuple(RequestGroup(f'_{n}', (('VF', 1),)) for n in range(groups)),
         policy,
     )
-    assert packing.Packer(request).count(space) == fits
+    assert allocation_candidates.Packer(request).count(space) == fits
 
 
 def sixteen_groups(policy, *kinds):
@@ -207,7 +213,7 @@ def sixteen_groups(policy, *kinds):
         RequestGroup(f'_{n}', (('VF', amount),), frozenset(traits))
         for n, (amount, *traits) in enumerate(kinds * (16 // len(kinds)))
     )
-    return packing.Packer(Request(tuple(groups), policy))
+    return allocation_candidates.Packer(Request(tuple(groups), policy))
 
 
 @pytest.mark.parametrize(

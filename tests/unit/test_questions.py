@@ -7,6 +7,7 @@ from osc_virtcheck.audit import audit
 from osc_virtcheck.capacity import capacity
 from osc_virtcheck.collect import reads
 from osc_virtcheck.cpu import baseline, listing
+from osc_virtcheck.facts import save
 from osc_virtcheck.maintenance import drain, headroom
 from osc_virtcheck.maintenance.waves import waves
 from osc_virtcheck.model.answer import Outcome
@@ -25,8 +26,8 @@ from osc_virtcheck.model.selection import (
     ServerSelector,
 )
 from osc_virtcheck.model.servers import BootImage, Server
-from osc_virtcheck.report import facts, overview
-from osc_virtcheck.scheduler import fit, fit_options
+from osc_virtcheck.report import overview
+from osc_virtcheck.scheduler.fit import fit, fit_options
 from tests.unit import snapshots
 from tests.unit.fake_cloud import KVM_TRAITS
 
@@ -148,7 +149,7 @@ QUESTIONS = {
         lambda r: r.fits['small'].fits,
         [7],
     ),
-    'facts': (facts.answer, facts.Options(), lambda r: len(r.roots), [2]),
+    'facts': (save.answer, save.Options(), lambda r: len(r.roots), [2]),
 }
 
 

@@ -5,8 +5,8 @@ import pytest
 from osc_virtcheck.model.flavors import Quota
 from osc_virtcheck.model.scheduler_config import SchedulerConfig
 from osc_virtcheck.model.servers import ServerFlavor
-from osc_virtcheck.scheduler import quota
-from osc_virtcheck.scheduler.request_spec import RequestSpec
+from osc_virtcheck.scheduler.request import quota
+from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from tests.result import pick
 from tests.unit import snapshots
 from tests.unit.fake_cloud import OTHER_PROJECT, stock

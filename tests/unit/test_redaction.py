@@ -10,17 +10,17 @@ from msgspec import inspect
 from msgspec.structs import replace
 
 import osc_virtcheck
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file, redaction
+from osc_virtcheck.facts.redaction import fields
+from osc_virtcheck.facts.redaction.stand_ins import StandIns
 from osc_virtcheck.model.base import CannotAnswer, Failure, Listing
 from osc_virtcheck.model.flavors import Flavor
 from osc_virtcheck.model.nodes import Service
 from osc_virtcheck.model.selection import sorted_nodes
 from osc_virtcheck.model.servers import Project, Server
 from osc_virtcheck.model.snapshot import Snapshot
-from osc_virtcheck.report import redaction
-from osc_virtcheck.report.redaction import fields
-from osc_virtcheck.report.redaction.stand_ins import StandIns
-from osc_virtcheck.scheduler import enabled_filters, settings
+from osc_virtcheck.scheduler.filters import enabled_filters
+from osc_virtcheck.scheduler.request import settings
 from tests.unit import snapshots
 from tests.unit.fake_cloud import ADMIN_PROJECT, KVM_TRAITS, stock
 

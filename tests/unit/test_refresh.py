@@ -7,8 +7,8 @@ import random
 import msgspec
 import pytest
 
-from osc_virtcheck.collect import changes
-from osc_virtcheck.model import file
+from osc_virtcheck.collect.nova import changes
+from osc_virtcheck.facts import file
 from tests.facts import timeless
 from tests.unit.fake_cloud import TCG_TRAITS, stock
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
 from osc_virtcheck.model.base import Listing, known
 from tests.unit import snapshots
 from tests.unit.audit.conftest import fleet, site

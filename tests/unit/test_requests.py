@@ -7,7 +7,8 @@ import types
 import pytest
 import requests
 
-from osc_virtcheck.collect import failures, nova, paging
+from osc_virtcheck.collect.http import failures, paging
+from osc_virtcheck.collect.nova import client
 
 LIST = 'hypervisor accel list -c ID'
 
@@ -99,7 +100,7 @@ def test_pages_of_servers_stay_well_within_the_timeout(
         return [int(page.qs['limit'][0]) for page in pages]
 
     clock = types.SimpleNamespace(monotonic=lambda: sum(asked()) * each_s)
-    monkeypatch.setattr(nova, 'time', clock)
+    monkeypatch.setattr(client, 'time', clock)
     cloud.add_host('cmp')
     ids = [cloud.add_server(f'vm{number}', 'cmp') for number in range(1600)]
     result = openstack('server domain-type --all-projects --parallel 1')

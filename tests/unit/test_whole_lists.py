@@ -7,8 +7,8 @@ import re
 
 import pytest
 
-from osc_virtcheck.collect import paging
-from osc_virtcheck.model import file
+from osc_virtcheck.collect.http import paging
+from osc_virtcheck.facts import file
 
 EVERYONES = 'server domain-type --all-projects'
 ORDERS = {

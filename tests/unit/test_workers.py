@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
-from osc_virtcheck.collect import workers
-from osc_virtcheck.collect.workers import Workers
+from osc_virtcheck import workers
+from osc_virtcheck.workers import Workers
 
 
 def test_exactly_so_many_run_at_once_and_order_is_kept():

@@ -17,8 +17,8 @@ from collections.abc import Callable, Iterator
 from osc_virtcheck.capacity.provider_tree import ProviderTree, Resource
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import Provider
-from osc_virtcheck.scheduler.packing import Packer
-from osc_virtcheck.scheduler.request import Request, RequestGroup
+from osc_virtcheck.scheduler.allocation_candidates import Packer
+from osc_virtcheck.scheduler.request.request import Request, RequestGroup
 
 CHILDREN = 64
 GROUPS = 16

@@ -12,7 +12,7 @@ import re
 import sys
 import tempfile
 
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
 from osc_virtcheck.model.base import items
 from tools.benchmarks import timing
 

@@ -11,10 +11,10 @@ import subprocess
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-from osc_virtcheck.collect.probe import ProbeSettings, probe_hosts
-from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.base import require
 from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.probe import ProbeSettings, probe_hosts
+from osc_virtcheck.workers import Workers
 from tools.environment import LAB_DIR
 
 SSH_CONFIG = str(LAB_DIR / 'ssh_config')

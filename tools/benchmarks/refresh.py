@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Mapping
 
-from osc_virtcheck.collect.nova import MOST_CLOCK_SKEW
+from osc_virtcheck.collect.nova.client import MOST_CLOCK_SKEW
 from tools import environment
 from tools.benchmarks import timing
 from tools.benchmarks.timing import Sample

@@ -4,7 +4,7 @@ import functools
 
 from msgspec.structs import replace
 
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
 from osc_virtcheck.model.allocations import Consumer, Migration
 from osc_virtcheck.model.base import Listing, items, require
 from osc_virtcheck.model.providers import SHARING_TRAIT, SharingProvider

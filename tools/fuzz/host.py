@@ -6,20 +6,14 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from osc_virtcheck.collect.probe import ProbeSettings
-from osc_virtcheck.collect.probe.script import (
-    ini,
-    machine,
-    options,
-    tools,
-    virsh,
-)
-from osc_virtcheck.collect.probe.script.outcome import Unreadable, failure
-from osc_virtcheck.collect.probe.script.programs import Programs, Result
-from osc_virtcheck.collect.probe.shell import Shell
-from osc_virtcheck.collect.probe.visit import Visit
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe
+from osc_virtcheck.probe import ProbeSettings
+from osc_virtcheck.probe.script import ini, machine, options, tools, virsh
+from osc_virtcheck.probe.script.outcome import Unreadable, failure
+from osc_virtcheck.probe.script.programs import Programs, Result
+from osc_virtcheck.probe.shell import Shell
+from osc_virtcheck.probe.visit import Visit
 
 SOUND = pathlib.Path(__file__).with_name('host.txt').read_text()
 # The demo's first host.

@@ -16,9 +16,9 @@ from typing import Any
 import msgspec
 from osc_lib.exceptions import CommandError
 
-from osc_virtcheck.collect.probe.script.outcome import Unreadable
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
 from osc_virtcheck.model.snapshot import Snapshot
+from osc_virtcheck.probe.script.outcome import Unreadable
 from tools.fuzz import cloud, host, mutation
 
 _PROBE_COMMANDS = (

@@ -5,8 +5,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from osc_virtcheck.capacity.provider_tree import ResourceKey
+from osc_virtcheck.scheduler.allocation_candidates import (
+    NOTHING,
+    Allocation,
+    Taken,
+)
 from osc_virtcheck.scheduler.host_state import HostState
-from osc_virtcheck.scheduler.packing import NOTHING, Allocation, Taken
 
 
 class Cost(NamedTuple):

@@ -13,9 +13,14 @@ from osc_virtcheck.maintenance.packing.candidates import (
     Cost,
 )
 from osc_virtcheck.model.providers import DISK
-from osc_virtcheck.scheduler.filters import Filter
+from osc_virtcheck.scheduler.allocation_candidates import (
+    NOTHING,
+    Packer,
+    Taken,
+    claim,
+)
+from osc_virtcheck.scheduler.filters.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
-from osc_virtcheck.scheduler.packing import NOTHING, Packer, Taken, claim
 
 # Four devices out of a host's 64 can be chosen in 635,376 ways.
 _MOST_PER_HOST = 256

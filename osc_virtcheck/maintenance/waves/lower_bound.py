@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from osc_virtcheck.maintenance.waves.movers import Mover
-from osc_virtcheck.scheduler.filters import Slots
+from osc_virtcheck.scheduler.filters.filters import Slots
 from osc_virtcheck.scheduler.host_state import HostState
 
 

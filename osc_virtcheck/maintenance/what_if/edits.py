@@ -34,7 +34,7 @@ from osc_virtcheck.model.providers import (
 )
 from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import Snapshot, WhatIfSnapshot
-from osc_virtcheck.scheduler.request import DISABLED_TRAIT
+from osc_virtcheck.scheduler.request.request import DISABLED_TRAIT
 
 _T = TypeVar('_T')
 _Figures = TypeVar('_Figures', Inventory, Usage)

@@ -26,9 +26,10 @@ from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
 from osc_virtcheck.model.servers import RUNNING, BootDetails, BootImage, Server
 from osc_virtcheck.model.snapshot import Snapshot
-from osc_virtcheck.scheduler import host_state, request_spec, unchecked
-from osc_virtcheck.scheduler.chain import Refusal, of_spec
-from osc_virtcheck.scheduler.request_spec import RequestSpec
+from osc_virtcheck.scheduler import host_state, unchecked
+from osc_virtcheck.scheduler.filters.chain import Refusal, of_spec
+from osc_virtcheck.scheduler.request import request_spec
+from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.site import Scheduler
 
 _C = TypeVar('_C')

@@ -10,15 +10,10 @@ import msgspec
 from osc_virtcheck.accel.domain_type import KVM, QEMU
 from osc_virtcheck.model.base import Unknown, known
 from osc_virtcheck.model.servers import Segment
-from osc_virtcheck.scheduler import (
-    chain,
-    enabled_filters,
-    pooling,
-    request_spec,
-    unchecked,
-)
-from osc_virtcheck.scheduler.chain import FilterChain, Refusal
-from osc_virtcheck.scheduler.filters import Filter
+from osc_virtcheck.scheduler import unchecked
+from osc_virtcheck.scheduler.filters import chain, enabled_filters, pooling
+from osc_virtcheck.scheduler.filters.chain import FilterChain, Refusal
+from osc_virtcheck.scheduler.filters.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.move import (
     guest_cpu,
@@ -34,7 +29,8 @@ from osc_virtcheck.scheduler.move.target_filters import (
     Source,
     ZoneRule,
 )
-from osc_virtcheck.scheduler.request_spec import RequestSpec
+from osc_virtcheck.scheduler.request import request_spec
+from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.site import Scheduler
 
 

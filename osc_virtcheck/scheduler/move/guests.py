@@ -13,7 +13,7 @@ from osc_virtcheck.model.base import known
 from osc_virtcheck.model.libvirt import Domain
 from osc_virtcheck.model.servers import Server, ServerGroup
 from osc_virtcheck.model.snapshot import PROVIDER_PARTS, Snapshot
-from osc_virtcheck.scheduler import affinity
+from osc_virtcheck.scheduler.filters import affinity
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.move import allocations
 

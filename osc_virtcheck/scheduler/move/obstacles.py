@@ -11,10 +11,11 @@ from osc_virtcheck.capacity.storage.record import Backend
 from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import NOT_ASKED, Unknown, known
 from osc_virtcheck.model.snapshot import Snapshot
-from osc_virtcheck.scheduler import pci, unchecked
+from osc_virtcheck.scheduler import unchecked
 from osc_virtcheck.scheduler.move import target_filters
 from osc_virtcheck.scheduler.move.guests import Guest, Method
-from osc_virtcheck.scheduler.settings import is_true
+from osc_virtcheck.scheduler.numa import pci
+from osc_virtcheck.scheduler.request.settings import is_true
 
 _UNDER_WAY = {
     'MIGRATING': 'it is migrating; plan again when that ends',

@@ -6,7 +6,9 @@ from osc_virtcheck.accel import hosts, servers
 from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import Need, Snapshot
-from osc_virtcheck.scheduler import affinity, host_state, request_spec
+from osc_virtcheck.scheduler import host_state
+from osc_virtcheck.scheduler.filters import affinity
+from osc_virtcheck.scheduler.request import request_spec
 from osc_virtcheck.scheduler.site import Scheduler
 
 TARGET_FACTS = (

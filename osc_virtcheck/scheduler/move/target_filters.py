@@ -13,8 +13,9 @@ from osc_virtcheck.model.base import Failure, known
 from osc_virtcheck.model.probe import Probe
 from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.model.servers import Segment
-from osc_virtcheck.scheduler import filters, unchecked
-from osc_virtcheck.scheduler.filters import Filter, Slots, Test
+from osc_virtcheck.scheduler import unchecked
+from osc_virtcheck.scheduler.filters import filters
+from osc_virtcheck.scheduler.filters.filters import Filter, Slots, Test
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.move.guests import Method
 from osc_virtcheck.scheduler.site import Scheduler

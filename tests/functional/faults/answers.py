@@ -9,7 +9,7 @@ import re
 import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
 
 # These explain a row, and do not answer the question.
 WORDS = {'Evidence', 'evidence', 'Note', 'Not Checked', 'next_steps'}

@@ -6,7 +6,7 @@ import pytest
 
 from osc_virtcheck.audit import suspects as analysis
 from osc_virtcheck.collect import suspects
-from osc_virtcheck.collect.placement import Placement
+from osc_virtcheck.collect.placement.client import Placement
 from tests.unit.allocations.conftest import ago, found
 from tests.unit.fake_cloud import OTHER_PROJECT, stock
 

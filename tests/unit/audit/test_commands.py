@@ -2,9 +2,9 @@
 
 import pytest
 
+from osc_virtcheck import probe
 from osc_virtcheck.audit.catalog import RULES
-from osc_virtcheck.collect import probe
-from osc_virtcheck.collect.probe import ProbeSettings
+from osc_virtcheck.probe import ProbeSettings
 from tests.result import pick
 from tests.unit.audit.hosts import QEMU, settle, without_kvm
 from tests.unit.fake_cloud import BROKEN_TRAITS, TCG_TRAITS

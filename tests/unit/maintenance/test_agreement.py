@@ -23,7 +23,7 @@ from osc_virtcheck.model.servers import (
     ServerGroup,
     Volume,
 )
-from osc_virtcheck.scheduler import fit, fit_options
+from osc_virtcheck.scheduler.fit import fit, fit_options
 from osc_virtcheck.scheduler.move.guests import Method
 from tests.unit import snapshots
 from tests.unit.fake_cloud import KVM_TRAITS, TCG_TRAITS

@@ -6,12 +6,12 @@ import random
 import pytest
 from oslo_config import cfg
 
-from osc_virtcheck.collect.probe.script import values
-from osc_virtcheck.collect.probe.script.config import Config
-from osc_virtcheck.collect.probe.script.files import Root
-from osc_virtcheck.collect.probe.script.layouts import Layout
-from osc_virtcheck.collect.probe.script.outcome import Unreadable
-from osc_virtcheck.collect.probe.script.processes import Process
+from osc_virtcheck.probe.script import values
+from osc_virtcheck.probe.script.config import Config
+from osc_virtcheck.probe.script.files import Root
+from osc_virtcheck.probe.script.layouts import Layout
+from osc_virtcheck.probe.script.outcome import Unreadable
+from osc_virtcheck.probe.script.processes import Process
 
 # As Nova declares them, less the choices, which are for the audit to judge.
 NOVA_OPTIONS = {

@@ -7,12 +7,12 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from osc_virtcheck.collect.probe import libvirt_xml
-from osc_virtcheck.collect.probe.script import ini, machine, options, tools
-from osc_virtcheck.collect.probe.script.outcome import Unreadable
 from osc_virtcheck.model.base import Fact
 from osc_virtcheck.model.deployment import NovaConfig
 from osc_virtcheck.model.machine import Processor, Validation
+from osc_virtcheck.probe import libvirt_xml
+from osc_virtcheck.probe.script import ini, machine, options, tools
+from osc_virtcheck.probe.script.outcome import Unreadable
 from tests.unit.probe import documents
 from tests.unit.probe.test_libvirt import DOMAIN_CAPABILITIES
 

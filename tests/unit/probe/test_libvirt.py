@@ -3,9 +3,9 @@
 import msgspec
 import pytest
 
-from osc_virtcheck.collect.probe import libvirt_xml
 from osc_virtcheck.model.base import NOT_ASKED, Failure
 from osc_virtcheck.model.libvirt import Domain, GuestCpu, LibvirtDown, Owner
+from osc_virtcheck.probe import libvirt_xml
 from tests.unit.probe import documents
 
 DOMAIN_CAPABILITIES = """<domainCapabilities>

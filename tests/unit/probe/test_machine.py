@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 
-from osc_virtcheck.collect.probe.script import logs
 from osc_virtcheck.model.base import Failure
 from osc_virtcheck.model.deployment import LogMatch
 from osc_virtcheck.model.machine import (
@@ -16,6 +15,7 @@ from osc_virtcheck.model.machine import (
     Nesting,
     Validation,
 )
+from osc_virtcheck.probe.script import logs
 from tests.unit.probe import documents
 
 PYTHON_36 = os.environ.get('VIRTCHECK_TEST_PYTHON36') or shutil.which(

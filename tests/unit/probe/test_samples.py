@@ -5,10 +5,10 @@ from xml.etree import ElementTree
 import msgspec
 import pytest
 
-from osc_virtcheck.collect.probe import libvirt_xml
-from osc_virtcheck.collect.probe.script.machine import parse_cpuinfo
 from osc_virtcheck.model.libvirt import Owner
 from osc_virtcheck.model.machine import Processor
+from osc_virtcheck.probe import libvirt_xml
+from osc_virtcheck.probe.script.machine import parse_cpuinfo
 from tests import samples
 
 pytestmark = samples.both_kinds

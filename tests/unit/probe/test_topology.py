@@ -6,14 +6,14 @@ import pathlib
 import msgspec
 import pytest
 
-from osc_virtcheck.collect.probe import libvirt_xml
-from osc_virtcheck.collect.probe.script import ini, pci
-from osc_virtcheck.collect.probe.script.files import Root
-from osc_virtcheck.collect.probe.script.options import Options
-from osc_virtcheck.collect.probe.script.outcome import Unreadable
 from osc_virtcheck.model.base import Failure
 from osc_virtcheck.model.libvirt import GuestNode
 from osc_virtcheck.model.pci import PciDevice
+from osc_virtcheck.probe import libvirt_xml
+from osc_virtcheck.probe.script import ini, pci
+from osc_virtcheck.probe.script.files import Root
+from osc_virtcheck.probe.script.options import Options
+from osc_virtcheck.probe.script.outcome import Unreadable
 from tests.unit.probe import documents
 
 KVM_HOST = pathlib.Path(__file__).parents[1] / 'data' / 'kvm-host'

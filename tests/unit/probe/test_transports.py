@@ -13,11 +13,11 @@ import time
 import msgspec
 import pytest
 
-from osc_virtcheck.collect.probe import ProbeSettings, probe_local
-from osc_virtcheck.collect.probe.script.programs import Programs
-from osc_virtcheck.collect.probe.shell import Shell
-from osc_virtcheck.collect.probe.visit import Visit
 from osc_virtcheck.model.base import CannotAnswer, Failure, NotCollected
+from osc_virtcheck.probe import ProbeSettings, probe_local
+from osc_virtcheck.probe.script.programs import Programs
+from osc_virtcheck.probe.shell import Shell
+from osc_virtcheck.probe.visit import Visit
 
 replace = msgspec.structs.replace
 

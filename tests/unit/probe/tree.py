@@ -18,9 +18,9 @@ import sys
 import tempfile
 import uuid
 
-from osc_virtcheck.collect.probe import ProbeSettings, probe_hosts
-from osc_virtcheck.collect.workers import Workers
 from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.probe import ProbeSettings, probe_hosts
+from osc_virtcheck.workers import Workers
 from tests.unit.probe import documents
 
 _STANDINS = pathlib.Path(__file__).with_name('standins.py')

@@ -3,8 +3,8 @@
 import pytest
 
 from osc_virtcheck.capacity import provider_tree
+from osc_virtcheck.facts import file
 from osc_virtcheck.forecast import room
-from osc_virtcheck.model import file
 from osc_virtcheck.model.base import items
 from osc_virtcheck.model.pools import BY_PROPERTY
 from osc_virtcheck.model.snapshot import Need

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from osc_virtcheck.capacity.storage.hosts import storage_by_node
-from osc_virtcheck.model import file
+from osc_virtcheck.facts import file
 from osc_virtcheck.model.base import NOT_ASKED, items
 from osc_virtcheck.model.pools import BY_PROPERTY
 from tests.result import pick

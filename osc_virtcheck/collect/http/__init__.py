@@ -1,0 +1,1 @@
+"""Sending requests: retries, limits, tokens and paging."""

@@ -1,0 +1,198 @@
+"""Brings what Nova said for an earlier snapshot up to date."""
+
+import datetime
+import functools
+from collections.abc import Iterator, Mapping
+
+import msgspec
+
+from osc_virtcheck.collect.http.failures import attempt
+from osc_virtcheck.collect.nova import server_times, servers
+from osc_virtcheck.collect.nova.client import MOST_CLOCK_SKEW, Nova, joined
+from osc_virtcheck.collect.nova.servers import EVERYONES
+from osc_virtcheck.model import selection
+from osc_virtcheck.model.allocations import Consumer, Pairing
+from osc_virtcheck.model.base import (
+    NOT_ASKED,
+    Fact,
+    Failure,
+    Listing,
+    Unknown,
+    items,
+    known,
+)
+from osc_virtcheck.model.servers import Server, ServerAt
+from osc_virtcheck.model.snapshot import Snapshot
+from osc_virtcheck.workers import Workers
+
+# One server by its ID takes as long to read as so many in a list.
+_LISTED_PER_REQUEST = 10
+
+
+class Changes:
+    def __init__(
+        self,
+        nova: Nova,
+        workers: Workers,
+        earlier: Snapshot,
+        read_after: datetime.datetime,
+    ) -> None:
+        self._nova = nova
+        self._workers = workers
+        self._earlier = earlier
+        self._since = {
+            'changes-since': (read_after - MOST_CLOCK_SKEW).isoformat()
+        }
+
+    @functools.cached_property
+    def updated(self) -> Fact[Listing[Server]]:
+        filters = {**EVERYONES, **self._since, 'deleted': 'false'}
+        return attempt(
+            servers.read_filtered, self._nova, self._workers, [filters]
+        )
+
+    @functools.cached_property
+    def deleted(self) -> Fact[tuple[ServerAt, ...]]:
+        return attempt(
+            server_times.deleted, self._nova, self._workers, self._since
+        )
+
+    def all_servers(self, now: Snapshot) -> Listing[Server] | None:
+        """Return every server, or None if they have to be read anew."""
+        updated, deleted = known(self.updated), known(self.deleted)
+        if updated is None or updated.errors or deleted is None:
+            return None
+        found = {server.id: server for server in self._earlier_servers(now)}
+        for each in deleted:
+            found.pop(each.server.id, None)
+        found.update((server.id, server) for server in updated.items)
+
+        unread = self._doubtful(now, found)
+        if len(unread) * _LISTED_PER_REQUEST > len(found):
+            return None
+        kept = tuple(found[key] for key in found.keys() - unread)
+        others = servers.read_each(self._nova, self._workers, sorted(unread))
+        return joined([Listing(kept), others], selection.sorted_servers)
+
+    def all_deleted(self, now: Snapshot) -> tuple[ServerAt, ...]:
+        """Return the deleted servers, with those that were archived since."""
+        before = known(self._earlier.deleted_servers)
+        since, listing = known(self.deleted), known(now.servers)
+        if before is None or since is None or not listing or listing.errors:
+            return server_times.deleted(self._nova, self._workers)
+        living = {server.id for server in listing.items}
+        # All that is known of an archived one is that it is gone by now.
+        archived = [
+            ServerAt(server, now.saved_at)
+            for server in items(self._earlier.servers)
+            if server.id not in living
+        ]
+        return server_times.latest(
+            each
+            for each in (*archived, *before, *since)
+            if each.server.id not in living
+        )
+
+    def same_leaks(self, now: Snapshot) -> dict[str, Consumer]:
+        """Return the consumers that still are no server and no migration."""
+        if isinstance(now.migrations, Unknown):
+            return {}
+        taken = {server.id for server in items(now.servers)}
+        taken.update(migration.uuid for migration in now.migrations)
+        return {
+            key: each
+            for key, each in self._earlier.consumers.items()
+            if isinstance(each, Consumer)
+            and not (each.server or each.migrations or key in taken)
+            and list(each.allocations) == now.allocations.get(key)
+        }
+
+    def same_orphans(self, now: Snapshot) -> dict[str, Pairing]:
+        """Return the unchanged providers that still have no hypervisor."""
+        before = self._earlier
+        return {
+            root.uuid: each
+            for root in now.orphans()
+            if isinstance(each := before.pairings.get(root.uuid), Pairing)
+            and each.node != 'listed'
+            and root == before.roots.get(root.uuid)
+        }
+
+    def _earlier_servers(self, now: Snapshot) -> Iterator[Server]:
+        """Yield them without the facts that Nova's times do not cover."""
+        before, after = known(self._earlier.images), known(now.images)
+        old, new = ({i.id: i for i in some or ()} for some in (before, after))
+        for server in items(self._earlier.servers):
+            stale = {'console', 'share_ids'}
+            stale.update(
+                field
+                for field in ('boot_image', 'boot_details')
+                if isinstance(getattr(server, field), Failure)
+            )
+            if server.image_id and (
+                None in (before, after)
+                or old.get(server.image_id) != new.get(server.image_id)
+            ):
+                image = known(server.boot_image)
+                stale.add('boot_details')
+                if not (image and image.origin == 'nova'):
+                    stale.add('boot_image')
+            drop = {
+                field: NOT_ASKED
+                for field in stale
+                if getattr(server, field) is not NOT_ASKED
+            }
+            yield msgspec.structs.replace(server, **drop) if drop else server
+
+    def _doubtful(
+        self, now: Snapshot, found: Mapping[str, Server]
+    ) -> set[str]:
+        """Return the IDs of the servers that may differ from these.
+
+        ``changes-since`` misses a server that was deleted and then archived,
+        and a new zone of a server's host. Older files lack config drives.
+        """
+        zones = known(now.zones) or {}
+        doubtful = {
+            server.id
+            for server in found.values()
+            if server.zone != zones.get(server.service_host or '', server.zone)
+            or server.has_config_drive is None
+        }
+        view = msgspec.structs.replace(
+            now, servers=Listing(tuple(found.values()))
+        )
+        lists = _unconfirmed(view)
+        listed = self._workers.map(
+            lambda each: servers.list_ids(
+                self._nova, {**EVERYONES, each[0]: each[1]}
+            ),
+            sorted(lists),
+            "Listing hosts' servers",
+        )
+        expected = {s.id for s in found.values() if _filter_for(s) in lists}
+        return doubtful | (expected ^ set().union(*listed))
+
+
+def _unconfirmed(now: Snapshot) -> set[tuple[str, str]]:
+    """Return filters for the servers that other facts do not confirm.
+
+    That takes an allocation, and a host whose count of its servers is right.
+    A host that is down has stopped counting.
+    """
+    lists, confirmed = set(), set[str]()
+    for node in items(now.nodes):
+        on_it = now.servers_on(node)
+        if node.server_count != len(on_it):
+            lists.add(('host', node.service_host))
+        elif node.is_up:
+            confirmed.update(server.id for server in on_it)
+    confirmed &= now.allocations.keys()
+    unconfirmed = (s for s in items(now.servers) if s.id not in confirmed)
+    return lists.union(map(_filter_for, unconfirmed))
+
+
+def _filter_for(server: Server) -> tuple[str, str]:
+    if server.service_host:
+        return 'host', server.service_host
+    return 'status', server.status

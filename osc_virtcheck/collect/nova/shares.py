@@ -1,0 +1,39 @@
+"""Reads from Nova which Manila shares are attached to servers."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from osc_virtcheck.collect.http.failures import attempt
+from osc_virtcheck.collect.identity import Identity
+from osc_virtcheck.collect.nova.client import Nova
+from osc_virtcheck.model.base import Fact
+from osc_virtcheck.model.servers import WITH_SHARES, Server
+from osc_virtcheck.workers import Workers
+
+_MANILA = frozenset({'shared-file-system', 'sharev2', 'share'})
+
+
+class _Share(msgspec.Struct):
+    share_id: str
+
+
+class _Shares(msgspec.Struct):
+    shares: list[_Share]
+
+
+def read(
+    nova: Nova, workers: Workers, login: Identity, servers: Sequence[Server]
+) -> Sequence[Fact[tuple[str, ...]]]:
+    """Return each server's share IDs, at one request for each server."""
+    if login.service_types and _MANILA.isdisjoint(login.service_types):
+        return [()] * len(servers)
+
+    def of_server(server: Server) -> tuple[str, ...]:
+        path = f'/servers/{server.id}/shares'
+        body = nova.get(path, _Shares, wanted=WITH_SHARES)
+        return tuple(share.share_id for share in body.shares)
+
+    return workers.map(
+        lambda server: attempt(of_server, server), servers, 'Reading shares'
+    )

@@ -1,0 +1,1 @@
+"""Reading Placement's API."""

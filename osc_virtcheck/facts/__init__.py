@@ -1,0 +1,1 @@
+"""The facts file: its format, the cache, diff and redaction."""

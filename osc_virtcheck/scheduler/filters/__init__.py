@@ -1,0 +1,1 @@
+"""The filters that rule hosts out for a request."""

@@ -1,0 +1,280 @@
+"""The filter chain for a request, for a new server or for a move."""
+
+import dataclasses
+import shlex
+from collections.abc import Iterable, Iterator
+
+from osc_virtcheck.model.base import known
+from osc_virtcheck.model.flavors import Flavor, Image
+from osc_virtcheck.model.providers import DISK
+from osc_virtcheck.model.servers import HOST_HINTS
+from osc_virtcheck.scheduler import unchecked
+from osc_virtcheck.scheduler.allocation_candidates import Packer
+from osc_virtcheck.scheduler.filters import (
+    affinity,
+    claim_filters,
+    enabled_filters,
+    filters,
+    pooling,
+    prefilters,
+    trait_filters,
+)
+from osc_virtcheck.scheduler.filters.filters import Filter
+from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.numa import claims
+from osc_virtcheck.scheduler.numa.claims import ClaimRequest
+from osc_virtcheck.scheduler.request import admission
+from osc_virtcheck.scheduler.request.request import Request, translate
+from osc_virtcheck.scheduler.request.request_spec import RequestSpec
+from osc_virtcheck.scheduler.request.settings import Refused, Settings
+from osc_virtcheck.scheduler.site import Scheduler
+
+
+@dataclasses.dataclass(frozen=True)
+class Refusal:
+    """Why no host is even looked at."""
+
+    # API, Conductor or Placement.
+    by: str
+    reasons: tuple[str, ...]
+    remedy: str = 'Correct the flavor or image, or choose another.'
+    # For a move, the name of what is in its way.
+    obstacle: str | None = None
+
+    @property
+    def name(self) -> str:
+        service = 'Placement' if self.by == 'Placement' else 'Nova'
+        return self.obstacle or f'refused by {service}'
+
+
+@dataclasses.dataclass(frozen=True)
+class FilterChain:
+    """All that a request asks of a host. ``Filtered`` applies it."""
+
+    packer: Packer
+    # These hold whatever Placement says of a host.
+    host_filters: tuple[Filter, ...]
+    # The packer checks the traits too, but cannot say which one failed.
+    placement_filters: tuple[Filter, ...]
+    # The scheduler runs these on the hosts that Placement returns.
+    late_filters: tuple[Filter, ...]
+    not_checked: tuple[str, ...]
+    # The entries of ``not_checked`` that every request has. A check passes
+    # with these.
+    for_all: tuple[str, ...] = ()
+    # Those of ``late_filters`` that count what a host can really give one
+    # flavor, and the entries that they take off ``not_checked``.
+    claim_filters: tuple[Filter, ...] = ()
+    claim_checks: tuple[str, ...] = ()
+    # Clauses on why a move may not be safe. No option lets a check pass then.
+    risks: tuple[str, ...] = ()
+
+    @property
+    def request(self) -> Request:
+        return self.packer.request
+
+    @property
+    def filters(self) -> tuple[Filter, ...]:
+        return self.host_filters + self.placement_filters + self.late_filters
+
+    def with_filters(
+        self, first: Iterable[Filter], last: Iterable[Filter] = ()
+    ) -> 'FilterChain':
+        return dataclasses.replace(
+            self,
+            host_filters=(*first, *self.host_filters),
+            late_filters=(*self.late_filters, *last),
+        )
+
+    def may_fall_back(self, state: HostState) -> bool:
+        """Whether Nova might pin the server's CPUs on a host without PCPU.
+
+        It does if the host sets neither cpu_dedicated_set nor cpu_shared_set,
+        which only a probe shows.
+        """
+        if not self.request.has_fallback or state.tree.of_class('PCPU'):
+            return False
+        probe = known(state.verdict.probe)
+        config = known(probe.config) if probe else None
+        if config and known(config.cpu_shared_set.value):
+            return False
+        return any(
+            each.free > 0 for each in state.tree.of_class('VCPU')
+        ) and all(
+            test.passes(state) is not False
+            for test in self.late_filters
+            if test.is_certain and test not in self.claim_filters
+        )
+
+
+def of_spec(
+    spec: RequestSpec, scheduler: Scheduler
+) -> FilterChain | Refusal | None:
+    """Return the filters for a request, or None if its specs are hidden."""
+    if spec.flavor.extra_specs is None:
+        return None
+    settings = Settings(spec.flavor, spec.boot_image)
+    admitted = _admit(spec, settings, scheduler)
+    if isinstance(admitted, Refusal):
+        return admitted
+    request, claim = admitted
+
+    not_checked = list(unchecked.of(settings, request))
+    if spec.edited_image and _asks_more(spec, request, not_checked, scheduler):
+        not_checked.append(unchecked.EDITED_IMAGE)
+    request, undecided = prefilters.with_image_traits(request, spec, scheduler)
+    if scheduler.config.disable_fallback_pcpu_query:
+        request = dataclasses.replace(request, has_fallback=False)
+    # No API shows which traits these need, such as a port's physical network.
+    not_checked += sorted(
+        {name for name, _ in spec.device_amounts} - request.totals.keys()
+    )
+    request = request.with_groups(spec.device_amounts)
+    not_checked += (
+        *undecided,
+        *spec.not_checked,
+        *_not_checked(spec, scheduler),
+    )
+    for_all = () if spec.is_forced else enabled_filters.not_checked(scheduler)
+
+    packer = Packer(request)
+    on_host: list[Filter] = []
+    claim_checks: list[str] = []
+    if scheduler.with_claims and claim:
+        claim_checks = [name for name in not_checked if name in claim.checks]
+        not_checked = [n for n in not_checked if n not in claim_checks]
+        on_host += claim_filters.of_claim(claim, packer, scheduler)
+    memory_mib = request.totals.get('MEMORY_MB')
+    has_pages = any(settings.pair('hw:mem_page_size'))
+    if scheduler.with_claims and memory_mib and not has_pages:
+        on_host.append(claim_filters.of_ordinary_memory(memory_mib))
+    if disk_gib := request.totals.get(DISK):
+        on_host.append(pooling.of_writable_disk(disk_gib))
+    enabled = (
+        () if spec.is_forced else enabled_filters.of_spec(spec, scheduler)
+    )
+    return FilterChain(
+        packer,
+        (
+            *admission.zero_disk_filters(spec, scheduler.snapshot.cloud),
+            *prefilters.of_zone(spec, scheduler),
+            *filters.IN_SERVICE,
+        ),
+        (
+            filters.has_been_read(frozenset(request.totals)),
+            filters.HAS_PROVIDER,
+            *trait_filters.of_request(request),
+        ),
+        (
+            # Placement applies these two. Here they come after it, so that an
+            # explanation ends with them if the hosts they close have room.
+            *prefilters.of_tenant(spec, scheduler),
+            *prefilters.of_isolation(request, scheduler),
+            *enabled,
+            *on_host,
+        ),
+        (*not_checked, *for_all),
+        tuple(for_all),
+        tuple(on_host),
+        tuple(claim_checks),
+    )
+
+
+def _admit(
+    spec: RequestSpec, settings: Settings, scheduler: Scheduler
+) -> tuple[Request, ClaimRequest | None] | Refusal:
+    """Return the query for Placement and the host's claim, unless refused."""
+    flavor, newest = spec.flavor, scheduler.newest
+    try:
+        if isinstance(spec.image, Image):
+            admission.check_image(
+                flavor, spec.image, from_volume=spec.from_volume
+            )
+        request = translate(
+            flavor,
+            spec.boot_image,
+            from_volume=spec.from_volume,
+            newest=newest,
+        )
+        admission.check_topology(settings.read_by(newest))
+        claim = _claim(spec, settings.read_by(newest), scheduler)
+    except Refused as error:
+        return Refusal('API', (str(error),))
+    if _has_access(spec, scheduler) is False:
+        return Refusal(
+            'API',
+            ('the flavor is private, and the project has no access to it',),
+            'To give it access: openstack flavor set --project '
+            f'{spec.project_id} -- {shlex.quote(flavor.name)}',
+        )
+    group = spec.group
+    if group and not scheduler.runs(name := affinity.FILTERS[group.policy]):
+        return Refusal(
+            'Conductor',
+            (f'the group {group.name} needs {name}, which is not enabled',),
+            'Add it to [filter_scheduler] enabled_filters.',
+        )
+    if reasons := tuple(admission.rejections(request, scheduler.vocabulary)):
+        return Refusal(
+            'Placement',
+            reasons,
+            'Correct the flavor or image; more capacity will not help.',
+        )
+    return request, claim
+
+
+def _claim(
+    spec: RequestSpec, settings: Settings, scheduler: Scheduler
+) -> ClaimRequest | None:
+    try:
+        # Only nova-api's file has to have the aliases.
+        return claims.of_request(settings, scheduler.config.alias or None)
+    except Refused:
+        if not spec.is_built:
+            raise
+    # An alias that was renamed or removed since does not stop a move.
+    return claims.of_request(settings, None)
+
+
+def _has_access(spec: RequestSpec, scheduler: Scheduler) -> bool | None:
+    flavor = spec.flavor
+    if spec.is_built or not (spec.project_id and isinstance(flavor, Flavor)):
+        return True
+    if flavor.is_public:
+        return True
+    projects = known(scheduler.snapshot.flavor_access.get(flavor.id))
+    return None if projects is None else spec.project_id in projects
+
+
+def _not_checked(spec: RequestSpec, scheduler: Scheduler) -> Iterator[str]:
+    if _has_access(spec, scheduler) is None:
+        yield 'flavor access'
+    if spec.is_forced:
+        return
+    if not scheduler.has_config:
+        yield from unchecked.unscoped_keys(spec.flavor.extra_specs or {})
+    if spec.group and not affinity.is_complete(spec.group, scheduler):
+        yield unchecked.SERVER_GROUPS
+    yield from (
+        f'hint {key}' for key in sorted(spec.hints) if key not in HOST_HINTS
+    )
+
+
+def _asks_more(
+    spec: RequestSpec,
+    request: Request,
+    not_checked: list[str],
+    scheduler: Scheduler,
+) -> bool:
+    """Whether the edited image would change the request."""
+    try:
+        other = translate(
+            spec.flavor,
+            spec.edited_image,
+            from_volume=spec.from_volume,
+            newest=scheduler.newest,
+        )
+    except Refused:
+        return True
+    settings = Settings(spec.flavor, spec.edited_image)
+    return other != request or not_checked != [*unchecked.of(settings, other)]

@@ -1,0 +1,98 @@
+"""Run hosts through filters, and remember which step ruled out which."""
+
+import collections
+import dataclasses
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+
+from osc_virtcheck.scheduler.allocation_candidates import Packer, Part
+from osc_virtcheck.scheduler.filters.filters import Filter
+from osc_virtcheck.scheduler.host_state import HostState
+
+_Passes = Callable[[HostState], bool | None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """A test that some hosts failed."""
+
+    # A packer stands for all parts of the request together.
+    test: Filter | Part | Packer
+    out: Sequence[HostState]
+    left: int
+    # How many servers fitted before the step, once that is known.
+    fits_before: int | None = None
+
+    @property
+    def filter_name(self) -> str:
+        return self.test.name if isinstance(self.test, Filter) else 'Placement'
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.test, Packer):
+            return 'providers together'
+        return (
+            self.test.step if isinstance(self.test, Filter) else self.test.name
+        )
+
+
+class Filtered:
+    """The hosts that are left. ``cached`` can stand in for a filter's test."""
+
+    def __init__(
+        self,
+        states: Sequence[HostState],
+        cached: Callable[[Filter], _Passes] = lambda test: test.passes,
+    ) -> None:
+        self.left = states
+        self.steps: list[Step] = []
+        # By step, the hosts that stayed because the facts cannot tell.
+        self.undecided: dict[str, set[HostState]] = collections.defaultdict(
+            set
+        )
+        self._cached = cached
+
+    @property
+    def is_certain(self) -> bool:
+        """False if the scheduler could take a host that was dropped."""
+        return all(
+            s.test.is_certain for s in self.steps if isinstance(s.test, Filter)
+        )
+
+    def apply(
+        self,
+        filters: Iterable[Filter],
+        fits_before: Callable[[], int] | None = None,
+    ) -> 'Filtered':
+        for test in filters:
+            results = list(map(self._cached(test), self.left))
+            if None in results:
+                pairs = zip(self.left, results, strict=True)
+                self.undecided[test.step].update(
+                    s for s, r in pairs if r is None
+                )
+            self.narrow(test, results, fits_before)
+        return self
+
+    def narrow(
+        self,
+        test: Filter | Part | Packer,
+        results: Sequence[int | None],
+        fits_before: Callable[[], int] | None = None,
+    ) -> None:
+        """Drop the hosts whose result is false or 0."""
+        if 0 in results:
+            fails = [result == 0 for result in results]
+            out = list(itertools.compress(self.left, fails))
+            self.left = list(
+                itertools.compress(self.left, map(operator.not_, fails))
+            )
+            self.steps.append(
+                Step(
+                    test,
+                    out,
+                    len(self.left),
+                    fits_before() if fits_before else None,
+                )
+            )

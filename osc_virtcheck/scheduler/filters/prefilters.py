@@ -1,0 +1,205 @@
+"""Nova's request filters, which add aggregates and traits to the query.
+
+They ask Placement's copy of an aggregate, which can differ from Nova's.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from osc_virtcheck import wording
+from osc_virtcheck.model.base import known
+from osc_virtcheck.model.nodes import Aggregate
+from osc_virtcheck.scheduler.filters import filters
+from osc_virtcheck.scheduler.filters.filters import Filter, Test
+from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.request.request import Request
+from osc_virtcheck.scheduler.request.request_spec import RequestSpec
+from osc_virtcheck.scheduler.site import ZONE_FILTER, Scheduler
+
+_ZONE_PREFILTER = 'map_az_to_placement_aggregate'
+
+# The prefix of the trait that image_metadata_prefilter makes of a property.
+_IMAGE_TRAITS = {
+    'hw_cdrom_bus': 'COMPUTE_STORAGE_BUS',
+    'hw_disk_bus': 'COMPUTE_STORAGE_BUS',
+    'hw_video_model': 'COMPUTE_GRAPHICS_MODEL',
+    'hw_vif_model': 'COMPUTE_NET_VIF_MODEL',
+    'hw_architecture': 'HW_ARCH',
+    'hw_emulation_architecture': 'COMPUTE_ARCH',
+    'hw_viommu_model': 'COMPUTE_VIOMMU',
+}
+
+
+def with_image_traits(
+    request: Request, spec: RequestSpec, scheduler: Scheduler
+) -> tuple[Request, list[str]]:
+    """Return the request with the image's traits, and what is not checked."""
+    config, image = scheduler.config, spec.boot_image
+    wanted: dict[str, set[str] | None] = {}
+    if (
+        image
+        and config.query_placement_for_image_type_support
+        and not spec.from_volume
+    ):
+        kind = image.disk_format
+        wanted['require_image_type_support'] = (
+            {f'COMPUTE_IMAGE_TYPE_{kind.upper()}'} if kind else None
+        )
+    if image and config.image_metadata_prefilter:
+        wanted['transform_image_metadata'] = {
+            f'{prefix}_{image.properties[key].replace("-", "_").upper()}'
+            for key, prefix in _IMAGE_TRAITS.items()
+            if key in image.properties
+        }
+    required, not_checked = set(request.root_required), []
+    for name, traits in wanted.items():
+        if traits is None or (traits and not scheduler.vocabulary):
+            not_checked.append(name)
+        # Nova skips a prefilter that would ask for a trait it does not know.
+        elif scheduler.vocabulary and traits <= scheduler.vocabulary.traits:
+            required |= traits
+    request = dataclasses.replace(request, root_required=frozenset(required))
+    return request, not_checked
+
+
+def of_zone(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
+    """Yield the filters for a zone. The default zone has no aggregate."""
+    if not (zone := spec.zone):
+        return
+    aggregates = scheduler.of_zone(zone)
+    has_filter = scheduler.runs(ZONE_FILTER) and not spec.is_forced
+    in_placement = bool(aggregates) and scheduler.has_zones_in_placement
+    members = scheduler.placement_members(aggregates) if in_placement else None
+
+    def passes(state: HostState) -> bool | None:
+        if state.aggregates is None:
+            return None
+        zones = {aggregate.zone for aggregate in state.aggregates} - {None}
+        if has_filter:
+            return zone in zones if aggregates else not zones
+        # A host that has left the zone only in Nova still gets its servers.
+        return (
+            not in_placement
+            or zone in zones
+            or state.node.id in (members or ())
+        )
+
+    yield Filter(
+        ZONE_FILTER if has_filter else _ZONE_PREFILTER,
+        f'zone {zone}',
+        passes,
+        f'outside the zone {zone}',
+        'Add a host to the zone, or boot in another.',
+        spec.is_pinned,
+    )
+    if in_placement:
+        yield _in_placement(_is_member(scheduler, aggregates), spec.is_pinned)
+
+
+def in_own_zone(scheduler: Scheduler) -> Filter | None:
+    """Return the filter for hosts that a boot into their zone can reach."""
+    if not scheduler.has_zones_in_placement:
+        return None
+    zones = known(scheduler.snapshot.zones) or {}
+    tests = {
+        a.zone: _is_member(scheduler, scheduler.of_zone(a.zone))
+        for a in scheduler.aggregates
+        if a.zone
+    }
+
+    def passes(state: HostState) -> bool | None:
+        test = tests.get(zones.get(state.node.service_host, ''))
+        return test(state) if test else True
+
+    return _in_placement(passes, is_certain=True)
+
+
+def _in_placement(passes: Test, is_certain: bool) -> Filter:
+    return Filter(
+        _ZONE_PREFILTER,
+        'zone in Placement',
+        passes,
+        "missing from their zone's aggregate in Placement",
+        "Add each one's resource provider to that aggregate. Nova does so for "
+        'only one node of a compute service.',
+        is_certain,
+    )
+
+
+def of_tenant(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
+    """This confines a project to its aggregates. Others can use them too."""
+    config, project = scheduler.config, spec.project_id
+    is_on = config.limit_tenants_to_placement_aggregate
+    is_required = is_on and config.placement_aggregate_required_for_tenants
+    # Unlike AggregateMultiTenancyIsolation, it does not split on commas.
+    own = [
+        a
+        for a in scheduler.tenant_aggregates
+        if project in a.metadata.values()
+    ]
+    test = Filter(
+        'require_tenant_aggregate',
+        'tenant aggregate',
+        _is_member(scheduler, own, in_placement=is_on),
+        f"outside the project's aggregates ({_names(own) or 'it has none'})",
+        'Add a host to one of them, or set filter_tenant_id<suffix>='
+        f'{project} on an aggregate that has room.',
+    )
+    if project is None:
+        if is_required or (is_on and scheduler.tenant_aggregates):
+            yield filters.not_known(test.name)
+    elif is_on and (own or is_required):
+        yield test
+    elif own and not scheduler.has_config:
+        yield filters.if_enabled(test)
+
+
+def of_isolation(request: Request, scheduler: Scheduler) -> Iterator[Filter]:
+    """This closes an aggregate to a request that lacks one of its traits."""
+    is_on = scheduler.config.enable_isolated_aggregate_filtering
+    required = {trait for group in request.groups for trait in group.required}
+    closed = [
+        a
+        for a in scheduler.isolated_aggregates
+        if a.required_traits - required
+    ]
+    if not closed or (scheduler.has_config and not is_on):
+        return
+    is_inside = _is_member(scheduler, closed, in_placement=is_on)
+    traits = sorted({t for a in closed for t in a.required_traits - required})
+    test = Filter(
+        'isolate_aggregates',
+        'isolated aggregate',
+        lambda state: (
+            None if (inside := is_inside(state)) is None else not inside
+        ),
+        f'in an isolated aggregate ({_names(closed)})',
+        "Require all of the aggregate's traits in the flavor or image, as in "
+        f'trait:{traits[0]}=required, or take a host out of it.',
+    )
+    yield test if is_on else filters.if_enabled(test)
+
+
+def _is_member(
+    scheduler: Scheduler,
+    aggregates: Sequence[Aggregate],
+    *,
+    in_placement: bool = True,
+) -> Test:
+    uuids = scheduler.placement_members(aggregates) if in_placement else None
+    hosts = {host for a in aggregates for host in a.service_hosts}
+
+    def is_member(state: HostState) -> bool | None:
+        if state.aggregates is None:
+            return None
+        if uuids is not None:
+            return state.node.id in uuids
+        # Nova copies only one node of each service to Placement.
+        is_listed = state.node.service_host in hosts
+        return None if is_listed and state.node.is_bare_metal else is_listed
+
+    return is_member
+
+
+def _names(aggregates: Sequence[Aggregate]) -> str:
+    return wording.some(sorted(aggregate.name for aggregate in aggregates))

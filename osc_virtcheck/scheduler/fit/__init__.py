@@ -1,0 +1,1 @@
+"""How many more servers fit, and why no more."""

@@ -1,0 +1,212 @@
+"""How many more servers of these kinds fit, and where?"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from osc_virtcheck import wording
+from osc_virtcheck.accel import hosts
+from osc_virtcheck.capacity.storage.record import describe_doubt
+from osc_virtcheck.model import groups, selection
+from osc_virtcheck.model.answer import Answer, Outcome
+from osc_virtcheck.model.base import ReadError, known
+from osc_virtcheck.model.flavors import Flavor
+from osc_virtcheck.model.groups import Group
+from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.servers import Server
+from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.scheduler import host_state
+from osc_virtcheck.scheduler.filters import affinity, chain, prefilters
+from osc_virtcheck.scheduler.filters.chain import FilterChain
+from osc_virtcheck.scheduler.fit import fit_move
+from osc_virtcheck.scheduler.fit.counting import Counter, Fit
+from osc_virtcheck.scheduler.fit.fit_move import FitMove
+from osc_virtcheck.scheduler.fit.fit_options import (
+    Options,
+    quota_project,
+    server_of,
+    specs_of,
+)
+from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.move import reads
+from osc_virtcheck.scheduler.request import quota, request_spec
+from osc_virtcheck.scheduler.request.quota import QuotaLimit
+from osc_virtcheck.scheduler.request.request_spec import RequestSpec
+from osc_virtcheck.scheduler.site import Scheduler
+
+
+class Row(NamedTuple):
+    group: Group
+    fit: Fit
+    # Of the server that was named.
+    fault: str | None = None
+
+    @property
+    def notes(self) -> Iterator[str]:
+        yield from self.group.notes
+        if self.fit.unread:
+            yield f'{wording.count(len(self.fit.unread), "host")} not read'
+        if self.fit.cut:
+            yield f'shared pool {wording.some(self.fit.cut.pools)} runs out'
+        if self.fit.doubt:
+            yield 'cannot tell a pool from local disks'
+
+
+def _read_request(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    facts = (
+        Need.FLAVORS if options.flavors or not options.server else Need.NOTHING
+    )
+    if options.server or options.server_group:
+        facts |= Need.SERVER_GROUPS
+    if options.is_forced:
+        facts |= Need.SERVICES
+    yield Needs(facts, image=options.image, project=options.project)
+    if options.server:
+        facts = Need.BOOT_IMAGES | Need.BOOT_DETAILS | Need.VOLUMES
+        if options.operation != 'boot':
+            facts = reads.GUEST_FACTS
+        yield Needs(facts, servers=options.servers)
+
+
+def _read_nodes(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    # A mistyped name should fail before the long read of the nodes.
+    specs = specs_of(snapshot, options)
+    facts = (
+        host_state.FACTS
+        | hosts.OBSERVED
+        | Need.VOCABULARY
+        | groups.needs(options.by)
+    )
+    yield Needs(facts, options.nodes, pools=options.pools)
+    server = server_of(snapshot, options)
+    if server and options.operation != 'boot':
+        source = selection.these([fit_move.source_of(snapshot, server)])
+        yield Needs(reads.SOURCE_FACTS, source, pools=options.pools)
+        if options.operation == 'resize':
+            yield Needs(image=server.image_id)
+    yield from affinity.needs(
+        specs, known_ids={server.id} if server else set()
+    )
+    if project_id := quota_project(snapshot, options):
+        flavors = (spec.flavor for spec in specs)
+        private = [
+            f.id
+            for f in flavors
+            if isinstance(f, Flavor) and f.is_public is False
+        ]
+        yield Needs(quotas=[project_id], flavor_access=private)
+
+
+def _read_aggregates(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+    zones = {spec.zone for spec in specs_of(snapshot, options)}
+    if options.by == 'zone' or options.nodes.zones:
+        zones.update(
+            g.name for g in groups.select(snapshot, options.nodes, 'zone')
+        )
+    return Scheduler(snapshot).needs(zones)
+
+
+READS = (_read_request, _read_nodes, _read_aggregates)
+
+
+def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
+    specs, server = specs_of(snapshot, options), server_of(snapshot, options)
+    nodes = selection.select_nodes(snapshot, options.nodes)
+    found = groups.select(snapshot, options.nodes, options.by)
+    states = host_state.of_nodes(snapshot, nodes, options.pools)
+    move = None
+    if server and options.operation != 'boot':
+        move = FitMove(snapshot, server, options)
+        states = {key: move.as_target(s) for key, s in states.items()}
+    rows = (
+        Row(
+            row.group,
+            row.fit.with_quota(
+                _quota(snapshot, row.fit.spec, server, options)
+            ),
+            server.fault if server and not move else None,
+        )
+        for row in of_groups(snapshot, specs, found, states, move)
+    )
+    result = Answer(snapshot, rows)
+    result.errors += errors(
+        snapshot, specs, of_all=not (options.flavors or options.server)
+    )
+    doubts = filter(None, (row.fit.doubt for row in result.rows))
+    if doubtful := [node for doubt in doubts for node in doubt.nodes]:
+        result.remarks.append(describe_doubt(doubtful))
+    if options.need:
+        names = (name for row in result.rows for name in row.fit.unchecked)
+        result.check(
+            result.rows,
+            _outcomes(result, options.need),
+            () if options.accept_unchecked else names,
+            groups.empty(snapshot, options.nodes, options.by, found),
+        )
+    return result
+
+
+def of_groups(
+    snapshot: Snapshot,
+    specs: Sequence[RequestSpec],
+    found: Sequence[Group],
+    states: Mapping[str, HostState],
+    move: FitMove | None = None,
+) -> Iterator[Row]:
+    """Yield the fit of each request, taken alone, in each group."""
+    scheduler = Scheduler(snapshot, with_claims=True)
+    counter = Counter(scheduler)
+    # A move names no zone, unless the server is pinned to one.
+    in_own_zone = None if move else prefilters.in_own_zone(scheduler)
+    members = [[states[node.id] for node in group.nodes] for group in found]
+    for spec in specs:
+        anywhere = move.chain(spec) if move else chain.of_spec(spec, scheduler)
+        in_zone = anywhere
+        if isinstance(anywhere, FilterChain) and in_own_zone and not spec.zone:
+            in_zone = anywhere.with_filters([in_own_zone])
+        for group, its_states in zip(found, members, strict=True):
+            filters = in_zone if group.is_by_zone else anywhere
+            yield Row(group, counter.count(spec, filters, its_states))
+
+
+def errors(
+    snapshot: Snapshot, specs: Sequence[RequestSpec], *, of_all: bool
+) -> Iterator[ReadError]:
+    """Yield what is missing from these flavors, or from the list of all."""
+    if of_all and (listing := known(snapshot.flavors)):
+        yield from listing.errors
+    for spec in specs:
+        if spec.flavor.extra_specs is None:
+            yield ReadError(spec.flavor.name, request_spec.HIDDEN_SPECS)
+
+
+def _quota(
+    snapshot: Snapshot,
+    spec: RequestSpec,
+    server: Server | None,
+    options: Options,
+) -> QuotaLimit | None:
+    if options.operation == 'boot':
+        return quota.boot_limit(spec, snapshot)
+    if options.operation == 'resize' and server and server.flavor:
+        return quota.resize_refusal(spec, server.flavor, snapshot)
+    return None
+
+
+def _outcomes(result: Answer[Row], need: int) -> list[Outcome]:
+    """Return the outcomes of ``--need``, and remark on the rows that fail."""
+    labels: dict[Outcome, list[str]] = {outcome: [] for outcome in Outcome}
+    all_read = result.is_complete
+    for group, fit, _ in result.rows:
+        where = f' in {group.name}' if group.name else ''
+        labels[fit.outcome(need, all_read=all_read)].append(
+            fit.spec.flavor.name + where
+        )
+    for outcome, verdict in (
+        (Outcome.FOUND, f'no room for {need:,}'),
+        (Outcome.UNSETTLED, f'room for {need:,} is not ruled out'),
+    ):
+        if labels[outcome]:
+            result.remarks.append(
+                f'{wording.some(labels[outcome])}: {verdict}'
+            )
+    return [outcome for outcome in Outcome if labels[outcome]]

@@ -1,0 +1,143 @@
+"""Why hosts cannot give one part of a request, and which came closest."""
+
+import collections
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from osc_virtcheck import wording
+from osc_virtcheck.capacity.provider_tree import Resource
+from osc_virtcheck.scheduler.allocation_candidates import Part
+from osc_virtcheck.scheduler.host_state import HostState
+
+
+@dataclasses.dataclass(frozen=True)
+class _Miss:
+    """The resource of a host that fails by the least."""
+
+    state: HostState
+    resource: Resource
+    amount: int
+
+    @property
+    def largest(self) -> int:
+        """The most that the resource could give now, up to what is asked."""
+        each = self.resource
+        most = min(self.amount, each.free, each.max_unit)
+        most -= most % each.step_size
+        return most if most >= each.min_unit else 0
+
+    @property
+    def exceeds_max_unit(self) -> bool:
+        return self.amount > self.resource.max_unit
+
+    @property
+    def is_split(self) -> bool:
+        resources = self.state.tree.of_class(self.resource.resource_class)
+        free = [max(0, each.free) for each in resources]
+        return max(free) < self.amount <= sum(free)
+
+    @property
+    def fault(self) -> str:
+        if self.is_split:
+            return 'with enough in all, but on no single provider'
+        if self.exceeds_max_unit and self.resource.free >= self.amount:
+            return 'with that much free, but a lower max_unit'
+        if self.exceeds_max_unit:
+            return 'too small even if empty'
+        if not self.resource.allows(self.amount):
+            return 'whose min_unit or step_size forbids that amount'
+        return 'with too little free'
+
+
+def amounts(resources: Sequence[tuple[str, int]]) -> str:
+    return wording.some((f'{n:,} {name}' for name, n in resources), most=20)
+
+
+def describe(
+    part: Part, out: Sequence[HostState], *, is_last: bool
+) -> Iterator[str]:
+    """Yield the sentences for a step. The last step also gets a remedy."""
+    misses = [miss for state in out if (miss := _miss(part, state))]
+    faults = collections.Counter(miss.fault for miss in misses)
+    if without := len(out) - len(misses):
+        plain = len(part.resources) == 1 and not part.required
+        faults['with none' if plain else 'with no such provider'] = without
+    source = ' from one provider' if len(part.resources) > 1 else ''
+    yield f'Needs {amounts(part.resources)}{source}.'
+    yield 'Out: {}.'.format(
+        '; '.join(
+            f'{wording.count(count, "host")} {fault}'
+            for fault, count in faults.most_common()
+        )
+    )
+    if misses:
+        nearest = max(misses, key=_closeness)
+        yield _nearest(nearest)
+        if is_last:
+            yield _remedy(nearest)
+    elif is_last:
+        yield _remedy_for_none(part)
+
+
+def _closeness(miss: _Miss) -> tuple[float, bool, int]:
+    return (
+        miss.largest / miss.amount,
+        not miss.exceeds_max_unit,
+        miss.resource.free,
+    )
+
+
+def _miss(part: Part, state: HostState) -> _Miss | None:
+    """An offer is only as good as its scarcest class."""
+    sizes = [amount for _, amount in part.resources]
+    worst = []
+    for offer in part.offers(state.tree):
+        pairs = zip(offer, sizes, strict=True)
+        worst.append(min((_Miss(state, *p) for p in pairs), key=_closeness))
+    return max(worst, key=_closeness, default=None)
+
+
+def _nearest(miss: _Miss) -> str:
+    each = miss.resource
+    where = miss.state.name
+    if each.pool:
+        where += f' (pool {each.pool})'
+    elif not each.provider.is_root:
+        where += f' (provider {each.provider.name})'
+    free = f'{max(0, each.free):,} {each.resource_class} free'
+    if miss.exceeds_max_unit and each.free > each.max_unit:
+        return (
+            f'Nearest: {where} has {free}, but one server gets at most '
+            f'{each.max_unit:,} (max_unit).'
+        )
+    if each.free >= miss.amount:
+        return (
+            f'Nearest: {where} gives {each.min_unit:,} or more, in steps of '
+            f'{each.step_size:,}.'
+        )
+    return f'Nearest: {where} has {free}, {miss.amount - each.free:,} short.'
+
+
+def _remedy(miss: _Miss) -> str:
+    each = miss.resource
+    if miss.exceeds_max_unit:
+        remedy = (
+            'It takes a larger host, as no allocation ratio lifts max_unit '
+            f'({each.max_unit:,} there)'
+        )
+    elif not each.allows(miss.amount):
+        remedy = 'Ask for such an amount, or change the inventory'
+    else:
+        remedy = f'Free {miss.amount - each.free:,} there, or add capacity'
+    if not miss.largest:
+        return f'{remedy}.'
+    return (
+        f'{remedy}; a flavor with {miss.largest:,} {each.resource_class} '
+        'would pass this step.'
+    )
+
+
+def _remedy_for_none(part: Part) -> str:
+    if part.name == 'PCPU':
+        return "Set '[compute] cpu_dedicated_set' on a host."
+    return f'Add a host that has {part.name}, or stop asking for it.'

@@ -1,0 +1,1 @@
+"""What a compute host claims: NUMA nodes, pages and PCI devices."""

@@ -1,0 +1,1 @@
+"""What a server asks for: its flavor, its image and its quota."""
