@@ -86,8 +86,8 @@ class HostVerdict:
     @functools.cached_property
     def architecture(self) -> str | None:
         probe = known(self.probe)
-        seen = architecture.of_probe(probe) if probe else None
-        return seen or architecture.of_host(self.node, self.traits)
+        seen = architecture.probed_architecture(probe) if probe else None
+        return seen or architecture.host_architecture(self.node, self.traits)
 
     @property
     def _domains(self) -> Listing[Domain] | None:
@@ -116,7 +116,10 @@ class HostVerdict:
         return len(self.emulated_domains)
 
     def is_foreign(self, domain: Domain) -> bool:
-        return architecture.of_domain(domain) not in (None, self.architecture)
+        return architecture.domain_architecture(domain) not in (
+            None,
+            self.architecture,
+        )
 
     @property
     def stale_domains(self) -> list[Domain]:

@@ -34,7 +34,9 @@ def canonical(name: str) -> str:
     return _ALIASES.get(name, name)
 
 
-def of_host(node: ComputeNode, traits: Collection[str]) -> str | None:
+def host_architecture(
+    node: ComputeNode, traits: Collection[str]
+) -> str | None:
     if node.cpu and node.cpu.architecture:
         return canonical(node.cpu.architecture)
     native = [trait for trait in traits if trait.startswith(_NATIVE_TRAIT)]
@@ -43,16 +45,16 @@ def of_host(node: ComputeNode, traits: Collection[str]) -> str | None:
     return None
 
 
-def of_probe(probe: Probe) -> str | None:
+def probed_architecture(probe: Probe) -> str | None:
     seen = known(probe.capabilities) or known(probe.machine)
     return canonical(seen.architecture) if seen else None
 
 
-def of_domain(domain: Domain) -> str | None:
+def domain_architecture(domain: Domain) -> str | None:
     return canonical(domain.architecture) if domain.architecture else None
 
 
-def of_image(image: BootImage) -> str | None:
+def image_architecture(image: BootImage) -> str | None:
     """Return the architecture that an image asks for, if it asks for any."""
     for name in _IMAGE_PROPERTIES:
         if value := image.properties.get(name):

@@ -162,7 +162,7 @@ def _is_foreign(
     image = server.boot_image
     if isinstance(image, Unknown):
         return None, None, (f'Its architecture is not known: {image.reason}.',)
-    wanted = architecture.of_image(image)
+    wanted = architecture.image_architecture(image)
     if wanted is None or wanted == host.architecture:
         return False, host.architecture, ()
 

@@ -24,7 +24,7 @@ class HostDetails:
     host_is_vm: bool | None = None
 
 
-def of(probe: Probe | None) -> HostDetails:
+def from_probe(probe: Probe | None) -> HostDetails:
     machine = known(probe.machine) if probe else None
     if probe is None or machine is None:
         return HostDetails()

@@ -157,7 +157,7 @@ def _live(
         Certainty.OBSERVED,
         tuple(evidence),
         why,
-        architecture.of_domain(domain),
+        architecture.domain_architecture(domain),
         after,
         step,
     )
@@ -179,7 +179,7 @@ def _stopped(
             None,
             Certainty.UNKNOWN,
             (f'It is not running, and its next start {fate}.',),
-            architecture=architecture.of_domain(domain),
+            architecture=architecture.domain_architecture(domain),
             after_hard_reboot=after,
             next_step='See to its host before you start it: '
             + remedies.show_host(host.node, known(host.probe)),
@@ -191,7 +191,7 @@ def _stopped(
         Certainty.OBSERVED,
         (f'It is not running, and its next start gives it {after}.',),
         cause(coming, host),
-        architecture.of_domain(domain),
+        architecture.domain_architecture(domain),
         after,
         next_step(coming, host),
     )

@@ -107,7 +107,7 @@ def cpu(probe: Probe) -> Prerequisite:
 
 
 def family(probe: Probe) -> str:
-    name = architecture.of_probe(probe) or ''
+    name = architecture.probed_architecture(probe) or ''
     for kind, prefixes in (
         ('x86', ('x86_64', 'i686')),
         ('arm', ('aarch64', 'arm')),

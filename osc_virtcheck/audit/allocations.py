@@ -131,13 +131,15 @@ def _leak(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
         age = consumer.server_unchanged_for
         if server.status != 'DELETED' or age is None or age < _FREED_WITHIN:
             return None
-        text = f'The deleted server {server.label} holds {told(held)}.'
+        text = (
+            f'The deleted server {server.label} holds {describe_held(held)}.'
+        )
     elif consumer.kind in _NOVA_KINDS and any(
         _is_novas(audit, allocation) for allocation in held
     ):
         text = (
             'A consumer that is no server and no open migration holds '
-            f'{told(held)}.'
+            f'{describe_held(held)}.'
         )
         other = "another service's claim" if consumer.kind is None else None
         if audit.snapshot.cloud.has_zun or node is None:
@@ -187,11 +189,11 @@ def _misplaced(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
     place = server.hypervisor_hostname or f'no host ({server.status})'
     text = f'The server {server.label} is on {place}, but'
     if at_home or server.service_host is None:
-        text += f' {"also " if at_home else ""}holds {told(strays)}.'
+        text += f' {"also " if at_home else ""}holds {describe_held(strays)}.'
         options = [w for h in strays for w in ('--provider', h.provider_uuid)]
         remedy = f'{_ALLOCATION} unset {shlex.join([*options, server.id])}'
     else:
-        text += f' holds nothing there and {told(strays)}.'
+        text += f' holds nothing there and {describe_held(strays)}.'
         remedy = heal(consumer, server)
     return Finding(Severity.FAIL, text, remedy, server.id, node=node)
 
@@ -287,7 +289,7 @@ def heal(consumer: Consumer, server: Server) -> str:
     return remedies.in_order(f'{_ALLOCATION} delete {uuid}', heal)
 
 
-def told(allocations: Sequence[ProviderAllocation]) -> str:
+def describe_held(allocations: Sequence[ProviderAllocation]) -> str:
     """Return ``2 VCPU and 512 MEMORY_MB on cmp-1``, for each tree."""
     by_root: dict[str, collections.Counter[str]] = {}
     for allocation in allocations:

@@ -116,7 +116,7 @@ def run(snapshot: Snapshot, options: Options) -> Run:
     rules = [
         r
         for r in options.rules
-        if NOT_ASKED not in snapshot.of_cloud(r.needs).values()
+        if NOT_ASKED not in snapshot.cloud_facts(r.needs).values()
     ]
     return Run(
         rules,

@@ -107,7 +107,7 @@ class _Choices:
         return self._harmful.setdefault(key, (worst, frozenset(found[worst])))
 
     def _find_targets(self, spec: RequestSpec) -> _Targets:
-        found = chain.of_spec(spec, self._scheduler)
+        found = chain.build_chain(spec, self._scheduler)
         if found is None:
             in_service = (s for s in self._states if s.node.in_service)
             return _Targets(perhaps=frozenset(in_service))
@@ -117,7 +117,9 @@ class _Choices:
         certain: set[HostState] = set()
         perhaps: set[HostState] = set()
         for state in self._states:
-            if not all(map(state.tree.of_class, found.request.totals)):
+            if not all(
+                map(state.tree.resources_of_class, found.request.totals)
+            ):
                 continue
             results = {
                 test.passes(state)
@@ -133,7 +135,7 @@ class _Choices:
 def _states(evidence: Evidence) -> list[HostState]:
     check_declarations(evidence)
     nodes = [node for node in evidence.nodes if node.is_qemu]
-    found = host_state.of_nodes(evidence.snapshot, nodes, evidence.pools)
+    found = host_state.build_states(evidence.snapshot, nodes, evidence.pools)
     # One with no provider has no guests, and gets none.
     return [s for s in found.values() if s.tree.providers or s.tree.failure]
 
@@ -200,19 +202,19 @@ def mixed_storage(evidence: Evidence) -> list[Finding]:
     if not _is_uniform(states):
         given(evidence.snapshot.servers)
         choices = _Choices(Scheduler(evidence.snapshot), states)
-        findings = _of_servers(evidence, states, choices)
-        findings = findings or list(_of_flavors(evidence, choices))
+        findings = _check_servers(evidence, states, choices)
+        findings = findings or list(_check_flavors(evidence, choices))
     return or_passed(
         findings, 'No migration among these hosts can lose a disk.'
     )
 
 
-def _of_servers(
+def _check_servers(
     evidence: Evidence, states: Sequence[HostState], choices: _Choices
 ) -> list[Finding]:
     risks: dict[tuple[Severity, str], _Risk] = collections.defaultdict(_Risk)
     for guest in guests.on_hosts(evidence.snapshot, states):
-        spec = request_spec.of_server(guest.server)
+        spec = request_spec.from_server(guest.server)
         if not (spec and guest.has_local_disk):
             continue
         source = guest.source
@@ -227,11 +229,11 @@ def _of_servers(
             risk.sources.add(source)
             risk.targets.add(harmful)
     doubt = risks.pop((Severity.UNKNOWN, ''), None)
-    findings = [_of_risk(*key, risk) for key, risk in risks.items()]
-    return [*findings, _of_doubt(doubt)] if doubt else findings
+    findings = [_report_risk(*key, risk) for key, risk in risks.items()]
+    return [*findings, _report_doubt(doubt)] if doubt else findings
 
 
-def _of_doubt(risk: _Risk) -> Finding:
+def _report_doubt(risk: _Risk) -> Finding:
     hosts = risk.sources.union(*risk.targets)
     unsure = [s for s in hosts if not s.tree.storage.is_known] or hosts
     names = wording.some(_names(unsure))
@@ -250,7 +252,7 @@ def _of_doubt(risk: _Risk) -> Finding:
     )
 
 
-def _of_risk(severity: Severity, storage: str, risk: _Risk) -> Finding:
+def _report_risk(severity: Severity, storage: str, risk: _Risk) -> Finding:
     sources = _names(risk.sources)
     targets = _names(frozenset().union(*risk.targets))
     can = 'can' if severity is Severity.FAIL else 'may be able to'
@@ -275,7 +277,7 @@ def _of_risk(severity: Severity, storage: str, risk: _Risk) -> Finding:
     )
 
 
-def _of_flavors(evidence: Evidence, choices: _Choices) -> Iterator[Finding]:
+def _check_flavors(evidence: Evidence, choices: _Choices) -> Iterator[Finding]:
     """Yield the zones in which a new server would be at risk."""
     zones = given(evidence.snapshot.zones)
     flavors = collections.defaultdict(list)

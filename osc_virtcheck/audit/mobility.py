@@ -46,19 +46,19 @@ def mixed_cpus(evidence: Evidence) -> Iterator[Finding]:
     zones = [zone for zone in zones if len(zone.nodes) > 1]
     for zone in zones:
         verdicts = [evidence.verdicts[node.id] for node in zone.nodes]
-        yield from _of_zone(zone.name, verdicts)
+        yield from _check_zone(zone.name, verdicts)
     if not zones:
         yield not_applicable('No zone has two audited KVM hosts.')
 
 
-def _of_zone(
+def _check_zone(
     zone: str | None, verdicts: Sequence[HostVerdict]
 ) -> Iterator[Finding]:
     where = f'zone {zone}' if zone else 'no known zone'
     nodes = [verdict.node for verdict in verdicts]
     models = {verdict.node.id: _custom_cpu(verdict) for verdict in verdicts}
     families = collections.defaultdict(list)
-    for group in cpu_groups.of_hosts(nodes):
+    for group in cpu_groups.group_hosts(nodes):
         key = group.signature
         families[f'{key.vendor or ""} {key.architecture}'.strip()].append(
             group

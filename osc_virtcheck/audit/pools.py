@@ -74,12 +74,15 @@ def pool_nearly_full(evidence: Evidence) -> list[Finding]:
         return [not_applicable("Only some of a pool's hosts are audited.")]
     given(evidence.snapshot.aggregates)
     given(evidence.snapshot.sharing_providers)
-    trees = provider_tree.of_nodes(
+    trees = provider_tree.build_trees(
         evidence.snapshot, evidence.nodes, evidence.pools, Need.USAGES
     )
     findings = [
-        *(_of_pool(name, disk) for name, disk in _pool_disks(evidence, trees)),
-        *_of_possible_pools(trees.values()),
+        *(
+            _check_pool(name, disk)
+            for name, disk in _pool_disks(evidence, trees)
+        ),
+        *_check_possible_pools(trees.values()),
     ]
     return or_passed(findings, 'No pool is nearly full.')
 
@@ -89,7 +92,9 @@ def _pool_disks(
 ) -> Iterator[tuple[str, Resource | None]]:
     """Yield each pool's name and disk, which is None if it was not read."""
     snapshot, nodes = evidence.snapshot, evidence.nodes
-    disks = {d.key: d for t in trees.values() for d in t.of_class(DISK)}
+    disks = {
+        d.key: d for t in trees.values() for d in t.resources_of_class(DISK)
+    }
     yield from ((disk.pool, disk) for disk in disks.values() if disk.pool)
     unread = {
         storage.pool
@@ -105,19 +110,19 @@ def _pool_disks(
             yield each.provider.name, None
 
 
-def _of_pool(name: str, disk: Resource | None) -> Finding | None:
+def _check_pool(name: str, disk: Resource | None) -> Finding | None:
     if disk is None:
         return unknown(f'the use of the pool {name} is not known')
     found = [
-        _of_writable(f'The pool {name}', disk),
-        _of_allocated(name, disk),
+        _check_writable(f'The pool {name}', disk),
+        _check_allocated(name, disk),
     ]
     return min(
         filter(None, found), key=lambda f: f.severity.rank, default=None
     )
 
 
-def _of_possible_pools(trees: Iterable[ProviderTree]) -> Iterator[Finding]:
+def _check_possible_pools(trees: Iterable[ProviderTree]) -> Iterator[Finding]:
     """The doubt matters only if they are nearly full as one pool."""
     hosts = collections.defaultdict(list)
     for tree in trees:
@@ -125,16 +130,16 @@ def _of_possible_pools(trees: Iterable[ProviderTree]) -> Iterator[Finding]:
             hosts[tree.possible_pool].append(tree.node.service_host)
     for disk, names in hosts.items():
         some = wording.some(names)
-        if finding := _of_writable(f'The storage of {some}', disk):
+        if finding := _check_writable(f'The storage of {some}', disk):
             yield finding
-        elif _of_allocated(some, disk):
+        elif _check_allocated(some, disk):
             yield unknown(
                 f'if the disks of {some} are on a pool, it is nearly full; '
                 f'{HOW_TO_SETTLE}'
             )
 
 
-def _of_writable(subject: str, disk: Resource) -> Finding | None:
+def _check_writable(subject: str, disk: Resource) -> Finding | None:
     if not (disk.writable and disk.writable.is_nearly_full):
         return None
     return Finding(
@@ -145,7 +150,7 @@ def _of_writable(subject: str, disk: Resource) -> Finding | None:
     )
 
 
-def _of_allocated(name: str, disk: Resource) -> Finding | None:
+def _check_allocated(name: str, disk: Resource) -> Finding | None:
     if disk.used is None or disk.capacity is None:
         return unknown(f'the use of the pool {name} is not known')
     if not disk.used or disk.used < disk.capacity * _NEARLY_FULL:

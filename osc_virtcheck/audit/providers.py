@@ -14,7 +14,7 @@ from osc_virtcheck.audit.finding import (
     unknown,
 )
 from osc_virtcheck.audit.rule import cloud_rule, given
-from osc_virtcheck.model.allocations import Pairing
+from osc_virtcheck.model.allocations import ProviderRecheck
 from osc_virtcheck.model.base import NOT_ASKED, Fact, Unknown, known
 from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.nodes import ComputeNode
@@ -127,7 +127,7 @@ def _missing(evidence: Evidence, node: ComputeNode) -> Finding | None:
     )
     if isinstance(pairing, Unknown):
         return on(node, unknown(pairing.reason))
-    if pairing != Pairing(has_provider=False, node='listed'):
+    if pairing != ProviderRecheck(has_provider=False, node='listed'):
         return None
 
     text = "Placement has no provider with this hypervisor's ID."

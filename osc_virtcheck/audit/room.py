@@ -58,18 +58,18 @@ def no_headroom(evidence: Evidence) -> list[Finding]:
     :warn: If some host died, one of its guests would find no room in the zone.
     :info: There is room, and a guest asks for something that is not checked.
     """
-    return _of_zones(evidence, None)
+    return _check_zones(evidence, None)
 
 
 def with_headroom(rule: Rule, rows: Iterable[Headroom]) -> Rule:
     """Let ``no-headroom`` use rows that the caller reads and computes."""
     if rule.id != no_headroom.id:
         return rule
-    check = functools.partial(_of_zones, rows=rows)
+    check = functools.partial(_check_zones, rows=rows)
     return dataclasses.replace(rule, check=check, reads=())
 
 
-def _of_zones(
+def _check_zones(
     evidence: Evidence, rows: Iterable[Headroom] | None
 ) -> list[Finding]:
     if not evidence.has_whole_zones:
@@ -78,17 +78,17 @@ def _of_zones(
     if rows is None:
         check_declarations(evidence)
         snapshot, nodes = evidence.snapshot, evidence.nodes
-        states = host_state.of_nodes(snapshot, nodes, evidence.pools)
+        states = host_state.build_states(snapshot, nodes, evidence.pools)
         zones = headroom.zones_of(snapshot, nodes)
-        rows = headroom.of_groups(snapshot, zones, states)
+        rows = headroom.judge_groups(snapshot, zones, states)
     return [
-        dataclasses.replace(_of_zone(row), topic=row.group.name)
+        dataclasses.replace(_check_zone(row), topic=row.group.name)
         for row in rows
         if row.has_hypervisors
     ]
 
 
-def _of_zone(row: Headroom) -> Finding:
+def _check_zone(row: Headroom) -> Finding:
     zone = f'zone {row.group.name}' if row.group.name else 'no known zone'
     if row.survives and row.unchecked:
         return Finding(

@@ -91,7 +91,7 @@ def allocation_size(evidence: Evidence) -> list[Finding]:
                 f'The server {server.label} has '
                 f'{wording.count(server.flavor.vcpus, "vCPU")} and '
                 f'{server.flavor.ram_mib:,} MiB, but holds '
-                f'{allocations.told(held)}.'
+                f'{allocations.describe_held(held)}.'
             )
             remedy = allocations.heal(consumer, server)
             findings.append(

@@ -70,10 +70,10 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     rows: list[Row] = []
     if options.by == 'host':
         for tree in table.trees.values():
-            rows += table.of_node(tree.node)
+            rows += table.node_rows(tree.node)
     else:
         for group in groups.select(snapshot, options.nodes, options.by):
-            rows += table.of_group(group)
+            rows += table.group_rows(group)
     if classes := options.resource_classes:
         rows = [row for row in rows if row.resource_class in (None, *classes)]
     result = Answer(snapshot, rows)
@@ -84,7 +84,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
 
 def trees_of(snapshot: Snapshot, options: Options) -> dict[str, ProviderTree]:
     nodes = selection.select_nodes(snapshot, options.nodes)
-    return provider_tree.of_nodes(
+    return provider_tree.build_trees(
         snapshot, nodes, options.disk_pools, options.parts
     )
 

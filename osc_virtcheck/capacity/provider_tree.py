@@ -97,12 +97,12 @@ class ProviderTree:
     # The pool that the node may or may not share, with the use of all hosts.
     possible_pool: Resource | None = None
 
-    def of_class(self, resource_class: str) -> tuple[Resource, ...]:
+    def resources_of_class(self, resource_class: str) -> tuple[Resource, ...]:
         return self.resources.get(resource_class, ())
 
     def summed(self, resource_class: str) -> list[Resource]:
         """Return the sum of the node's own resources, and each pool once."""
-        found = self.of_class(resource_class)
+        found = self.resources_of_class(resource_class)
         own = [resource for resource in found if not resource.pool]
         shared = {r.key: r for r in found if r.pool}
         return [*([add(own)] if own else ()), *shared.values()]
@@ -123,7 +123,7 @@ class ProviderTree:
         """
         if pool is None or pool != self.storage.pool:
             return self
-        disks = tuple(map(_as_in_placement, self.of_class(DISK)))
+        disks = tuple(map(_as_in_placement, self.resources_of_class(DISK)))
         return self._with_disks(disks)
 
     def on_possible_pool(self) -> 'ProviderTree':
@@ -131,7 +131,10 @@ class ProviderTree:
         if not (pool := self.possible_pool):
             return self
         return self._with_disks(
-            tuple(_in_pool(d, pool, self.node) for d in self.of_class(DISK))
+            tuple(
+                _in_pool(d, pool, self.node)
+                for d in self.resources_of_class(DISK)
+            )
         )
 
     def _with_disks(self, disks: tuple[Resource, ...]) -> 'ProviderTree':
@@ -200,7 +203,7 @@ def resources_of(
     return resources
 
 
-def of_nodes(
+def build_trees(
     snapshot: Snapshot,
     nodes: Sequence[ComputeNode],
     options: PoolOptions | None,
@@ -355,7 +358,7 @@ def _pool_disk(
     shared = {
         disk
         for tree in members
-        for disk in tree.of_class(DISK)
+        for disk in tree.resources_of_class(DISK)
         if disk.pool and sharing.is_reported_by(disk.provider, tree.node)
     }
     # A host that is down reports the size that the pool once had.
@@ -374,7 +377,9 @@ def _pool_disk(
         pool=name,
         is_host_disk=True,
         remark=remark,
-        writable=writable.of_pool(disk.writable for disk in disks.values()),
+        writable=writable.lowest_report(
+            disk.writable for disk in disks.values()
+        ),
     )
 
 

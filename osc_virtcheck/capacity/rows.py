@@ -113,7 +113,7 @@ class Rows:
             and any(tree.providers for tree in trees.values())
         )
 
-    def of_node(self, node: ComputeNode) -> Iterator[NodeRow]:
+    def node_rows(self, node: ComputeNode) -> Iterator[NodeRow]:
         tree = self.trees[node.id]
         if tree.failure and not tree.resources:
             yield NodeRow(None, node=node, notes=tuple(self._node_notes(tree)))
@@ -143,7 +143,7 @@ class Rows:
             )
             yield _with_storage(row, [tree], parts) if name == DISK else row
 
-    def of_group(self, group: Group) -> Iterator[GroupRow]:
+    def group_rows(self, group: Group) -> Iterator[GroupRow]:
         trees = [self.trees[node.id] for node in group.nodes]
         notes = tuple(group.notes)
         unread = sum(bool(t.failure) and t.node.in_service for t in trees)
@@ -160,7 +160,7 @@ class Rows:
                 excluded=excluded,
             )
         for name in classes:
-            having = [tree for tree in trees if tree.of_class(name)]
+            having = [tree for tree in trees if tree.resources_of_class(name)]
             row = self._sum(group, having, name)
             yield dataclasses.replace(
                 row,

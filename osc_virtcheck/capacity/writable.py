@@ -40,7 +40,7 @@ def reported_by(node: ComputeNode, storage: Storage) -> Writable | None:
     return Writable(node.disk_available_gib, node.disk_gib / copies)
 
 
-def of_pool(reports: Iterable[Writable | None]) -> Writable | None:
+def lowest_report(reports: Iterable[Writable | None]) -> Writable | None:
     """Return the least that a pool's hosts report."""
     if not (found := list(filter(None, reports))):
         return None

@@ -17,7 +17,7 @@ ACCELERATORS = ('kvm', 'tcg', 'broken', 'bare-metal', 'other', 'unknown')
 _FINDING = 'a host emulates guests or its KVM is broken'
 
 
-def _of_nova(name: str) -> Column[HostVerdict]:
+def _cloud_only_column(name: str) -> Column[HostVerdict]:
     """Return a field that a machine outside any cloud does not have."""
     return Column(
         name, lambda v: None if v.node.is_local else getattr(v.node, name)
@@ -25,11 +25,11 @@ def _of_nova(name: str) -> Column[HostVerdict]:
 
 
 FIELDS: tuple[Column[HostVerdict], ...] = (
-    _of_nova('id'),
+    _cloud_only_column('id'),
     Column('hypervisor_hostname', lambda v: v.node.hypervisor_hostname),
-    _of_nova('service_host'),
-    _of_nova('state'),
-    _of_nova('status'),
+    _cloud_only_column('service_host'),
+    _cloud_only_column('state'),
+    _cloud_only_column('status'),
     Column('hypervisor_type', lambda v: v.node.hypervisor_type),
     Column('hypervisor_version', lambda v: v.hypervisor_version),
     Column('architecture', lambda v: v.architecture),
@@ -52,7 +52,7 @@ def _probe_fields(verdict: HostVerdict) -> list[Column[HostVerdict]]:
     def constant(name: str, value: object) -> Column[HostVerdict]:
         return Column(name, lambda v: value)
 
-    details = dataclasses.asdict(host_details.of(known(verdict.probe)))
+    details = dataclasses.asdict(host_details.from_probe(known(verdict.probe)))
     return [
         *(constant(name, value) for name, value in details.items()),
         Column('emulated_guests', lambda v: v.emulated_guests),

@@ -270,7 +270,7 @@ class ListFit(base.Lister):
         steps = (
             _StepRow(row.group, row.fit, line)
             for row in rows
-            for line in explanation.of(
+            for line in explanation.explain(
                 row.fit, parsed_args.need or 1, host, row.fault
             )
         )

@@ -44,7 +44,7 @@ def connect(
 
     def log_in() -> identity.Identity:
         app.prepare_to_run_command(owner)
-        return identity.of_token(app.client_manager.auth_ref)
+        return identity.from_token(app.client_manager.auth_ref)
 
     with limits.enforced():
         try:

@@ -79,7 +79,7 @@ class Formatter(table.TableFormatter):
         parsed_args: argparse.Namespace,
     ) -> None:
         if rows := list(data):
-            lines = _of_list(column_names, rows, self._room(parsed_args))
+            lines = _layout_list(column_names, rows, self._room(parsed_args))
             stdout.write('\n'.join(lines) + '\n')
         else:
             super().emit_list(column_names, rows, stdout, parsed_args)
@@ -91,7 +91,7 @@ class Formatter(table.TableFormatter):
         stdout: TextIO,
         parsed_args: argparse.Namespace,
     ) -> None:
-        lines = _of_records(column_names, [data], self._room(parsed_args))
+        lines = _layout_records(column_names, [data], self._room(parsed_args))
         stdout.write('\n'.join(lines) + '\n')
 
     def _room(self, args: argparse.Namespace) -> int | None:
@@ -99,7 +99,7 @@ class Formatter(table.TableFormatter):
         return max(int(args.max_width), 0) or self._terminal_width
 
 
-def _of_list(
+def _layout_list(
     names: Sequence[str], rows: Sequence[Sequence[object]], room: int | None
 ) -> list[str]:
     """Return the first layout that fits."""
@@ -111,7 +111,7 @@ def _of_list(
     spaces = sum(''.join(column.cells).count(' ') for column in columns)
     is_prose = spaces >= _SPACES_IN_PROSE * len(rows)
     lines = None if is_prose else _narrowed(columns, room)
-    return lines or _of_records(names, rows, room)
+    return lines or _layout_records(names, rows, room)
 
 
 def _narrowed(columns: Sequence[_Column], room: int) -> list[str] | None:
@@ -147,7 +147,7 @@ def _moved(
     return moved
 
 
-def _of_records(
+def _layout_records(
     names: Sequence[str], rows: Sequence[Sequence[object]], room: int | None
 ) -> list[str]:
     """Give each row a block of its own, with a line for each field."""

@@ -381,7 +381,7 @@ class CloudCollector:
         nova, workers, images = self._nova, self._workers, self._images
         readers: dict[str, Callable[..., Sequence[Any]]] = {
             'console': functools.partial(console.read, nova, workers),
-            'boot_image': images.of_servers,
+            'boot_image': images.boot_images,
             'boot_details': functools.partial(
                 images.details, with_volumes=Need.VOLUMES in needs.facts
             ),

@@ -14,7 +14,7 @@ class Identity:
     service_types: frozenset[str] = frozenset()
 
 
-def of_token(token: AccessInfo | None) -> Identity:
+def from_token(token: AccessInfo | None) -> Identity:
     """There is no token where the client was given fixed endpoints."""
     if token is None:
         return Identity()

@@ -62,7 +62,7 @@ class Images:
         self._workers = workers
         self._images: dict[str, Fact[_Image]] = {}
 
-    def of_servers(self, servers: Sequence[Server]) -> list[Fact[BootImage]]:
+    def boot_images(self, servers: Sequence[Server]) -> list[Fact[BootImage]]:
         open_questions = [
             server
             for server in servers
@@ -70,10 +70,10 @@ class Images:
         ]
         self._read_images(server.image_id for server in open_questions)
         on_volumes = [s for s in open_questions if s.image_id is None]
-        found = self._of_root_volumes(on_volumes)
+        found = self._root_volume_images(on_volumes)
         for server in open_questions:
             if server.image_id:
-                found[server.id] = self._of_image(server.image_id, server)
+                found[server.id] = self._glance_image(server.image_id, server)
         return [found.get(server.id, server.boot_image) for server in servers]
 
     def details(
@@ -114,7 +114,7 @@ class Images:
             return from_volume
         if not (server.image_id and _may_lack_traits(server)):
             return BootDetails(from_volume)
-        image = self._of_image(server.image_id, server)
+        image = self._glance_image(server.image_id, server)
         if isinstance(image, Failure):
             return image
         if isinstance(image, Unknown):
@@ -125,7 +125,7 @@ class Images:
             from_volume, msgspec.structs.replace(image, properties=traits)
         )
 
-    def _of_image(self, image_id: str, server: Server) -> Fact[BootImage]:
+    def _glance_image(self, image_id: str, server: Server) -> Fact[BootImage]:
         image = self._images[image_id]
         if isinstance(image, Unknown):
             return image
@@ -159,7 +159,7 @@ class Images:
             else NotCollected('Glance gives its image no disk format'),
         )
 
-    def _of_root_volumes(
+    def _root_volume_images(
         self, servers: Sequence[Server]
     ) -> dict[str, Fact[BootImage]]:
         self._volumes.list_if_many(v for s in servers for v in s.volume_ids)

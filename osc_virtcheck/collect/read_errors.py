@@ -31,17 +31,17 @@ def find(snapshot: Snapshot, needs: Needs) -> Iterator[ReadError]:
         listing := known(snapshot.nodes)
     ):
         yield from listing.errors
-    yield from _of_servers(snapshot, needs)
-    yield from _of_server_facts(snapshot, needs)
+    yield from _server_list_errors(snapshot, needs)
+    yield from _server_errors(snapshot, needs)
     for node in nodes:
-        yield from _of_node(snapshot, node, needs.facts)
+        yield from _node_errors(snapshot, node, needs.facts)
     if needs.facts & PROVIDER_PARTS:
         for uuid, name in needs.roots(snapshot, nodes).items():
             yield from errors_of(name, snapshot.tree(uuid, needs.facts))
     for node in needs.peers(snapshot, nodes):
         tree = snapshot.tree(node.id, Need.USAGES)
         yield from errors_of(node.hypervisor_hostname, tree)
-    yield from _of_cloud(snapshot, needs.facts)
+    yield from _cloud_errors(snapshot, needs.facts)
     for aggregate in needs.aggregates:
         members = snapshot.aggregate_members.get(aggregate.uuid)
         yield from errors_of(f'Aggregate {aggregate.name}', members)
@@ -67,10 +67,10 @@ def _lists_nodes(
     return not selector.names and selector.ids is None
 
 
-def _of_cloud(snapshot: Snapshot, facts: Need) -> Iterator[ReadError]:
+def _cloud_errors(snapshot: Snapshot, facts: Need) -> Iterator[ReadError]:
     if Need.CELLS in facts:
         facts |= Need.SERVICES
-    for field, fact in snapshot.of_cloud(facts).items():
+    for field, fact in snapshot.cloud_facts(facts).items():
         subject = _SUBJECTS.get(field, field.replace('_', ' ').capitalize())
         yield from errors_of(subject, fact)
     if Need.VOCABULARY in facts and (vocabulary := known(snapshot.vocabulary)):
@@ -83,7 +83,7 @@ def _of_cloud(snapshot: Snapshot, facts: Need) -> Iterator[ReadError]:
         yield from errors_of('Servers', snapshot.server_ids_on(None))
 
 
-def _of_node(
+def _node_errors(
     snapshot: Snapshot, node: ComputeNode, facts: Need
 ) -> Iterator[ReadError]:
     name = node.hypervisor_hostname
@@ -105,7 +105,9 @@ def _of_node(
         yield from node.probe_errors(probe.domains, *unread)
 
 
-def _of_servers(snapshot: Snapshot, needs: Needs) -> Iterator[ReadError]:
+def _server_list_errors(
+    snapshot: Snapshot, needs: Needs
+) -> Iterator[ReadError]:
     if needs.servers is None:
         return
     if not needs.servers.nodes.is_everything:
@@ -117,7 +119,7 @@ def _of_servers(snapshot: Snapshot, needs: Needs) -> Iterator[ReadError]:
         yield from listing.errors
 
 
-def _of_server_facts(snapshot: Snapshot, needs: Needs) -> Iterator[ReadError]:
+def _server_errors(snapshot: Snapshot, needs: Needs) -> Iterator[ReadError]:
     if Need.SERVER_NODES in needs.facts:
         for server in needs.selected_servers(snapshot):
             # Whether a hidden host matters is for the question to say.

@@ -19,7 +19,11 @@ from osc_virtcheck.collect.nova import (
 )
 from osc_virtcheck.collect.nova.client import Json, Nova, is_stub
 from osc_virtcheck.collect.placement.client import Placement
-from osc_virtcheck.model.allocations import Consumer, Migration, Pairing
+from osc_virtcheck.model.allocations import (
+    Consumer,
+    Migration,
+    ProviderRecheck,
+)
 from osc_virtcheck.model.base import Fact, Unknown
 from osc_virtcheck.model.servers import HIDDEN_HOST, Server
 from osc_virtcheck.workers import Workers
@@ -67,8 +71,8 @@ class Suspects:
         return _each_or_none(self._consumers, uuids, unchanged)
 
     def pairings(
-        self, uuids: Sequence[str], unchanged: Mapping[str, Pairing]
-    ) -> Mapping[str, Fact[Pairing]]:
+        self, uuids: Sequence[str], unchanged: Mapping[str, ProviderRecheck]
+    ) -> Mapping[str, Fact[ProviderRecheck]]:
         return _each_or_none(self._pairings, uuids, unchanged)
 
     def _consumers(self, uuids: Sequence[str]) -> list[Fact[Consumer]]:
@@ -90,7 +94,7 @@ class Suspects:
     ) -> Consumer:
         if isinstance(before, Unknown):
             raise ApiError(before.reason)
-        allocations, kind, project_id = self._placement.of_consumer(uuid)
+        allocations, kind, project_id = self._placement.read_consumer(uuid)
         after = self._sight(uuid) if before.server else before
         if after.server and after.server.host_is_hidden:
             raise ApiError(HIDDEN_HOST.reason)
@@ -128,15 +132,15 @@ class Suspects:
         records = self._nova.records('/servers/detail', 'servers', params)
         return [record for record in records if record.get('id') == uuid]
 
-    def _pairings(self, uuids: Sequence[str]) -> list[Fact[Pairing]]:
+    def _pairings(self, uuids: Sequence[str]) -> list[Fact[ProviderRecheck]]:
         nodes.check_cells(self._nova)
         return self._workers.map(
             lambda uuid: attempt(self._pairing, uuid), uuids
         )
 
-    def _pairing(self, uuid: str) -> Pairing:
+    def _pairing(self, uuid: str) -> ProviderRecheck:
         node = self._node(uuid)
-        return Pairing(self._placement.has_provider(uuid), node)
+        return ProviderRecheck(self._placement.has_provider(uuid), node)
 
     def _node(self, uuid: str) -> Literal['listed', 'hidden', 'absent']:
         if self._nova.record(f'/os-hypervisors/{uuid}', 'hypervisor'):

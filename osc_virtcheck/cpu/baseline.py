@@ -37,7 +37,7 @@ def answer(snapshot: Snapshot, selector: NodeSelector) -> Answer[Baseline]:
         hosts.verdicts(snapshot, (n for n in nodes if n.is_qemu)).values()
     )
     newest = snapshot.cloud.newest_compute_microversion
-    result = Answer(snapshot, models.of_hosts(verdicts, newest))
+    result = Answer(snapshot, models.find_baselines(verdicts, newest))
     result.name_left_out(selector, nodes)
     if others := len(nodes) - len(verdicts):
         count = wording.count(others, 'hypervisor')

@@ -86,7 +86,7 @@ def signature(cpu: Cpu | None) -> Signature | None:
     return Signature(name, cpu.vendor, cpu.features, cpu.model)
 
 
-def of_hosts(nodes: Iterable[ComputeNode]) -> list[CpuGroup]:
+def group_hosts(nodes: Iterable[ComputeNode]) -> list[CpuGroup]:
     """Return groups such as ``intel-1``, numbered from the fewest flags up."""
     members = collections.defaultdict(list)
     for node in nodes:

@@ -32,7 +32,7 @@ READS = (_read,)
 
 def answer(snapshot: Snapshot, selector: NodeSelector) -> Answer[Row]:
     nodes = selection.select_nodes(snapshot, selector)
-    groups = cpu_groups.of_hosts(nodes)
+    groups = cpu_groups.group_hosts(nodes)
     rows = (
         Row(
             group.nodes,

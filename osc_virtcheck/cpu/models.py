@@ -103,13 +103,13 @@ def support(verdict: HostVerdict) -> Fact[CpuSupport]:
     )
 
 
-def of_hosts(
+def find_baselines(
     verdicts: Sequence[HostVerdict], newest: Microversion
 ) -> list[Baseline]:
     """Return a baseline for each architecture, vendor and virt_type."""
     group_names = {
         node.id: group.name
-        for group in cpu_groups.of_hosts(v.node for v in verdicts)
+        for group in cpu_groups.group_hosts(v.node for v in verdicts)
         for node in group.nodes
     }
     families = collections.defaultdict(list)
@@ -205,7 +205,7 @@ def _with_flags(
 
 
 def _passthrough(baseline: Baseline) -> Baseline:
-    groups = cpu_groups.of_hosts(baseline.nodes)
+    groups = cpu_groups.group_hosts(baseline.nodes)
     if not all(node.cpu and node.cpu.model for node in baseline.nodes):
         return _noted(baseline, 'Nova does not name the CPU of every host')
     if len(groups) > 1:

@@ -78,7 +78,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     capacity.add_remarks(result, snapshot, table.trees, options)
     forecast = Forecast(snapshot, table, options)
     for group in groups.select(snapshot, options.nodes, options.by):
-        result.rows += forecast.of_group(group)
+        result.rows += forecast.group_rows(group)
     result.remarks += doubt_remarks(row.now for row in result.rows)
     return result
 
@@ -93,7 +93,7 @@ class Forecast:
         self._earlier = _from_files(snapshot, options)
         self._lifetimes = Lifetimes(snapshot, options.days)
 
-    def of_group(self, group: Group) -> Iterator[Row]:
+    def group_rows(self, group: Group) -> Iterator[Row]:
         snapshot, table, options = self._snapshot, self._table, self._options
         trees = [table.trees[node.id] for node in group.nodes]
         working = [t for t in trees if t.node.id not in table.broken_ids]
@@ -103,7 +103,7 @@ class Forecast:
             belongs = _members(snapshot, group, options)
             changes = self._lifetimes.changes(belongs)
 
-        for now in table.of_group(group):
+        for now in table.group_rows(group):
             name = now.resource_class or ''
             if name not in (options.resource_classes or [name]):
                 continue
@@ -140,7 +140,12 @@ def _pool_serves_others(
     options: Options,
 ) -> bool:
     """If so, the servers of this group are not all that fill the pool."""
-    keys = {r.key[0] for tree in trees for r in tree.of_class(name) if r.pool}
+    keys = {
+        r.key[0]
+        for tree in trees
+        for r in tree.resources_of_class(name)
+        if r.pool
+    }
     if not keys:
         return False
     storage = storage_by_node(snapshot, group.nodes, options.pools)
@@ -156,7 +161,7 @@ def _pool_serves_others(
 def _row(
     now: GroupRow, points: Sequence[Point], free: int, note: str | None = None
 ) -> Row:
-    found = trend.of(points, free)
+    found = trend.extrapolate(points, free)
     notes = [found.note, note]
     if found.days_left is not None and now.free and free < now.free * 0.95:
         notes.append(f'only {free:,} of {now.free:,} free can be used')

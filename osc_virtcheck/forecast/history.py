@@ -30,7 +30,9 @@ def used(trees: Sequence[ProviderTree], name: str) -> int | None:
     """Return the use of all these hosts, with those out of service."""
     if any(tree.failure for tree in trees):
         return None
-    resources = {r.key: r for tree in trees for r in tree.of_class(name)}
+    resources = {
+        r.key: r for tree in trees for r in tree.resources_of_class(name)
+    }
     return total(each.used for each in resources.values())
 
 

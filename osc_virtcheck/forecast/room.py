@@ -19,7 +19,7 @@ def usable(trees: Sequence[ProviderTree]) -> list[ProviderTree]:
         found = [
             tree
             for tree in found
-            if not any(map(tree.of_class, names))
+            if not any(map(tree.resources_of_class, names))
             or any(_unallocated(tree, name) >= least for name in names)
         ]
     return found
@@ -27,7 +27,9 @@ def usable(trees: Sequence[ProviderTree]) -> list[ProviderTree]:
 
 def free(trees: Iterable[ProviderTree], name: str) -> int:
     """A pool counts once, and a disk with no more than can be written."""
-    resources = {r.key: r for tree in trees for r in tree.of_class(name)}
+    resources = {
+        r.key: r for tree in trees for r in tree.resources_of_class(name)
+    }
     return sum(
         max(0, min(r.free, r.writable.gib) if r.writable else r.free)
         for r in resources.values()
@@ -36,5 +38,5 @@ def free(trees: Iterable[ProviderTree], name: str) -> int:
 
 def _unallocated(tree: ProviderTree, name: str) -> int:
     """The scheduler goes by this, whatever can be written."""
-    resources = {r.key: r for r in tree.of_class(name)}
+    resources = {r.key: r for r in tree.resources_of_class(name)}
     return sum(max(0, each.free) for each in resources.values())

@@ -32,7 +32,7 @@ class Trend:
     note: str | None = None
 
 
-def of(points: Sequence[Point], room: int) -> Trend:
+def extrapolate(points: Sequence[Point], room: int) -> Trend:
     """The points go from now into the past."""
     weekly = list(points[:1])
     for point in points:

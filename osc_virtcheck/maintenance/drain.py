@@ -181,7 +181,9 @@ def plan(snapshot: Snapshot, options: Options) -> list[Move]:
         for node in selection.select_nodes(snapshot, options.targets)
         if node.id not in ids and node.service_host not in machines
     ]
-    states = host_state.of_nodes(snapshot, [*sources, *others], options.pools)
+    states = host_state.build_states(
+        snapshot, [*sources, *others], options.pools
+    )
     scheduler = Scheduler(snapshot, with_claims=True)
     return planner.plan(
         guests.on_hosts(snapshot, [states[node.id] for node in sources]),

@@ -68,10 +68,10 @@ READS = (_read_hosts, _read_guests, _read_requests)
 def answer(snapshot: Snapshot, options: Options) -> Answer[Headroom]:
     nodes = selection.select_nodes(snapshot, options.hypervisors)
     found = groups.select(snapshot, options.nodes, options.by)
-    rows = of_groups(
+    rows = judge_groups(
         snapshot,
         (group for group in found if group.nodes),
-        host_state.of_nodes(snapshot, nodes, options.pools),
+        host_state.build_states(snapshot, nodes, options.pools),
         cross_zone=options.cross_zone,
     )
     result = Answer(snapshot, rows)
@@ -103,13 +103,13 @@ def errors(
     for node in nodes:
         if not node.is_bare_metal:
             yield from errors_of(
-                node.hypervisor_hostname, allocations.of_node(snapshot, node)
+                node.hypervisor_hostname, allocations.held_on(snapshot, node)
             )
             yield from drain.errors(snapshot.servers_on(node))
     yield from errors_of('Servers', snapshot.hides_hosts and HIDDEN_HOST)
 
 
-def of_groups(
+def judge_groups(
     snapshot: Snapshot,
     found: Iterable[Group],
     states: Mapping[str, HostState],

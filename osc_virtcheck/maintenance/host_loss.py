@@ -160,7 +160,7 @@ def judge_group(
     unread = {*free_unknown} | {
         s
         for s in members
-        if isinstance(allocations.of_node(snapshot, s.node), Failure)
+        if isinstance(allocations.held_on(snapshot, s.node), Failure)
     }
     doubts = list(_missing_facts(snapshot, members, len(unread)))
     row = Headroom(

@@ -18,7 +18,7 @@ from osc_virtcheck.scheduler.move import allocations
 
 def consumers(snapshot: Snapshot, node: ComputeNode) -> list[str]:
     """Return the UUIDs that hold an allocation, and are no server on it."""
-    held = known(allocations.of_node(snapshot, node)) or {}
+    held = known(allocations.held_on(snapshot, node)) or {}
     return sorted(held.keys() - {s.id for s in snapshot.servers_on(node)})
 
 
@@ -61,14 +61,14 @@ def errors(
     found: list[ReadError] = []
     for node, whys in reasons(snapshot, sources):
         name = node.hypervisor_hostname
-        found += errors_of(name, allocations.of_node(snapshot, node))
+        found += errors_of(name, allocations.held_on(snapshot, node))
         found += (ReadError(name, why) for why in whys.values() if why)
     return found
 
 
 def why_not_empty(snapshot: Snapshot, node: ComputeNode) -> str | None:
     """Return why Placement does not confirm that a node has no other guest."""
-    held = allocations.of_node(snapshot, node)
+    held = allocations.held_on(snapshot, node)
     if isinstance(held, Unknown):
         return f'cannot tell whether it is empty: {held.reason}'
     for uuid in consumers(snapshot, node):

@@ -105,7 +105,7 @@ class Consumer(Record, frozen=True, tag='consumer'):
         return [move for move in self.migrations if not move.is_evacuated]
 
 
-class Pairing(Record, frozen=True, tag='pairing'):
+class ProviderRecheck(Record, frozen=True, tag='pairing'):
     """A second read of a UUID that should name a hypervisor and a provider."""
 
     has_provider: bool

@@ -10,8 +10,8 @@ import msgspec
 from osc_virtcheck.model.allocations import (
     Consumer,
     Migration,
-    Pairing,
     ProviderAllocation,
+    ProviderRecheck,
     Time,
 )
 from osc_virtcheck.model.base import (
@@ -149,7 +149,7 @@ class Snapshot(Record, frozen=True, dict=True):
     migrations: Fact[tuple[Migration, ...]] = NOT_ASKED
     # The second reads of what seemed wrong in the facts above, by UUID.
     consumers: dict[str, Fact[Consumer]] = {}
-    pairings: dict[str, Fact[Pairing]] = {}
+    pairings: dict[str, Fact[ProviderRecheck]] = {}
     # By its UUID, the root providers in Placement's copy of an aggregate.
     aggregate_members: dict[str, Fact[frozenset[str]]] = {}
     # From --scheduler-config.
@@ -178,7 +178,7 @@ class Snapshot(Record, frozen=True, dict=True):
     # Whether its file is older than --max-age. A file does not store that.
     is_too_old: bool = False
 
-    def of_cloud(self, facts: Need) -> dict[str, object]:
+    def cloud_facts(self, facts: Need) -> dict[str, object]:
         """Return those of these facts that are fields, by their names."""
         return {
             name: getattr(self, name)

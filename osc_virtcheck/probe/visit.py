@@ -15,7 +15,11 @@ from osc_virtcheck.model.probe import Probe
 from osc_virtcheck.probe import answers, bundle, identity
 from osc_virtcheck.probe.script import virsh
 from osc_virtcheck.probe.script.outcome import Unreadable
-from osc_virtcheck.probe.script.programs import Programs, Result, afar
+from osc_virtcheck.probe.script.programs import (
+    Programs,
+    Result,
+    remote_command,
+)
 from osc_virtcheck.probe.settings import ProbeSettings
 from osc_virtcheck.probe.shell import Shell
 
@@ -66,7 +70,7 @@ class Visit:
             raise Unreadable(shell.diagnose(result) or self._explain(result))
 
         def remote_virsh(arguments: Sequence[str], stdin: str) -> Result:
-            command = afar(['virsh', *arguments], self._deadline)
+            command = remote_command(['virsh', *arguments], self._deadline)
             return self._run(shell.wrap(command), stdin)
 
         return self._by_virsh(

@@ -17,7 +17,7 @@ class Chart(NamedTuple):
     limit: str
 
 
-def of(rows: Iterable[Row]) -> Chart | None:
+def draw(rows: Iterable[Row]) -> Chart | None:
     """Return the chart of the class that runs out first, if any does."""
     row = min(
         (r for r in rows if r.trend.days_left is not None),

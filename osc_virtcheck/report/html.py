@@ -103,7 +103,9 @@ def render(overview: Overview) -> bytes:
         errors=describe(overview.errors),
         nodes=nodes,
         charts=list(
-            filter(None, (chart.of(zone.forecast) for zone in overview.zones))
+            filter(
+                None, (chart.draw(zone.forecast) for zone in overview.zones)
+            )
         ),
         accelerators=collections.Counter(h.verdict.label for h in nodes),
         severities=collections.Counter(f.severity.value for f in findings),

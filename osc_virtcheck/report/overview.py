@@ -156,7 +156,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
     """Answer as much as can be. Only the list of nodes has to be there."""
     nodes = selection.select_nodes(snapshot, options.nodes)
     total, zones = Group(None, nodes), headroom.zones_of(snapshot, nodes)
-    states = host_state.of_nodes(snapshot, nodes, options.pools)
+    states = host_state.build_states(snapshot, nodes, options.pools)
     verdicts = {key: state.verdict for key, state in states.items()}
     trees = {key: state.tree for key, state in states.items()}
     table = Rows(snapshot, trees, verdicts)
@@ -172,26 +172,26 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
         result.errors += found.errors
 
     fits: dict[int, dict[str, Fit]] = collections.defaultdict(dict)
-    for row in fit.of_groups(snapshot, specs, [total, *zones], states):
+    for row in fit.count_by_group(snapshot, specs, [total, *zones], states):
         fits[id(row.group)][row.fit.spec.flavor.name] = row.fit
-    headrooms = headroom.of_groups(snapshot, zones, states)
+    headrooms = headroom.judge_groups(snapshot, zones, states)
     trends = _forecast(snapshot, table, options)
     ran = audit.run(snapshot, dataclasses.replace(options, headroom=headrooms))
     overview = Overview(
         snapshot,
         verdicts,
-        {node.id: list(table.of_node(node)) for node in nodes},
+        {node.id: list(table.node_rows(node)) for node in nodes},
         [
             Zone(
                 zone,
-                list(table.of_group(zone)),
+                list(table.group_rows(zone)),
                 fits[id(zone)],
                 its_headroom,
-                list(trends.of_group(zone)) if trends else [],
+                list(trends.group_rows(zone)) if trends else [],
             )
             for zone, its_headroom in zip(zones, headrooms, strict=True)
         ],
-        list(table.of_group(total)),
+        list(table.group_rows(total)),
         fits[id(total)],
         by_project,
         ran.findings,

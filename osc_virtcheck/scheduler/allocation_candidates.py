@@ -58,12 +58,15 @@ class Part:
         (first, _), *others = self.resources
         offers: list[Offer] = [
             (each,)
-            for each in tree.of_class(first)
+            for each in tree.resources_of_class(first)
             if self.required <= each.traits
             and self.forbidden.isdisjoint(each.traits)
         ]
         for name, _ in others:
-            found = {each.provider.uuid: each for each in tree.of_class(name)}
+            found = {
+                each.provider.uuid: each
+                for each in tree.resources_of_class(name)
+            }
             offers = [
                 (*offer, found[uuid])
                 for offer in offers
@@ -194,7 +197,7 @@ class Packer:
         for name in self._loose_classes:
             if not missing:
                 break
-            if len(resources := tree.of_class(name)) == 1:
+            if len(resources := tree.resources_of_class(name)) == 1:
                 missing -= resources[0].traits
         return bool(missing)
 

@@ -49,11 +49,11 @@ class HostState:
         return None if native is None else architecture != native
 
 
-def of_nodes(
+def build_states(
     snapshot: Snapshot, nodes: Sequence[ComputeNode], pools: PoolOptions
 ) -> dict[str, HostState]:
     """Return the state of each node, by its ID."""
-    trees = provider_tree.of_nodes(snapshot, nodes, pools, PROVIDER_SUMMARY)
+    trees = provider_tree.build_trees(snapshot, nodes, pools, PROVIDER_SUMMARY)
     verdicts = hosts.verdicts(snapshot, nodes)
     aggregates = known(snapshot.aggregates)
     by_host = collections.defaultdict(list)

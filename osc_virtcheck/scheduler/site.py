@@ -71,7 +71,7 @@ class Scheduler:
     def _cells(self) -> Mapping[str, int | None]:
         return {s.host: s.cell for s in known(self.snapshot.services) or ()}
 
-    def of_zone(self, zone: str | None) -> list[Aggregate]:
+    def zone_aggregates(self, zone: str | None) -> list[Aggregate]:
         return [a for a in self.aggregates if zone and a.zone == zone]
 
     @functools.cached_property
@@ -143,7 +143,7 @@ class Scheduler:
 
     def needs(self, zones: Iterable[str | None]) -> Iterator[Needs]:
         """Yield Placement's aggregates that requests for these zones use."""
-        wanted = [a for zone in set(zones) for a in self.of_zone(zone)]
+        wanted = [a for zone in set(zones) for a in self.zone_aggregates(zone)]
         if wanted and self.has_zones_in_placement:
             yield Needs(Need.SERVICES, aggregates=wanted)
         if self.config.limit_tenants_to_placement_aggregate:

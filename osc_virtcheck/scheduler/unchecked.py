@@ -28,7 +28,7 @@ def asked_for(
     ]
 
 
-def of(settings: Settings, request: Request) -> Iterator[str]:
+def find(settings: Settings, request: Request) -> Iterator[str]:
     specs = settings.specs
     page_sizes = set(filter(None, settings.pair('hw:mem_page_size')))
     if (

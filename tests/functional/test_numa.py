@@ -78,7 +78,7 @@ def our_answer(case, domains):
     )
     aliases = list(map(parse_alias, case['options']['pci']['alias']))
     try:
-        request = claims.of_request(settings, aliases)
+        request = claims.build_request(settings, aliases)
     except Refused:
         return None
     if request is None:

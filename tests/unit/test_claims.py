@@ -64,7 +64,7 @@ def pinned(*cpus, node=0, **fields):
 
 def request(specs, vcpus=2, gib=1, aliases=(GPU,)):
     settings = numa_hosts.settings(vcpus, gib * 1024, specs)
-    return claims.of_request(settings, aliases)
+    return claims.build_request(settings, aliases)
 
 
 def count(probe, specs, at_most=99, **flavor):

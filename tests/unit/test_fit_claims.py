@@ -58,7 +58,7 @@ def ask(snapshot, gib, specs, need=1):
 
 def test_huge_pages_split_over_two_nodes():
     whole, outcome = ask(cloud(host()), 16, PAGES)
-    last = explanation.of(whole)[-1]
+    last = explanation.explain(whole)[-1]
     assert (whole.fits, last.step, outcome) == (0, 'huge pages', Outcome.FOUND)
     assert 'node 0 has 12 and node 1 has 12 free' in ' '.join(last.sentences)
 

@@ -35,9 +35,9 @@ def provider(name, traits=frozenset(), max_unit=99, step=1, **totals):
 def tree_of(*tree):
     nodes = [snapshots.node('root')]
     snapshot = snapshots.snapshot(nodes, providers=tree)
-    return provider_tree.of_nodes(snapshot, nodes, BY_PROPERTY, Need.USAGES)[
-        'root'
-    ]
+    return provider_tree.build_trees(
+        snapshot, nodes, BY_PROPERTY, Need.USAGES
+    )['root']
 
 
 def every_allocation(request, tree):

@@ -70,7 +70,7 @@ def infer(
         # Two that are so near may be one pool that is very busy.
         is_clear = sum(group in pools for group in near) == 1
         for group in near:
-            storage = _of_group(group, key, is_clear and group in pools)
+            storage = _infer_storage(group, key, is_clear and group in pools)
             found |= {node.id: storage for node in group.nodes}
     found |= {node.id: Storage() for node in rest if node.id not in found}
     if any(node.is_up and node.disk_available_gib is None for node in rest):
@@ -87,7 +87,7 @@ def infer(
     return found
 
 
-def _of_group(group: _Group, could_share: str, is_pool: bool) -> Storage:
+def _infer_storage(group: _Group, could_share: str, is_pool: bool) -> Storage:
     name = _name(group.nodes)
     if not is_pool:
         return Storage(same_figures=name, could_share=could_share)

@@ -11,7 +11,7 @@ from osc_virtcheck.collect.nova import server_times, servers
 from osc_virtcheck.collect.nova.client import MOST_CLOCK_SKEW, Nova, joined
 from osc_virtcheck.collect.nova.servers import EVERYONES
 from osc_virtcheck.model import selection
-from osc_virtcheck.model.allocations import Consumer, Pairing
+from osc_virtcheck.model.allocations import Consumer, ProviderRecheck
 from osc_virtcheck.model.base import (
     NOT_ASKED,
     Fact,
@@ -107,13 +107,15 @@ class Changes:
             and list(each.allocations) == now.allocations.get(key)
         }
 
-    def same_orphans(self, now: Snapshot) -> dict[str, Pairing]:
+    def same_orphans(self, now: Snapshot) -> dict[str, ProviderRecheck]:
         """Return the unchanged providers that still have no hypervisor."""
         before = self._earlier
         return {
             root.uuid: each
             for root in now.orphans()
-            if isinstance(each := before.pairings.get(root.uuid), Pairing)
+            if isinstance(
+                each := before.pairings.get(root.uuid), ProviderRecheck
+            )
             and each.node != 'listed'
             and root == before.roots.get(root.uuid)
         }

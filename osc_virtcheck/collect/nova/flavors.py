@@ -42,6 +42,6 @@ def _flavor(record: Json) -> Flavor:
     return Flavor(**msgspec.structs.asdict(msgspec.convert(record, _Listed)))
 
 
-def of_server(record: Json) -> ServerFlavor:
+def parse_server_flavor(record: Json) -> ServerFlavor:
     wire = msgspec.convert(record, _Copy)
     return ServerFlavor(**msgspec.structs.asdict(wire))

@@ -126,7 +126,9 @@ def list_all(
 
         _read_pages(nova, workers, roots, take)
     unlisted = [root for root in roots if root.uuid not in seen]
-    parts += workers.map(lambda root: _of_provider(nova, root), unlisted)
+    parts += workers.map(
+        lambda root: _find_provider_node(nova, root), unlisted
+    )
     return joined(parts, selection.sorted_nodes)
 
 
@@ -154,7 +156,7 @@ def _read_pages(
     )
 
 
-def _of_provider(nova: Nova, root: Provider) -> Listing[ComputeNode]:
+def _find_provider_node(nova: Nova, root: Provider) -> Listing[ComputeNode]:
     path = f'/os-hypervisors/{root.uuid}'
     records = attempt(nova.record, path, 'hypervisor')
     if isinstance(records, Unknown):

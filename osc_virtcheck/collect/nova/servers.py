@@ -139,7 +139,7 @@ def read_filtered(
 ) -> Listing[Server]:
     """Return the servers that match any of these filters."""
     with workers.progress('Reading servers') as advance:
-        found = _CheckedRead(nova, workers, advance).of(filters)
+        found = _CheckedRead(nova, workers, advance).read(filters)
     return joined(found, selection.sorted_servers)
 
 
@@ -188,7 +188,7 @@ class _CheckedRead:
         self._parts: list[Listing[Server]] = []
         self._seen: set[str] = set()
 
-    def of(self, filters: Sequence[Params]) -> list[Listing[Server]]:
+    def read(self, filters: Sequence[Params]) -> list[Listing[Server]]:
         listed = self._workers.map(lambda f: list_ids(self._nova, f), filters)
         # A tenant may not look at the cells. Instead, a list with no filter
         # has a stub for each server of a down cell, on its first page.
@@ -329,7 +329,9 @@ def parse(record: Json, *, has_pin: bool = False) -> Server:
             if has_pin
             else NOT_ASKED
         ),
-        flavor=flavors.of_server(wire.flavor) if wire.flavor else None,
+        flavor=flavors.parse_server_flavor(wire.flavor)
+        if wire.flavor
+        else None,
         image_id=image.id if image else None,
         volume_ids=tuple(volume.id for volume in wire.volumes),
         host_is_hidden=place is _HIDDEN,

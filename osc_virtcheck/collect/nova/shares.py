@@ -29,11 +29,13 @@ def read(
     if login.service_types and _MANILA.isdisjoint(login.service_types):
         return [()] * len(servers)
 
-    def of_server(server: Server) -> tuple[str, ...]:
+    def read_share_ids(server: Server) -> tuple[str, ...]:
         path = f'/servers/{server.id}/shares'
         body = nova.get(path, _Shares, wanted=WITH_SHARES)
         return tuple(share.share_id for share in body.shares)
 
     return workers.map(
-        lambda server: attempt(of_server, server), servers, 'Reading shares'
+        lambda server: attempt(read_share_ids, server),
+        servers,
+        'Reading shares',
     )

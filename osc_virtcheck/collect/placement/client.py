@@ -181,7 +181,7 @@ class Placement:
             for consumer, held in sorted(body.allocations.items())
         )
 
-    def of_consumer(
+    def read_consumer(
         self, consumer: str
     ) -> tuple[tuple[ProviderAllocation, ...], str | None, str | None]:
         """Return what a consumer holds now, its type and its project."""

@@ -72,14 +72,14 @@ def compare(
         ):
             continue
         if before and after:
-            yield from _of_fields(kind, before, after)
+            yield from _field_changes(kind, before, after)
         elif (new if before else old).would_have(key):
-            yield _of_whole(kind, item, is_added=before is None)
+            yield _whole_change(kind, item, is_added=before is None)
         else:
             yield Gap(kind, item.name, None, is_in_new=after is None)
 
 
-def _of_whole(kind: str, item: Item, *, is_added: bool) -> Change:
+def _whole_change(kind: str, item: Item, *, is_added: bool) -> Change:
     name, value = next(iter(item.fields.items()))
     field = None if isinstance(value, Unknown) else name
     value = _plain(value) if field else None
@@ -88,7 +88,7 @@ def _of_whole(kind: str, item: Item, *, is_added: bool) -> Change:
     return Change(kind, item.name, 'removed', field, value, None)
 
 
-def _of_fields(kind: str, old: Item, new: Item) -> Iterator[Change | Gap]:
+def _field_changes(kind: str, old: Item, new: Item) -> Iterator[Change | Gap]:
     changed = set()
     for field in {**old.fields, **new.fields}:
         before, after = old.fields.get(field), new.fields.get(field)

@@ -159,7 +159,7 @@ def _name(key: Key, names: Names) -> str:
     if key.node_id:
         words.append(names.hosts[key.node_id])
     if key.object_id and key.object_id != key.node_id:
-        words.append(names.of_any(key.object_id))
+        words.append(names.find_name(key.object_id))
     if key.topic:
         words.append(key.topic)
     return ' '.join(words)

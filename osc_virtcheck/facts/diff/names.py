@@ -27,7 +27,7 @@ class Names:
             (a.uuid, a.name) for f in files for a in known(f.aggregates) or ()
         )
 
-    def of_any(self, uuid: str) -> str:
+    def find_name(self, uuid: str) -> str:
         """Return the name of a server, provider or aggregate, or the UUID."""
         kinds = self.servers, self.providers, self.aggregates
         return next((names[uuid] for names in kinds if uuid in names), uuid)

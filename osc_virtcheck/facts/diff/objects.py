@@ -52,7 +52,7 @@ def hosts(snapshot: Snapshot, names: Names) -> Side[str]:
     return Side(
         {
             key: Item(
-                names.hosts[key], _of_host(snapshot, v), frozenset([key])
+                names.hosts[key], _host_fields(snapshot, v), frozenset([key])
             )
             for key, v in verdicts.items()
         },
@@ -60,7 +60,9 @@ def hosts(snapshot: Snapshot, names: Names) -> Side[str]:
     )
 
 
-def _of_host(snapshot: Snapshot, verdict: HostVerdict) -> dict[str, object]:
+def _host_fields(
+    snapshot: Snapshot, verdict: HostVerdict
+) -> dict[str, object]:
     node, zones = verdict.node, known(snapshot.zones) or {}
     traits = snapshot.root_traits(node)
     accelerator = verdict.accelerator
@@ -93,7 +95,7 @@ def servers(snapshot: Snapshot, names: Names) -> Side[str]:
         {
             server.id: Item(
                 names.servers.get(server.id, server.id),
-                _of_server(server),
+                _server_fields(server),
                 frozenset(node.id for node in snapshot.nodes_of(server)),
             )
             for server in items(snapshot.servers)
@@ -103,7 +105,7 @@ def servers(snapshot: Snapshot, names: Names) -> Side[str]:
     )
 
 
-def _of_server(server: Server) -> dict[str, object]:
+def _server_fields(server: Server) -> dict[str, object]:
     flavor, is_hidden = server.flavor, server.host_is_hidden
     return {
         'Host': NOT_ASKED if is_hidden else server.service_host,

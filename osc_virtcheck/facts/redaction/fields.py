@@ -39,14 +39,14 @@ def rules(snapshot: Snapshot, new: StandIns) -> Rules:
     names = PlacementNames(snapshot, new)
     properties = Properties(snapshot, new, names)
     return {
-        **_of_snapshot(new),
-        **_of_nodes(new, properties),
-        **_of_servers(new, properties),
-        **_of_placement(new, names),
-        **_of_scheduler(new, names, properties),
-        **_of_machine(new),
-        **_of_deployment(new),
-        **_of_libvirt(new),
+        **_snapshot_rules(new),
+        **_nodes_rules(new, properties),
+        **_servers_rules(new, properties),
+        **_placement_rules(new, names),
+        **_scheduler_rules(new, names, properties),
+        **_machine_rules(new),
+        **_deployment_rules(new),
+        **_libvirt_rules(new),
     }
 
 
@@ -63,15 +63,15 @@ def _unless(is_public: Callable[[str], object], rule: Text) -> Text:
     return lambda text: text if is_public(text) else rule(text)
 
 
-def _of_snapshot(new: StandIns) -> Rules:
+def _snapshot_rules(new: StandIns) -> Rules:
     reason = {'reason': functools.partial(texts.reason, new)}
     return {
         Snapshot: {
             # The rule of a list is for the subjects of its read errors.
             'nodes': new.host,
-            'servers': _unless('Servers'.__eq__, new.of('server')),
-            'flavors': new.of('flavor'),
-            'read_errors': new.of('subject'),
+            'servers': _unless('Servers'.__eq__, new.for_kind('server')),
+            'flavors': new.for_kind('flavor'),
+            'read_errors': new.for_kind('subject'),
             'probes': Entries(new.node_id),
             'disk_formats': Entries(new.id),
             'volumes': Entries(new.id),
@@ -84,8 +84,8 @@ def _of_snapshot(new: StandIns) -> Rules:
         },
         Cloud: {
             'project_id': new.id,
-            'name': new.of('cloud'),
-            'region': new.of('region'),
+            'name': new.for_kind('cloud'),
+            'region': new.for_kind('region'),
         },
         base.Listing: {'errors': Inherited()},
         base.ReadError: {'subject': Inherited(), **reason},
@@ -95,46 +95,48 @@ def _of_snapshot(new: StandIns) -> Rules:
     }
 
 
-def _of_nodes(new: StandIns, properties: Properties) -> Rules:
+def _nodes_rules(new: StandIns, properties: Properties) -> Rules:
     return {
         nodes.ComputeNode: {
             'id': new.node_id,
             'hypervisor_hostname': new.host,
             'service_host': new.host,
-            'host_ip': new.of('address'),
-            'disabled_reason': new.of('reason'),
+            'host_ip': new.for_kind('address'),
+            'disabled_reason': new.for_kind('reason'),
             **_kept('state status hypervisor_type'),
         },
         nodes.Cpu: _kept('architecture vendor model features'),
-        nodes.Service: {'host': new.host, 'zone': new.of('zone')},
+        nodes.Service: {'host': new.host, 'zone': new.for_kind('zone')},
         nodes.Aggregate: {
             'uuid': new.id,
-            'name': new.of('aggregate'),
+            'name': new.for_kind('aggregate'),
             'service_hosts': new.host,
-            'metadata': Pairs(properties.of_aggregate),
+            'metadata': Pairs(properties.redact_aggregate_property),
         },
     }
 
 
-def _of_servers(new: StandIns, properties: Properties) -> Rules:
+def _servers_rules(new: StandIns, properties: Properties) -> Rules:
     flavor: dict[str, Rule] = {
-        'name': new.of('flavor'),
-        'extra_specs': Pairs(properties.of_flavor),
+        'name': new.for_kind('flavor'),
+        'extra_specs': Pairs(properties.redact_extra_spec),
     }
-    hint = _unless(public.HINTS.__contains__, new.of('hint'))
+    hint = _unless(public.HINTS.__contains__, new.for_kind('hint'))
     return {
         servers.Server: {
             'id': new.id,
             'project_id': new.id,
-            'name': new.of('server'),
-            'zone': new.of('zone'),
-            'pinned_zone': new.of('zone'),
+            'name': new.for_kind('server'),
+            'zone': new.for_kind('zone'),
+            'pinned_zone': new.for_kind('zone'),
             'image_id': new.id,
             'volume_ids': new.id,
             'service_host': new.host,
             'hypervisor_hostname': new.host,
-            'domain_name': new.of('domain'),
-            'root_device': _unless(public.DEVICE.fullmatch, new.of('device')),
+            'domain_name': new.for_kind('domain'),
+            'root_device': _unless(
+                public.DEVICE.fullmatch, new.for_kind('device')
+            ),
             'share_ids': new.id,
             'fault': functools.partial(texts.fault, new),
             'hints': Entries(hint, new.id),
@@ -142,24 +144,28 @@ def _of_servers(new: StandIns, properties: Properties) -> Rules:
         },
         servers.ServerFlavor: flavor,
         flavors.Flavor: {'id': new.id, **flavor},
-        flavors.Image: {'id': new.id, 'name': new.of('image'), 'status': keep},
+        flavors.Image: {
+            'id': new.id,
+            'name': new.for_kind('image'),
+            'status': keep,
+        },
         servers.BootImage: {
-            'properties': Pairs(properties.of_image),
+            'properties': Pairs(properties.redact_image_property),
             **_kept('origin disk_format'),
         },
         servers.DiskFormat: _kept('name'),
-        servers.Volume: {'zone': new.of('zone')},
+        servers.Volume: {'zone': new.for_kind('zone')},
         servers.Segment: {
             'id': new.id,
             'service_hosts': new.host,
             'server_ids': new.id,
         },
         servers.ConsoleHint: _kept('platform'),
-        servers.Project: {'id': new.id, 'name': new.of('project')},
+        servers.Project: {'id': new.id, 'name': new.for_kind('project')},
         flavors.Quota: _kept('name'),
         servers.ServerGroup: {
             'id': new.id,
-            'name': new.of('group'),
+            'name': new.for_kind('group'),
             'policy': keep,
             'member_ids': new.id,
         },
@@ -177,7 +183,7 @@ def _of_servers(new: StandIns, properties: Properties) -> Rules:
     }
 
 
-def _of_placement(new: StandIns, names: PlacementNames) -> Rules:
+def _placement_rules(new: StandIns, names: PlacementNames) -> Rules:
     amounts = Entries(names.name)
     return {
         providers.Provider: {
@@ -204,15 +210,15 @@ def _of_placement(new: StandIns, names: PlacementNames) -> Rules:
         allocations.Consumer: {
             'uuid': new.id,
             'kind': _unless(
-                public.CONSUMER_TYPES.__contains__, new.of('type')
+                public.CONSUMER_TYPES.__contains__, new.for_kind('type')
             ),
             'project_id': new.id,
         },
-        allocations.Pairing: _kept('node'),
+        allocations.ProviderRecheck: _kept('node'),
     }
 
 
-def _of_scheduler(
+def _scheduler_rules(
     new: StandIns, names: PlacementNames, properties: Properties
 ) -> Rules:
     isolation = 'aggregate_image_properties_isolation'
@@ -220,7 +226,7 @@ def _of_scheduler(
         SchedulerConfig: {
             **dict.fromkeys(
                 ('enabled_filters', 'available_filters'),
-                _unless(NOVA_FILTERS.__contains__, new.of('filter')),
+                _unless(NOVA_FILTERS.__contains__, new.for_kind('filter')),
             ),
             **_kept('old_names unified_limits_resource_list'),
             **_kept('unified_limits_resource_strategy'),
@@ -229,12 +235,12 @@ def _of_scheduler(
             f'{isolation}_namespace': properties.namespace,
             f'{isolation}_separator': properties.namespace,
             'image_properties_default_architecture': lambda text: (
-                properties.of_image('hw_architecture', text)[1]
+                properties.redact_image_property('hw_architecture', text)[1]
             ),
-            'default_schedule_zone': new.of('zone'),
+            'default_schedule_zone': new.for_kind('zone'),
         },
         pci.PciAlias: {
-            'name': new.of('alias'),
+            'name': new.for_kind('alias'),
             'resource_class': names.name,
             'traits': names.traits,
             **_kept('vendor_id product_id device_type'),
@@ -243,7 +249,7 @@ def _of_scheduler(
     }
 
 
-def _of_machine(new: StandIns) -> Rules:
+def _machine_rules(new: StandIns) -> Rules:
     return {
         probe.Probe: _kept('transport proof'),
         machine.Machine: {
@@ -255,21 +261,22 @@ def _of_machine(new: StandIns) -> Rules:
         machine.Nesting: _kept('module'),
         machine.Iommu: _kept('acpi_tables'),
         machine.Validation: {
-            'hint': new.of('advice'),
+            'hint': new.for_kind('advice'),
             **_kept('subject result'),
         },
         pci.PciDevice: {
             # The name of an interface can hold its MAC address.
-            'names': new.of('device'),
+            'names': new.for_kind('device'),
             **_kept('address parent vendor_id product_id device_type'),
         },
     }
 
 
-def _of_deployment(new: StandIns) -> Rules:
-    path = _unless(public.PATH.fullmatch, new.of('/path'))
+def _deployment_rules(new: StandIns) -> Rules:
+    path = _unless(public.PATH.fullmatch, new.for_kind('/path'))
     choice = _unless(
-        lambda text: text.lower() in public.OPTION_VALUES, new.of('option')
+        lambda text: text.lower() in public.OPTION_VALUES,
+        new.for_kind('option'),
     )
     return {
         deployment.Deployment: {
@@ -277,20 +284,20 @@ def _of_deployment(new: StandIns) -> Rules:
             'compute_id': new.id,
             'ceph_fsid': new.id,
         },
-        deployment.Mount: {'type': keep, 'source': new.of('export')},
+        deployment.Mount: {'type': keep, 'source': new.for_kind('export')},
         deployment.Runner: {
             'manager': keep,
-            'name': _unless(public.RUNNER.fullmatch, new.of('runner')),
-            'namespace': new.of('namespace'),
+            'name': _unless(public.RUNNER.fullmatch, new.for_kind('runner')),
+            'namespace': new.for_kind('namespace'),
             'node': new.host,
-            'context': new.of('context'),
+            'context': new.for_kind('context'),
         },
         deployment.NovaConfig: {
             'compute_driver': functools.partial(texts.driver, new),
             'virt_type': choice,
             'cpu_mode': choice,
             'images_type': choice,
-            'images_rbd_pool': new.of('pool'),
+            'images_rbd_pool': new.for_kind('pool'),
             **_kept('cpu_models cpu_model_extra_flags'),
         },
         deployment.Setting: {'value': Inherited(), **_kept('section name')},
@@ -300,7 +307,7 @@ def _of_deployment(new: StandIns) -> Rules:
     }
 
 
-def _of_libvirt(new: StandIns) -> Rules:
+def _libvirt_rules(new: StandIns) -> Rules:
     return {
         libvirt.Libvirt: {
             'hostname': new.host,
@@ -314,8 +321,8 @@ def _of_libvirt(new: StandIns) -> Rules:
         libvirt.MachineTypes: {'by_architecture': Entries(keep, keep)},
         libvirt.Domain: {
             'uuid': new.id,
-            'name': new.of('domain'),
-            'device_names': new.of('device'),
+            'name': new.for_kind('domain'),
+            'device_names': new.for_kind('device'),
             **_kept('type architecture machine_type'),
             **_kept('host_devices pci_addresses'),
         },

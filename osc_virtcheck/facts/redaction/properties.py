@@ -51,16 +51,18 @@ class Properties:
         self._stand_ins = stand_ins
         self._names = names
 
-    def of_image(self, key: str, value: str) -> tuple[str, str]:
+    def redact_image_property(self, key: str, value: str) -> tuple[str, str]:
         return self._key(key), self._value(key, value)
 
-    def of_aggregate(self, key: str, value: str) -> tuple[str, str]:
+    def redact_aggregate_property(
+        self, key: str, value: str
+    ) -> tuple[str, str]:
         if key == 'availability_zone':
             return key, self._value(key, value)
         rule = functools.partial(self._value, key)
         return self._key(key), _each(rule, value)
 
-    def of_flavor(self, key: str, value: str) -> tuple[str, str]:
+    def redact_extra_spec(self, key: str, value: str) -> tuple[str, str]:
         if key == 'hw:pmem':
             return key, _each(self._names.pmem_label, value)
         if key == 'pci_passthrough:alias':
@@ -72,7 +74,7 @@ class Properties:
             return AGGREGATE_SCOPE + self._key(name), self._wanted(name, value)
         if key in _HOST_KEYS or ':' not in key:
             return self._key(key), self._wanted(key, value)
-        return self.of_image(key, value)
+        return self.redact_image_property(key, value)
 
     def namespace(self, text: str) -> str:
         """Keep a start or a mark of Nova's keys, since it selects those."""

@@ -42,7 +42,7 @@ class StandIns:
             self._by_stem[stem][name] = name
         return name and self._by_stem[stem][name]
 
-    def of(self, kind: str) -> Text:
+    def for_kind(self, kind: str) -> Text:
         return functools.partial(self.get, f'{kind}-')
 
     def host(self, name: str) -> str:

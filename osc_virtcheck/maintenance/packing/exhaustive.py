@@ -36,7 +36,7 @@ class _Fields:
         self._shifts = {key: n * width for n, key in enumerate(keys)}
         self.signs = sum(1 << (n + width - 1) for n in self._shifts.values())
 
-    def of(self, amounts: Iterable[tuple[Hashable, int]]) -> int:
+    def encode(self, amounts: Iterable[tuple[Hashable, int]]) -> int:
         return sum(amount << self._shifts[key] for key, amount in amounts)
 
 
@@ -85,8 +85,8 @@ class Search:
         for demand, count in zip(demands, self._counts, strict=True):
             total.update({name: n * count for name, n in demand.items()})
         fields = _Fields(total, max(total.values(), default=0))
-        self._signs, self._total = fields.signs, fields.of(total.items())
-        self._demands = [fields.of(demand.items()) for demand in demands]
+        self._signs, self._total = fields.signs, fields.encode(total.items())
+        self._demands = [fields.encode(demand.items()) for demand in demands]
         # What the hosts from each one on can hold at most.
         self._capacities = [fields.signs]
         most: collections.Counter[Hashable] = collections.Counter()
@@ -97,7 +97,7 @@ class Search:
             seen.update(host.free)
             for kind, _, each, _ in host.options:
                 most[kind] += bounds.copies(each, len(guests)) if each else 0
-            capacity = fields.of((most & total).items())
+            capacity = fields.encode((most & total).items())
             self._capacities.insert(0, fields.signs + capacity)
 
     @staticmethod
@@ -134,7 +134,7 @@ class Search:
         options = [
             _Option(
                 kind,
-                fields.of(cost[:2] for cost in candidate.costs),
+                fields.encode(cost[:2] for cost in candidate.costs),
                 candidate,
                 self._shared.isdisjoint(cost.key for cost in candidate.costs),
             )
@@ -198,5 +198,5 @@ class Search:
                 for kind, cost, _, is_local in options
             ) and self._start(turn + 1, demand)
 
-        room = fields.of((key, n - taken[key]) for key, n in free.items())
+        room = fields.encode((key, n - taken[key]) for key, n in free.items())
         return fill(0, signs + room, demand)

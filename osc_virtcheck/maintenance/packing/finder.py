@@ -27,7 +27,9 @@ _MOST_PER_HOST = 256
 
 
 def free_memory_mib(state: HostState) -> int:
-    return sum(each.free for each in state.tree.of_class('MEMORY_MB'))
+    return sum(
+        each.free for each in state.tree.resources_of_class('MEMORY_MB')
+    )
 
 
 def slot_costs(tests: Iterable[Filter], target: HostState) -> tuple[Cost, ...]:

@@ -52,7 +52,7 @@ class LowerBound:
         self._limits: list[_Limit] = []
         for hosts in amounts:
             inside = (amounts[other] for other in amounts if other <= hosts)
-            self._limits += self._of_set(
+            self._limits += self._limits_for(
                 hosts, sum(inside, collections.Counter())
             )
 
@@ -79,7 +79,7 @@ class LowerBound:
                 least = max([least, *_least_waves(rooms, unit, spare)])
         return least
 
-    def _of_set(
+    def _limits_for(
         self, hosts: Set[HostState], amounts: Mapping[tuple[str, int], int]
     ) -> Iterator[_Limit]:
         by_name: dict[str, dict[int, int]] = collections.defaultdict(dict)
@@ -101,7 +101,7 @@ class LowerBound:
 
 def _free(host: HostState, name: str) -> int | None:
     """Return None for a pool, which stays when one of its hosts is out."""
-    resources = host.tree.of_class(name)
+    resources = host.tree.resources_of_class(name)
     if any(each.pool for each in resources):
         return None
     return sum(max(0, each.free) for each in resources)

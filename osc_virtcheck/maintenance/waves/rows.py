@@ -101,7 +101,7 @@ class Planner:
         plan = search.best(self._progress)
         later: dict[Guest, tuple[str, ...]] = {}
         for number, wave in reversed(list(enumerate(plan.waves, 1))):
-            rows.update(self._of_wave(number, wave, later))
+            rows.update(self._wave_rows(number, wave, later))
             for mover, candidate in wave.moves.items():
                 target = candidate.target.node.service_host
                 later[mover.guest] = (target, *later.get(mover.guest, ()))
@@ -151,7 +151,7 @@ class Planner:
                 advance(1)
         return ready, blocked
 
-    def _of_wave(
+    def _wave_rows(
         self, number: int, wave: Wave, later: Mapping[Guest, Sequence[str]]
     ) -> Iterator[tuple[HostState, Row]]:
         """``later`` has the targets of each guest in the waves to come."""

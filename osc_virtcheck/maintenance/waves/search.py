@@ -88,7 +88,8 @@ class Search:
 
     def _first_out(self, host: HostState) -> tuple[int, int, int]:
         size = sum(
-            each.capacity or 0 for each in host.tree.of_class('MEMORY_MB')
+            each.capacity or 0
+            for each in host.tree.resources_of_class('MEMORY_MB')
         )
         return self._set_of[host], -size, -finder.free_memory_mib(host)
 

@@ -87,7 +87,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
         s for n in sources for s in snapshot.servers_on(n)
     )
     nodes = selection.select_nodes(snapshot, options.targets)
-    states = host_state.of_nodes(snapshot, nodes, options.pools)
+    states = host_state.build_states(snapshot, nodes, options.pools)
     planner = Planner(
         snapshot, states, options.progress, cross_zone=options.cross_zone
     )

@@ -183,17 +183,17 @@ def with_ratio(
         sizes = {i.resource_class: i.total - i.reserved for i in inventories}
         capacity = int(sizes.get(name, 0) * ratio)
 
-        def of_class(record: _Figures, **changes: float) -> _Figures:
+        def figures_for(record: _Figures, **changes: float) -> _Figures:
             is_meant = record.resource_class == name
             return replace(record, **changes) if is_meant else record
 
         return replace(
             provider,
             inventories=_each(
-                inventories, lambda i: of_class(i, allocation_ratio=ratio)
+                inventories, lambda i: figures_for(i, allocation_ratio=ratio)
             ),
             usages=_each(
-                provider.usages, lambda u: of_class(u, capacity=capacity)
+                provider.usages, lambda u: figures_for(u, capacity=capacity)
             ),
         )
 

@@ -32,16 +32,18 @@ _Row = TypeVar('_Row')
 
 
 def _read_lists(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    flavors = Need.FLAVORS if options.of(Boot) else Need.NOTHING
+    flavors = Need.FLAVORS if options.changes_of_type(Boot) else Need.NOTHING
     yield Needs(flavors | Need.SERVICES | Need.AGGREGATES, ALL_NODES)
 
 
 def _read_providers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     # A mistyped name should fail before the long reads.
-    for boot in options.of(Boot):
+    for boot in options.changes_of_type(Boot):
         selection.find_flavors(snapshot, [boot.flavor])
     names = [
-        n for c in options.of(AddHosts) for n in _listed(snapshot, c.name)
+        n
+        for c in options.changes_of_type(AddHosts)
+        for n in _listed(snapshot, c.name)
     ]
     yield Needs(host_state.FACTS, selection.these(names), pools=options.pools)
     if any(isinstance(change, Boot | Ratio) for change in options.changes):
@@ -50,12 +52,12 @@ def _read_providers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
             options.nodes,
             pools=options.pools,
         )
-    if options.of(Boot):
+    if options.changes_of_type(Boot):
         yield from Scheduler(snapshot).needs(())
 
 
 def _for_drain(snapshot: Snapshot, options: Options) -> drain.Options | None:
-    if not (changes := options.of(Remove)):
+    if not (changes := options.changes_of_type(Remove)):
         return None
     nodes: list[ComputeNode] = []
     for change in changes:
@@ -73,7 +75,7 @@ def _for_drain(snapshot: Snapshot, options: Options) -> drain.Options | None:
 
 def _read_for_removal(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
     """A drain reads no targets for an empty host, but a change can fill it."""
-    if options.of(Remove):
+    if options.changes_of_type(Remove):
         sharing = {
             s.provider.root_uuid
             for s in known(snapshot.sharing_providers) or ()

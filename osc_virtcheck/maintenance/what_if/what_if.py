@@ -27,7 +27,7 @@ from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
 from osc_virtcheck.model.servers import RUNNING, BootDetails, BootImage, Server
 from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler import host_state, unchecked
-from osc_virtcheck.scheduler.filters.chain import Refusal, of_spec
+from osc_virtcheck.scheduler.filters.chain import Refusal, build_chain
 from osc_virtcheck.scheduler.request import request_spec
 from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.site import Scheduler
@@ -44,7 +44,7 @@ class Options:
     accept_unchecked: bool = False
     cross_zone: bool = False
 
-    def of(self, kind: type[_C]) -> list[_C]:
+    def changes_of_type(self, kind: type[_C]) -> list[_C]:
         return [change for change in self.changes if isinstance(change, kind)]
 
 
@@ -124,7 +124,7 @@ class WhatIf:
     def _boot(self, changes: Sequence[Boot]) -> None:
         snapshot, options = self.snapshot, self._options
         nodes = selection.select_nodes(snapshot, options.nodes)
-        states = host_state.of_nodes(snapshot, nodes, options.pools)
+        states = host_state.build_states(snapshot, nodes, options.pools)
         targets = Targets(list(states.values()), Scheduler(snapshot))
         wanted: list[tuple[Flavor, Kind]] = []
         for change in changes:
@@ -216,7 +216,7 @@ def to_remove(snapshot: Snapshot, change: Remove) -> Sequence[ComputeNode]:
 
 
 def _kind(flavor: Flavor, targets: Targets) -> Kind:
-    chain = of_spec(RequestSpec(flavor), targets.scheduler)
+    chain = build_chain(RequestSpec(flavor), targets.scheduler)
     if chain is None:
         raise CannotAnswer(f'{flavor.name}: {request_spec.HIDDEN_SPECS}')
     if isinstance(chain, Refusal):

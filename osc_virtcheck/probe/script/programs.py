@@ -122,7 +122,7 @@ class Programs:
         _signal(processes, signal.SIGKILL, _REAP_S)
 
 
-def afar(argv: Sequence[str], deadline: float) -> List[str]:
+def remote_command(argv: Sequence[str], deadline: float) -> List[str]:
     """Prepare a command to run in a container or on another machine.
 
     It gets neither this process's locale nor its signals there.

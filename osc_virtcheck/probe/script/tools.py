@@ -6,7 +6,7 @@ from typing import List, Optional, Sequence
 from . import virsh
 from .layouts import Place
 from .outcome import Json, Unreadable
-from .programs import Programs, Result, afar
+from .programs import Programs, Result, remote_command
 
 _URIS = {'lxc': 'lxc:///system', 'parallels': 'parallels:///system'}
 _VALIDATION = re.compile(
@@ -39,7 +39,7 @@ class Tools:
 
     def _run(self, argv: List[str], stdin: str = '') -> Result:
         if self.place.enter:
-            argv = [*self.place.enter, *afar(argv, self._deadline)]
+            argv = [*self.place.enter, *remote_command(argv, self._deadline)]
         return self._programs.run(argv, self._deadline, stdin)
 
 

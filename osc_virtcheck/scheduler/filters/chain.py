@@ -92,14 +92,16 @@ class FilterChain:
         It does if the host sets neither cpu_dedicated_set nor cpu_shared_set,
         which only a probe shows.
         """
-        if not self.request.has_fallback or state.tree.of_class('PCPU'):
+        if not self.request.has_fallback or state.tree.resources_of_class(
+            'PCPU'
+        ):
             return False
         probe = known(state.verdict.probe)
         config = known(probe.config) if probe else None
         if config and known(config.cpu_shared_set.value):
             return False
         return any(
-            each.free > 0 for each in state.tree.of_class('VCPU')
+            each.free > 0 for each in state.tree.resources_of_class('VCPU')
         ) and all(
             test.passes(state) is not False
             for test in self.late_filters
@@ -107,7 +109,7 @@ class FilterChain:
         )
 
 
-def of_spec(
+def build_chain(
     spec: RequestSpec, scheduler: Scheduler
 ) -> FilterChain | Refusal | None:
     """Return the filters for a request, or None if its specs are hidden."""
@@ -119,7 +121,7 @@ def of_spec(
         return admitted
     request, claim = admitted
 
-    not_checked = list(unchecked.of(settings, request))
+    not_checked = list(unchecked.find(settings, request))
     if spec.edited_image and _asks_more(spec, request, not_checked, scheduler):
         not_checked.append(unchecked.EDITED_IMAGE)
     request, undecided = prefilters.with_image_traits(request, spec, scheduler)
@@ -143,33 +145,35 @@ def of_spec(
     if scheduler.with_claims and claim:
         claim_checks = [name for name in not_checked if name in claim.checks]
         not_checked = [n for n in not_checked if n not in claim_checks]
-        on_host += claim_filters.of_claim(claim, packer, scheduler)
+        on_host += claim_filters.filter_by_claim(claim, packer, scheduler)
     memory_mib = request.totals.get('MEMORY_MB')
     has_pages = any(settings.pair('hw:mem_page_size'))
     if scheduler.with_claims and memory_mib and not has_pages:
-        on_host.append(claim_filters.of_ordinary_memory(memory_mib))
+        on_host.append(claim_filters.filter_by_ordinary_memory(memory_mib))
     if disk_gib := request.totals.get(DISK):
-        on_host.append(pooling.of_writable_disk(disk_gib))
+        on_host.append(pooling.filter_by_writable_disk(disk_gib))
     enabled = (
-        () if spec.is_forced else enabled_filters.of_spec(spec, scheduler)
+        ()
+        if spec.is_forced
+        else enabled_filters.build_filters(spec, scheduler)
     )
     return FilterChain(
         packer,
         (
             *admission.zero_disk_filters(spec, scheduler.snapshot.cloud),
-            *prefilters.of_zone(spec, scheduler),
+            *prefilters.filter_by_zone(spec, scheduler),
             *filters.IN_SERVICE,
         ),
         (
             filters.has_been_read(frozenset(request.totals)),
             filters.HAS_PROVIDER,
-            *trait_filters.of_request(request),
+            *trait_filters.filter_by_traits(request),
         ),
         (
             # Placement applies these two. Here they come after it, so that an
             # explanation ends with them if the hosts they close have room.
-            *prefilters.of_tenant(spec, scheduler),
-            *prefilters.of_isolation(request, scheduler),
+            *prefilters.filter_by_tenant(spec, scheduler),
+            *prefilters.filter_by_isolation(request, scheduler),
             *enabled,
             *on_host,
         ),
@@ -228,12 +232,12 @@ def _claim(
 ) -> ClaimRequest | None:
     try:
         # Only nova-api's file has to have the aliases.
-        return claims.of_request(settings, scheduler.config.alias or None)
+        return claims.build_request(settings, scheduler.config.alias or None)
     except Refused:
         if not spec.is_built:
             raise
     # An alias that was renamed or removed since does not stop a move.
-    return claims.of_request(settings, None)
+    return claims.build_request(settings, None)
 
 
 def _has_access(spec: RequestSpec, scheduler: Scheduler) -> bool | None:
@@ -277,4 +281,6 @@ def _asks_more(
     except Refused:
         return True
     settings = Settings(spec.flavor, spec.edited_image)
-    return other != request or not_checked != [*unchecked.of(settings, other)]
+    return other != request or not_checked != [
+        *unchecked.find(settings, other)
+    ]

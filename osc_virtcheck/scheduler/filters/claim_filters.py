@@ -23,7 +23,7 @@ _FILTERS = {
 }
 
 
-def of_claim(
+def filter_by_claim(
     request: ClaimRequest, packer: Packer, scheduler: Scheduler
 ) -> Iterator[Filter]:
     """A host that the probe cannot judge stays in, and is not checked."""
@@ -71,7 +71,7 @@ def of_claim(
 
 
 @functools.cache
-def of_ordinary_memory(memory_mib: int) -> Filter:
+def filter_by_ordinary_memory(memory_mib: int) -> Filter:
     """Placement counts huge pages as memory, which other guests cannot use.
 
     Nova boots such a guest all the same, and the host then runs out.
@@ -106,5 +106,5 @@ def of_ordinary_memory(memory_mib: int) -> Filter:
 
 
 def _ratio(state: HostState, resource_class: str) -> float:
-    found = state.tree.of_class(resource_class)
+    found = state.tree.resources_of_class(resource_class)
     return (found[0].allocation_ratio if found else None) or 1.0

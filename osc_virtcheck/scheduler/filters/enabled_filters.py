@@ -37,9 +37,9 @@ _COVERED = frozenset(
 )
 
 
-def of_spec(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
+def build_filters(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
     if not scheduler.has_config:
-        yield from spec_filters.of_aggregate_keys(
+        yield from spec_filters.filter_by_aggregate_keys(
             spec.flavor, is_enabled=False
         )
     for name in dict.fromkeys(scheduler.enabled_filters):
@@ -47,8 +47,12 @@ def of_spec(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
             yield from _FILTERS[name](spec, scheduler)
     yield from map(filters.not_known, scheduler.misspelt_filters)
     if not scheduler.has_config:
-        for of in (_of_tenants, affinity.same_host, affinity.different_host):
-            yield from map(filters.if_enabled, of(spec, scheduler))
+        for filters_for in (
+            _filter_by_tenant,
+            affinity.same_host,
+            affinity.different_host,
+        ):
+            yield from map(filters.if_enabled, filters_for(spec, scheduler))
 
 
 def not_checked(scheduler: Scheduler) -> list[str]:
@@ -63,24 +67,28 @@ def not_checked(scheduler: Scheduler) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _of_image(spec: RequestSpec, scheduler: Scheduler) -> Iterable[Filter]:
-    def of(image: BootImage) -> list[Filter]:
+def _filter_by_image(
+    spec: RequestSpec, scheduler: Scheduler
+) -> Iterable[Filter]:
+    def filters_for(image: BootImage) -> list[Filter]:
         default = scheduler.config.image_properties_default_architecture
         if default and 'architecture' not in image.properties:
             properties = {'hw_architecture': default} | image.properties
             image = msgspec.structs.replace(image, properties=properties)
-        return list(image_filters.of_image(image))
+        return list(image_filters.filter_by_image(image))
 
-    found = of(spec.boot_image or BootImage('glance'))
+    found = filters_for(spec.boot_image or BootImage('glance'))
     if spec.edited_image and not (spec.boot_image and found):
         return [
             dataclasses.replace(f, is_certain=False)
-            for f in of(spec.edited_image)
+            for f in filters_for(spec.edited_image)
         ]
     return found
 
 
-def _of_tenants(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
+def _filter_by_tenant(
+    spec: RequestSpec, scheduler: Scheduler
+) -> Iterator[Filter]:
     """This closes an aggregate to other projects. It confines none."""
     if scheduler.tenant_aggregates or scheduler.has_config:
         yield _for_project(spec.project_id, scheduler.reads_tenant_suffixes)
@@ -121,7 +129,7 @@ def _for_project(
     )
 
 
-def _of_image_isolation(
+def _filter_by_image_isolation(
     spec: RequestSpec, scheduler: Scheduler
 ) -> Iterator[Filter]:
     config, image = scheduler.config, spec.boot_image or spec.edited_image
@@ -161,7 +169,7 @@ def _image_key(key: str, value: str | None) -> Filter:
     )
 
 
-def _of_flavor_name(
+def _filter_by_flavor_name(
     spec: RequestSpec, scheduler: Scheduler
 ) -> Iterator[Filter]:
     name = spec.flavor.name
@@ -181,7 +189,7 @@ def _of_flavor_name(
     )
 
 
-def _of_isolated_hosts(
+def _filter_by_isolated_hosts(
     spec: RequestSpec, scheduler: Scheduler
 ) -> Iterator[Filter]:
     config = scheduler.config
@@ -234,7 +242,7 @@ def _server_limit(name: str, default: int) -> Filter:
     )
 
 
-def _of_server_limit(
+def _filter_by_server_limit(
     name: str, spec: RequestSpec, scheduler: Scheduler
 ) -> Iterator[Filter]:
     yield _server_limit(name, scheduler.config.max_instances_per_host)
@@ -242,22 +250,22 @@ def _of_server_limit(
 
 _FILTERS: dict[str, Callable[[RequestSpec, Scheduler], Iterable[Filter]]] = {
     spec_filters.AGGREGATE_FILTER: lambda spec, _: (
-        spec_filters.of_aggregate_keys(spec.flavor, is_enabled=True)
+        spec_filters.filter_by_aggregate_keys(spec.flavor, is_enabled=True)
     ),
-    'AggregateImagePropertiesIsolation': _of_image_isolation,
-    TENANTS: _of_tenants,
-    'AggregateTypeAffinityFilter': _of_flavor_name,
-    'ComputeCapabilitiesFilter': lambda spec, _: spec_filters.of_capabilities(
-        spec.flavor
+    'AggregateImagePropertiesIsolation': _filter_by_image_isolation,
+    TENANTS: _filter_by_tenant,
+    'AggregateTypeAffinityFilter': _filter_by_flavor_name,
+    'ComputeCapabilitiesFilter': lambda spec, _: (
+        spec_filters.filter_by_capabilities(spec.flavor)
     ),
     'DifferentHostFilter': affinity.different_host,
-    'ImagePropertiesFilter': _of_image,
-    'IsolatedHostsFilter': _of_isolated_hosts,
+    'ImagePropertiesFilter': _filter_by_image,
+    'IsolatedHostsFilter': _filter_by_isolated_hosts,
     'SameHostFilter': affinity.same_host,
     affinity.FILTERS['affinity']: affinity.together,
     affinity.FILTERS['anti-affinity']: affinity.apart,
     **{
-        name: functools.partial(_of_server_limit, name)
+        name: functools.partial(_filter_by_server_limit, name)
         for name in _SERVER_LIMITS
     },
 }

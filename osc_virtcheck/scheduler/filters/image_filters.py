@@ -29,7 +29,7 @@ _COMPARISONS = {
 }
 
 
-def of_image(image: BootImage) -> Iterator[Filter]:
+def filter_by_image(image: BootImage) -> Iterator[Filter]:
     # Each has a current name, which wins, and a legacy one.
     kinds = [
         *_filter(image, _has_architecture, 'hw_architecture', 'architecture'),

@@ -35,7 +35,7 @@ class _Draw:
 
 
 @functools.cache
-def of_writable_disk(disk_gib: int) -> Filter:
+def filter_by_writable_disk(disk_gib: int) -> Filter:
     """Placement knows nothing of replicas, or of others' use of a disk.
 
     Nova boots such a server all the same, and its writes fail later.
@@ -93,7 +93,7 @@ def _cut(
     name, amount = part.resources[index]
     draws: dict[ResourceKey, _Draw] = {}
     for state, count in places.items():
-        resources = state.tree.of_class(name)
+        resources = state.tree.resources_of_class(name)
         if not (resources and (resources[0].pool or resources[-1].pool)):
             continue
         own, pooled = 0, {}

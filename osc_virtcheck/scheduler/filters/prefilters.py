@@ -62,11 +62,13 @@ def with_image_traits(
     return request, not_checked
 
 
-def of_zone(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
+def filter_by_zone(
+    spec: RequestSpec, scheduler: Scheduler
+) -> Iterator[Filter]:
     """Yield the filters for a zone. The default zone has no aggregate."""
     if not (zone := spec.zone):
         return
-    aggregates = scheduler.of_zone(zone)
+    aggregates = scheduler.zone_aggregates(zone)
     has_filter = scheduler.runs(ZONE_FILTER) and not spec.is_forced
     in_placement = bool(aggregates) and scheduler.has_zones_in_placement
     members = scheduler.placement_members(aggregates) if in_placement else None
@@ -102,7 +104,7 @@ def in_own_zone(scheduler: Scheduler) -> Filter | None:
         return None
     zones = known(scheduler.snapshot.zones) or {}
     tests = {
-        a.zone: _is_member(scheduler, scheduler.of_zone(a.zone))
+        a.zone: _is_member(scheduler, scheduler.zone_aggregates(a.zone))
         for a in scheduler.aggregates
         if a.zone
     }
@@ -126,7 +128,9 @@ def _in_placement(passes: Test, is_certain: bool) -> Filter:
     )
 
 
-def of_tenant(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
+def filter_by_tenant(
+    spec: RequestSpec, scheduler: Scheduler
+) -> Iterator[Filter]:
     """This confines a project to its aggregates. Others can use them too."""
     config, project = scheduler.config, spec.project_id
     is_on = config.limit_tenants_to_placement_aggregate
@@ -154,7 +158,9 @@ def of_tenant(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
         yield filters.if_enabled(test)
 
 
-def of_isolation(request: Request, scheduler: Scheduler) -> Iterator[Filter]:
+def filter_by_isolation(
+    request: Request, scheduler: Scheduler
+) -> Iterator[Filter]:
     """This closes an aggregate to a request that lacks one of its traits."""
     is_on = scheduler.config.enable_isolated_aggregate_filtering
     required = {trait for group in request.groups for trait in group.required}

@@ -29,7 +29,7 @@ _HOST_ATTRIBUTE = re.compile(
 )
 
 
-def of_aggregate_keys(
+def filter_by_aggregate_keys(
     flavor: ServerFlavor, *, is_enabled: bool
 ) -> Iterator[Filter]:
     """The filter takes any key with no scope too, even ``group_policy``.
@@ -50,7 +50,7 @@ def names_host_attribute(key: str) -> bool:
     return ':' not in key and bool(_HOST_ATTRIBUTE.fullmatch(key))
 
 
-def of_capabilities(flavor: ServerFlavor) -> Iterator[Filter]:
+def filter_by_capabilities(flavor: ServerFlavor) -> Iterator[Filter]:
     """The filter takes a key with no scope too, on a host that has it."""
     for key, wanted in sorted((flavor.extra_specs or {}).items()):
         if key.startswith(_CAPABILITY_SCOPE) or (

@@ -19,7 +19,7 @@ NOT_DISABLED = Filter(
 )
 
 
-def of_request(request: Request) -> Iterator[Filter]:
+def filter_by_traits(request: Request) -> Iterator[Filter]:
     yield NOT_DISABLED
     for trait in sorted(request.root_required):
         yield _on_root(trait)
@@ -48,7 +48,7 @@ def _required(trait: str, classes: tuple[str, ...]) -> Filter:
         return any(
             trait in each.traits
             for name in classes
-            for each in state.tree.of_class(name)
+            for each in state.tree.resources_of_class(name)
         )
 
     return Filter(
@@ -66,7 +66,7 @@ def _forbidden(trait: str, classes: tuple[str, ...]) -> Filter:
     def passes(state: HostState) -> bool:
         return not any(
             resources and all(trait in each.traits for each in resources)
-            for resources in map(state.tree.of_class, classes)
+            for resources in map(state.tree.resources_of_class, classes)
         )
 
     return Filter(

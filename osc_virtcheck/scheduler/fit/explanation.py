@@ -38,7 +38,7 @@ class Line:
     certainty: Certainty = Certainty.INFERRED
 
 
-def of(
+def explain(
     fit: Fit, need: int = 1, host: str | None = None, fault: str | None = None
 ) -> list[Line]:
     """Return the steps. If there is a cause of failure, it is the last.

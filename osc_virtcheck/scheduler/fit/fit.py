@@ -112,7 +112,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     specs, server = specs_of(snapshot, options), server_of(snapshot, options)
     nodes = selection.select_nodes(snapshot, options.nodes)
     found = groups.select(snapshot, options.nodes, options.by)
-    states = host_state.of_nodes(snapshot, nodes, options.pools)
+    states = host_state.build_states(snapshot, nodes, options.pools)
     move = None
     if server and options.operation != 'boot':
         move = FitMove(snapshot, server, options)
@@ -125,7 +125,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
             ),
             server.fault if server and not move else None,
         )
-        for row in of_groups(snapshot, specs, found, states, move)
+        for row in count_by_group(snapshot, specs, found, states, move)
     )
     result = Answer(snapshot, rows)
     result.errors += errors(
@@ -145,7 +145,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     return result
 
 
-def of_groups(
+def count_by_group(
     snapshot: Snapshot,
     specs: Sequence[RequestSpec],
     found: Sequence[Group],
@@ -159,7 +159,9 @@ def of_groups(
     in_own_zone = None if move else prefilters.in_own_zone(scheduler)
     members = [[states[node.id] for node in group.nodes] for group in found]
     for spec in specs:
-        anywhere = move.chain(spec) if move else chain.of_spec(spec, scheduler)
+        anywhere = (
+            move.chain(spec) if move else chain.build_chain(spec, scheduler)
+        )
         in_zone = anywhere
         if isinstance(anywhere, FilterChain) and in_own_zone and not spec.zone:
             in_zone = anywhere.with_filters([in_own_zone])

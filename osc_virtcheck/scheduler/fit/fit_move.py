@@ -40,7 +40,9 @@ class FitMove:
         self, snapshot: Snapshot, server: Server, options: Options
     ) -> None:
         node = source_of(snapshot, server)
-        source = host_state.of_nodes(snapshot, [node], options.pools)[node.id]
+        source = host_state.build_states(snapshot, [node], options.pools)[
+            node.id
+        ]
         self._guest = guests.on_host(snapshot, source, server)
         self._method = _METHODS[options.operation]
         self._checker = MoveChecker(

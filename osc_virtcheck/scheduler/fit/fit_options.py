@@ -67,7 +67,7 @@ def quota_project(snapshot: Snapshot, options: Options) -> str | None:
 def specs_of(snapshot: Snapshot, options: Options) -> list[RequestSpec]:
     changes = _changes(snapshot, options)
     if server := server_of(snapshot, options):
-        spec = _of_server(snapshot, server, options)
+        spec = _server_spec(snapshot, server, options)
         specs = [spec]
         if options.flavors:
             flavors = selection.find_flavors(snapshot, options.flavors)
@@ -91,11 +91,11 @@ def specs_of(snapshot: Snapshot, options: Options) -> list[RequestSpec]:
     ]
 
 
-def _of_server(
+def _server_spec(
     snapshot: Snapshot, server: Server, options: Options
 ) -> RequestSpec:
     group = affinity.groups_by_member(snapshot.server_groups).get(server.id)
-    if spec := request_spec.of_server(server, group):
+    if spec := request_spec.from_server(server, group):
         is_move = options.operation != 'boot'
         return dataclasses.replace(
             spec, moving_id=server.id if is_move else None

@@ -32,7 +32,9 @@ class _Miss:
 
     @property
     def is_split(self) -> bool:
-        resources = self.state.tree.of_class(self.resource.resource_class)
+        resources = self.state.tree.resources_of_class(
+            self.resource.resource_class
+        )
         free = [max(0, each.free) for each in resources]
         return max(free) < self.amount <= sum(free)
 

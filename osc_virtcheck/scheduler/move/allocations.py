@@ -15,7 +15,7 @@ Shape = tuple[tuple[str, int], ...]
 Allocations = Mapping[str, Shape]
 
 
-def of_node(snapshot: Snapshot, node: ComputeNode) -> Fact[Allocations]:
+def held_on(snapshot: Snapshot, node: ComputeNode) -> Fact[Allocations]:
     tree = snapshot.tree(node.id, Need.ALLOCATIONS)
     if isinstance(tree, Unknown):
         return tree

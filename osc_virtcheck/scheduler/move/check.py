@@ -102,7 +102,7 @@ class MoveChecker:
         obstacles that the server's status and its host's use put up today.
         """
         server, snapshot = guest.server, self._snapshot
-        spec = spec or request_spec.of_server(server, guest.group)
+        spec = spec or request_spec.from_server(server, guest.group)
         if guest.source.node.is_bare_metal:
             return MoveCheck(guest, method, [_BARE_METAL])
         if spec is None or server.flavor is None:
@@ -153,7 +153,7 @@ class MoveChecker:
             else spec.zone,
         )
         if (key := msgspec.json.encode(spec)) not in self._chains:
-            self._chains[key] = chain.of_spec(spec, self.scheduler)
+            self._chains[key] = chain.build_chain(spec, self.scheduler)
         return self._chains[key]
 
     def _demands(

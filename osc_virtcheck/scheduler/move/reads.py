@@ -35,7 +35,9 @@ def for_requests(
 ) -> Iterator[Needs]:
     """Yield the aggregates and other servers that the requests name."""
     groups = affinity.groups_by_member(snapshot.server_groups)
-    by_id = {s.id: request_spec.of_server(s, groups.get(s.id)) for s in guests}
+    by_id = {
+        s.id: request_spec.from_server(s, groups.get(s.id)) for s in guests
+    }
     if specs := list(filter(None, by_id.values())):
         yield from Scheduler(snapshot).needs(spec.zone for spec in specs)
         yield from affinity.needs(specs, known_ids=by_id.keys())

@@ -170,7 +170,7 @@ def for_writing(writable: Filter, source: Source) -> Filter:
             return sys.maxsize
         count = writable.slots.free(state) if writable.slots else None
         # With such a ratio, the operator counts on disks that stay part empty.
-        disks = state.tree.of_class(DISK)
+        disks = state.tree.resources_of_class(DISK)
         is_thin = any((disk.allocation_ratio or 1) > 1 for disk in disks)
         return None if is_thin and not count else count
 

@@ -54,14 +54,14 @@ class _Host:
     packs: bool
 
 
-def of_request(
+def build_request(
     settings: Settings, aliases: Sequence[PciAlias] | None
 ) -> ClaimRequest | None:
     """Return None if there is nothing to claim, or raise ``Refused``.
 
     With ``aliases`` of None, PCI devices are not checked.
     """
-    topology = guest_numa.of(settings)
+    topology = guest_numa.build_topology(settings)
     names_alias = pci.KEY in settings.specs
     if topology is None and not names_alias:
         return None

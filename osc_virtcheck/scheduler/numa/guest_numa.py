@@ -34,7 +34,7 @@ class Topology:
     policies: pinning.Pinning
 
 
-def of(settings: Settings) -> Topology | None:
+def build_topology(settings: Settings) -> Topology | None:
     """Return None for a guest that floats over the whole host."""
     admission.check_topology(settings)
     policies = pinning.check(settings)

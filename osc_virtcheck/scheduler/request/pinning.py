@@ -29,8 +29,8 @@ class Pinning:
         return self.policy in ('dedicated', 'mixed')
 
 
-def of(settings: Settings) -> Pinning:
-    emulator = settings.of_flavor('hw:emulator_threads_policy')
+def from_settings(settings: Settings) -> Pinning:
+    emulator = settings.flavor_value('hw:emulator_threads_policy')
     return Pinning(
         _policy(settings), _thread_policy(settings), emulator == 'isolate'
     )
@@ -54,7 +54,7 @@ def check(settings: Settings) -> Pinning:
     ``resources:PCPU`` and the hyperthreading trait are other ways to set
     them, which cannot be combined with the first.
     """
-    stated = of(settings)
+    stated = from_settings(settings)
     pinning = dataclasses.replace(
         stated,
         policy=_policy_by_resources(settings, stated),
@@ -80,7 +80,7 @@ def check(settings: Settings) -> Pinning:
 
 def _policy(settings: Settings) -> str | None:
     key = 'hw:cpu_policy'
-    ours, theirs = settings.of_flavor(key), settings.pair(key)[1]
+    ours, theirs = settings.flavor_value(key), settings.pair(key)[1]
     if ours and theirs in _STRICTNESS[_STRICTNESS.index(ours) + 1 :]:
         raise settings.conflict(key)
     return ours or theirs
@@ -88,7 +88,7 @@ def _policy(settings: Settings) -> str | None:
 
 def _thread_policy(settings: Settings) -> str | None:
     key = 'hw:cpu_thread_policy'
-    if settings.of_flavor(key) == 'prefer':
+    if settings.flavor_value(key) == 'prefer':
         return 'prefer'
     return settings.choice(key)
 
@@ -150,7 +150,9 @@ def _realtime(settings: Settings) -> int:
     ours, theirs = settings.pair(key)
     mask = theirs or ours
     count = _count(key, mask, vcpus) if mask else vcpus
-    if count == vcpus and not settings.of_flavor('hw:emulator_threads_policy'):
+    if count == vcpus and not settings.flavor_value(
+        'hw:emulator_threads_policy'
+    ):
         raise Refused(
             f'hw:cpu_realtime needs a {key} that leaves a CPU out, or a '
             'hw:emulator_threads_policy'

@@ -176,7 +176,7 @@ def translate(
 
     main = drafts['']
     main.required.update(settings.image_traits)
-    pins = pinning.of(settings)
+    pins = pinning.from_settings(settings)
     main.resources.update(pinning.cpus(settings, pins))
     if pins.thread_policy == 'require':
         main.required.add(pinning.HYPERTHREADING)
@@ -318,5 +318,5 @@ def _root_traits(settings: Settings) -> Iterator[_Trait]:
     if settings.choice('hw:sound_model') == 'virtio':
         yield 'COMPUTE_SOUND_MODEL_VIRTIO', _NOVA_33
     if settings.choice('hw:tpm_version'):
-        owner = settings.of_flavor('hw:tpm_secret_security') or 'user'
+        owner = settings.flavor_value('hw:tpm_secret_security') or 'user'
         yield f'COMPUTE_SECURITY_TPM_SECRET_SECURITY_{owner.upper()}', _NOVA_33

@@ -61,10 +61,10 @@ class RequestSpec:
     def architecture(self) -> str | None:
         """The one that the image asks for, if any."""
         image = self.boot_image or self.edited_image
-        return architecture.of_image(image) if image else None
+        return architecture.image_architecture(image) if image else None
 
 
-def of_server(
+def from_server(
     server: Server, group: ServerGroup | None = None
 ) -> RequestSpec | None:
     """Return a request like this server's, if Nova has told its flavor."""

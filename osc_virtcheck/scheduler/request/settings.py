@@ -99,7 +99,7 @@ class Settings:
         """Return the flavor's value and the image's."""
         return self.specs.get(key), self.properties.get(image_key(key))
 
-    def of_flavor(self, key: str) -> str | None:
+    def flavor_value(self, key: str) -> str | None:
         """Return the flavor's value, which has to be one of the choices."""
         if value := self.specs.get(key):
             _check_choice(key, value, _CHOICES[key])
@@ -107,7 +107,7 @@ class Settings:
 
     def choice(self, key: str) -> str | None:
         """Return the choice on which flavor and image have to agree."""
-        ours, theirs = self.of_flavor(key), self.pair(key)[1]
+        ours, theirs = self.flavor_value(key), self.pair(key)[1]
         if ours and theirs and ours != theirs:
             raise self.conflict(key)
         return ours or theirs

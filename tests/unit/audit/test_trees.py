@@ -164,7 +164,7 @@ def test_architecture(fleet, architecture, cpuinfo, module, details):
     probe = tree.probe()
 
     assert summary(probe, KVM_TRAITS) == ['fail stale-guest']
-    seen = host_details.of(probe)
+    seen = host_details.from_probe(probe)
     assert (seen.cpu_virtualization, seen.cpu_mode) == details
 
 

@@ -119,7 +119,7 @@ def judge(cluster, **options):
     pools = PoolOptions(local_aggregates=('local',))
     return host_loss.judge_group(
         Group(None, tuple(nodes)),
-        host_state.of_nodes(snapshot, nodes, pools),
+        host_state.build_states(snapshot, nodes, pools),
         MoveChecker(Scheduler(snapshot), cross_zone=False),
         **options,
     )

@@ -123,7 +123,7 @@ class TestWritable:
     def test_the_forecast_and_a_move_within_the_pool(self, cloud, saved):
         add_cluster(cloud, 5)
         snapshot = file.load(saved())
-        trees = provider_tree.of_nodes(
+        trees = provider_tree.build_trees(
             snapshot, items(snapshot.nodes), BY_PROPERTY, Need.USAGES
         ).values()
         assert room.free(trees, 'DISK_GB') == 5
