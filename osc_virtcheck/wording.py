@@ -1,4 +1,4 @@
-"""Names, counts, lists and times as they stand in a sentence."""
+"""Names, counts, sizes, lists and times as they stand in a sentence."""
 
 import datetime
 import itertools
@@ -10,6 +10,7 @@ from collections.abc import Iterable
 _UNPRINTABLE = re.compile(
     r'[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]'
 )
+_UNITS = ('MiB', 'GiB', 'TiB', 'PiB')
 
 
 def printable(text: str) -> str:
@@ -32,6 +33,22 @@ def some(names: Iterable[str], most: int = 3) -> str:
     if len(shown) > 1:
         return f'{", ".join(shown[:-1])} and {shown[-1]}'
     return ''.join(shown)
+
+
+def size(*, mib: float = 0, gib: float = 0) -> str:
+    """Return ``512 MiB`` or ``1.5 TiB``, to about three digits."""
+    amount = mib + gib * 1024
+    if not amount:
+        return '0 GiB'
+    power = sum(abs(amount) >= 1024**n for n in range(1, len(_UNITS)))
+    amount /= 1024**power
+    digits = 0 if abs(amount) >= 100 else 1
+    return f'{round(amount, digits):,g} {_UNITS[power]}'
+
+
+def part_of(part: str, whole: str) -> str:
+    """Return two sizes as ``1.5 of 2.4 TiB`` or ``80 GiB of 2.4 TiB``."""
+    return f'{part.removesuffix(whole[-4:])} of {whole}'
 
 
 def duration(span: datetime.timedelta) -> str:
