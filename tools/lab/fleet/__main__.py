@@ -1,4 +1,4 @@
-"""Replace the fleet, and print the faults planted in it as JSON."""
+"""Replace the fleet, and print what is planted in it as JSON."""
 
 import argparse
 import datetime

@@ -10,8 +10,9 @@ import json
 import random
 import uuid
 
-from fleet import catalog
-from fleet.catalog import Fault, Flavor
+from fleet import catalog, groups
+from fleet.catalog import Fault, Flavor, TightZone
+from fleet.groups import Guest
 from fleet.nova import Node, Nova
 from fleet.placement import Allocation, Inventory, Placement
 from fleet.rows import HOST_PREFIX, UUID_PREFIX, Rows, Templates
@@ -67,9 +68,9 @@ class Host:
         return allocations
 
     def disk_available_least_gib(self) -> int:
-        if self.node.zone == catalog.CEPH_ZONE:
+        if pool := catalog.pool_of(self.index, self.node.zone):
             # Hosts sample their shared pool at different moments.
-            return 310000 + self.index % 4
+            return pool.available_gib + self.index % 4
         return self.free('DISK_GB')
 
 
@@ -86,16 +87,24 @@ class Builder:
         # By name: the aggregate's ID in Nova and in Placement.
         self._aggregates: dict[str, tuple[int, int]] = {}
         self._planted: dict[str, list[str]] = {f.value: [] for f in Fault}
+        self._hosts: list[Host] = []
+        self._guests: list[Guest] = []
 
     def build(self, count: int) -> dict[str, list[str]]:
-        """Add the rows of a fleet; return hypervisor hostnames by fault."""
+        """Add the rows of a fleet; return the lists of fleet.json."""
+        tight_zones = catalog.tight_zones(count)
+        tight = {index for zone in tight_zones for index in zone.indexes}
         for flavor in catalog.FLAVORS:
             self._nova.add_flavor(flavor, self._uuid())
-        for name in (*catalog.ZONES, 'pinned', 'gpu'):
+        for name in catalog.ZONES:
+            self._add_zone(name)
+        for name in ('pinned', 'gpu'):
             self._add_aggregate(name)
         ironic_service_id = self._nova.add_service(IRONIC_HOST, self._uuid())
         self._nova.map_host(IRONIC_HOST)
         for index in range(1, count + 1):
+            if index in tight:
+                continue
             node_uuid = self._uuid()
             (kind,) = self._rng.choices(
                 ('general', 'pinned', 'gpu', 'ironic'), (80, 10, 5, 5)
@@ -103,9 +112,18 @@ class Builder:
             if kind == 'ironic':
                 self._add_ironic_node(node_uuid, ironic_service_id)
             else:
-                self._add_host(self._draw_host(index, node_uuid, kind))
+                host = self._draw_host(index, node_uuid, kind)
+                self._add_guests(host)
+                self._add_host(host)
         self._add_orphan_provider()
-        return self._planted
+        self._add_tight_zones(tight_zones)
+        for pool in catalog.POOLS:
+            self._add_aggregate(pool.aggregate)
+        for host in self._hosts:
+            self._join_aggregates(host)
+        self._add_servers()
+        names = [zone.name for zone in tight_zones]
+        return {**self._planted, 'tight_zones': names}
 
     def _uuid(self) -> str:
         drawn = uuid.UUID(int=self._rng.getrandbits(128), version=4)
@@ -116,15 +134,76 @@ class Builder:
         nova_id = self._nova.add_aggregate(name, aggregate_uuid)
         placement_id = self._placement.add_aggregate(aggregate_uuid)
         self._aggregates[name] = nova_id, placement_id
-        if name in catalog.ZONES:
-            self._nova.set_zone(nova_id, name)
+
+    def _add_zone(self, name: str) -> None:
+        self._add_aggregate(name)
+        nova_id, _ = self._aggregates[name]
+        self._nova.set_zone(nova_id, name)
 
     def _boot(
         self, flavor: Flavor, node: Node, allocations: list[Allocation]
     ) -> None:
         server_uuid = self._uuid()
         number = self._placement.add_consumer(server_uuid, allocations)
-        self._nova.add_server(f'vm-{number:06d}', server_uuid, flavor, node)
+        name = f'vm-{number:06d}'
+        self._guests.append(Guest(name, server_uuid, flavor, node))
+
+    def _boot_on(self, host: Host, flavor: Flavor) -> None:
+        self._boot(flavor, host.node, host.allocations(flavor))
+        host.used.update(host.needs(flavor))
+        host.guests += 1
+
+    def _add_servers(self) -> None:
+        virtual = [g for g in self._guests if g.node.host != IRONIC_HOST]
+        group_of = {}
+        drawn = groups.draw(virtual, self._rng)
+        for number, (policy, members) in enumerate(drawn, 1):
+            uuids = [member.uuid for member in members]
+            group = self._nova.add_group(
+                f'group-{number:05d}', self._uuid(), policy, uuids
+            )
+            group_of.update(dict.fromkeys(uuids, group))
+        for guest in self._guests:
+            self._nova.add_server(*guest, group_of.get(guest.uuid))
+
+    def _add_tight_zones(self, zones: list[TightZone]) -> None:
+        for flavor in catalog.ODD_FLAVORS if zones else ():
+            self._nova.add_flavor(flavor, self._uuid())
+        for zone in zones:
+            self._add_zone(zone.name)
+            # The hosts of a zone are alike.
+            cpus = self._rng.choice((96, 128))
+            memory = self._rng.choice((515794, 773612))
+            disk = self._rng.choice(catalog.LOCAL_DISKS_GIB[1:])
+            for index in zone.indexes:
+                host = Host(
+                    index=index,
+                    node=self._node(index, self._uuid(), zone.name),
+                    provider_id=self._placement.next_provider_id(),
+                    kind='general',
+                    fault=None,
+                    cpus=cpus,
+                    inventories={
+                        'VCPU': Inventory(cpus, allocation_ratio=3.0),
+                        'MEMORY_MB': Inventory(memory, RESERVED_MEMORY_MIB),
+                        'DISK_GB': Inventory(disk, reserved=10),
+                    },
+                )
+                self._fill(host, zone.memory_share)
+                self._add_host(host)
+
+    def _fill(self, host: Host, memory_share: float) -> None:
+        """Boot large guests up to the share, and small ones in the rest."""
+        limit = host.inventories['MEMORY_MB'].capacity * memory_share
+        large = (catalog.LARGE, catalog.HUGE, *catalog.ODD_FLAVORS)
+        for flavors in (large, (catalog.SMALL,)):
+            while fitting := [
+                flavor
+                for flavor in flavors
+                if host.fits(flavor)
+                and host.used['MEMORY_MB'] + flavor.memory_mib <= limit
+            ]:
+                self._boot_on(host, self._rng.choice(fitting))
 
     def _add_ironic_node(self, node_uuid: str, service_id: int) -> None:
         state = self._rng.choice(('free', 'used', 'used', 'maintenance'))
@@ -160,29 +239,32 @@ class Builder:
             allocation = Allocation(provider_id, 'CUSTOM_BAREMETAL', 1)
             self._boot(catalog.BAREMETAL, node, [allocation])
 
-    def _draw_host(self, index: int, node_uuid: str, kind: str) -> Host:
-        node = Node(
+    def _node(self, index: int, node_uuid: str, zone: str) -> Node:
+        return Node(
             id=self._nova.next_node_id(),
             uuid=node_uuid,
             host=f'{HOST_PREFIX}{index}',
             hypervisor_hostname=f'{HOST_PREFIX}{index}.lab.test',
-            zone=catalog.ZONES[index % len(catalog.ZONES)],
+            zone=zone,
         )
+
+    def _draw_host(self, index: int, node_uuid: str, kind: str) -> Host:
+        zone = catalog.ZONES[index % len(catalog.ZONES)]
         if fault := catalog.fault_of(index):
             kind = 'general'
         cpus = self._rng.choice((64, 96, 128))
         return Host(
             index=index,
-            node=node,
+            node=self._node(index, node_uuid, zone),
             provider_id=self._placement.next_provider_id(),
             kind=kind,
             fault=fault,
             cpus=cpus,
-            inventories=self._draw_inventories(kind, cpus, node.zone),
+            inventories=self._draw_inventories(index, kind, cpus, zone),
         )
 
     def _draw_inventories(
-        self, kind: str, cpus: int, zone: str
+        self, index: int, kind: str, cpus: int, zone: str
     ) -> dict[str, Inventory]:
         choice = self._rng.choice
         if kind == 'pinned':
@@ -192,19 +274,27 @@ class Builder:
         memory = Inventory(
             choice((515794, 773612)), RESERVED_MEMORY_MIB, choice((0.9, 1.0))
         )
-        on_ceph = zone == catalog.CEPH_ZONE
-        disk = Inventory(500000) if on_ceph else Inventory(3576, reserved=10)
+        if pool := catalog.pool_of(index, zone):
+            disk = Inventory(pool.total_gib)
+        else:
+            sizes = catalog.LOCAL_DISKS_GIB
+            disk = Inventory(sizes[index % len(sizes)], reserved=10)
         return {**cpu, 'MEMORY_MB': memory, 'DISK_GB': disk}
 
     def _add_host(self, host: Host) -> None:
-        self._add_guests(host)
+        self._hosts.append(host)
         if host.fault:
             hostname = host.node.hypervisor_hostname
             self._planted[host.fault.value].append(hostname)
             self._plant_capacity_fault(host)
         self._add_providers(host)
         self._add_compute_node(host)
-        for name in (host.node.zone, host.kind):
+
+    def _join_aggregates(self, host: Host) -> None:
+        names = [host.node.zone, host.kind]
+        if pool := catalog.pool_of(host.index, host.node.zone):
+            names.append(pool.aggregate)
+        for name in names:
             if name in self._aggregates:
                 nova_id, placement_id = self._aggregates[name]
                 self._nova.join_aggregate(host.node.host, nova_id)
@@ -215,9 +305,7 @@ class Builder:
         for turn in range(self._rng.randint(2, 24)):
             flavor = self._draw_flavor(host.kind, turn)
             if has_service and host.fits(flavor):
-                self._boot(flavor, host.node, host.allocations(flavor))
-                host.used.update(host.needs(flavor))
-                host.guests += 1
+                self._boot_on(host, flavor)
 
     def _draw_flavor(self, kind: str, turn: int) -> Flavor:
         if kind == 'pinned':

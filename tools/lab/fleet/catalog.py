@@ -32,6 +32,13 @@ BAREMETAL = Flavor(
     },
 )
 FLAVORS = (SMALL, LARGE, HUGE, PINNED, GPU, BAREMETAL)
+# In tight zones only. Sizes that do not divide each other are hard to pack.
+ODD_FLAVORS = (
+    Flavor('c1.large', 20, 20480, 40),
+    Flavor('r1.medium', 4, 28672, 40),
+    Flavor('r1.large', 8, 53248, 80),
+    Flavor('r1.huge', 12, 90112, 120),
+)
 
 
 class Cpu(NamedTuple):
@@ -53,6 +60,52 @@ AMD_CPU = Cpu('AMD', 'EPYC-Milan', 'svm sse4a pku vaes')
 ZONES = ('az-a', 'az-b', 'az-c')
 CEPH_ZONE = 'az-b'
 AMD_ZONE = 'az-c'
+NODES_PER_TIGHT_ZONE = 100
+
+
+class Pool(NamedTuple):
+    aggregate: str
+    total_gib: int
+    available_gib: int
+
+
+POOLS = (Pool('ceph-1', 500000, 310000), Pool('ceph-2', 200000, 120000))
+LOCAL_DISKS_GIB = (1788, 2682, 3576, 7152)
+
+
+def pool_of(index: int, zone: str) -> Pool | None:
+    """Put every third host of the Ceph zone on the second pool."""
+    if zone != CEPH_ZONE:
+        return None
+    return POOLS[1] if index // len(ZONES) % 3 == 2 else POOLS[0]
+
+
+class TightZone(NamedTuple):
+    name: str
+    indexes: range
+    memory_share: float  # that its guests take
+
+
+def tight_zones(count: int) -> list[TightZone]:
+    """Take a few hosts near the end of each full hundred, none with a fault.
+
+    A zone of n equal hosts can lose one only if at most (n - 1) / n of it is
+    in use. The zones are in turn just below that, above it and well below.
+    """
+    zones = []
+    for number in range(count // NODES_PER_TIGHT_ZONE):
+        size = (5, 4, 6, 3)[number % 4]
+        share = (size - 1) / size + (-0.015, 0.11, -0.1)[number % 3]
+        first = number * NODES_PER_TIGHT_ZONE + 90
+        zones.append(
+            TightZone(
+                f'edge-{number + 1:03d}',
+                range(first, first + size),
+                max(share, 0.65),
+            )
+        )
+    return zones
+
 
 # Nova reports this trait for virt_type = qemu and not for kvm.
 TCG_TRAIT = 'COMPUTE_NET_VIF_MODEL_LAN9118'

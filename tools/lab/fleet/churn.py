@@ -48,11 +48,21 @@ class Churn:
             'join placement.resource_providers p on p.uuid = n.uuid '
             f'where i.uuid {OUR_UUID} and not i.deleted order by i.uuid'
         )
+        members = {
+            row['instance_uuid']
+            for row in self._select(
+                'select instance_uuid from nova_api.instance_group_member'
+            )
+        }
+        # Nothing here checks a policy or a host's room, so it keeps away
+        # from server groups and tight zones.
         small = [
             server
             for server in servers
             if server['memory_mb'] == catalog.SMALL.memory_mib
             and server['vcpus'] == catalog.SMALL.vcpus
+            and server['availability_zone'] in catalog.ZONES
+            and server['uuid'] not in members
         ]
         count = math.ceil(len(servers) * percent / 300)
         chosen = self._rng.sample(small, 3 * count)

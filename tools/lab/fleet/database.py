@@ -13,6 +13,10 @@ from fleet.rows import FIRST_ID, HOST_PREFIX, UUID_PREFIX, Row, Rows, Templates
 OUR_UUID = f"like '{UUID_PREFIX}%'"
 OUR_HOST = f"host like '{HOST_PREFIX}%'"
 OUR_PROVIDER = f'resource_provider_id >= {FIRST_ID}'
+OUR_GROUP = (
+    'group_id in '
+    f'(select id from nova_api.instance_groups where uuid {OUR_UUID})'
+)
 
 # A table that is matched through a subquery comes before the one it reads.
 FLEET_ROWS = {
@@ -27,6 +31,9 @@ FLEET_ROWS = {
     'nova_cell1.shadow_instance_info_caches': f'instance_uuid {OUR_UUID}',
     'nova_api.instance_mappings': f'instance_uuid {OUR_UUID}',
     'nova_api.request_specs': f'instance_uuid {OUR_UUID}',
+    'nova_api.instance_group_member': OUR_GROUP,
+    'nova_api.instance_group_policy': OUR_GROUP,
+    'nova_api.instance_groups': f'uuid {OUR_UUID}',
     'nova_api.host_mappings': OUR_HOST,
     'nova_api.aggregate_hosts': OUR_HOST,
     'nova_api.aggregate_metadata': (

@@ -98,8 +98,41 @@ class Nova:
             **columns,
         )
 
+    def add_group(
+        self, name: str, uuid: str, policy: str, members: list[str]
+    ) -> Row:
+        """Add a server group; return it as a request spec holds it."""
+        fields: Row = {
+            'name': name,
+            'uuid': uuid,
+            'user_id': self._templates.instance['user_id'],
+            'project_id': self._templates.instance['project_id'],
+        }
+        group_id = self._rows.add('nova_api.instance_groups', **fields)
+        self._rows.add(
+            'nova_api.instance_group_policy', group_id=group_id, policy=policy
+        )
+        for member in members:
+            self._rows.add(
+                'nova_api.instance_group_member',
+                group_id=group_id,
+                instance_uuid=member,
+            )
+        # Nova reads the rest by the UUID whenever it loads the request spec.
+        return {
+            'nova_object.name': 'InstanceGroup',
+            'nova_object.namespace': 'nova',
+            'nova_object.version': '1.11',
+            'nova_object.data': {**fields, 'id': group_id, 'policy': policy},
+        }
+
     def add_server(
-        self, name: str, uuid: str, flavor: Flavor, node: Node
+        self,
+        name: str,
+        uuid: str,
+        flavor: Flavor,
+        node: Node,
+        group: Row | None,
     ) -> None:
         self._add_instance(name, uuid, flavor, node)
         self._rows.add(
@@ -107,7 +140,7 @@ class Nova:
             self._templates.instance_mapping,
             instance_uuid=uuid,
         )
-        self._add_request_spec(uuid, flavor, node.zone)
+        self._add_request_spec(uuid, flavor, node.zone, group)
 
     def _add_instance(
         self, name: str, uuid: str, flavor: Flavor, node: Node
@@ -140,7 +173,9 @@ class Nova:
             instance_uuid=uuid,
         )
 
-    def _add_request_spec(self, uuid: str, flavor: Flavor, zone: str) -> None:
+    def _add_request_spec(
+        self, uuid: str, flavor: Flavor, zone: str, group: Row | None
+    ) -> None:
         spec = json.loads(self._templates.request_spec['spec'])
         spec['nova_object.data'].update(
             instance_uuid=uuid,
@@ -148,6 +183,11 @@ class Nova:
             force_hosts=None,
             flavor=self._embedded_flavors[flavor.name]['cur'],
         )
+        if group:
+            hints = {'group': [group['nova_object.data']['uuid']]}
+            spec['nova_object.data'].update(
+                instance_group=group, scheduler_hints=hints
+            )
         self._rows.add(
             'nova_api.request_specs',
             self._templates.request_spec,
