@@ -90,11 +90,11 @@ def _check_zones(
 
 def _check_zone(row: Headroom) -> Finding:
     zone = f'zone {row.group.name}' if row.group.name else 'no known zone'
-    if row.survives and row.unchecked:
+    if row.survives and (blocking := row.not_checked.blocking):
         return Finding(
             Severity.INFO,
             f'The hosts in {zone} have room to lose any one of them, but '
-            f'{wording.some(row.unchecked)} could still stop a guest.',
+            f'{wording.some(blocking)} could still stop a guest.',
         )
     if row.survives:
         text = f'The hosts in {zone} can lose any one of them.'

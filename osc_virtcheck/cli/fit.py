@@ -32,7 +32,7 @@ FIT_COLUMNS: tuple[Column[Row], ...] = (
     Column('Fits', lambda r: r.fit.fits),
     Column('Hosts', lambda r: r.fit.nodes),
     Column('Limited By', lambda r: r.fit.limited_by),
-    Column('Not Checked', lambda r: r.fit.not_checked),
+    Column('Not Checked', lambda r: r.fit.not_checked.names),
     Column('Emulated', lambda r: r.fit.emulated),
     Column('Note', lambda r: '; '.join(r.notes), long=True),
 )

@@ -24,7 +24,7 @@ COLUMNS: tuple[Column[Headroom], ...] = (
     Column('Worst Host', lambda r: r.worst_node and r.worst_node.service_host),
     Column('Stranded', lambda r: r.stranded),
     Column('Limited By', lambda r: r.limited_by),
-    Column('Not Checked', lambda r: r.not_checked),
+    Column('Not Checked', lambda r: r.not_checked.names),
     Column('Excluded', lambda r: r.excluded, long=True),
     Column('Critical Hosts', _critical_hosts, long=True),
     Column('Note', lambda r: '; '.join(r.notes), long=True),

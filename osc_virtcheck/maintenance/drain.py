@@ -153,7 +153,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Move]:
             f'Server groups are not checked: {snapshot.server_groups.reason}'
         )
     if options.check:
-        names = (name for move in result.rows for name in move.unchecked)
+        names = (n for move in result.rows for n in move.not_checked.blocking)
         result.check(
             sources,
             (move.outcome for move in result.rows),

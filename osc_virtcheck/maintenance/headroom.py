@@ -84,7 +84,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Headroom]:
             result.remarks.append(f'{lead} verdict: {"; ".join(row.notes)}')
     if options.check:
         judged = [row for row in rows if row.has_hypervisors]
-        unchecked = (name for row in judged for name in row.unchecked)
+        unchecked = (n for row in judged for n in row.not_checked.blocking)
         result.check(
             judged,
             (row.outcome for row in judged),

@@ -23,6 +23,7 @@ from osc_virtcheck.scheduler.move import allocations, guests
 from osc_virtcheck.scheduler.move.check import MoveCheck, MoveChecker
 from osc_virtcheck.scheduler.move.guests import Method
 from osc_virtcheck.scheduler.move.obstacles import Obstacle
+from osc_virtcheck.scheduler.unchecked import NotChecked
 
 # For all the hosts of a group together.
 STEPS = 2 * search.STEPS
@@ -42,11 +43,8 @@ class Headroom:
     limited_by: str | None = None
     # The hosts whose loss is certain to strand a guest.
     critical_nodes: tuple[ComputeNode, ...] | None = None
-    # All that the answer ignores, with ``unchecked``.
-    not_checked: tuple[str, ...] = ()
+    not_checked: NotChecked = unchecked.NOTHING
     notes: tuple[str, ...] = ()
-    # What the guests ask for and the packing ignores.
-    unchecked: tuple[str, ...] = ()
     # Whether Nova might pin the stranded guests on hosts without PCPU.
     may_fall_back: bool = False
 
@@ -130,13 +128,12 @@ class _Loss:
             return 'the scheduler may take a host that is left out here'
         return 'the search neither found a packing nor ruled one out'
 
-    def unchecked(self) -> Iterator[str]:
+    def unchecked_needs(self) -> Iterator[str]:
+        """Yield what the guests ask for and the packing ignores."""
         pairs = zip(self.guests, self.packing.candidates, strict=True)
         for (check, kind), candidate in pairs:
-            names = moves.not_checked(
-                check, kind, candidate and candidate.target
-            )
-            yield from unchecked.asked_for(names, kind.chain.for_all)
+            target = candidate and candidate.target
+            yield from moves.not_checked(check, kind, target).blocking
             yield from (obstacle.name for obstacle in check.obstacles)
             if not candidate and kind.may_fall_back:
                 yield unchecked.PCPU_FALLBACK
@@ -167,7 +164,7 @@ def judge_group(
         group,
         sum(state.node.in_service for state in members),
         None,
-        not_checked=tuple(_not_checked(members, checker)),
+        not_checked=unchecked.informational(_not_checked(members, checker)),
         notes=(*group.notes, *doubts, *_notes(snapshot, group, members)),
     )
     # A host in service that was not read may have the missing room.
@@ -181,12 +178,9 @@ def judge_group(
 
     losses = _losses(members, checker, steps)
     worst = max(losses, key=lambda loss: loss.severity)
-    names = sorted({name for loss in losses for name in loss.unchecked()})
-    row = dataclasses.replace(
-        row,
-        not_checked=tuple(dict.fromkeys((*row.not_checked, *names))),
-        unchecked=tuple(names),
-    )
+    names = sorted({n for loss in losses for n in loss.unchecked_needs()})
+    not_checked = row.not_checked + unchecked.blocking(names)
+    row = dataclasses.replace(row, not_checked=not_checked.distinct())
     risks = [o for x in losses for c, _ in x.guests for o in c.obstacles]
     if (doubts or risks) and not worst.is_fatal:
         notes = [f'for some guest, {risks[0].text}'] if risks else []

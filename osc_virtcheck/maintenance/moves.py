@@ -1,7 +1,7 @@
 """One guest's move: its target and what is not checked, or its blocker."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from osc_virtcheck.maintenance.packing.candidates import Candidate, Claims
 from osc_virtcheck.maintenance.targets import Kind
@@ -16,6 +16,7 @@ from osc_virtcheck.scheduler.move.check import MoveCheck, MoveChecker
 from osc_virtcheck.scheduler.move.guest_cpu import CpuVerdict, Match
 from osc_virtcheck.scheduler.move.guests import Guest, Method
 from osc_virtcheck.scheduler.site import Scheduler
+from osc_virtcheck.scheduler.unchecked import NotChecked
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,9 +28,7 @@ class Move:
     blocker: str | None = None
     candidate: Candidate | None = None
     cpu: CpuVerdict | None = None
-    not_checked: tuple[str, ...] = ()
-    # The entries of ``not_checked`` that every request has.
-    for_all: tuple[str, ...] = ()
+    not_checked: NotChecked = unchecked.NOTHING
     # The target's zone, if the guest leaves its own.
     new_zone: str | None = None
     # Whether this guest, or another of the plan, is proven to have no room.
@@ -46,11 +45,6 @@ class Move:
     @property
     def target(self) -> ComputeNode | None:
         return self.candidate.target.node if self.candidate else None
-
-    @property
-    def unchecked(self) -> list[str]:
-        """The entries of ``not_checked`` that keep a check from passing."""
-        return unchecked.asked_for(self.not_checked, self.for_all)
 
     @property
     def to_note(self) -> tuple[str, ...]:
@@ -110,10 +104,7 @@ def placed(
         outcome=max(move.outcome, outcome),
         candidate=candidate,
         cpu=cpu,
-        not_checked=tuple(
-            dict.fromkeys(not_checked(move.check, kind, target))
-        ),
-        for_all=kind.chain.for_all,
+        not_checked=not_checked(move.check, kind, target),
         not_actual=_not_actual(move, target.node, scheduler.snapshot),
         new_zone=scheduler.zone_of(target.node)
         if kind.ranks[target].other_zone
@@ -134,17 +125,18 @@ def _not_actual(
 
 def not_checked(
     check: MoveCheck, kind: Kind, target: HostState | None
-) -> Iterator[str]:
-    yield from check.not_checked
-    # A claim was judged for one guest, and a plan can send a host several.
-    yield from kind.chain.claim_checks
-    yield from kind.chain.not_checked
-    yield from (
-        step for step, hosts in kind.found.undecided.items() if target in hosts
-    )
+) -> NotChecked:
+    steps = [s for s, hosts in kind.found.undecided.items() if target in hosts]
     # The servers that a hint names may move in this plan too.
     hints = check.guest.server.hints or ()
-    yield from (f'hint {key}' for key in hints if key in HOST_HINTS)
+    steps += (f'hint {key}' for key in hints if key in HOST_HINTS)
+    return (
+        check.not_checked
+        # A claim was judged for one guest, and a plan can send a host several.
+        + unchecked.blocking(kind.chain.claim_checks)
+        + kind.chain.not_checked
+        + unchecked.blocking(steps)
+    ).distinct()
 
 
 class Blockers:
@@ -167,9 +159,9 @@ class Blockers:
         if (key := (kind, fits_alone)) not in self._reasons:
             self._reasons[key] = _reason(kind, claims, source)
         is_certain = is_proven if fits_alone else kind.is_certain
-        not_checked = (unchecked.PCPU_FALLBACK,) if kind.may_fall_back else ()
+        names = [unchecked.PCPU_FALLBACK] if kind.may_fall_back else []
         move = dataclasses.replace(
-            move, not_checked=not_checked, lacks_room=is_certain
+            move, not_checked=unchecked.blocking(names), lacks_room=is_certain
         )
         return blocked(move, self._reasons[key], is_certain=is_certain)
 

@@ -1,79 +1,55 @@
-"""What else the scheduler may demand of a server, which no API shows."""
+"""What could still stop a server, and is not checked."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-
-from osc_virtcheck.scheduler.filters import spec_filters
-from osc_virtcheck.scheduler.request.request import ENCRYPTION_CONTEXT, Request
-from osc_virtcheck.scheduler.request.settings import Settings
+import dataclasses
+from collections.abc import Iterable, Iterator
 
 # Nova also takes VCPU for a pinned guest, from a host that has no PCPU.
 PCPU_FALLBACK = 'PCPU fallback'
-IMAGE_PROPERTIES = 'image properties'
-# The image asks for more now, and may not have when the server booted.
-EDITED_IMAGE = 'edited image'
-# Whether a volume is the root disk, or only attached.
-ROOT_DISK = 'root disk'
 ROUTED_NETWORKS = 'routed_networks_filter'
 SERVER_GROUPS = 'server groups'
 
 
-def asked_for(
-    not_checked: Iterable[str], for_all: Collection[str] = ()
-) -> list[str]:
-    """Return the entries that a flavor or image is seen to ask for."""
-    return [
-        name
-        for name in not_checked
-        if name not in (IMAGE_PROPERTIES, *for_all)
-    ]
+@dataclasses.dataclass(frozen=True)
+class NotChecked:
+    """The entries of the column Not Checked, in order."""
+
+    names: tuple[str, ...] = ()
+    # Those that keep --check and --need from passing.
+    blocking: tuple[str, ...] = ()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __add__(self, other: 'NotChecked') -> 'NotChecked':
+        return NotChecked(
+            self.names + other.names, self.blocking + other.blocking
+        )
+
+    def without(self, *names: str) -> 'NotChecked':
+        return NotChecked(
+            tuple(name for name in self.names if name not in names),
+            tuple(name for name in self.blocking if name not in names),
+        )
+
+    def distinct(self) -> 'NotChecked':
+        return NotChecked(
+            tuple(dict.fromkeys(self.names)),
+            tuple(dict.fromkeys(self.blocking)),
+        )
 
 
-def find(settings: Settings, request: Request) -> Iterator[str]:
-    specs = settings.specs
-    page_sizes = set(filter(None, settings.pair('hw:mem_page_size')))
-    if (
-        'PCPU' in request.totals
-        or page_sizes
-        or settings.pmem_labels
-        or any(settings.pair('hw:numa_nodes'))
-    ):
-        yield 'NUMA'
-    if page_sizes - {'small', 'any'}:
-        yield 'huge pages'
-    if specs.get('pci_passthrough:alias'):
-        yield 'PCI alias'
-    if specs.get('accel:device_profile'):
-        yield 'device profile'
-    if any(settings.pair('hw:maxphysaddr_bits')):
-        yield 'address bits'
-    if ENCRYPTION_CONTEXT in request.totals and not settings.has_image:
-        yield 'UEFI image'
-    if _trips_placement(request):
-        yield 'class in mixed groups'
-    for trait in request.undecided_traits:
-        yield f'trait {trait}'
+NOTHING = NotChecked()
 
 
-def unscoped_keys(specs: Mapping[str, str]) -> Iterator[str]:
-    # AggregateInstanceExtraSpecsFilter, where it is on, takes any key with
-    # no scope for one of its own. It does so even with group_policy.
-    has_scoped = any(
-        key.startswith(spec_filters.AGGREGATE_SCOPE) for key in specs
-    )
-    for key in sorted(specs):
-        if ':' not in key and (has_scoped or key != 'group_policy'):
-            yield f'unscoped key {key}'
+def blocking(names: Iterable[str]) -> NotChecked:
+    """Return entries for what this server is seen to ask for."""
+    found = tuple(names)
+    return NotChecked(found, found)
 
 
-def _trips_placement(request: Request) -> bool:
-    """Whether Placement may offer candidates with the wrong amounts.
-
-    Unless the policy is none, it adds a numbered group's amount to the
-    unnumbered group's in place, and the sum leaks into other candidates.
-    """
-    return request.group_policy != 'none' and any(
-        amount < request.totals[name]
-        for group in request.groups
-        if not group.suffix
-        for name, amount in group.resources
-    )
+def informational(names: Iterable[str]) -> NotChecked:
+    """Return entries that could apply to any server. A check still passes."""
+    return NotChecked(tuple(names))

@@ -295,7 +295,11 @@ def test_the_scheduler_accepts_each_target_of_a_drain(lab, site, tmp_path):
     accepted = novas_hosts(lab, cases)[str(path)]
 
     refused = [
-        (move.server.id, move.target.hypervisor_hostname, move.not_checked)
+        (
+            move.server.id,
+            move.target.hypervisor_hostname,
+            move.not_checked.names,
+        )
         for move, hosts in zip(moves, accepted, strict=True)
         if move.target.hypervisor_hostname not in hosts
     ]

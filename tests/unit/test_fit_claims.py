@@ -63,7 +63,11 @@ def test_huge_pages_split_over_two_nodes():
     assert 'node 0 has 12 and node 1 has 12 free' in ' '.join(last.sentences)
 
     split, outcome = ask(cloud(host()), 16, PAGES | {'hw:numa_nodes': '2'})
-    assert (split.fits, split.not_checked, outcome) == (1, (), Outcome.CLEAR)
+    assert (split.fits, split.not_checked.names, outcome) == (
+        1,
+        (),
+        Outcome.CLEAR,
+    )
     assert ask(cloud(None), 16, PAGES)[1] is Outcome.UNSETTLED
 
 
@@ -74,7 +78,7 @@ def test_a_probe_that_lacks_the_nodes_leaves_them_unchecked():
         probe, libvirt=replace(probe.libvirt, capabilities=capabilities)
     )
     found, outcome = ask(cloud(old), 16, PAGES)
-    assert (found.not_checked, outcome) == (
+    assert (found.not_checked.names, outcome) == (
         ('NUMA', 'huge pages'),
         Outcome.UNSETTLED,
     )

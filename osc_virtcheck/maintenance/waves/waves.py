@@ -99,7 +99,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
         result.remarks.append(
             f'{wording.count(leaving, "move")} to another zone'
         )
-    names = dict.fromkeys(name for move in made for name in move.unchecked)
+    names = dict.fromkeys(n for m in made for n in m.not_checked.blocking)
     if names and not options.accept_unchecked:
         result.remarks.append(
             f'Not checked for some moves: {wording.some(names, most=10)}'

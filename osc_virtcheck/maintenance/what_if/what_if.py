@@ -26,7 +26,7 @@ from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
 from osc_virtcheck.model.servers import RUNNING, BootDetails, BootImage, Server
 from osc_virtcheck.model.snapshot import Snapshot
-from osc_virtcheck.scheduler import host_state, unchecked
+from osc_virtcheck.scheduler import host_state
 from osc_virtcheck.scheduler.filters.chain import Refusal, build_chain
 from osc_virtcheck.scheduler.request import request_spec
 from osc_virtcheck.scheduler.request.request_spec import RequestSpec
@@ -108,7 +108,7 @@ class WhatIf:
         self._errors += unlisted.errors(snapshot, nodes)
         for move in plan:
             if move.candidate:
-                self._unchecked += move.unchecked
+                self._unchecked += move.not_checked.blocking
                 self._unchecked += (each.name for each in move.check.obstacles)
         if away := sum(bool(move.new_zone) for move in plan):
             self._assumed[-1] += f' ({away:,} to another zone)'
@@ -134,9 +134,7 @@ class WhatIf:
         packing = planner.pack([kind for _, kind in wanted])
         pairs = list(zip(wanted, packing.candidates, strict=True))
         for kind in dict.fromkeys(kind for (_, kind), found in pairs if found):
-            self._unchecked += unchecked.asked_for(
-                kind.chain.not_checked, kind.chain.for_all
-            )
+            self._unchecked += kind.chain.not_checked.blocking
             self._unchecked += kind.found.undecided
         if left := [each for each, found in pairs if not found]:
             flavor, kind = left[0]

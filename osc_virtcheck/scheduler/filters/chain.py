@@ -17,6 +17,7 @@ from osc_virtcheck.scheduler.filters import (
     filters,
     pooling,
     prefilters,
+    spec_filters,
     trait_filters,
 )
 from osc_virtcheck.scheduler.filters.filters import Filter
@@ -24,10 +25,15 @@ from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.numa import claims
 from osc_virtcheck.scheduler.numa.claims import ClaimRequest
 from osc_virtcheck.scheduler.request import admission
-from osc_virtcheck.scheduler.request.request import Request, translate
+from osc_virtcheck.scheduler.request.request import (
+    ENCRYPTION_CONTEXT,
+    Request,
+    translate,
+)
 from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.request.settings import Refused, Settings
 from osc_virtcheck.scheduler.site import Scheduler
+from osc_virtcheck.scheduler.unchecked import NotChecked
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,10 +64,7 @@ class FilterChain:
     placement_filters: tuple[Filter, ...]
     # The scheduler runs these on the hosts that Placement returns.
     late_filters: tuple[Filter, ...]
-    not_checked: tuple[str, ...]
-    # The entries of ``not_checked`` that every request has. A check passes
-    # with these.
-    for_all: tuple[str, ...] = ()
+    not_checked: NotChecked
     # Those of ``late_filters`` that count what a host can really give one
     # flavor, and the entries that they take off ``not_checked``.
     claim_filters: tuple[Filter, ...] = ()
@@ -121,30 +124,32 @@ def build_chain(
         return admitted
     request, claim = admitted
 
-    not_checked = list(unchecked.find(settings, request))
-    if spec.edited_image and _asks_more(spec, request, not_checked, scheduler):
-        not_checked.append(unchecked.EDITED_IMAGE)
+    features = list(_unchecked_features(settings, request))
+    if spec.edited_image and _asks_more(spec, request, features, scheduler):
+        # The image may not have asked for that when the server booted.
+        features.append('edited image')
     request, undecided = prefilters.with_image_traits(request, spec, scheduler)
     if scheduler.config.disable_fallback_pcpu_query:
         request = dataclasses.replace(request, has_fallback=False)
     # No API shows which traits these need, such as a port's physical network.
-    not_checked += sorted(
+    features += sorted(
         {name for name, _ in spec.device_amounts} - request.totals.keys()
     )
     request = request.with_groups(spec.device_amounts)
-    not_checked += (
-        *undecided,
-        *spec.not_checked,
-        *_not_checked(spec, scheduler),
+    not_checked = (
+        unchecked.blocking([*features, *undecided])
+        + spec.not_checked
+        + unchecked.blocking(_not_checked(spec, scheduler))
     )
-    for_all = () if spec.is_forced else enabled_filters.not_checked(scheduler)
+    if not spec.is_forced:
+        not_checked += enabled_filters.not_checked(scheduler)
 
     packer = Packer(request)
     on_host: list[Filter] = []
     claim_checks: list[str] = []
     if scheduler.with_claims and claim:
         claim_checks = [name for name in not_checked if name in claim.checks]
-        not_checked = [n for n in not_checked if n not in claim_checks]
+        not_checked = not_checked.without(*claim_checks)
         on_host += claim_filters.filter_by_claim(claim, packer, scheduler)
     memory_mib = request.totals.get('MEMORY_MB')
     has_pages = any(settings.pair('hw:mem_page_size'))
@@ -177,8 +182,7 @@ def build_chain(
             *enabled,
             *on_host,
         ),
-        (*not_checked, *for_all),
-        tuple(for_all),
+        not_checked,
         tuple(on_host),
         tuple(claim_checks),
     )
@@ -250,13 +254,54 @@ def _has_access(spec: RequestSpec, scheduler: Scheduler) -> bool | None:
     return None if projects is None else spec.project_id in projects
 
 
+def _unchecked_features(settings: Settings, request: Request) -> Iterator[str]:
+    """Yield what the flavor and image ask for beyond what the APIs show."""
+    specs = settings.specs
+    page_sizes = set(filter(None, settings.pair('hw:mem_page_size')))
+    if (
+        'PCPU' in request.totals
+        or page_sizes
+        or settings.pmem_labels
+        or any(settings.pair('hw:numa_nodes'))
+    ):
+        yield 'NUMA'
+    if page_sizes - {'small', 'any'}:
+        yield 'huge pages'
+    if specs.get('pci_passthrough:alias'):
+        yield 'PCI alias'
+    if specs.get('accel:device_profile'):
+        yield 'device profile'
+    if any(settings.pair('hw:maxphysaddr_bits')):
+        yield 'address bits'
+    if ENCRYPTION_CONTEXT in request.totals and not settings.has_image:
+        yield 'UEFI image'
+    if _trips_placement(request):
+        yield 'class in mixed groups'
+    for trait in request.undecided_traits:
+        yield f'trait {trait}'
+
+
+def _trips_placement(request: Request) -> bool:
+    """Whether Placement may offer candidates with the wrong amounts.
+
+    Unless the policy is none, it adds a numbered group's amount to the
+    unnumbered group's in place, and the sum leaks into other candidates.
+    """
+    return request.group_policy != 'none' and any(
+        amount < request.totals[name]
+        for group in request.groups
+        if not group.suffix
+        for name, amount in group.resources
+    )
+
+
 def _not_checked(spec: RequestSpec, scheduler: Scheduler) -> Iterator[str]:
     if _has_access(spec, scheduler) is None:
         yield 'flavor access'
     if spec.is_forced:
         return
     if not scheduler.has_config:
-        yield from unchecked.unscoped_keys(spec.flavor.extra_specs or {})
+        yield from spec_filters.unscoped_keys(spec.flavor.extra_specs or {})
     if spec.group and not affinity.is_complete(spec.group, scheduler):
         yield unchecked.SERVER_GROUPS
     yield from (
@@ -267,7 +312,7 @@ def _not_checked(spec: RequestSpec, scheduler: Scheduler) -> Iterator[str]:
 def _asks_more(
     spec: RequestSpec,
     request: Request,
-    not_checked: list[str],
+    features: list[str],
     scheduler: Scheduler,
 ) -> bool:
     """Whether the edited image would change the request."""
@@ -281,6 +326,6 @@ def _asks_more(
     except Refused:
         return True
     settings = Settings(spec.flavor, spec.edited_image)
-    return other != request or not_checked != [
-        *unchecked.find(settings, other)
+    return other != request or features != [
+        *_unchecked_features(settings, other)
     ]

@@ -23,6 +23,7 @@ from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.request.settings import integer
 from osc_virtcheck.scheduler.site import ZONE_FILTER, Scheduler
+from osc_virtcheck.scheduler.unchecked import NotChecked
 
 TENANTS = 'AggregateMultiTenancyIsolation'
 _SERVER_LIMITS = ('NumInstancesFilter', 'AggregateNumInstancesFilter')
@@ -55,7 +56,7 @@ def build_filters(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
             yield from map(filters.if_enabled, filters_for(spec, scheduler))
 
 
-def not_checked(scheduler: Scheduler) -> list[str]:
+def not_checked(scheduler: Scheduler) -> NotChecked:
     """Return the enabled filters that nothing here can decide."""
     names = [
         n
@@ -64,7 +65,7 @@ def not_checked(scheduler: Scheduler) -> list[str]:
     ]
     if scheduler.config.query_placement_for_routed_network_aggregates:
         names.append(unchecked.ROUTED_NETWORKS)
-    return list(dict.fromkeys(names))
+    return unchecked.informational(dict.fromkeys(names))
 
 
 def _filter_by_image(

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.servers import ServerFlavor
@@ -41,6 +41,14 @@ def filter_by_aggregate_keys(
             yield _aggregate_key(
                 key.removeprefix(AGGREGATE_SCOPE), wanted, is_enabled
             )
+
+
+def unscoped_keys(specs: Mapping[str, str]) -> Iterator[str]:
+    """Yield the keys that count only if the aggregate filter is enabled."""
+    has_scoped = any(key.startswith(AGGREGATE_SCOPE) for key in specs)
+    for key in sorted(specs):
+        if ':' not in key and (has_scoped or key != 'group_policy'):
+            yield f'unscoped key {key}'
 
 
 def names_host_attribute(key: str) -> bool:

@@ -21,6 +21,7 @@ from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.request.quota import QuotaLimit
 from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.site import Scheduler
+from osc_virtcheck.scheduler.unchecked import NotChecked
 
 _T = TypeVar('_T')
 
@@ -54,7 +55,7 @@ class Fit:
     limits: tuple[tuple[str, int], ...] = ()
     cut: Cut | None = None
     unread: tuple[HostState, ...] = ()
-    not_checked: tuple[str, ...] = ()
+    not_checked: NotChecked = unchecked.NOTHING
     # With the hosts that are not ruled out for certain. None if not known.
     at_most: int | None = None
     # Whether a host would run such a server without KVM.
@@ -87,13 +88,6 @@ class Fit:
             quota=quota,
             doubt=None,
         )
-
-    @property
-    def unchecked(self) -> list[str]:
-        """The entries of ``not_checked`` that keep a check from passing."""
-        chain = self.chain
-        for_all = chain.for_all if isinstance(chain, FilterChain) else ()
-        return unchecked.asked_for(self.not_checked, for_all)
 
     @property
     def nodes(self) -> int | None:
@@ -224,9 +218,9 @@ class Counter:
 
         tally = collections.Counter(map(limits.__getitem__, places))
         ranked = tuple(sorted(tally.items(), key=lambda t: (-t[1], t[0])))
-        not_checked = [*chain.not_checked, *filtered.undecided]
+        undecided = list(filtered.undecided)
         if may_fall_back:
-            not_checked.append(unchecked.PCPU_FALLBACK)
+            undecided.append(unchecked.PCPU_FALLBACK)
         # Placement may fill its answer with hosts that the filters then drop.
         dropped = sum(
             len(s.out)
@@ -234,7 +228,7 @@ class Counter:
             if self._scheduler.runs(s.filter_name)
         )
         if places and dropped >= self._scheduler.config.max_placement_results:
-            not_checked.append('max_placement_results')
+            undecided.append('max_placement_results')
         is_known = bool(fits or not unread)
         return Fit(
             spec,
@@ -247,7 +241,7 @@ class Counter:
             ranked,
             cut,
             unread,
-            tuple(not_checked),
+            chain.not_checked + unchecked.blocking(undecided),
             at_most if at_most_is_known else None,
             emulates=self._emulates(spec.architecture),
         )

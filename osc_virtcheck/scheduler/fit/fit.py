@@ -135,7 +135,9 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     if doubtful := [node for doubt in doubts for node in doubt.nodes]:
         result.remarks.append(describe_doubt(doubtful))
     if options.need:
-        names = (name for row in result.rows for name in row.fit.unchecked)
+        names = (
+            n for row in result.rows for n in row.fit.not_checked.blocking
+        )
         result.check(
             result.rows,
             _outcomes(result, options.need),

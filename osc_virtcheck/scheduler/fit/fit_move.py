@@ -6,7 +6,7 @@ from osc_virtcheck.model.base import CannotAnswer, require
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import Snapshot
-from osc_virtcheck.scheduler import host_state
+from osc_virtcheck.scheduler import host_state, unchecked
 from osc_virtcheck.scheduler.filters.chain import FilterChain, Refusal
 from osc_virtcheck.scheduler.filters.filters import Filter
 from osc_virtcheck.scheduler.fit.fit_options import Options
@@ -72,14 +72,14 @@ class FitMove:
             server, why = self._guest.server, check.obstacles[-1].text
             raise CannotAnswer(f'Cannot tell where {server.label} fits: {why}')
         found = check.rules.chain
-        doubts = (*check.not_checked, *(each.name for each in check.obstacles))
+        doubts = unchecked.blocking(each.name for each in check.obstacles)
         may_stay = (
             self._method is Method.RESIZE
             and self._checker.scheduler.config.allow_resize_to_same_host
         )
         return dataclasses.replace(
             found,
-            not_checked=(*found.not_checked, *doubts),
+            not_checked=found.not_checked + check.not_checked + doubts,
             # Nova refuses a resize before it changes anything.
             risks=()
             if self._method is Method.RESIZE

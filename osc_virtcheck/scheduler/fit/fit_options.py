@@ -1,7 +1,7 @@
 """The options of a fit, and the requests that they stand for."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from osc_virtcheck.model import selection
@@ -14,6 +14,7 @@ from osc_virtcheck.model.selection import (
 )
 from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import Snapshot
+from osc_virtcheck.scheduler import unchecked
 from osc_virtcheck.scheduler.filters import affinity
 from osc_virtcheck.scheduler.request import quota, request_spec
 from osc_virtcheck.scheduler.request.request_spec import RequestSpec
@@ -84,7 +85,9 @@ def specs_of(snapshot: Snapshot, options: Options) -> list[RequestSpec]:
             RequestSpec(f, image, options.from_volume, image_id=image_id)
             for f in flavors
         ]
-    more = tuple(_not_checked(snapshot, options))
+    more = unchecked.NOTHING
+    if project_id := quota_project(snapshot, options):
+        more = unchecked.blocking(quota.not_checked(project_id, snapshot))
     return [
         dataclasses.replace(s, not_checked=s.not_checked + more, **changes)
         for s in specs
@@ -137,8 +140,3 @@ def _changes(snapshot: Snapshot, options: Options) -> dict[str, Any]:
     ):
         changes['zone'] = config.default_schedule_zone or None
     return changes
-
-
-def _not_checked(snapshot: Snapshot, options: Options) -> Iterator[str]:
-    if project_id := quota_project(snapshot, options):
-        yield from quota.not_checked(project_id, snapshot)

@@ -32,6 +32,7 @@ from osc_virtcheck.scheduler.move.target_filters import (
 from osc_virtcheck.scheduler.request import request_spec
 from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.site import Scheduler
+from osc_virtcheck.scheduler.unchecked import NotChecked
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ class MoveCheck:
     # None if an obstacle leaves no point in looking for a target.
     rules: TargetRules | None = None
     # What may refuse it on any target, beyond what the rules' chain names.
-    not_checked: Sequence[str] = ()
+    not_checked: NotChecked = unchecked.NOTHING
 
 
 class MoveChecker:
@@ -129,7 +130,7 @@ class MoveChecker:
             method,
             found,
             self._rules_from(guest.source, guest, request_chain, demands),
-            tuple(self._not_checked(guest, method)),
+            unchecked.blocking(self._not_checked(guest, method)),
         )
 
     def onward(
@@ -252,8 +253,10 @@ class MoveChecker:
                 *claims,
             ),
             claim_filters=claims,
-            not_checked=_without_segments(request_chain.not_checked),
-            for_all=_without_segments(request_chain.for_all),
+            # A server's own segments are known, unlike those of a new one.
+            not_checked=request_chain.not_checked.without(
+                unchecked.ROUTED_NETWORKS
+            ),
         )
 
     def _new_filters(
@@ -286,8 +289,3 @@ def _machine_type(guest: Guest, method: Method) -> str | None:
         return guest.domain.machine_type
     image = guest.server.certain_image
     return image.properties.get('hw_machine_type') if image else None
-
-
-def _without_segments(names: Sequence[str]) -> tuple[str, ...]:
-    """A server's own segments are known, unlike those of a new one."""
-    return tuple(name for name in names if name != unchecked.ROUTED_NETWORKS)

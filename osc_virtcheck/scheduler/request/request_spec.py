@@ -15,6 +15,7 @@ from osc_virtcheck.model.servers import (
     ServerGroup,
 )
 from osc_virtcheck.scheduler import unchecked
+from osc_virtcheck.scheduler.unchecked import NotChecked
 
 HIDDEN_SPECS = (
     'Nova does not show this login its extra specs (policy rule '
@@ -33,7 +34,7 @@ class RequestSpec:
     is_pinned: bool = True
     # Of a server: its image as it is now, if that may have been edited since.
     edited_image: BootImage | None = None
-    not_checked: tuple[str, ...] = ()
+    not_checked: NotChecked = unchecked.NOTHING
     image_id: str | None = None
     # None for any project.
     project_id: str | None = None
@@ -76,9 +77,12 @@ def from_server(
         is_pinned = not isinstance(server.pinned_zone, Unknown)
         zone = known(server.pinned_zone) if is_pinned else server.zone
     image, edited, is_whole = _images(server)
-    not_checked = [] if is_whole else [unchecked.IMAGE_PROPERTIES]
+    not_checked = unchecked.NOTHING
+    if not is_whole:
+        not_checked += unchecked.informational(['image properties'])
     if server.from_volume is None:
-        not_checked.append(unchecked.ROOT_DISK)
+        # A volume may be the root disk, or only attached.
+        not_checked += unchecked.blocking(['root disk'])
     return RequestSpec(
         server.flavor,
         image,
@@ -87,7 +91,7 @@ def from_server(
         zone,
         is_pinned,
         edited_image=edited,
-        not_checked=tuple(not_checked),
+        not_checked=not_checked,
         image_id=server.image_id,
         project_id=server.project_id,
         group=group,

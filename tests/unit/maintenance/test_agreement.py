@@ -200,7 +200,9 @@ def test_they_never_disagree():
                 assert found == (is_safe, outcome), case
             # A plan also has a blocker for the downtime of a running guest.
             elif method is Method.LIVE or move.server.status == 'SHUTOFF':
-                unchecked = Outcome.UNSETTLED if move.unchecked else 0
+                unchecked = (
+                    Outcome.UNSETTLED if move.not_checked.blocking else 0
+                )
                 assert max(move.outcome, unchecked) == outcome, case
             seen[method, outcome] += 1
     assert len(seen) == len(OPERATIONS) * len(Outcome), seen
