@@ -46,7 +46,7 @@ def connect(
         app.prepare_to_run_command(owner)
         return identity.from_token(app.client_manager.auth_ref)
 
-    with limits.enforced():
+    with limits.enforced(app.client_manager):
         try:
             login = Retrier('Keystone', timeout_s).call(log_in)
         except ApiError as error:

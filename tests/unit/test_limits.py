@@ -2,6 +2,7 @@
 
 import dataclasses
 import gzip
+import http.client
 import itertools
 import json
 import os
@@ -11,7 +12,10 @@ import sys
 
 import pytest
 import requests
+from keystoneauth1.session import Session
+from urllib3.connection import HTTPConnection
 
+from osc_virtcheck.collect.http import limits
 from osc_virtcheck.facts import file
 from tests.result import Result
 from tools import environment
@@ -89,6 +93,45 @@ def test_an_answer_that_trickles(through, status):
         'hypervisor capacity --timeout 0.3', '^/v3', lambda true: trickle
     )
     assert 'Keystone did not answer within 0.3 s' in result.error()
+
+
+@pytest.mark.parametrize(
+    ('answer', 'problem'),
+    [
+        (Response(None, ending=Ending.TRICKLE), 'did not answer within 2 s'),
+        (Response(200, ending=Ending.TRICKLE), 'did not answer within 2 s'),
+        (
+            Response(200, MIB_OF_SPACES * 1500, {'Content-Encoding': 'gzip'}),
+            'sent an answer of more than 128 MiB',
+        ),
+    ],
+    ids=['slow-headers', 'slow-body', 'gzip-bomb'],
+)
+def test_the_limits_hold_after_the_login(through, answer, problem):
+    result = through(
+        'hypervisor capacity --timeout 2', '/os-hypervisors', lambda _: answer
+    )
+    assert f'Nova {problem}' in result.error()
+
+
+def test_only_the_clients_session_is_limited_and_only_for_a_while():
+    class ClientManager:
+        session = Session()
+
+        def setup_auth(self):
+            pass
+
+    manager = ClientManager()
+    before = dict(manager.session.session.adapters)
+    iter_content = requests.Response.iter_content
+    with limits.enforced(manager):
+        manager.setup_auth()
+        manager.setup_auth()
+        assert manager.session.session.adapters != before
+        assert requests.Response.iter_content is iter_content
+        assert HTTPConnection.response_class is http.client.HTTPResponse
+    manager.setup_auth()
+    assert manager.session.session.adapters == before
 
 
 def test_a_list_past_the_limit(through):

@@ -1,11 +1,11 @@
 """Limits on the size of an answer, and on the time that it takes to arrive.
 
-requests has neither: its timeout is for each silence. The client makes its
-session and logs in within one call, so there is no moment to change that
-session. The limits are set on the classes instead, while a command runs.
+requests has neither: its timeout starts again whenever a byte arrives. A
+transport adapter adds both, on the client's own session only.
 """
 
 import contextlib
+import functools
 import http.client
 import io
 import socket
@@ -15,12 +15,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import requests
-import urllib3.connection
+from keystoneauth1.session import TCPKeepAliveAdapter
 
 # Unpacked. The largest answer has about 3 KiB for each resource provider.
 MAX_BODY_MIB = 128
 
-# A whole answer may take this many times as long as a silence may.
+# A whole answer may take this many times as long as --timeout.
 _TIMEOUTS_PER_ANSWER = 2
 
 # Only one body at a time may grow past this, whatever --parallel says.
@@ -29,51 +29,69 @@ _large = threading.Lock()
 
 _CHUNK_BYTES = 1 << 16
 
-_iter_content = requests.Response.iter_content
-
 
 class BodyTooLarge(Exception):
     """An answer has passed ``MAX_BODY_MIB``."""
 
 
 @contextlib.contextmanager
-def enforced() -> Iterator[None]:
-    with (
-        _replaced(requests.Response, 'iter_content', _limited_content),
-        _replaced(
-            urllib3.connection.HTTPConnection, 'response_class', _TimedResponse
-        ),
-    ):
-        yield
+def enforced(client_manager: Any) -> Iterator[None]:
+    """Limit the answers on this client's session, from the login on.
 
-
-@contextlib.contextmanager
-def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    earlier = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, earlier)
-
-
-def _limited_content(
-    response: requests.Response, chunk_size: int = 1
-) -> Iterator[bytes]:
-    """Yield the body in one piece.
-
-    The memory of one buffer goes back to the system. That of many small chunks
-    would stay with the thread that read them.
+    The shell makes the session and logs in within one call. ``setup_auth``
+    is the only step between the two. An interactive shell keeps the session
+    for its next command, so the adapters are put back.
     """
-    with contextlib.ExitStack() as held, io.BytesIO() as body:
-        for chunk in _iter_content(response, _CHUNK_BYTES):
-            if body.tell() <= _LARGE_BYTES < body.tell() + len(chunk):
-                held.enter_context(_large)
-            body.write(chunk)
-            if body.tell() > MAX_BODY_MIB << 20:
-                response.close()
-                raise BodyTooLarge
-        yield body.getvalue()
+    setup_auth = client_manager.setup_auth
+
+    def setup_auth_and_mount() -> None:
+        setup_auth()
+        adapters = client_manager.session.session.adapters
+        undo.callback(adapters.update, adapters.copy())
+        adapters.update({'https://': adapter, 'http://': adapter})
+
+    with contextlib.ExitStack() as undo:
+        adapter = undo.enter_context(contextlib.closing(_LimitedAdapter()))
+        client_manager.setup_auth = setup_auth_and_mount
+        undo.callback(delattr, client_manager, 'setup_auth')
+        yield
+
+
+class _LimitedAdapter(TCPKeepAliveAdapter):
+    def cert_verify(self, conn: Any, *args: Any, **kwargs: Any) -> None:
+        # In each release of requests, this hook gets the connection pool
+        # before it is used, with a proxy or without.
+        conn.ConnectionCls = _with_deadline(type(conn).ConnectionCls)
+        super().cert_verify(conn, *args, **kwargs)  # type: ignore[no-untyped-call]  # in its stubs
+
+    def build_response(self, req: Any, resp: Any) -> requests.Response:
+        response = super().build_response(req, resp)
+        response.__class__ = _CountedResponse
+        return response
+
+
+class _CountedResponse(requests.Response):
+    def iter_content(self, *args: Any, **kwargs: Any) -> Iterator[Any]:
+        """Count the bytes as they arrive, and yield them in one piece.
+
+        The memory of one buffer goes back to the system. That of many small
+        chunks would stay with the thread that read them.
+        """
+        with contextlib.ExitStack() as held, io.BytesIO() as body:
+            for chunk in super().iter_content(_CHUNK_BYTES):
+                if body.tell() <= _LARGE_BYTES < body.tell() + len(chunk):
+                    held.enter_context(_large)
+                body.write(chunk)
+                if body.tell() > MAX_BODY_MIB << 20:
+                    self.close()
+                    raise BodyTooLarge
+            yield body.getvalue()
+
+
+@functools.cache
+def _with_deadline(connection: type) -> type:
+    members = {'response_class': _TimedResponse}
+    return type(connection.__name__, (connection,), members)
 
 
 class _TimedResponse(http.client.HTTPResponse):
