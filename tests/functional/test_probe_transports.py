@@ -123,7 +123,7 @@ def test_user_without_root(lab, hosts, probe, ordinary_user):
 def test_local(lab):
     code = (
         'import msgspec\n'
-        'from osc_virtcheck.collect.probe import ProbeSettings, probe_local\n'
+        'from osc_virtcheck.probe import ProbeSettings, probe_local\n'
         "probe = probe_local(ProbeSettings('local'))\n"
         'print(msgspec.json.encode(probe).decode())'
     )

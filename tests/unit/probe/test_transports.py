@@ -121,8 +121,8 @@ def test_ctrl_c_ends_the_programs_here_and_on_the_host(tree):
     code = (
         'import signal\n'
         'from osc_virtcheck.model.nodes import ComputeNode\n'
-        'from osc_virtcheck.collect.probe import ProbeSettings, probe_hosts\n'
-        'from osc_virtcheck.collect.workers import Workers\n'
+        'from osc_virtcheck.probe import ProbeSettings, probe_hosts\n'
+        'from osc_virtcheck.workers import Workers\n'
         'signal.signal(signal.SIGINT, signal.default_int_handler)\n'
         f'probe_hosts([{tree.host!r}], ProbeSettings("ssh", 600), Workers(1))'
     )
