@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import Microversion, known
 from osc_virtcheck.model.libvirt import Domain
 from osc_virtcheck.model.nodes import ComputeNode
@@ -23,10 +24,6 @@ _IMAGE_PROPERTIES = (
 _NATIVE_TRAIT = 'HW_ARCH_'
 _EMULATED_TRAIT = 'COMPUTE_ARCH_'
 _WITH_TRAIT = ('aarch64', 'mipsel', 'ppc64le', 'riscv64', 's390x', 'x86_64')
-
-# The newest microversion of Nova 24, which cannot emulate another
-# architecture, and also of Nova 25, which can.
-_AROUND_EMULATION = (2, 90)
 
 
 def canonical(name: str) -> str:
@@ -86,4 +83,4 @@ def emulates_others(
     """
     if any(t.startswith((_NATIVE_TRAIT, _EMULATED_TRAIT)) for t in traits):
         return True
-    return None if newest == _AROUND_EMULATION else newest > _AROUND_EMULATION
+    return releases.EMULATES_ARCHITECTURES.is_in(newest)

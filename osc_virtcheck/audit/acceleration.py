@@ -12,6 +12,7 @@ from osc_virtcheck.audit.finding import (
     unknown,
 )
 from osc_virtcheck.audit.rule import Subject, given, host_rule, probe_rule
+from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import known
 
 _KEPT_DRIVER = "Move its servers to hosts that use Nova's libvirt driver."
@@ -51,9 +52,6 @@ _DRIVER_OF_TYPE = {
     'xenserver': 'xenapi',
 }
 _FIRST_WITH_TB_CACHE = (8, 0, 0)
-# The newest microversion of Nova 27, which lacks tb_cache_size, and also of
-# Nova 28, which has it.
-_NOVA_27_OR_28 = (2, 95)
 
 
 @host_rule('emulated-host')
@@ -194,7 +192,8 @@ def tb_cache(host: Subject) -> Iterator[Finding]:
     """
     probe, setting = host.probe, host.config.tb_cache_size
     newest = host.evidence.snapshot.cloud.newest_compute_microversion
-    if not host.verdict.node.is_local and newest < _NOVA_27_OR_28:
+    has_option = releases.TB_CACHE_SIZE.is_in(newest)
+    if not host.verdict.node.is_local and has_option is False:
         if setting.origin:
             yield Finding(
                 Severity.INFO,
@@ -214,7 +213,7 @@ def tb_cache(host: Subject) -> Iterator[Finding]:
             )
         else:
             yield not_applicable('virt_type is not qemu.')
-    elif size_mib and newest == _NOVA_27_OR_28:
+    elif size_mib and has_option is None:
         yield Finding(
             Severity.INFO,
             'tb_cache_size is set. Nova 28 applies it, and Nova 27 does not.',
@@ -226,7 +225,7 @@ def tb_cache(host: Subject) -> Iterator[Finding]:
         yield not_applicable('libvirt can limit the cache only from 8.0.')
     else:
         yield Finding(
-            Severity.INFO if newest == _NOVA_27_OR_28 else Severity.WARN,
+            Severity.INFO if has_option is None else Severity.WARN,
             'Each emulated guest can take 1 GiB more than its flavor, for '
             'its translation cache. Nova 28 and later can limit that.',
             remedies.in_order(

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from osc_virtcheck import wording
 from osc_virtcheck.accel.accelerator import HostVerdict
 from osc_virtcheck.cpu import cpu_groups
+from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import (
     NOT_ASKED,
     Fact,
@@ -38,10 +39,6 @@ _MITIGATIONS = frozenset(
     tsa-sq-no tsx-ctrl verw-clear virt-ssbd
     """.split()
 )
-
-# Before this, nova-compute refuses to start with an extra flag that KVM can
-# emulate but the CPU itself lacks, such as virt-ssbd.
-_NOVA_27 = (2, 95)
 
 # KVM gives a guest no other CPU model than the host's on these.
 _HOST_CPU_ONLY = ('aarch64', 'ppc64', 'ppc64le')
@@ -182,7 +179,7 @@ def _with_flags(
         lost[name].append(offer.host_features - flags)
     spare = frozenset.intersection(*(f for fs in lost.values() for f in fs))
     extra = spare & _MITIGATIONS
-    if newest < _NOVA_27:
+    if not releases.EMULATED_CPU_FLAGS.is_in(newest):
         extra = extra.intersection(
             *(node.cpu.features if node.cpu else () for node in nodes)
         )

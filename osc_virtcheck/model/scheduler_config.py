@@ -4,10 +4,9 @@ import difflib
 from collections.abc import Iterator
 from typing import Literal
 
+from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import CannotAnswer, Microversion, Record
 from osc_virtcheck.model.pci import PciAlias
-
-NOVA_24 = (2, 90)
 
 DEFAULT_FILTERS = (
     'ComputeFilter',
@@ -122,7 +121,7 @@ class SchedulerConfig(Record, frozen=True):
 
     def check_release(self, newest: Microversion) -> None:
         """Refuse options that stand where this Nova does not read them."""
-        if self.old_names and newest >= NOVA_24:
+        if self.old_names and releases.IGNORES_OLD_OPTION_NAMES.is_in(newest):
             raise CannotAnswer(
                 f'The scheduler config has {self.old_names[0]} in [DEFAULT], '
                 'which Nova ignores from release 24 on. Set it in '

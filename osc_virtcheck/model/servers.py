@@ -20,9 +20,6 @@ from osc_virtcheck.model.nodes import ComputeNode
 RUNNING = 1
 _SHUT_DOWN = 4
 
-# The first compute microversion with Manila shares.
-WITH_SHARES = (2, 97)
-
 # A server with such a status holds its resources, and does no work.
 IDLE_STATUSES = ('SHUTOFF', 'SUSPENDED', 'ERROR')
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
+from osc_virtcheck.model import releases
 from osc_virtcheck.model.allocations import (
     Consumer,
     Migration,
@@ -39,7 +40,6 @@ from osc_virtcheck.model.providers import (
 from osc_virtcheck.model.scheduler_config import SchedulerConfig
 from osc_virtcheck.model.servers import (
     HIDDEN_HOST,
-    WITH_SHARES,
     DiskFormat,
     Project,
     Segment,
@@ -314,7 +314,8 @@ class Snapshot(Record, frozen=True, dict=True):
 
     def can_have_shares(self, server: Server) -> bool:
         """Nova attaches a share only to guests with pages or file memory."""
-        if self.cloud.newest_compute_microversion < WITH_SHARES:
+        newest = self.cloud.newest_compute_microversion
+        if not releases.MANILA_SHARES.is_in(newest):
             return False
         node = known(self.node_of(server))
         traits = (

@@ -5,22 +5,18 @@ import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import items, known
 from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.nodes import Aggregate, ComputeNode
 from osc_virtcheck.model.scheduler_config import (
     DEFAULT_FILTERS,
-    NOVA_24,
     SchedulerConfig,
 )
 from osc_virtcheck.model.snapshot import Need, Snapshot
 from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 
 ZONE_FILTER = 'AvailabilityZoneFilter'
-
-# Nova 24 left zones to Placement, and turned AvailabilityZoneFilter off. Nova
-# 28 dropped the choice, but has the same newest microversion as Nova 27.
-_NOVA_29 = (2, 96)
 
 _ANY_OTHER = '<project>'
 
@@ -39,24 +35,18 @@ class Scheduler:
         # If not, Nova's defaults count, and an optional filter may be on.
         self.has_config = config.shows_scheduler
 
-        old = (ZONE_FILTER,) if self.newest < NOVA_24 else ()
+        by_default = releases.ZONES_IN_PLACEMENT_BY_DEFAULT.is_in(self.newest)
+        old = () if by_default else (ZONE_FILTER,)
         self.enabled_filters: Sequence[str] = (*old, *DEFAULT_FILTERS)
         if config.enabled_filters is not None:
             self.enabled_filters = config.enabled_filters
         # Only a facts file can bring these.
         self.misspelt_filters = config.misspelt_filters
         asks = config.query_placement_for_availability_zone
-        self.has_zones_in_placement = self.newest >= _NOVA_29 or (
-            self.newest >= NOVA_24 if asks is None else asks
+        self.has_zones_in_placement = bool(
+            releases.ZONES_ONLY_IN_PLACEMENT.is_in(self.newest)
+            or (by_default if asks is None else asks)
         )
-
-    @property
-    def reads_tenant_suffixes(self) -> bool | None:
-        """Whether the tenant filter reads ``filter_tenant_id<suffix>``.
-
-        It does from Nova 30 on, which the API cannot tell from Nova 29.
-        """
-        return None if self.newest == _NOVA_29 else self.newest > _NOVA_29
 
     def runs(self, name: str) -> bool:
         return name in self.enabled_filters

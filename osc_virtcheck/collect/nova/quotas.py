@@ -6,8 +6,8 @@ import msgspec
 
 from osc_virtcheck.collect.http.api import Api
 from osc_virtcheck.collect.nova.client import Nova
+from osc_virtcheck.model import releases
 from osc_virtcheck.model.flavors import UNIFIED_NAMES, Quota
-from osc_virtcheck.model.scheduler_config import NOVA_24
 
 
 class _Absolute(msgspec.Struct, rename='camel'):
@@ -52,8 +52,7 @@ def read(nova: Nova, keystone: Api, project_id: str) -> tuple[Quota, ...]:
         ('cores', wire.max_total_cores, wire.total_cores_used),
         ('ram', wire.max_ram, wire.ram_used),
     )
-    # Nova 25 brought unified limits, and no microversion.
-    if nova.newest < NOVA_24:
+    if releases.UNIFIED_LIMITS.is_in(nova.newest) is False:
         return tuple(Quota(*each) for each in figures)
     # Nova shows 0 for a unified limit that is not registered.
     body = keystone.get('/registered_limits', _RegisteredBody)

@@ -7,8 +7,9 @@ import msgspec
 from osc_virtcheck.collect.http.failures import attempt
 from osc_virtcheck.collect.identity import Identity
 from osc_virtcheck.collect.nova.client import Nova
+from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import Fact
-from osc_virtcheck.model.servers import WITH_SHARES, Server
+from osc_virtcheck.model.servers import Server
 from osc_virtcheck.workers import Workers
 
 _MANILA = frozenset({'shared-file-system', 'sharev2', 'share'})
@@ -31,7 +32,8 @@ def read(
 
     def read_share_ids(server: Server) -> tuple[str, ...]:
         path = f'/servers/{server.id}/shares'
-        body = nova.get(path, _Shares, wanted=WITH_SHARES)
+        wanted = releases.MANILA_SHARES.certain_from
+        body = nova.get(path, _Shares, wanted=wanted)
         return tuple(share.share_id for share in body.shares)
 
     return workers.map(

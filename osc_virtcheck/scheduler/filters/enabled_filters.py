@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
+from osc_virtcheck.model import releases
 from osc_virtcheck.model.nodes import TENANT_KEY
 from osc_virtcheck.model.servers import BootImage
 from osc_virtcheck.scheduler import unchecked
@@ -92,7 +93,8 @@ def _filter_by_tenant(
 ) -> Iterator[Filter]:
     """This closes an aggregate to other projects. It confines none."""
     if scheduler.tenant_aggregates or scheduler.has_config:
-        yield _for_project(spec.project_id, scheduler.reads_tenant_suffixes)
+        reads_suffixes = releases.TENANT_KEY_SUFFIXES.is_in(scheduler.newest)
+        yield _for_project(spec.project_id, reads_suffixes)
 
 
 @functools.cache

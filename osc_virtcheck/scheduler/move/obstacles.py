@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from osc_virtcheck import wording
 from osc_virtcheck.capacity.storage.record import Backend
 from osc_virtcheck.model import releases
-from osc_virtcheck.model.base import NOT_ASKED, Unknown, known
+from osc_virtcheck.model.base import NOT_ASKED, Microversion, Unknown, known
 from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler import unchecked
 from osc_virtcheck.scheduler.move import target_filters
@@ -80,7 +80,7 @@ def from_state(
         yield _first_step('status', text, is_certain=False)
 
     # A move writes the source's allocation again.
-    moves_it = releases.MOVES_OVER_CAPACITY.is_in(snapshot.cloud)
+    moves_it = releases.MOVES_OVER_CAPACITY.is_in(_newest(snapshot))
     if guest.over_capacity and not moves_it:
         refuses = (
             'before release 14 refuses' if moves_it is None else 'refuses'
@@ -159,29 +159,26 @@ def _not_checked_live(guest: Guest, snapshot: Snapshot) -> Iterator[str]:
 
 
 def _live(guest: Guest, snapshot: Snapshot) -> Iterator[Obstacle]:
-    specs, cloud, image = (
-        guest.specs,
-        snapshot.cloud,
-        guest.server.certain_image,
-    )
+    specs, image = guest.specs, guest.server.certain_image
+    newest = _newest(snapshot)
     if is_true(specs.get('hw:mem_encryption')) or (
         image and is_true(image.properties.get('hw_mem_encryption'))
     ):
         yield Obstacle('encrypted memory', 'its memory is encrypted')
     if guest.has_tpm and not (
-        releases.LIVE_MIGRATES_TPM.is_in(cloud)
+        releases.LIVE_MIGRATES_TPM.is_in(newest)
         and specs.get('hw:tpm_secret_security') == 'host'
     ):
         yield Obstacle('TPM', 'it has a TPM')
     if specs.get('hw:pmem'):
         yield Obstacle('persistent memory', 'it has persistent memory')
     if specs.get(pci.KEY):
-        if releases.LIVE_MIGRATES_PCI.is_in(cloud) is False:
+        if releases.LIVE_MIGRATES_PCI.is_in(newest) is False:
             yield Obstacle('PCI alias', 'it has a PCI device')
         elif _has_migratable_aliases(guest, snapshot) is False:
             yield Obstacle('PCI alias', 'its PCI alias is not live_migratable')
     if guest.has_vgpu and False in (
-        releases.LIVE_MIGRATES_VGPU.is_in(cloud),
+        releases.LIVE_MIGRATES_VGPU.is_in(newest),
         target_filters.can_migrate_vgpu(guest.source),
     ):
         yield Obstacle(
@@ -228,7 +225,7 @@ def _cold(
             is_certain=False,
         )
     elif guest.has_tpm and not (
-        releases.OWNS_TPM_SECRETS.is_in(snapshot.cloud)
+        releases.OWNS_TPM_SECRETS.is_in(_newest(snapshot))
         and guest.specs.get('hw:tpm_secret_security') == 'deployment'
     ):
         yield _first_step(
@@ -236,6 +233,10 @@ def _cold(
             'only its owner can read the secret of its TPM, so a cold '
             'migration by an admin ends in ERROR; ask its owner to resize it',
         )
+
+
+def _newest(snapshot: Snapshot) -> Microversion:
+    return snapshot.cloud.newest_compute_microversion
 
 
 def _is_on_lvm(guest: Guest) -> bool:
@@ -249,7 +250,7 @@ def _shares(
         return
     if method is Method.EVACUATE:
         yield Obstacle('Manila share', 'Nova cannot evacuate a Manila share')
-    elif not releases.MIGRATES_SHARES.is_in(snapshot.cloud):
+    elif not releases.COLD_MIGRATES_SHARES.is_in(_newest(snapshot)):
         yield _first_step(
             'Manila share',
             'it has a Manila share; stop it and detach the share first',

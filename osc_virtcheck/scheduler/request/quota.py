@@ -4,6 +4,7 @@ import enum
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import NOT_ASKED, known
 from osc_virtcheck.model.flavors import UNIFIED_NAMES, Quota
 from osc_virtcheck.model.scheduler_config import SchedulerConfig
@@ -12,9 +13,6 @@ from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler.request.request import translate
 from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.request.settings import Refused
-
-# Before it, Nova takes every limit that is not registered as 0.
-_NOVA_31 = (2, 100)
 
 
 class QuotaLimit(NamedTuple):
@@ -119,7 +117,8 @@ def _first_to_run_out(
 def _is_enforced(quota: Quota, snapshot: Snapshot) -> bool:
     """Whether a unified limit surely counts, as in Nova's should_enforce."""
     newest = snapshot.cloud.newest_compute_microversion
-    if quota.limit or quota.is_registered or newest < _NOVA_31:
+    has_strategy = releases.UNIFIED_LIMITS_STRATEGY.is_in(newest)
+    if quota.limit or quota.is_registered or not has_strategy:
         return True
     config = snapshot.scheduler_config or SchedulerConfig()
     if not config.has_unified_limits:

@@ -10,6 +10,7 @@ import functools
 import re
 from collections.abc import Iterable, Iterator
 
+from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import Microversion
 from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.model.servers import BootImage, ServerFlavor
@@ -41,18 +42,8 @@ STANDARD_CLASSES = frozenset(
     }
 )
 
-# Nova has learnt to ask for traits over time, and older hosts do not report
-# them. Some releases share a microversion, so each of these is the first
-# that only a release which asks for the trait can offer.
-_NOVA_21 = (2, 87)
-_NOVA_23 = (2, 88)
-_NOVA_26 = (2, 93)
-_NOVA_29 = (2, 96)
-_NOVA_31 = (2, 97)
-_NOVA_33 = (2, 101)
-_NOVA_34 = (2, 104)
-
-_Trait = tuple[str, Microversion]
+# Only a Nova with the capability asks for the trait, or reports it.
+_Trait = tuple[str, releases.Capability]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -189,7 +180,11 @@ def translate(
 
     traits = dict(_traits(settings, newest))
     root_traits = dict(_root_traits(settings))
-    undecided = {t for t, v in (traits | root_traits).items() if newest < v}
+    undecided = {
+        trait
+        for trait, needed in (traits | root_traits).items()
+        if not needed.is_in(newest)
+    }
     main.required.update(traits.keys() - undecided)
 
     groups = (drafts[suffix].finish(suffix) for suffix in sorted(drafts))
@@ -264,19 +259,23 @@ def _traits(settings: Settings, newest: Microversion) -> Iterator[_Trait]:
     if _encrypts_memory(settings):
         model = settings.choice('hw:mem_encryption_model') or 'amd-sev'
         _check_encryption_model(settings, model, newest)
-        yield f'HW_CPU_X86_{model.upper().replace("-", "_")}', _NOVA_33
+        name = model.upper().replace('-', '_')
+        yield f'HW_CPU_X86_{name}', releases.MEM_ENCRYPTION_MODELS
     yield from _tpm_traits(settings)
     if settings.choice('hw:pci_numa_affinity_policy') == 'socket':
-        yield 'COMPUTE_SOCKET_PCI_NUMA_AFFINITY', _NOVA_23
+        yield 'COMPUTE_SOCKET_PCI_NUMA_AFFINITY', releases.SOCKET_PCI_AFFINITY
     if settings.choice('os:secure_boot') == 'required':
-        yield 'COMPUTE_SECURITY_UEFI_SECURE_BOOT', _NOVA_23
+        yield 'COMPUTE_SECURITY_UEFI_SECURE_BOOT', releases.SECURE_BOOT
     if mode := settings.choice('hw:maxphysaddr_mode'):
         kind = 'EMULATED' if mode == 'emulate' else 'PASSTHROUGH'
-        yield f'COMPUTE_ADDRESS_SPACE_{kind}', _NOVA_29
+        yield f'COMPUTE_ADDRESS_SPACE_{kind}', releases.MAXPHYSADDR
     if is_true(settings.properties.get('hw_firmware_stateless')):
         if settings.properties.get('hw_firmware_type') == 'uefi':
-            yield 'COMPUTE_SECURITY_STATELESS_FIRMWARE', _NOVA_31
-        elif newest < _NOVA_34:
+            yield (
+                'COMPUTE_SECURITY_STATELESS_FIRMWARE',
+                releases.STATELESS_FIRMWARE,
+            )
+        elif not releases.STATELESS_WITHOUT_UEFI.is_in(newest):
             _require_uefi(settings, 'hw_firmware_stateless')
 
 
@@ -285,7 +284,7 @@ def _check_encryption_model(
 ) -> None:
     if model in ('amd-sev', 'amd-sev-es'):
         return
-    if newest < _NOVA_34:
+    if not releases.SEV_SNP_AND_TDX.is_in(newest):
         raise Refused(f'memory encryption with {model} needs Nova 34')
     if not settings.has_image:
         return
@@ -302,21 +301,24 @@ def _tpm_traits(settings: Settings) -> Iterator[_Trait]:
     is_crb = settings.choice('hw:tpm_model') == 'tpm-crb'
     if is_crb and version != '2.0':
         raise Refused('the TPM model tpm-crb needs hw:tpm_version=2.0')
-    yield f'COMPUTE_SECURITY_TPM_{version.replace(".", "_")}', _NOVA_23
-    yield f'COMPUTE_SECURITY_TPM_{"CRB" if is_crb else "TIS"}', _NOVA_31
+    yield f'COMPUTE_SECURITY_TPM_{version.replace(".", "_")}', releases.TPM
+    model = 'CRB' if is_crb else 'TIS'
+    yield f'COMPUTE_SECURITY_TPM_{model}', releases.TPM_MODEL_TRAITS
 
 
 def _root_traits(settings: Settings) -> Iterator[_Trait]:
     if settings.specs.get('accel:device_profile'):
-        yield 'COMPUTE_ACCELERATORS', _NOVA_21
+        yield 'COMPUTE_ACCELERATORS', releases.ACCELERATORS
     if settings.flag('hw:virtio_packed_ring'):
-        yield 'COMPUTE_NET_VIRTIO_PACKED', _NOVA_29
+        yield 'COMPUTE_NET_VIRTIO_PACKED', releases.VIRTIO_PACKED_RING
     if settings.flag('hw:ephemeral_encryption'):
-        yield 'COMPUTE_EPHEMERAL_ENCRYPTION', _NOVA_26
+        yield 'COMPUTE_EPHEMERAL_ENCRYPTION', releases.EPHEMERAL_ENCRYPTION
         if kind := settings.choice('hw:ephemeral_encryption_format'):
-            yield f'COMPUTE_EPHEMERAL_ENCRYPTION_{kind.upper()}', _NOVA_26
+            trait = f'COMPUTE_EPHEMERAL_ENCRYPTION_{kind.upper()}'
+            yield trait, releases.EPHEMERAL_ENCRYPTION
     if settings.choice('hw:sound_model') == 'virtio':
-        yield 'COMPUTE_SOUND_MODEL_VIRTIO', _NOVA_33
+        yield 'COMPUTE_SOUND_MODEL_VIRTIO', releases.SOUND_MODELS
     if settings.choice('hw:tpm_version'):
         owner = settings.flavor_value('hw:tpm_secret_security') or 'user'
-        yield f'COMPUTE_SECURITY_TPM_SECRET_SECURITY_{owner.upper()}', _NOVA_33
+        trait = f'COMPUTE_SECURITY_TPM_SECRET_SECURITY_{owner.upper()}'
+        yield trait, releases.TPM_SECRET_SECURITY

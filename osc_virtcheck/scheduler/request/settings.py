@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 from oslo_utils import strutils
 
+from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import Microversion
 from osc_virtcheck.model.servers import BootImage, ServerFlavor
 
@@ -41,17 +42,17 @@ _SHARED_CHOICES = {
 }
 _CHOICES = _FLAVOR_CHOICES | _SHARED_CHOICES
 
-# The newest microversion of the first release that reads each setting.
-_READ_FROM = {
-    'hw:ephemeral_encryption': (2, 93),
-    'hw:ephemeral_encryption_format': (2, 93),
-    'hw:locked_memory': (2, 93),
-    'hw:firmware_stateless': (2, 96),
-    'hw:maxphysaddr_mode': (2, 96),
-    'hw:virtio_packed_ring': (2, 96),
-    'hw:mem_encryption_model': (2, 100),
-    'hw:sound_model': (2, 100),
-    'hw:tpm_secret_security': (2, 103),
+# A Nova without the capability ignores the setting.
+_NEWER_SETTINGS = {
+    'hw:ephemeral_encryption': releases.EPHEMERAL_ENCRYPTION,
+    'hw:ephemeral_encryption_format': releases.EPHEMERAL_ENCRYPTION,
+    'hw:locked_memory': releases.LOCKED_MEMORY,
+    'hw:firmware_stateless': releases.STATELESS_FIRMWARE,
+    'hw:maxphysaddr_mode': releases.MAXPHYSADDR,
+    'hw:virtio_packed_ring': releases.VIRTIO_PACKED_RING,
+    'hw:mem_encryption_model': releases.MEM_ENCRYPTION_MODELS,
+    'hw:sound_model': releases.SOUND_MODELS,
+    'hw:tpm_secret_security': releases.TPM_SECRET_SECURITY,
 }
 
 
@@ -86,7 +87,11 @@ class Settings:
 
     def read_by(self, newest: Microversion) -> 'Settings':
         """Return a copy without the settings that an older Nova ignores."""
-        later = {key for key, first in _READ_FROM.items() if newest < first}
+        later = {
+            key
+            for key, needed in _NEWER_SETTINGS.items()
+            if needed.is_in(newest) is False
+        }
         later |= set(map(image_key, later))
         kept = copy.copy(self)
         kept.specs, kept.properties = (
