@@ -7,6 +7,14 @@ import msgspec
 
 from osc_virtcheck.model.base import Amount, Record
 from osc_virtcheck.model.servers import Server
+from osc_virtcheck.model.text import (
+    HostName,
+    Id,
+    ProviderName,
+    Public,
+    Redact,
+    ResourceClass,
+)
 
 Time = Annotated[datetime.datetime, msgspec.Meta(tz=True)]
 
@@ -35,14 +43,14 @@ class Migration(Record, frozen=True):
     """
 
     id: int
-    uuid: str
-    server_id: str
-    kind: str | None
-    status: str
+    uuid: Id
+    server_id: Id
+    kind: Public | None
+    status: Public
     updated_at: Time
     # Hypervisor hostnames. None before one is chosen, or if policy hides it.
-    source: str | None = None
-    target: str | None = None
+    source: HostName | None = None
+    target: HostName | None = None
 
     @property
     def is_evacuated(self) -> bool:
@@ -57,17 +65,17 @@ class Migration(Record, frozen=True):
 class ProviderAllocation(Record, frozen=True):
     """What a consumer holds on one provider."""
 
-    provider_uuid: str
-    root_uuid: str
-    root_name: str
+    provider_uuid: Id
+    root_uuid: Id
+    root_name: ProviderName
     # By resource class.
-    amounts: dict[str, Amount]
+    amounts: dict[ResourceClass, Amount]
 
 
 class Consumer(Record, frozen=True, tag='consumer'):
     """A second read of a UUID that holds an allocation, or should."""
 
-    uuid: str
+    uuid: Id
     read_at: Time
     allocations: tuple[ProviderAllocation, ...] = msgspec.field(
         default=(), name='holdings'
@@ -80,9 +88,9 @@ class Consumer(Record, frozen=True, tag='consumer'):
     # The open ones that move this server, or that have this UUID.
     migrations: tuple[Migration, ...] = ()
     # Placement's consumer type, if one was set.
-    kind: str | None = None
+    kind: Annotated[str | None, Redact('consumer-type')] = None
     # The one that Placement counts its allocations for.
-    project_id: str | None = None
+    project_id: Id | None = None
 
     @property
     def is_novas(self) -> bool:

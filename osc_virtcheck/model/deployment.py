@@ -1,13 +1,16 @@
 """How nova-compute is installed, configured and running on a host."""
 
-from typing import Generic, Literal, TypeAlias, TypeVar
+from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 
 import msgspec
 
 from osc_virtcheck.model.base import NOT_ASKED, Fact, Record
 from osc_virtcheck.model.pci import PciDevice
+from osc_virtcheck.model.text import INHERITED, HostName, Id, Public, Redact
 
 _T = TypeVar('_T')
+_Path = Annotated[str, Redact('path')]
+_Choice = Annotated[str, Redact('option')]
 
 Layout: TypeAlias = Literal[
     'packages',
@@ -30,31 +33,31 @@ class Runner(Record, frozen=True):
     """
 
     manager: Literal['systemd', 'docker', 'podman', 'snap', 'kubernetes']
-    name: str
+    name: Annotated[str, Redact('runner')]
     # Of a pod.
-    namespace: str | None = None
-    node: str | None = None
-    context: str | None = None
+    namespace: Annotated[str | None, Redact('namespace')] = None
+    node: HostName | None = None
+    context: Annotated[str | None, Redact('context')] = None
 
 
 class ConfigFile(Record, frozen=True):
     """A file that nova-compute reads, by the path that it knows it by."""
 
-    path: str
+    path: _Path
     # Seconds since the epoch, by the host's clock.
     modified_at: float
     # Where the container holds a copy: the host's file, which is the one to
     # edit, and whether the two differ now.
-    source_path: str | None = None
+    source_path: _Path | None = None
     source_differs: bool | None = None
 
 
 class Origin(Record, frozen=True):
     """The line of a file, or else the variable, that sets an option."""
 
-    path: str | None = None
+    path: _Path | None = None
     line: int | None = None
-    variable: str | None = None
+    variable: Public | None = None
 
 
 class Setting(Record, Generic[_T], frozen=True):
@@ -65,9 +68,9 @@ class Setting(Record, Generic[_T], frozen=True):
     ``name`` are as the operator wrote them, which may be a deprecated form.
     """
 
-    section: str
-    name: str
-    value: Fact[_T]
+    section: Public
+    name: Public
+    value: Annotated[Fact[_T], INHERITED]
     origin: Origin | None = None
 
 
@@ -85,11 +88,11 @@ class NovaConfig(Record, frozen=True, tag='nova-config'):
 
     # In the order read: a later file overrides an earlier one.
     files: tuple[ConfigFile, ...]
-    compute_driver: Setting[str | None]
-    virt_type: Setting[str]
-    cpu_mode: Setting[str | None]
-    cpu_models: Setting[tuple[str, ...]]
-    cpu_model_extra_flags: Setting[tuple[str, ...]]
+    compute_driver: Annotated[Setting[str | None], Redact('driver')]
+    virt_type: Setting[_Choice]
+    cpu_mode: Setting[_Choice | None]
+    cpu_models: Setting[tuple[Public, ...]]
+    cpu_model_extra_flags: Setting[tuple[Public, ...]]
     cpu_power_management: Setting[bool]
     cpu_dedicated_set: Setting[frozenset[int] | None]
     cpu_shared_set: Setting[frozenset[int] | None]
@@ -99,7 +102,7 @@ class NovaConfig(Record, frozen=True, tag='nova-config'):
     # In MiB.
     tb_cache_size: Setting[int | None]
     rx_queue_size: Setting[int | None]
-    images_type: Setting[str]
+    images_type: Setting[_Choice]
     use_cow_images: Setting[bool]
     force_raw_images: Setting[bool]
     never_download_image_if_on_rbd: Setting[bool]
@@ -116,7 +119,7 @@ class NovaConfig(Record, frozen=True, tag='nova-config'):
     packing_host_numa_cells_allocation_strategy: Setting[bool] = Setting(
         'compute', 'packing_host_numa_cells_allocation_strategy', NOT_ASKED
     )
-    images_rbd_pool: Setting[str] = Setting(
+    images_rbd_pool: Annotated[Setting[str], Redact('pool')] = Setting(
         'libvirt', 'images_rbd_pool', NOT_ASKED
     )
 
@@ -142,20 +145,20 @@ class Process(Record, frozen=True, tag='process'):
 class LogMatch(Record, frozen=True):
     """How often the end of the log has a message that KVM is missing."""
 
-    signature: str
+    signature: Public
     count: int
     # As logged, in the host's time zone.
-    last_seen: str | None = None
+    last_seen: Public | None = None
 
 
 class Mount(Record, frozen=True, tag='mount'):
     """The file system that holds a directory."""
 
     # In a facts file, the key 'type' holds the tag.
-    type: str = msgspec.field(name='file_system')
+    type: Public = msgspec.field(name='file_system')
     # The directory as its file server knows it, so it is equal on hosts that
     # share the directory. None if the file system is local.
-    source: str | None
+    source: Annotated[str | None, Redact('export')]
 
 
 class Deployment(Record, frozen=True, tag='deployment'):
@@ -169,9 +172,9 @@ class Deployment(Record, frozen=True, tag='deployment'):
     process: Fact[Process | None] = NOT_ASKED
     config: Fact[NovaConfig] = NOT_ASKED
     # The hypervisor's UUID, which Nova keeps in a file since 2023.1.
-    compute_id: Fact[str | None] = NOT_ASKED
+    compute_id: Fact[Id | None] = NOT_ASKED
     log_matches: Fact[tuple[LogMatch, ...]] = NOT_ASKED
     # The Ceph cluster of ``images_rbd_pool``, if ``images_type`` is rbd.
-    ceph_fsid: Fact[str] = NOT_ASKED
+    ceph_fsid: Fact[Id] = NOT_ASKED
     # Under ``instances_path``, as nova-compute sees it.
     instances_mount: Fact[Mount] = NOT_ASKED

@@ -1,12 +1,15 @@
 """The flavors and images from which a server can be booted."""
 
+from typing import Annotated
+
 from osc_virtcheck.model.allocations import Time
 from osc_virtcheck.model.base import Amount, Record
 from osc_virtcheck.model.servers import BootImage, ServerFlavor
+from osc_virtcheck.model.text import Id, Public, Redact
 
 
 class Flavor(ServerFlavor, frozen=True, kw_only=True):
-    id: str
+    id: Id
     # None in a facts file that does not say.
     is_public: bool | None = None
 
@@ -22,7 +25,7 @@ UNIFIED_NAMES = {
 class Quota(Record, frozen=True):
     """A project's ``instances``, ``cores`` or ``ram``. -1 is no limit."""
 
-    name: str
+    name: Public
     limit: Amount
     used: Amount
     # Whether Keystone has a registered limit for it. None if Nova is too old.
@@ -32,10 +35,10 @@ class Quota(Record, frozen=True):
 class Image(Record, frozen=True):
     """An image in Glance, with what Nova holds against a flavor."""
 
-    id: str
-    status: str
+    id: Id
+    status: Public
     boot: BootImage
-    name: str | None = None
+    name: Annotated[str | None, Redact('image')] = None
     min_ram_mib: Amount = 0
     min_disk_gib: Amount = 0
     size_bytes: Amount = 0

@@ -1,10 +1,11 @@
 """What libvirt on a compute host says of itself and of its domains."""
 
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
 from osc_virtcheck.model.base import NOT_ASKED, Fact, Listing, Record, known
 from osc_virtcheck.model.interning import intern_fields
 from osc_virtcheck.model.nodes import Cpu
+from osc_virtcheck.model.text import HostName, Id, Public, Reason, Redact
 
 Version: TypeAlias = tuple[int, int, int]
 
@@ -36,16 +37,16 @@ class NumaNode(Record, frozen=True):
 class MachineTypes(Record, frozen=True, tag='machine-types'):
     """The machine types that QEMU offers, with their aliases such as q35."""
 
-    by_architecture: dict[str, frozenset[str]]
+    by_architecture: dict[Public, frozenset[Public]]
 
 
 class Capabilities(Record, frozen=True, tag='capabilities'):
     """The host's CPU, and the guests that libvirt offers to run on it."""
 
-    architecture: str
+    architecture: Public
     cpu: Cpu
     # Domain types by guest architecture. Empty if there is no emulator.
-    domain_types: dict[str, frozenset[str]] = {}
+    domain_types: dict[Public, frozenset[Public]] = {}
     # Who QEMU runs as, where libvirt says.
     qemu_owner: Owner | None = None
     numa_nodes: Fact[tuple[NumaNode, ...]] = NOT_ASKED
@@ -83,11 +84,11 @@ class GuestCpu(Record, frozen=True):
     A guest that started as ``host-model`` shows as ``custom`` while it runs.
     """
 
-    mode: str
-    model: str | None = None
-    vendor: str | None = None
-    added: frozenset[str] = frozenset()
-    removed: frozenset[str] = frozenset()
+    mode: Public
+    model: Public | None = None
+    vendor: Public | None = None
+    added: frozenset[Public] = frozenset()
+    removed: frozenset[Public] = frozenset()
 
 
 class GuestNode(Record, frozen=True):
@@ -108,19 +109,19 @@ class Domain(Record, frozen=True):
     For one that Nova made, ``uuid`` is the ID of the server.
     """
 
-    uuid: str
-    name: str
-    type: str
+    uuid: Id
+    name: Annotated[str, Redact('domain')]
+    type: Public
     # A paused domain is active too.
     is_active: bool
     made_by_nova: bool
-    architecture: str | None = None
-    machine_type: str | None = None
+    architecture: Public | None = None
+    machine_type: Public | None = None
     cpu: GuestCpu | None = None
     tb_cache_kib: int | None = None
     # One entry for each device passed through: pci, mdev, usb, scsi, or
     # interface for an SR-IOV port.
-    host_devices: tuple[str, ...] = ()
+    host_devices: tuple[Public, ...] = ()
     huge_page_sizes_kib: frozenset[int] = frozenset()
     # Whether libvirt holds its memory in a managed save, to resume it from.
     # None if it is active, or libvirt did not say.
@@ -130,9 +131,9 @@ class Domain(Record, frozen=True):
     # The host's CPU for the emulator threads, if they may run on only one.
     emulator_pin: int | None = None
     # The host's PCI devices that it holds, by address.
-    pci_addresses: frozenset[str] = frozenset()
+    pci_addresses: frozenset[Public] = frozenset()
     # Those that it holds by name, for a macvtap or a vDPA port.
-    device_names: frozenset[str] = frozenset()
+    device_names: Annotated[frozenset[str], Redact('device')] = frozenset()
     # None in older facts files.
     has_tpm: bool | None = None
 
@@ -140,43 +141,43 @@ class Domain(Record, frozen=True):
 class CpuModel(Record, frozen=True):
     """A named CPU model, and whether this host can give it to a guest."""
 
-    name: str
+    name: Public
     # None where libvirt cannot tell.
     usable: bool | None
-    vendor: str | None = None
+    vendor: Public | None = None
     deprecated: bool = False
     # The model that this name is an alias of.
-    canonical: str | None = None
+    canonical: Public | None = None
     # The features that the host lacks for it. Listed since libvirt 10.9.
-    blockers: frozenset[str] = frozenset()
+    blockers: frozenset[Public] = frozenset()
     # Read on x86 only, for usable models and for the host's own.
-    features: Fact[frozenset[str]] = NOT_ASKED
+    features: Fact[frozenset[Public]] = NOT_ASKED
 
 
 class CpuSupport(Record, frozen=True):
     """The CPUs that native guests of one domain type can have."""
 
-    domain_type: str
-    architecture: str
+    domain_type: Public
+    architecture: Public
     models: tuple[CpuModel, ...] = ()
     # What ``host-model`` expands to, if that mode is supported.
     host_model: GuestCpu | None = None
     # Every feature of ``host_model``. A guest of a named model loses those
     # that the model's own ``features`` lack.
-    host_features: Fact[frozenset[str]] = NOT_ASKED
+    host_features: Fact[frozenset[Public]] = NOT_ASKED
 
 
 class Libvirt(Record, frozen=True, tag='libvirt'):
     """The answers of a libvirt daemon that accepted a connection."""
 
-    hostname: str
+    hostname: HostName
     version: Version | None = None
     qemu_version: Version | None = None
     capabilities: Fact[Capabilities] = NOT_ASKED
     # The subject of an error is the UUID of the domain.
-    domains: Fact[Listing[Domain]] = NOT_ASKED
+    domains: Annotated[Fact[Listing[Domain]], Redact('id')] = NOT_ASKED
     # By the CPU models of active x86 guests on KVM, where libvirt told.
-    model_features: dict[str, frozenset[str]] = {}
+    model_features: dict[Public, frozenset[Public]] = {}
     # One for each of kvm and qemu that is offered. It takes a read-write
     # connection, so it is collected only on request.
     cpu_support: Fact[tuple[CpuSupport, ...]] = NOT_ASKED
@@ -189,4 +190,4 @@ class LibvirtDown(Record, frozen=True, tag='libvirt-down'):
     not, and is a ``Failure``.
     """
 
-    reason: str
+    reason: Reason

@@ -1,8 +1,9 @@
 """What a compute host's kernel says of its hardware and of KVM."""
 
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 from osc_virtcheck.model.base import NOT_ASKED, Fact, Record
+from osc_virtcheck.model.text import HostName, Public, Redact
 
 KernelMessage: TypeAlias = Literal[
     'disabled-in-firmware', 'disabled-on-command-line', 'no-hyp-mode'
@@ -18,11 +19,11 @@ class Processor(Record, frozen=True, tag='processor'):
     """
 
     count: int
-    vendor: str | None = None
-    model: str | None = None
-    flags: frozenset[str] | None = None
+    vendor: Public | None = None
+    model: Public | None = None
+    flags: frozenset[Public] | None = None
     # POWER only: PowerNV on bare metal, pSeries in a partition or a guest.
-    platform: str | None = None
+    platform: Public | None = None
 
     @property
     def extension(self) -> Extension | None:
@@ -50,14 +51,14 @@ class DeviceNode(Record, frozen=True, tag='device-node'):
 class Nesting(Record, frozen=True, tag='nesting'):
     """The ``nested`` parameter of the KVM module that has one."""
 
-    module: str
+    module: Public
     enabled: bool
 
 
 class Iommu(Record, frozen=True, tag='iommu'):
     group_count: int
     # Those of DMAR, IVRS and IORT that the firmware provides.
-    acpi_tables: Fact[frozenset[str]] = NOT_ASKED
+    acpi_tables: Fact[frozenset[Public]] = NOT_ASKED
 
 
 class HugePages(Record, frozen=True):
@@ -72,24 +73,24 @@ class HugePages(Record, frozen=True):
 class Validation(Record, frozen=True):
     """A line of ``virt-host-validate qemu``, which tests as its caller."""
 
-    subject: str
+    subject: Public
     result: Literal['PASS', 'WARN', 'FAIL', 'NOTE']
-    hint: str | None = None
+    hint: Annotated[str | None, Redact('advice')] = None
 
 
 class Machine(Record, frozen=True, tag='machine'):
     """A value of None means that the thing was looked for and is absent."""
 
-    hostname: str
+    hostname: HostName
     # As ``uname -m`` prints it.
-    architecture: str
-    kernel_version: str
+    architecture: Public
+    kernel_version: Annotated[str, Redact('kernel-version')]
     probed_as_root: bool = False
     processor: Fact[Processor] = NOT_ASKED
     online_cpus: Fact[frozenset[int]] = NOT_ASKED
     # Those of kvm, kvm_intel, kvm_amd, kvm_hv, kvm_pr and vhost_net that
     # are loaded or built in.
-    modules: Fact[frozenset[str]] = NOT_ASKED
+    modules: Fact[frozenset[Public]] = NOT_ASKED
     nesting: Fact[Nesting | None] = NOT_ASKED
     dev_kvm: Fact[DeviceNode | None] = NOT_ASKED
     dev_vhost_net: Fact[DeviceNode | None] = NOT_ASKED

@@ -1,6 +1,7 @@
 """What Nova says of hypervisors, compute services and aggregates."""
 
 from collections.abc import Iterable
+from typing import Annotated
 
 from osc_virtcheck import wording
 from osc_virtcheck.model.base import (
@@ -11,6 +12,14 @@ from osc_virtcheck.model.base import (
     errors_of,
 )
 from osc_virtcheck.model.interning import intern_fields
+from osc_virtcheck.model.text import (
+    HostName,
+    Id,
+    NodeId,
+    Public,
+    Redact,
+    ZoneName,
+)
 
 # Of the machine that a local probe looks at, which no cloud has named.
 LOCAL_ID = 'local'
@@ -22,10 +31,10 @@ TENANT_KEY = 'filter_tenant_id'
 class Cpu(Record, frozen=True):
     """The host's own CPU, with libvirt's names for its features."""
 
-    architecture: str | None = None
-    vendor: str | None = None
-    model: str | None = None
-    features: frozenset[str] = frozenset()
+    architecture: Public | None = None
+    vendor: Public | None = None
+    model: Public | None = None
+    features: frozenset[Public] = frozenset()
 
     def __post_init__(self) -> None:
         intern_fields(self, 'features')
@@ -38,15 +47,15 @@ class ComputeNode(Record, frozen=True):
     host can stand for many hypervisors, as with Ironic.
     """
 
-    id: str
-    hypervisor_hostname: str
-    service_host: str
-    state: str
-    status: str
-    hypervisor_type: str | None = None
+    id: NodeId
+    hypervisor_hostname: HostName
+    service_host: HostName
+    state: Public
+    status: Public
+    hypervisor_type: Public | None = None
     hypervisor_version: int | None = None
-    host_ip: str | None = None
-    disabled_reason: str | None = None
+    host_ip: Annotated[str | None, Redact('address')] = None
+    disabled_reason: Annotated[str | None, Redact('reason')] = None
     # Microversion 2.88 dropped the rest.
     cpu: Cpu | None = None
     vcpus: Amount | None = None
@@ -106,8 +115,8 @@ class ComputeNode(Record, frozen=True):
 class Service(Record, frozen=True):
     """A nova-compute service. Of one in a down cell only the host is known."""
 
-    host: str
-    zone: str | None = None
+    host: HostName
+    zone: ZoneName | None = None
     cell_is_down: bool = False
     # Two hosts with different numbers are in different cells.
     cell: int | None = None
@@ -128,10 +137,10 @@ class Aggregate(Record, frozen=True):
     """A host aggregate. Its ``uuid`` also names its twin in Placement."""
 
     id: int
-    uuid: str
-    name: str
-    service_hosts: frozenset[str] = frozenset()
-    metadata: dict[str, str] = {}
+    uuid: Id
+    name: Annotated[str, Redact('aggregate')]
+    service_hosts: frozenset[HostName] = frozenset()
+    metadata: Annotated[dict[str, str], Redact('aggregate-metadata')] = {}
 
     @property
     def zone(self) -> str | None:

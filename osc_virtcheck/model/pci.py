@@ -6,25 +6,26 @@ import msgspec
 from oslo_utils import strutils
 
 from osc_virtcheck.model.base import Record
+from osc_virtcheck.model.text import Public, Redact, ResourceClass
 
 AliasType: TypeAlias = Literal['type-PCI', 'type-PF', 'type-VF']
 NumaPolicy: TypeAlias = Literal['required', 'preferred', 'legacy', 'socket']
 
-_Id = Annotated[str, msgspec.Meta(pattern='^[0-9a-fA-F]{4}$')]
+_Id = Annotated[Public, msgspec.Meta(pattern='^[0-9a-fA-F]{4}$')]
 
 
 class PciDevice(Record, frozen=True):
     """A device that ``[pci] device_spec`` lists. IDs are in lower case."""
 
-    address: str
-    vendor_id: str
-    product_id: str
+    address: Public
+    vendor_id: Public
+    product_id: Public
     device_type: Literal[AliasType, 'vdpa'] = 'type-PCI'
     numa_node: int | None = None
     # The address of a virtual function's physical function.
-    parent: str | None = None
+    parent: Public | None = None
     # Its network interfaces and vDPA devices.
-    names: frozenset[str] = frozenset()
+    names: Annotated[frozenset[str], Redact('device')] = frozenset()
     # The tags of the first entry that lists it.
     live_migratable: bool | None = None
     remote_managed: bool = False
@@ -34,7 +35,9 @@ class PciDevice(Record, frozen=True):
 class PciAlias(Record, frozen=True):
     """One value of ``[pci] alias``. Several values can have one name."""
 
-    name: Annotated[str, msgspec.Meta(min_length=1, max_length=256)]
+    name: Annotated[
+        str, msgspec.Meta(min_length=1, max_length=256), Redact('alias')
+    ]
     vendor_id: _Id | None = None
     product_id: _Id | None = None
     device_type: AliasType | None = None
@@ -42,8 +45,8 @@ class PciAlias(Record, frozen=True):
     live_migratable: bool | None = None
     capability_type: Literal['pci'] | None = None
     # Only Placement matches these two.
-    resource_class: str | None = None
-    traits: str | None = None
+    resource_class: ResourceClass | None = None
+    traits: Annotated[str | None, Redact('trait-list')] = None
 
 
 def parse_alias(text: str) -> PciAlias:

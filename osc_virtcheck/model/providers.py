@@ -12,6 +12,7 @@ from osc_virtcheck.model.base import (
     Record,
 )
 from osc_virtcheck.model.interning import intern_fields
+from osc_virtcheck.model.text import Id, ProviderName, ResourceClass, Trait
 
 DISK = 'DISK_GB'
 SHARING_TRAIT = 'MISC_SHARES_VIA_AGGREGATE'
@@ -25,7 +26,7 @@ _MAX_CAPACITY = 10**60
 
 
 class Inventory(Record, frozen=True):
-    resource_class: str
+    resource_class: ResourceClass
     total: Amount
     reserved: Amount
     allocation_ratio: Ratio
@@ -35,7 +36,7 @@ class Inventory(Record, frozen=True):
 
 
 class Usage(Record, frozen=True):
-    resource_class: str
+    resource_class: ResourceClass
     capacity: int
     used: Amount
 
@@ -48,20 +49,20 @@ class Usage(Record, frozen=True):
 class Allocation(Record, frozen=True):
     """What one consumer, such as a server, holds on one provider."""
 
-    consumer_uuid: str
+    consumer_uuid: Id
     # By resource class.
-    amounts: dict[str, Amount]
+    amounts: dict[ResourceClass, Amount]
 
     def __post_init__(self) -> None:
         intern_fields(self, 'amounts')
 
 
 class Provider(Record, frozen=True):
-    uuid: str
-    name: str
-    root_uuid: str
-    parent_uuid: str | None = None
-    traits: Fact[frozenset[str]] = NOT_ASKED
+    uuid: Id
+    name: ProviderName
+    root_uuid: Id
+    parent_uuid: Id | None = None
+    traits: Fact[frozenset[Trait]] = NOT_ASKED
     usages: Fact[tuple[Usage, ...]] = NOT_ASKED
     inventories: Fact[tuple[Inventory, ...]] = NOT_ASKED
     allocations: Fact[tuple[Allocation, ...]] = NOT_ASKED
@@ -85,15 +86,15 @@ class SharingProvider(Record, frozen=True):
     """A provider that shares its resources, such as a disk pool."""
 
     provider: Provider
-    served_root_uuids: frozenset[str]
+    served_root_uuids: frozenset[Id]
 
 
 class Vocabulary(Record, frozen=True, tag='vocabulary'):
     """The names that Placement knows. It rejects a request with any other."""
 
-    traits: frozenset[str]
+    traits: frozenset[Trait]
     # These change no count: no host has a class that does not exist.
-    resource_classes: Fact[frozenset[str]] = NOT_ASKED
+    resource_classes: Fact[frozenset[ResourceClass]] = NOT_ASKED
 
 
 # A host's providers, the root first.

@@ -2,11 +2,12 @@
 
 import difflib
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import CannotAnswer, Microversion, Record
 from osc_virtcheck.model.pci import PciAlias
+from osc_virtcheck.model.text import HostName, Id, Public, Redact, ZoneName
 
 DEFAULT_FILTERS = (
     'ComputeFilter',
@@ -50,20 +51,24 @@ _OF_OTHER_SERVICES = (
     'unified_limits_resource_strategy',
 )
 
+_FilterName = Annotated[str, Redact('filter')]
+_KeyPart = Annotated[str, Redact('key-part')]
+_Architecture = Annotated[str, Redact('architecture')]
+
 
 class SchedulerConfig(Record, frozen=True):
     """Names and defaults are Nova's. None if the default varies by release."""
 
-    enabled_filters: tuple[str, ...] | None = None
+    enabled_filters: tuple[_FilterName, ...] | None = None
     # The last part of each dotted name.
-    available_filters: tuple[str, ...] = ()
+    available_filters: tuple[_FilterName, ...] = ()
     max_instances_per_host: int = 50
-    isolated_hosts: tuple[str, ...] = ()
-    isolated_images: tuple[str, ...] = ()
+    isolated_hosts: tuple[HostName, ...] = ()
+    isolated_images: tuple[Id, ...] = ()
     restrict_isolated_hosts_to_isolated_images: bool = True
-    aggregate_image_properties_isolation_namespace: str = ''
-    aggregate_image_properties_isolation_separator: str = '.'
-    image_properties_default_architecture: str = ''
+    aggregate_image_properties_isolation_namespace: _KeyPart = ''
+    aggregate_image_properties_isolation_separator: _KeyPart = '.'
+    image_properties_default_architecture: _Architecture = ''
 
     limit_tenants_to_placement_aggregate: bool = False
     placement_aggregate_required_for_tenants: bool = False
@@ -82,9 +87,9 @@ class SchedulerConfig(Record, frozen=True):
     # Whether [quota] driver names UnifiedLimitsDriver. None if it is not set.
     has_unified_limits: bool | None = None
     unified_limits_resource_strategy: Literal['require', 'ignore'] = 'require'
-    unified_limits_resource_list: tuple[str, ...] = ('servers',)
+    unified_limits_resource_list: tuple[Public, ...] = ('servers',)
 
-    default_schedule_zone: str = ''
+    default_schedule_zone: ZoneName = ''
     allow_resize_to_same_host: bool = False
 
     # None where the file does not set it.
@@ -93,7 +98,7 @@ class SchedulerConfig(Record, frozen=True):
     # Whether the scheduler is known to have the defaults that stand here.
     has_known_defaults: bool = False
     # The options that were read from [DEFAULT], as Nova does before 24.
-    old_names: tuple[str, ...] = ()
+    old_names: tuple[Public, ...] = ()
 
     @property
     def shows_scheduler(self) -> bool:

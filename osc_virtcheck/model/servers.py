@@ -15,6 +15,7 @@ from osc_virtcheck.model.base import (
 )
 from osc_virtcheck.model.interning import intern_fields
 from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.text import HostName, Id, Public, Redact, ZoneName
 
 # Values of OS-EXT-STS:power_state.
 RUNNING = 1
@@ -47,23 +48,26 @@ KEPT_NAMES = frozenset(
     }
 )
 
+_ExtraSpecs = Annotated[dict[str, str], Redact('extra-specs')]
+_Hint = Annotated[str, Redact('hint')]
+
 
 class Project(Record, frozen=True):
-    id: str
-    name: str
+    id: Id
+    name: Annotated[str, Redact('project')]
 
 
 class ServerFlavor(Record, frozen=True):
     """The copy of its flavor that a server keeps from its boot or resize."""
 
-    name: str
+    name: Annotated[str, Redact('flavor')]
     vcpus: Amount
     ram_mib: Amount
     root_gib: Amount
     ephemeral_gib: Amount = 0
     swap_mib: Amount = 0
     # None where policy hides them.
-    extra_specs: dict[str, str] | None = None
+    extra_specs: _ExtraSpecs | None = None
 
 
 class BootImage(Record, frozen=True, tag='boot-image'):
@@ -74,11 +78,11 @@ class BootImage(Record, frozen=True, tag='boot-image'):
     """
 
     origin: Literal['nova', 'glance', 'cinder']
-    properties: dict[str, str] = {}
+    properties: Annotated[dict[str, str], Redact('image-properties')] = {}
     # Whether Glance last changed the image before the server was created.
     is_unedited: bool = False
     # Known only from Glance.
-    disk_format: str | None = None
+    disk_format: Public | None = None
     # Older facts files lack ``os_distro`` and ``os_type``.
     has_os_properties: bool = False
 
@@ -107,23 +111,23 @@ class BootDetails(Record, frozen=True, tag='boot-details'):
 class DiskFormat(Record, frozen=True, tag='disk-format'):
     """How Glance stores an image: raw, qcow2 and so on."""
 
-    name: str
+    name: Public
 
 
 class Volume(Record, frozen=True, tag='volume'):
     is_encrypted: bool
     # Cinder's availability zone.
-    zone: str | None
+    zone: ZoneName | None
 
 
 class Segment(Record, frozen=True):
     """A segment of a routed provider network."""
 
-    id: str
+    id: Id
     # The hosts that reach it.
-    service_hosts: frozenset[str]
+    service_hosts: frozenset[HostName]
     # The servers that have a port with an address on it.
-    server_ids: frozenset[str]
+    server_ids: frozenset[Id]
 
 
 class ConsoleHint(Record, frozen=True, tag='console-hint'):
@@ -133,10 +137,10 @@ class ConsoleHint(Record, frozen=True, tag='console-hint'):
 
 
 class ServerGroup(Record, frozen=True):
-    id: str
-    name: str
-    policy: str
-    member_ids: frozenset[str] = frozenset()
+    id: Id
+    name: Annotated[str, Redact('group')]
+    policy: Public
+    member_ids: frozenset[Id] = frozenset()
     # For the policy anti-affinity.
     max_per_host: int = 1
 
@@ -144,35 +148,35 @@ class ServerGroup(Record, frozen=True):
 class Server(Record, frozen=True):
     """A server. Of one in a down cell only the IDs are known."""
 
-    id: str
-    status: str
-    project_id: str
-    name: str | None = None
+    id: Id
+    status: Public
+    project_id: Id
+    name: Annotated[str | None, Redact('server')] = None
     power_state: int | None = None
-    task_state: str | None = None
-    zone: str | None = None
+    task_state: Public | None = None
+    zone: ZoneName | None = None
     # The zone that it may not leave, if any. Shown from microversion 2.96.
-    pinned_zone: Fact[str | None] = NOT_ASKED
+    pinned_zone: Fact[ZoneName | None] = NOT_ASKED
     flavor: ServerFlavor | None = None
     # A server without one boots from a volume. One with an ID may too.
-    image_id: str | None = None
-    volume_ids: tuple[str, ...] = ()
+    image_id: Id | None = None
+    volume_ids: tuple[Id, ...] = ()
     # Whether policy hid the next four fields, as it does from a tenant.
     host_is_hidden: bool = False
-    service_host: str | None = None
-    hypervisor_hostname: str | None = None
-    domain_name: str | None = None
-    root_device: str | None = None
+    service_host: HostName | None = None
+    hypervisor_hostname: HostName | None = None
+    domain_name: Annotated[str | None, Redact('domain')] = None
+    root_device: Annotated[str | None, Redact('root-device')] = None
     boot_image: Fact[BootImage] = NOT_ASKED
     console: Fact[ConsoleHint] = NOT_ASKED
     # Its Manila shares. Read only for a server that can have some.
-    share_ids: Fact[tuple[str, ...]] = NOT_ASKED
+    share_ids: Fact[tuple[Id, ...]] = NOT_ASKED
     boot_details: Fact[BootDetails] = NOT_ASKED
     created_at: datetime.datetime | None = None
     # The first line of why it is in ERROR.
-    fault: str | None = None
+    fault: Annotated[str | None, Redact('fault')] = None
     # From microversion 2.100. Only ``HOST_HINTS`` keep their values.
-    hints: dict[str, tuple[str, ...]] | None = None
+    hints: dict[_Hint, tuple[Id, ...]] | None = None
     # None in older facts files.
     has_config_drive: bool | None = None
 
@@ -227,8 +231,8 @@ class Server(Record, frozen=True):
 class ServerIndex(Record, frozen=True, tag='server-index'):
     """The IDs of servers, which are much faster to read than their records."""
 
-    by_project: dict[str, frozenset[str]]
-    idle: frozenset[str]
+    by_project: dict[Id, frozenset[Id]]
+    idle: frozenset[Id]
 
 
 class ServerAt(Record, frozen=True):

@@ -3,6 +3,7 @@
 import functools
 import pathlib
 import re
+from typing import Literal
 
 import msgspec
 import pytest
@@ -11,14 +12,21 @@ from msgspec.structs import replace
 
 import osc_virtcheck
 from osc_virtcheck.facts import file, redaction
-from osc_virtcheck.facts.redaction import fields
-from osc_virtcheck.facts.redaction.stand_ins import StandIns
-from osc_virtcheck.model.base import CannotAnswer, Failure, Listing
+from osc_virtcheck.model.base import (
+    CannotAnswer,
+    Fact,
+    Failure,
+    Listing,
+    ReadError,
+)
+from osc_virtcheck.model.deployment import Setting
 from osc_virtcheck.model.flavors import Flavor
 from osc_virtcheck.model.nodes import Service
+from osc_virtcheck.model.scheduler_config import SchedulerConfig
 from osc_virtcheck.model.selection import sorted_nodes
 from osc_virtcheck.model.servers import Project, Server
 from osc_virtcheck.model.snapshot import Snapshot
+from osc_virtcheck.model.text import Id, Public
 from osc_virtcheck.scheduler.filters import enabled_filters
 from osc_virtcheck.scheduler.request import settings
 from tests.unit import snapshots
@@ -106,12 +114,31 @@ def test_each_field_of_the_model_is_replaced_or_known_to_be_public():
     assert left == set(PUBLIC.split())
 
 
-def test_a_field_without_a_rule_is_refused():
+@pytest.mark.parametrize(
+    ('hint', 'value'),
+    [
+        (str, 'acme'),
+        (object, 'acme'),
+        (Fact[frozenset[str]], frozenset(['acme'])),
+        (dict[str, Public], {'acme': 'kvm'}),
+        (dict[Public, str], {'kvm': 'acme'}),
+        (Public, {'kvm': 'acme'}),
+        (tuple[Public, str], ('kvm', 'acme')),
+        (tuple[Public, tuple[str, ...]], ('kvm', ('acme',))),
+        (tuple[Public, Id], ('kvm', 'acme')),
+        (Literal['kvm'] | str, 'acme'),
+        (Setting[str], Setting('libvirt', 'virt_type', 'acme')),
+        (Listing[Project], Listing(errors=(ReadError('acme', 'failed'),))),
+    ],
+)
+def test_a_field_without_a_rule_is_refused(hint, value):
     class Owned(Project, frozen=True):
-        owner: str
+        owner: hint
 
-    snapshot = snapshots.snapshot([], projects=(Owned('1', 'a', 'acme'),))
-    with pytest.raises(CannotAnswer, match=r'Cannot redact Owned\.'):
+    snapshot = snapshots.snapshot([], projects=(Owned('1', 'a', value),))
+    with pytest.raises(
+        CannotAnswer, match=r'redact (Owned|Setting|ReadError)\.'
+    ):
         redaction.redact(snapshot)
 
 
@@ -134,12 +161,11 @@ def test_each_key_choice_and_filter_that_a_question_reads_is_kept():
         for choice in choices:
             assert with_specs({key: choice}) == {key: choice}
 
-    empty = snapshots.snapshot([])
-    rules = fields.rules(empty, stand_ins := StandIns(empty))
-    stand_ins.assign()
-    rule = rules[fields.SchedulerConfig]['enabled_filters']
-    names = [*enabled_filters._FILTERS, *enabled_filters._COVERED]
-    assert list(map(rule, names)) == names
+    config = SchedulerConfig(
+        (*enabled_filters._FILTERS, *enabled_filters._COVERED)
+    )
+    snapshot = snapshots.snapshot([], scheduler_config=config)
+    assert redaction.redact(snapshot).scheduler_config == config
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@
 
 import msgspec
 
-from osc_virtcheck.facts.redaction import fields, records
+from osc_virtcheck.facts.redaction import records
+from osc_virtcheck.facts.redaction.rules import make_rules
 from osc_virtcheck.facts.redaction.stand_ins import StandIns
 from osc_virtcheck.model.snapshot import Snapshot
 
@@ -10,7 +11,7 @@ from osc_virtcheck.model.snapshot import Snapshot
 def redact(snapshot: Snapshot) -> Snapshot:
     """Return the same cloud under other names."""
     stand_ins = StandIns(snapshot)
-    rules = fields.rules(snapshot, stand_ins)
+    rules = make_rules(snapshot, stand_ins)
     # A stand-in is a rank, so a first pass has to see all the names.
     records.rewrite(snapshot, rules)
     stand_ins.assign()

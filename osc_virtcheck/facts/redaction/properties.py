@@ -52,14 +52,14 @@ class Properties:
         self._names = names
 
     def redact_image_property(self, key: str, value: str) -> tuple[str, str]:
-        return self._key(key), self._value(key, value)
+        return self._key(key), self.value(key, value)
 
     def redact_aggregate_property(
         self, key: str, value: str
     ) -> tuple[str, str]:
         if key == 'availability_zone':
-            return key, self._value(key, value)
-        rule = functools.partial(self._value, key)
+            return key, self.value(key, value)
+        rule = functools.partial(self.value, key)
         return self._key(key), _each(rule, value)
 
     def redact_extra_spec(self, key: str, value: str) -> tuple[str, str]:
@@ -105,7 +105,7 @@ class Properties:
         scope = ':name' if ':' in key and ':' not in prefix else ''
         return prefix + self._stand_ins.get('key-', key) + scope
 
-    def _value(self, key: str, value: str) -> str:
+    def value(self, key: str, value: str) -> str:
         if key == 'availability_zone':
             return self._stand_ins.get('zone-', value)
         if key == 'instance_type':
@@ -139,16 +139,16 @@ class Properties:
         sign, *words = wanted.split() or ['']
         if sign in _COMPARISONS:
             words = [
-                self._value(key, value)
+                self.value(key, value)
                 for value in sorted(self._offered.get(key, ()))
                 if value and operators.matches(value, wanted)
             ]
             words = words or [self._other(wanted)]
             return ' '.join(f'<or> {word}' for word in words)
         if sign in _EQUALITY:
-            words = [w if w == sign else self._value(key, w) for w in words]
+            words = [w if w == sign else self.value(key, w) for w in words]
             return ' '.join([sign, *words])
-        return self._value(key, wanted)
+        return self.value(key, wanted)
 
     def _pci_request(self, text: str) -> str:
         name, mark, count = map(str.strip, text.partition(':'))

@@ -75,7 +75,7 @@ MACHINE_TYPE = re.compile(
 )
 
 # Of virt_type, cpu_mode and images_type.
-OPTION_VALUES = _words(
+CHOICES = _words(
     """
     custom default flat host-model host-passthrough kvm lvm lxc none parallels
     ploop qcow2 qemu raw rbd uml xen

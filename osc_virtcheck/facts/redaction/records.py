@@ -1,22 +1,18 @@
 """Copies a snapshot, and puts each string through the rule of its field."""
 
 import datetime
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeAlias, cast
+import functools
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
-from osc_virtcheck.model.base import CannotAnswer
+from osc_virtcheck.model.base import CannotAnswer, Listing, ReadError, Unknown
 from osc_virtcheck.model.snapshot import Snapshot
+from osc_virtcheck.model.text import INHERITED, Public, Reason, Redact
 
 Text: TypeAlias = Callable[[str], str]
-
-
-class Entries(NamedTuple):
-    """The rules for the keys of a mapping, and for its values."""
-
-    key: Text
-    value: Text | None = None
 
 
 class Pairs(NamedTuple):
@@ -25,38 +21,71 @@ class Pairs(NamedTuple):
     rewrite: Callable[[str, str], tuple[str, str]]
 
 
-class Inherited:
-    """Stands for the rule of the field that holds the record."""
+# Gives the rule for a kind of text.
+Rules: TypeAlias = Callable[[str], Text | Pairs]
 
 
-Rule: TypeAlias = Text | Entries | Pairs | Inherited
-Rules: TypeAlias = Mapping[type, Mapping[str, Rule]]
+class _Entries(NamedTuple):
+    """The marks on the keys of a mapping, and on its values."""
 
-_FIGURES = frozenset({type(None), bool, int, float, datetime.datetime})
+    key: '_Mark'
+    value: '_Mark'
+
+
+_Mark: TypeAlias = Redact | _Entries | None
+
+# For text with no mark, or with two. No string passes it.
+_NO_RULE = _Entries(None, None)
+_NOT_TEXT = frozenset({type(None), bool, int, float, datetime.datetime})
 
 
 def rewrite(snapshot: Snapshot, rules: Rules) -> Snapshot:
     """Raise ``CannotAnswer`` rather than copy a string that has no rule."""
-    return cast(Snapshot, _Copier(rules).record(snapshot, None))
+    return typing.cast(Snapshot, _Copier(rules).record(snapshot, None))
+
+
+@functools.cache
+def _field_marks(record: type) -> dict[str, _Mark]:
+    hints = typing.get_type_hints(record, include_extras=True)
+    if issubclass(record, Unknown | ReadError):
+        hints['reason'] = Reason
+    if record in (ReadError, Listing):
+        name = 'subject' if record is ReadError else 'errors'
+        hints[name] = Annotated[object, INHERITED]
+    return {name: _mark(hint) for name, hint in hints.items()}
+
+
+def _mark(hint: object) -> _Mark:
+    """Return the mark on the text in a type, or None if it has no text."""
+    origin, args = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Literal:
+        return _mark(Public)
+    if origin is dict:
+        return _Entries(*map(_mark, args))
+    if origin is Annotated:
+        marks = (arg for arg in args if isinstance(arg, Redact))
+        return next(marks, None) or _mark(args[0])
+    found = set(map(_mark, args)) - {None}
+    if hint is str or len(found) > 1:
+        return _NO_RULE
+    return next(iter(found), None)
 
 
 class _Copier:
     def __init__(self, rules: Rules) -> None:
-        self._rules = rules
+        self._rule = functools.cache(rules)
         # Thousands of records share one set of traits, or one flavor.
-        self._copies: dict[tuple[int, int], object] = {}
+        self._copies: dict[tuple[int, _Mark], object] = {}
 
-    def record(self, record: msgspec.Struct, outer: Rule | None) -> object:
-        rules = self._rules.get(type(record), {})
+    def record(self, record: msgspec.Struct, outer: _Mark) -> object:
         changes = {}
-        for name in record.__struct_fields__:
+        for name, mark in _field_marks(type(record)).items():
             value = getattr(record, name)
-            if type(value) in _FIGURES:
+            if type(value) in _NOT_TEXT:
                 continue
-            rule = rules.get(name)
             try:
                 changes[name] = self._value(
-                    value, outer if isinstance(rule, Inherited) else rule
+                    value, outer if mark == INHERITED else mark
                 )
             except _NoRule:
                 raise CannotAnswer(
@@ -64,36 +93,33 @@ class _Copier:
                     'has no rule; report this as a bug'
                 ) from None
         copy = msgspec.structs.replace(record, **changes)
-        # A file leaves out a field only if it holds the very default.
+        # A file omits a field only if it is the default object itself.
         return record if copy == record else copy
 
-    def _value(self, value: object, rule: Rule | None) -> object:
-        if type(value) in _FIGURES:
+    def _value(self, value: object, mark: _Mark) -> object:
+        if type(value) in _NOT_TEXT:
             return value
-        if isinstance(value, str) and callable(rule):
-            return rule(value)
-        key = id(value), id(rule)
+        if isinstance(value, str) and isinstance(mark, Redact):
+            if callable(rule := self._rule(mark.kind)):
+                return rule(value)
+        key = id(value), mark
         if key not in self._copies:
-            self._copies[key] = self._container(value, rule)
+            self._copies[key] = self._container(value, mark)
         return self._copies[key]
 
-    def _container(self, value: object, rule: Rule | None) -> object:
+    def _container(self, value: Any, mark: _Mark) -> object:
         if isinstance(value, msgspec.Struct):
-            return self.record(value, rule)
+            return self.record(value, mark)
         if isinstance(value, tuple | frozenset):
-            return type(value)([self._value(each, rule) for each in value])
-        if isinstance(value, dict):
-            return self._mapping(value, rule)
-        raise _NoRule
-
-    def _mapping(self, value: dict[str, Any], rule: Rule | None) -> object:
-        if isinstance(rule, Pairs):
-            return dict(rule.rewrite(*pair) for pair in value.items())
-        if isinstance(rule, Entries):
+            return type(value)([self._value(each, mark) for each in value])
+        if isinstance(value, dict) and isinstance(mark, _Entries):
             return {
-                rule.key(key): self._value(each, rule.value)
+                self._value(key, mark.key): self._value(each, mark.value)
                 for key, each in value.items()
             }
+        if isinstance(value, dict) and isinstance(mark, Redact):
+            if isinstance(rule := self._rule(mark.kind), Pairs):
+                return dict(rule.rewrite(*pair) for pair in value.items())
         raise _NoRule
 
 
