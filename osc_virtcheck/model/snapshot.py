@@ -4,6 +4,7 @@ import collections
 import enum
 import functools
 from collections.abc import Mapping, Sequence
+from typing import Annotated
 
 import msgspec
 
@@ -49,6 +50,7 @@ from osc_virtcheck.model.servers import (
     ServerIndex,
     Volume,
 )
+from osc_virtcheck.model.text import Id, NodeId, Redact
 
 
 class Need(enum.Flag):
@@ -118,12 +120,12 @@ class Cloud(Record, frozen=True):
     """The cloud as a whole, and the project from which it was seen."""
 
     newest_compute_microversion: Microversion
-    project_id: str | None = None
+    project_id: Id | None = None
     # Zun's containers hold the same classes as servers, on the same hosts.
     has_zun: bool = False
     # Its name in clouds.yaml, or else Keystone's host name.
-    name: str | None = None
-    region: str | None = None
+    name: Annotated[str | None, Redact('cloud')] = None
+    region: Annotated[str | None, Redact('region')] = None
 
 
 class Snapshot(Record, frozen=True, dict=True):
@@ -131,41 +133,45 @@ class Snapshot(Record, frozen=True, dict=True):
 
     saved_at: Time
     cloud: Cloud
-    nodes: Fact[Listing[ComputeNode]] = msgspec.field(name='hosts')
+    nodes: Annotated[Fact[Listing[ComputeNode]], Redact('host')] = (
+        msgspec.field(name='hosts')
+    )
     services: Fact[tuple[Service, ...]] = NOT_ASKED
     aggregates: Fact[tuple[Aggregate, ...]] = NOT_ASKED
     providers: Fact[tuple[Provider, ...]] = NOT_ASKED
     sharing_providers: Fact[tuple[SharingProvider, ...]] = NOT_ASKED
     projects: Fact[tuple[Project, ...]] = NOT_ASKED
-    servers: Fact[Listing[Server]] = NOT_ASKED
+    servers: Annotated[Fact[Listing[Server]], Redact('server-subject')] = (
+        NOT_ASKED
+    )
     # By node ID. Empty unless the hosts were probed.
-    probes: dict[str, Fact[Probe]] = {}
+    probes: dict[NodeId, Fact[Probe]] = {}
     # By image ID, for the servers of hosts that keep disks in Ceph.
-    disk_formats: dict[str, Fact[DiskFormat]] = {}
+    disk_formats: dict[Id, Fact[DiskFormat]] = {}
     server_groups: Fact[tuple[ServerGroup, ...]] = NOT_ASKED
     vocabulary: Fact[Vocabulary] = NOT_ASKED
-    flavors: Fact[Listing[Flavor]] = NOT_ASKED
+    flavors: Annotated[Fact[Listing[Flavor]], Redact('flavor')] = NOT_ASKED
     images: Fact[tuple[Image, ...]] = NOT_ASKED
     migrations: Fact[tuple[Migration, ...]] = NOT_ASKED
     # The second reads of what seemed wrong in the facts above, by UUID.
-    consumers: dict[str, Fact[Consumer]] = {}
-    pairings: dict[str, Fact[ProviderRecheck]] = {}
+    consumers: dict[Id, Fact[Consumer]] = {}
+    pairings: dict[Id, Fact[ProviderRecheck]] = {}
     # By its UUID, the root providers in Placement's copy of an aggregate.
-    aggregate_members: dict[str, Fact[frozenset[str]]] = {}
+    aggregate_members: dict[Id, Fact[frozenset[Id]]] = {}
     # From --scheduler-config.
     scheduler_config: SchedulerConfig | None = None
     # By project ID, and by the ID of a private flavor.
-    quotas: dict[str, Fact[tuple[Quota, ...]]] = {}
-    flavor_access: dict[str, Fact[frozenset[str]]] = {}
+    quotas: dict[Id, Fact[tuple[Quota, ...]]] = {}
+    flavor_access: dict[Id, Fact[frozenset[Id]]] = {}
     # By node ID or ANY_NODE. Much faster to read than the servers.
-    server_ids: dict[str, Fact[frozenset[str]]] = {}
+    server_ids: dict[NodeId, Fact[frozenset[Id]]] = {}
     server_index: Fact[ServerIndex] = NOT_ASKED
     # Those with a task that should end within minutes.
     busy_servers: Fact[tuple[ServerAt, ...]] = NOT_ASKED
     # The latest that Nova has not archived.
     deleted_servers: Fact[tuple[ServerAt, ...]] = NOT_ASKED
     # By volume ID.
-    volumes: dict[str, Fact[Volume]] = {}
+    volumes: dict[Id, Fact[Volume]] = {}
     segments: Fact[tuple[Segment, ...]] = NOT_ASKED
     # By Nova's clock, a time before any server was read.
     servers_read_after: Time | None = None
@@ -174,7 +180,7 @@ class Snapshot(Record, frozen=True, dict=True):
     # Whether its names, addresses and IDs are stand-ins.
     is_redacted: bool = False
     # Of the facts that were needed. A file does not store them.
-    read_errors: tuple[ReadError, ...] = ()
+    read_errors: Annotated[tuple[ReadError, ...], Redact('subject')] = ()
     # Whether its file is older than --max-age. A file does not store that.
     is_too_old: bool = False
 
