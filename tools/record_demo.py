@@ -47,6 +47,7 @@ def save() -> Snapshot:
 
 def wanted_names(snapshot: Snapshot) -> set[str]:
     planted = json.loads((environment.LAB_DIR / 'fleet.json').read_text())
+    planted.pop('tight_zones')
     hosts = items(snapshot.nodes)
     names = [host.hypervisor_hostname for host in hosts if host.is_qemu]
     nodes = [host.hypervisor_hostname for host in hosts if host.is_bare_metal]
@@ -63,7 +64,17 @@ def trimmed(snapshot: Snapshot, names: set[str]) -> Snapshot:
     service_hosts = {host.service_host for host in hosts}
     providers = require(snapshot.providers, 'the providers')
     roots = {provider.uuid for provider in providers if provider.name in names}
-    servers = require(snapshot.servers, 'the servers').items
+    servers = tuple(
+        server
+        for server in require(snapshot.servers, 'the servers').items
+        if server.hypervisor_hostname in names
+    )
+    server_ids = {server.id for server in servers}
+    aggregates = {
+        aggregate.uuid: aggregate
+        for aggregate in require(snapshot.aggregates, 'the aggregates')
+        if aggregate.service_hosts & service_hosts
+    }
     services = require(snapshot.services, 'the services')
     holders = {
         allocation.consumer_uuid
@@ -81,6 +92,7 @@ def trimmed(snapshot: Snapshot, names: set[str]) -> Snapshot:
         aggregate_members={
             key: require(members, 'an aggregate') & roots
             for key, members in snapshot.aggregate_members.items()
+            if key in aggregates
         },
         services=tuple(s for s in services if s.host in service_hosts),
         aggregates=tuple(
@@ -88,11 +100,14 @@ def trimmed(snapshot: Snapshot, names: set[str]) -> Snapshot:
                 aggregate,
                 service_hosts=aggregate.service_hosts & service_hosts,
             )
-            for aggregate in require(snapshot.aggregates, 'the aggregates')
+            for aggregate in aggregates.values()
         ),
         providers=tuple(p for p in providers if p.root_uuid in roots),
-        servers=Listing(
-            tuple(s for s in servers if s.hypervisor_hostname in names)
+        servers=Listing(servers),
+        server_groups=tuple(
+            msgspec.structs.replace(group, member_ids=kept)
+            for group in require(snapshot.server_groups, 'the server groups')
+            if (kept := group.member_ids & server_ids)
         ),
     )
 

@@ -23,7 +23,7 @@ class Lab:
 
     @property
     def planted(self):
-        """What ``lab fleet`` printed: the hosts that have each fault."""
+        """What ``lab fleet`` printed: faulty hosts, and the tight zones."""
         return json.loads(self.fleet_file.read_text())
 
     def use_fleet(self, nodes, seed):

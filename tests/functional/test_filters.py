@@ -128,7 +128,11 @@ def site(admin, lab, aggregate, placement, undo, usable, openstack, tmp_path):
             {'id': image.id, 'disk_format': 'raw', 'properties': properties}
         )
 
-    groups, members = [], rng.sample(servers, 120)
+    # A server is in one group at most, and the fleet has groups of its own.
+    query = 'select instance_uuid from nova_api.instance_group_member'
+    taken = {key for (key,) in lab.sql(query)}
+    ungrouped = [server for server in servers if server[0] not in taken]
+    groups, members = [], rng.sample(ungrouped, 120)
     for policy, count, rules in (
         ('anti-affinity', 30, {}),
         ('anti-affinity', 80, {'max_server_per_host': 2}),
@@ -164,7 +168,12 @@ def site(admin, lab, aggregate, placement, undo, usable, openstack, tmp_path):
         flavors=flavor_ids,
         images=images,
         groups=groups,
-        zones=[each.availability_zone for each in zones],
+        # In a zone of a few hosts, most requests would find none.
+        zones=[
+            each.availability_zone
+            for each in zones
+            if each.availability_zone not in lab.planted['tight_zones']
+        ],
     )
 
 

@@ -1,5 +1,7 @@
 """The core commands on the lab's fleet, against its databases."""
 
+import collections
+
 import pytest
 
 from tests.result import pick
@@ -25,18 +27,25 @@ BOOKS = """
 """
 
 
-# The class and the capacity that each host of the pool in az-b reports.
-CEPH = ('DISK_GB', 500000)
+# The class and the capacity that each host of a pool in az-b reports.
+CEPH = (('DISK_GB', 500000), ('DISK_GB', 200000))
 
 
 @pytest.fixture
-def pool(inventories):
-    """Its capacity, and the use of all of its hosts."""
-    return CEPH[1], sum(
-        used
-        for (_, name), (size, used) in inventories.items()
-        if (name, size) == CEPH
-    )
+def pools(inventories):
+    """Each one's capacity and the use of all its hosts, by its entry above."""
+    use = collections.Counter()
+    for (_, name), (size, used) in inventories.items():
+        use[name, size] += used
+    assert all(use[pool] for pool in CEPH)
+    return {pool: (pool[1], use[pool]) for pool in CEPH}
+
+
+@pytest.fixture
+def pooled(pools):
+    """The capacity, use and free space of both pools together."""
+    capacity, used = map(sum, zip(*pools.values(), strict=True))
+    return capacity, used, capacity - used
 
 
 @pytest.fixture
@@ -76,27 +85,27 @@ def test_every_host_has_its_verdict(lab, openstack, proxy):
 
 
 @large_fleet
-def test_capacity_equals_the_database(openstack, inventories, pool):
+def test_capacity_equals_the_database(openstack, inventories, pools):
     rows = openstack('hypervisor capacity').by(
         'Hypervisor Hostname', 'Resource Class'
     )
     assert {
         key: pick(row, 'Capacity', 'Used') for key, row in rows.items()
     } == {
-        key: pool if (key[1], figures[0]) == CEPH else figures
+        key: pools.get((key[1], figures[0]), figures)
         for key, figures in inventories.items()
     }
 
 
 def test_totals_equal_the_database(
-    lab, openstack, inventories, pool, aggregate
+    lab, openstack, inventories, pooled, aggregate
 ):
     out_of_service = {*lab.planted['down'], *lab.planted['disabled']}
-    expected = {'DISK_GB': (0, *pool, pool[0] - pool[1])}
+    expected = {'DISK_GB': (0, *pooled)}
     for (host, name), (capacity, used) in inventories.items():
         if host not in out_of_service:
             figures = (1, capacity, used, max(0, capacity - used))
-            if (name, capacity) == CEPH:
+            if (name, capacity) in CEPH:
                 figures = (1, 0, 0, 0)
             so_far = expected.get(name, (0, 0, 0, 0))
             expected[name] = tuple(map(sum, zip(so_far, figures, strict=True)))
@@ -112,11 +121,13 @@ def test_totals_equal_the_database(
 
 
 @pytest.mark.read_only
-@pytest.mark.parametrize('options', ['', '--shared-disk az-b'])
-def test_the_ceph_pool_counts_once(openstack, pool, options):
+@pytest.mark.parametrize(
+    'options', ['', '--shared-disk ceph-1 --shared-disk ceph-2']
+)
+def test_each_ceph_pool_counts_once(openstack, pooled, options):
     line = f'hypervisor capacity --by zone --resource-class DISK_GB {options}'
     row = openstack(line).by('Zone')['az-b']
-    assert pick(row, 'Capacity', 'Used', 'Free') == (*pool, pool[0] - pool[1])
+    assert pick(row, 'Capacity', 'Used', 'Free') == pooled
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,20 @@ def placement(admin, method, path, **options):
 
 
 @pytest.fixture(scope='module')
-def nodes(lab):
-    """The provider of each made-up host without a fault, by service host."""
+def zones(admin):
+    """The zone of each made-up host, by service host."""
+    return {
+        host: aggregate.availability_zone
+        for aggregate in admin.compute.aggregates()
+        if aggregate.availability_zone
+        for host in aggregate.hosts
+    }
+
+
+@pytest.fixture(scope='module')
+def nodes(lab, zones):
+    """The provider of each sound host of the big zones, by service host."""
+    tight = lab.planted['tight_zones']
     planted = lab.planted.values()
     faulty = {n for names in planted if isinstance(names, list) for n in names}
     rows = lab.sql(
@@ -36,13 +48,15 @@ def nodes(lab):
     return {
         host: key
         for host, name, key in rows
-        if host.startswith('node-') and name not in faulty
+        if host.startswith('node-')
+        and name not in faulty
+        and zones[host] not in tight
     }
 
 
 @pytest.fixture(scope='module')
 def sources(admin, nodes):
-    """Hosts of all zones, and among them one each with vGPUs and pinning."""
+    """Hosts of each big zone, among them one each with vGPUs and pinning."""
     members = {a.name: a.hosts for a in admin.compute.aggregates()}
     special = [
         next(host for host in nodes if host in members[name])
@@ -139,7 +153,7 @@ def test_placement_accepts_a_plan(openstack, lab, nodes, sources, move):
 
 @pytest.mark.lab
 def test_placement_agrees_where_room_runs_out(
-    openstack, lab, nodes, sources, few_hosts, move
+    openstack, lab, nodes, zones, sources, few_hosts, move
 ):
     name, hosts = few_hosts
     result = openstack(
@@ -147,15 +161,22 @@ def test_placement_agrees_where_room_runs_out(
     )
 
     placed = [row for row in result.json if row['Target']]
-    stranded = {r['Flavor']: r for r in result.json if not r['Target']}
+    stranded = {
+        (zones[row['Source']], row['Flavor']): row
+        for row in result.json
+        if not row['Target']
+    }
     assert placed and stranded
     # Nova shows only from release 29 whether a guest may leave its zone.
     assert result.code == (3 if lab.major_version('nova') >= 29 else 4)
     for row in placed:
         assert move(row['ID'], nodes[row['Target']]), row
     assert over_capacity(lab).isdisjoint(nodes[host] for host in hosts)
-    for row in stranded.values():
-        assert not any(move(row['ID'], nodes[host]) for host in hosts), row
+    for (zone, _), row in stranded.items():
+        # Each guest is pinned to its zone, which Placement does not know.
+        allowed = [nodes[host] for host in hosts if zones[host] == zone]
+        assert allowed
+        assert not any(move(row['ID'], root) for root in allowed), row
 
 
 @pytest.mark.lab
@@ -167,6 +188,8 @@ def test_a_server_group_holds_its_member(
     members = [
         lab.sql(
             f"select uuid from nova_cell1.instances where host = '{host}' "
+            'and uuid not in '
+            '(select instance_uuid from nova_api.instance_group_member) '
             'order by memory_mb limit 1'
         )[0][0]
         for host in (source, *hosts)

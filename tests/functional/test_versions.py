@@ -11,7 +11,7 @@ GUESTS = 'server domain-type --long --host compute-01 --host compute-02'
 LINES = (
     'hypervisor accel list --long',
     # The signs of a pool are among the figures that 2.88 dropped.
-    'hypervisor capacity compute-01 compute-02 node-1 --shared-disk az-b',
+    'hypervisor capacity compute-01 compute-02 node-1 --shared-disk ceph-1',
     GUESTS,
 )
 

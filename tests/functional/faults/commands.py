@@ -25,7 +25,7 @@ COMMANDS = (
     Command('server domain-type --all-projects', by('ID')),
     Command('server domain-type --console-log --host compute-01', by('ID')),
     Command(
-        'hypervisor capacity --shared-disk az-b',
+        'hypervisor capacity --shared-disk ceph-1 --shared-disk ceph-2',
         by('Hypervisor Hostname', 'Resource Class'),
     ),
     Command('hypervisor capacity --by zone', by('Zone', 'Resource Class')),
