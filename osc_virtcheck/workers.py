@@ -25,7 +25,7 @@ class Workers:
         self._terminal = terminal
 
     def less(self, count: int) -> 'Workers':
-        """Return so many workers fewer, but at least one."""
+        """Return ``count`` fewer workers, but at least one."""
         return Workers(max(1, self.count - count), self._terminal)
 
     def map(

@@ -16,12 +16,13 @@ def why_too_old(age: datetime.timedelta, max_hours: float) -> str | None:
         return None
     if age < -_CLOCK_SKEW:
         return (
-            'The age of the facts is not known, so they settle nothing; '
-            'correct the clock that is wrong, or give --max-age 0'
+            'The age of the facts is not known, so the answer is not '
+            'certain; correct the clock that is wrong, or give --max-age 0'
         )
     if age / _HOUR > max_hours:
         return (
             f'The facts are older than --max-age {max_hours:g} (hours), so '
-            'they settle nothing; save them again, or give --max-age 0'
+            'the answer is not certain; save them again, or give '
+            '--max-age 0'
         )
     return None

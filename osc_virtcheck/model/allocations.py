@@ -18,7 +18,7 @@ from osc_virtcheck.model.text import (
 
 Time = Annotated[datetime.datetime, msgspec.Meta(tz=True)]
 
-# The statuses of a migration that can still explain an allocation. Each
+# The statuses of a migration that can still hold an allocation. Each
 # comes before those that it can change to.
 OPEN_STATUSES = (
     'accepted',
@@ -109,7 +109,7 @@ class Consumer(Record, frozen=True, tag='consumer'):
 
     @property
     def moves(self) -> list[Migration]:
-        """The migrations that have yet to bring their server to rest."""
+        """The migrations that are still moving their server."""
         return [move for move in self.migrations if not move.is_evacuated]
 
 

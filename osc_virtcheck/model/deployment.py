@@ -41,7 +41,7 @@ class Runner(Record, frozen=True):
 
 
 class ConfigFile(Record, frozen=True):
-    """A file that nova-compute reads, by the path that it knows it by."""
+    """A file that nova-compute reads, with the path as it sees it."""
 
     path: _Path
     # Seconds since the epoch, by the host's clock.

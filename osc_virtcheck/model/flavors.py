@@ -33,7 +33,7 @@ class Quota(Record, frozen=True):
 
 
 class Image(Record, frozen=True):
-    """An image in Glance, with what Nova holds against a flavor."""
+    """An image in Glance, with the minimums that a flavor must meet."""
 
     id: Id
     status: Public

@@ -33,7 +33,7 @@ class Processor(Record, frozen=True, tag='processor'):
 
     @property
     def has_hypervisor_flag(self) -> bool:
-        """Whether an x86 host admits to being a virtual machine."""
+        """Whether an x86 host reports that it is a virtual machine."""
         return 'hypervisor' in (self.flags or ())
 
 
@@ -71,7 +71,7 @@ class HugePages(Record, frozen=True):
 
 
 class Validation(Record, frozen=True):
-    """A line of ``virt-host-validate qemu``, which tests as its caller."""
+    """A line of ``virt-host-validate qemu``, run as the probe's user."""
 
     subject: Public
     result: Literal['PASS', 'WARN', 'FAIL', 'NOTE']

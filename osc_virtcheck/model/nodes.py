@@ -21,7 +21,7 @@ from osc_virtcheck.model.text import (
     ZoneName,
 )
 
-# Of the machine that a local probe looks at, which no cloud has named.
+# The node ID for a local probe, which asks no cloud.
 LOCAL_ID = 'local'
 
 # Any key of an aggregate that starts like this names projects.
@@ -113,7 +113,7 @@ class ComputeNode(Record, frozen=True):
 
 
 class Service(Record, frozen=True):
-    """A nova-compute service. Of one in a down cell only the host is known."""
+    """A nova-compute service. In a down cell, only its host is known."""
 
     host: HostName
     zone: ZoneName | None = None
@@ -134,7 +134,7 @@ def down_cell(services: Iterable[Service]) -> Failure | None:
 
 
 class Aggregate(Record, frozen=True):
-    """A host aggregate. Its ``uuid`` also names its twin in Placement."""
+    """A host aggregate. Its ``uuid`` is the same in Placement."""
 
     id: int
     uuid: Id

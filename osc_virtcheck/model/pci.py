@@ -52,8 +52,8 @@ class PciAlias(Record, frozen=True):
 def parse_alias(text: str) -> PciAlias:
     """Read one value of ``[pci] alias``.
 
-    The text of a ``ValueError`` is a clause. It never quotes the value, into
-    which an indented password on the next line may have strayed.
+    The text of a ``ValueError`` is a clause. It never quotes the value, which
+    may include an indented password from the next line.
     """
     try:
         given = msgspec.json.decode(text, type=dict[str, object])

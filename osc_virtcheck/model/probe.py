@@ -1,4 +1,4 @@
-"""What one look at one machine found."""
+"""What the probe of one machine found."""
 
 from typing import Literal, TypeAlias
 
@@ -27,8 +27,7 @@ class Probe(Record, frozen=True, tag='probe'):
     """Where only virsh could run, ``libvirt`` alone is collected."""
 
     transport: TransportName
-    # How the machine proved to be the hypervisor. A local probe has no
-    # hypervisor to be.
+    # How the machine was matched to the hypervisor. None in a local probe.
     proof: Proof | None = None
     machine: Fact[Machine] = NOT_ASKED
     deployment: Fact[Deployment] = NOT_ASKED
@@ -42,7 +41,7 @@ class Probe(Record, frozen=True, tag='probe'):
 
     @property
     def daemon(self) -> Fact[Libvirt]:
-        """libvirt's answers, for a question that a dead daemon leaves open."""
+        """libvirt's answers, or a failure if the daemon is down."""
         if isinstance(self.libvirt, LibvirtDown):
             return Failure(self.libvirt.reason)
         return self.libvirt

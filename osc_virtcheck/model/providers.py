@@ -66,7 +66,7 @@ class Provider(Record, frozen=True):
     usages: Fact[tuple[Usage, ...]] = NOT_ASKED
     inventories: Fact[tuple[Inventory, ...]] = NOT_ASKED
     allocations: Fact[tuple[Allocation, ...]] = NOT_ASKED
-    # As it was before those were read.
+    # Read before the fields above, so that a later write is detected.
     generation: int | None = None
 
     def __post_init__(self) -> None:

@@ -95,14 +95,14 @@ class SchedulerConfig(Record, frozen=True):
     # None where the file does not set it.
     cross_az_attach: bool | None = None
 
-    # Whether the scheduler is known to have the defaults that stand here.
+    # Whether the scheduler is known to use these defaults.
     has_known_defaults: bool = False
     # The options that were read from [DEFAULT], as Nova does before 24.
     old_names: tuple[Public, ...] = ()
 
     @property
     def shows_scheduler(self) -> bool:
-        """If not, the scheduler may run any filter and any prefilter."""
+        """Whether it sets a scheduler option. If not, any filter may run."""
         defaults = SchedulerConfig()
         return any(
             getattr(self, name) != getattr(defaults, name)
@@ -112,7 +112,7 @@ class SchedulerConfig(Record, frozen=True):
 
     @property
     def misspelt_filters(self) -> dict[str, str]:
-        """The enabled filters that only resemble an available one, and it."""
+        """Each unknown enabled filter, and the known one that it resembles."""
         available = NOVA_FILTERS.union(self.available_filters)
         by_stem = {_stem(name): name for name in sorted(available)}
         return {
@@ -125,17 +125,17 @@ class SchedulerConfig(Record, frozen=True):
         }
 
     def check_release(self, newest: Microversion) -> None:
-        """Refuse options that stand where this Nova does not read them."""
+        """Refuse options in a section where this Nova does not read them."""
         if self.old_names and releases.IGNORES_OLD_OPTION_NAMES.is_in(newest):
             raise CannotAnswer(
                 f'The scheduler config has {self.old_names[0]} in [DEFAULT], '
                 'which Nova ignores from release 24 on. Set it in '
                 '[filter_scheduler] under its present name, or delete the '
-                'line if Nova has it so too'
+                "line if Nova's own file has it in [DEFAULT] too"
             )
 
     def faults(self) -> Iterator[str]:
-        """Yield a line for each reason why this leaves the scheduler open."""
+        """Yield each reason why the scheduler's filters are not known."""
         if not self.shows_scheduler:
             yield (
                 f'The scheduler config {NO_SCHEDULER_OPTION}, so the filters '

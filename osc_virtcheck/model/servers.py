@@ -87,7 +87,7 @@ class BootImage(Record, frozen=True, tag='boot-image'):
     has_os_properties: bool = False
 
     def would_keep(self, key: str) -> bool:
-        """Tell whether the image lacks a property if ``properties`` does."""
+        """Tell whether ``properties`` would have a key that the image has."""
         return key.startswith(KEPT_PREFIXES) or (
             key in KEPT_NAMES
             and (self.has_os_properties or not key.startswith('os_'))
@@ -146,7 +146,7 @@ class ServerGroup(Record, frozen=True):
 
 
 class Server(Record, frozen=True):
-    """A server. Of one in a down cell only the IDs are known."""
+    """A server. In a down cell, only its IDs are known."""
 
     id: Id
     status: Public

@@ -1,4 +1,4 @@
-"""The one way by which a name from the API gets into a command line."""
+"""Checks a name from the API before it goes into a command line."""
 
 import re
 

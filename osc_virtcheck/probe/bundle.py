@@ -41,7 +41,7 @@ from virtcheck.main import main
 
 
 def launcher(pythons: Sequence[str]) -> list[str]:
-    """Return a command that runs its input, as root if sudo is free.
+    """Return a command that runs its input, with passwordless sudo if any.
 
     It is one line, since a login shell of any family has to pass it on.
     """
@@ -62,7 +62,7 @@ def program(request: Mapping[str, str | float | bool | None]) -> str:
 
 
 def unfence(output: str, fence: str) -> str | None:
-    """Return the report alone, without what login scripts print around it."""
+    """Return the report, without what login scripts print around it."""
     parts = output.split(f'\n{fence}\n')
     return parts[1] if len(parts) == 3 else None
 

@@ -1,4 +1,4 @@
-"""Probes many hosts at once. A host that fails costs only its own probe."""
+"""Probes many hosts at once. A host that fails does not stop the others."""
 
 import contextlib
 import logging
@@ -14,8 +14,7 @@ from osc_virtcheck.probe.address import address_of, without_address
 from osc_virtcheck.probe.script.outcome import Unreadable
 from osc_virtcheck.probe.script.programs import Programs
 from osc_virtcheck.probe.settings import ProbeSettings
-from osc_virtcheck.probe.shell import Shell
-from osc_virtcheck.probe.visit import Visit
+from osc_virtcheck.probe.visit import Shell, Visit
 from osc_virtcheck.workers import Workers
 
 LOG = logging.getLogger(__name__)
@@ -32,7 +31,7 @@ def probe_hosts(
 ) -> dict[str, Fact[Probe]]:
     """Return the probe of each host, by its ID.
 
-    Raises ``CannotAnswer`` for settings that could reach no host.
+    Raises ``CannotAnswer`` for settings that could probe_one no host.
     """
     _check(settings)
     probes: dict[str, Fact[Probe]] = {host.id: _NO_LIBVIRT for host in hosts}
@@ -43,14 +42,14 @@ def probe_hosts(
     ]
     if not wanted:
         return probes
-    # Ctrl-C does not reach programs in sessions of their own. Closing does.
+    # Ctrl-C does not reach programs in their own sessions, so end them here.
     with contextlib.closing(Programs(grace_s=_GRACE_S)) as programs:
         try:
-            reach = _transport(settings, programs)
+            probe_one = _prober(settings, programs)
         except Unreadable as error:
             return probes | {host.id: Failure(str(error)) for host in wanted}
         found = workers.map(
-            lambda host: _attempt(reach, host), wanted, 'Probing hosts'
+            lambda host: _attempt(probe_one, host), wanted, 'Probing hosts'
         )
     return probes | {h.id: p for h, p in zip(wanted, found, strict=True)}
 
@@ -74,21 +73,17 @@ def _check(settings: ProbeSettings) -> None:
         raise CannotAnswer(
             '--libvirt-uri needs {host} in it, as in qemu+ssh://{host}/system'
         )
-    if settings.transport == 'ssh' and settings.ssh_config not in (
-        None,
-        'none',
-    ):
+    path = settings.ssh_config
+    if settings.transport == 'ssh' and path is not None and path != 'none':
         try:
-            with open(settings.ssh_config or ''):
-                pass
+            open(path).close()
         except OSError as error:
             raise CannotAnswer(
-                f'Cannot read --ssh-config {settings.ssh_config}: '
-                f'{error.strerror}'
+                f'Cannot read --ssh-config {path}: {error.strerror}'
             ) from error
 
 
-def _transport(
+def _prober(
     settings: ProbeSettings, programs: Programs
 ) -> Callable[[ComputeNode], Probe]:
     def visit(host: ComputeNode) -> Visit:
@@ -119,11 +114,11 @@ def _local() -> Shell:
 
 
 def _attempt(
-    reach: Callable[[ComputeNode], Probe], host: ComputeNode
+    probe_one: Callable[[ComputeNode], Probe], host: ComputeNode
 ) -> Fact[Probe]:
     started = time.monotonic()
     try:
-        return reach(host)
+        return probe_one(host)
     except Unreadable as error:
         return Failure(str(error))
     finally:

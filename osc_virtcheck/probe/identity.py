@@ -9,18 +9,18 @@ from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe, Proof
 from osc_virtcheck.probe.script.outcome import Unreadable
 
-_ADVICE = 'check where the address leads, or try another --probe-address'
+_ADVICE = 'check DNS and the ssh config, or try another --probe-address'
 
 
 def prove(
     probe: Probe, host: ComputeNode, canonical_name: str | None
 ) -> Proof:
-    """``canonical_name`` stands in for the name from a silent libvirt."""
+    """``canonical_name`` is used if libvirt did not give its host name."""
     deployment = known(probe.deployment)
     compute_id = known(deployment.compute_id) if deployment else None
     if compute_id == host.id.lower():
         return 'compute-id'
-    # Two clouds can each have a compute-01, so the name cannot overrule.
+    # Two clouds can each have a compute-01, so a matching name is not enough.
     if compute_id:
         raise Unreadable(
             f'the machine reached is another hypervisor, {compute_id}; '

@@ -15,7 +15,7 @@ from osc_virtcheck.model.probe import Probe
 from osc_virtcheck.probe.script.outcome import Unreadable
 from osc_virtcheck.probe.script.programs import Programs, Result
 from osc_virtcheck.probe.settings import ProbeSettings
-from osc_virtcheck.probe.shell import Shell
+from osc_virtcheck.probe.visit import Shell
 
 _SELECTOR = 'application in (libvirt,nova),component in (libvirt,compute)'
 _COLUMNS = (
@@ -27,7 +27,7 @@ _COLUMNS = (
 )
 _POD_NAME = re.compile(r'[a-z0-9][a-z0-9.-]*')
 _LIBVIRT_DOWN = 'libvirt is not running in its pod'
-_NOVA_DOWN = Failure('nova-compute is not running, and its pod has its files')
+_NOVA_DOWN = Failure('nova-compute is not running, so its pod cannot be read')
 
 
 @dataclasses.dataclass(frozen=True)

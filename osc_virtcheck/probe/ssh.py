@@ -7,9 +7,9 @@ from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.probe.address import address_of, without_address
 from osc_virtcheck.probe.script.programs import Result
 from osc_virtcheck.probe.settings import ProbeSettings
-from osc_virtcheck.probe.shell import Shell
+from osc_virtcheck.probe.visit import Shell
 
-# The status of ssh's own failures, as against those of the remote command.
+# The status of ssh's own failures, rather than those of the remote command.
 _SSH_FAILED = 255
 _REASONS = {
     'IDENTIFICATION HAS CHANGED': (

@@ -1,5 +1,6 @@
 """One visit to one machine: by the script if possible, else by virsh alone."""
 
+import dataclasses
 import secrets
 import time
 from collections.abc import Callable, Sequence
@@ -21,11 +22,21 @@ from osc_virtcheck.probe.script.programs import (
     remote_command,
 )
 from osc_virtcheck.probe.settings import ProbeSettings
-from osc_virtcheck.probe.shell import Shell
 
 # The script's part of the timeout. The rest is for connecting, and for
 # sending what it has if some part of the host hangs.
 _SCRIPT_SHARE = 0.7
+
+
+@dataclasses.dataclass(frozen=True)
+class Shell:
+    """A way to run commands on one host."""
+
+    # Turns a command for the host into one for this machine.
+    wrap: Callable[[Sequence[str]], list[str]]
+    # Says why a run failed if the transport is to blame, and what to do.
+    diagnose: Callable[[Result], str | None] = lambda result: None
+    pythons: Sequence[str] = bundle.PYTHONS
 
 
 class _Report(msgspec.Struct):
@@ -38,7 +49,7 @@ class _Report(msgspec.Struct):
 class Visit:
     """Its methods raise ``Unreadable`` if nothing can be learnt.
 
-    With no ``host``, the machine need not prove who it is.
+    With no ``host``, the machine's identity is not checked.
     """
 
     def __init__(
@@ -65,7 +76,7 @@ class Visit:
         result = self._run(shell.wrap(bundle.launcher(shell.pythons)), program)
         body = bundle.unfence(result.stdout, fence)
         if body is not None:
-            return self._conclude(_decode(body))
+            return self._to_probe(_decode(body))
         if f'{bundle.NO_PYTHON}\n' not in result.stdout:
             raise Unreadable(shell.diagnose(result) or self._explain(result))
 
@@ -87,17 +98,19 @@ class Visit:
         return self._by_virsh(
             local_virsh,
             uri,
-            'a libvirt URI shows libvirt alone; use --probe ssh',
+            'a libvirt URI reads only libvirt; use --probe ssh',
         )
 
-    def _by_virsh(self, run: virsh.Virsh, uri: str, why_alone: str) -> Probe:
-        greeting = virsh.greet(run, uri)
-        libvirt = virsh.report(run, uri, greeting, self._settings.read_write)
-        rest = msgspec.to_builtins(NotCollected(why_alone))
+    def _by_virsh(
+        self, run: virsh.Virsh, uri: str, why_no_script: str
+    ) -> Probe:
+        basics = virsh.ask_basics(run, uri)
+        libvirt = virsh.report(run, uri, basics, self._settings.read_write)
+        rest = msgspec.to_builtins(NotCollected(why_no_script))
         report = {'machine': rest, 'deployment': rest, 'libvirt': libvirt}
-        return self._conclude(msgspec.convert(report, _Report))
+        return self._to_probe(msgspec.convert(report, _Report))
 
-    def _conclude(self, report: _Report) -> Probe:
+    def _to_probe(self, report: _Report) -> Probe:
         libvirt = report.libvirt
         probe = Probe(
             self._settings.transport,

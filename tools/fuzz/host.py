@@ -12,8 +12,7 @@ from osc_virtcheck.probe import ProbeSettings
 from osc_virtcheck.probe.script import ini, machine, options, tools, virsh
 from osc_virtcheck.probe.script.outcome import Unreadable, failure
 from osc_virtcheck.probe.script.programs import Programs, Result
-from osc_virtcheck.probe.shell import Shell
-from osc_virtcheck.probe.visit import Visit
+from osc_virtcheck.probe.visit import Shell, Visit
 
 SOUND = pathlib.Path(__file__).with_name('host.txt').read_text()
 # The demo's first host.
@@ -65,8 +64,8 @@ class _Login(Programs):
             path = '/etc/nova/nova.conf'
             found = options.Options([(path, ini.parse(text, path))], {})
             return {o.name: found.setting(o) for o in options.DISCLOSED}
-        greeting = virsh.greet(self._virsh, '')
-        return virsh.report(self._virsh, '', greeting, read_write=True)
+        basics = virsh.ask_basics(self._virsh, '')
+        return virsh.report(self._virsh, '', basics, read_write=True)
 
     def _virsh(self, arguments: Sequence[str], stdin: str) -> Result:
         return Result(0, self._part(arguments[-1].split()[0].rstrip(';')))

@@ -1,12 +1,12 @@
-"""Leaves a service alone for a while when it keeps failing."""
+"""Stops reading from a service for a while when it keeps failing."""
 
 import threading
 import time
 
 from osc_virtcheck.collect.http.failures import ApiError
 
-# A service counts as out after so many reads in a row have failed, over at
-# least so long. Thousands of reads would otherwise each wait for it.
+# A service counts as down after this many reads in a row have failed, over
+# at least this time. Thousands of reads would otherwise each wait for it.
 READS = 8
 OUTAGE_S = 20.0
 

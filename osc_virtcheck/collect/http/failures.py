@@ -165,7 +165,7 @@ class Retrier:
                     'of it'
                 ) from error
             except (AttributeError, KeyError, TypeError, ValueError) as error:
-                # keystoneauth takes tokens and version documents on trust.
+                # keystoneauth does not validate tokens and version documents.
                 problem = f'{type(error).__name__}: {error}'
                 raise malformed(self._service, problem) from error
 
@@ -196,7 +196,7 @@ class Retrier:
                 'check the service or raise --timeout'
             )
         if isinstance(error, keystoneauth.InvalidResponse):
-            return malformed('Keystone', 'it is no token')
+            return malformed('Keystone', 'it is not a token')
         if 'SSL exception' in str(error):
             return ApiError(
                 f'the TLS connection to {service} failed; check its '

@@ -104,8 +104,8 @@ def in_parts(
 ) -> None:
     """Read one of Nova's lists from its start and after each marker at once.
 
-    A part ends only when it meets another's marker, so a bad choice costs time
-    and loses nothing. Several threads call ``take``, and some records come
+    A part ends only when it meets another's marker, so bad markers cost time
+    and lose no record. Several threads call ``take``, and some records come
     twice.
     """
     ends = set(markers if workers.count > 1 else ())

@@ -15,7 +15,7 @@ class SharedRead(Generic[_T]):
         self._last: tuple[float, _T] | None = None
 
     def get(self, read: Callable[[], _T], max_age_s: float = 0) -> _T:
-        """Return what a read gave that began at most so long before now."""
+        """Read, or reuse a read that began at most ``max_age_s`` ago."""
         oldest = time.monotonic() - max_age_s
         with self._lock:
             if self._last is None or self._last[0] <= oldest:

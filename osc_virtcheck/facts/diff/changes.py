@@ -13,7 +13,7 @@ class Item(NamedTuple):
     """A host, server, inventory, aggregate or finding in one file."""
 
     name: str
-    # The first one stands in the row of an item that is added or removed.
+    # The first one is shown in the row of an item that is added or removed.
     fields: Mapping[str, object]
     # The IDs of the nodes that it belongs to.
     node_ids: frozenset[str] = frozenset()
@@ -49,7 +49,7 @@ class Gap(NamedTuple):
     is_in_new: bool
 
 
-# A change of the first field is no news if the second has changed too.
+# A change of the first field is not shown if the second has changed too.
 _FOLLOWS = {
     'Hypervisor Hostname': 'Host',
     'VCPUs': 'Flavor',

@@ -42,7 +42,7 @@ def check(old: File, new: File) -> Iterator[str]:
         )
 
     yield f'Changes from {_saved(old)}, to {_saved(new)}'
-    if _are_strangers(before, after):
+    if _have_no_common_id(before, after):
         yield (
             'The files have no host, server or aggregate in common; they may '
             'be of different clouds or regions'
@@ -71,7 +71,7 @@ def cloud_label(snapshot: Snapshot) -> str:
 def are_of_two_clouds(old: Snapshot, new: Snapshot) -> bool:
     """One cloud can have several names, and two clouds the same name."""
     projects = {old.cloud.project_id, new.cloud.project_id} - {None}
-    return _are_strangers(old, new) and (
+    return _have_no_common_id(old, new) and (
         are_named_apart(old, new) or len(projects) > 1
     )
 
@@ -90,7 +90,7 @@ def share_ids(old: Snapshot, new: Snapshot) -> bool:
     return not _ids(old).isdisjoint(_ids(new))
 
 
-def _are_strangers(old: Snapshot, new: Snapshot) -> bool:
+def _have_no_common_id(old: Snapshot, new: Snapshot) -> bool:
     """Whether both have hosts, servers or aggregates, and none in common."""
     return bool(_ids(old) and _ids(new)) and not share_ids(old, new)
 
@@ -104,7 +104,7 @@ def _ids(snapshot: Snapshot) -> set[str]:
 
 
 def unlike_probes(old: Snapshot, new: Snapshot) -> set[str]:
-    """Return the IDs of the nodes whose two probes did not see as much.
+    """Return the IDs of the nodes whose two probes read different parts.
 
     A probe can overturn a verdict, which would then look like a change.
     """
@@ -116,12 +116,12 @@ def unlike_probes(old: Snapshot, new: Snapshot) -> set[str]:
     return {
         key
         for key in in_both
-        if _seen(old.probes.get(key, NOT_ASKED))
-        != _seen(new.probes.get(key, NOT_ASKED))
+        if _parts_read(old.probes.get(key, NOT_ASKED))
+        != _parts_read(new.probes.get(key, NOT_ASKED))
     }
 
 
-def _seen(probe: Fact[Probe]) -> list[bool]:
+def _parts_read(probe: Fact[Probe]) -> list[bool]:
     if isinstance(probe, Unknown):
         return []
     parts = probe.machine, probe.config, probe.capabilities, probe.domains

@@ -20,7 +20,7 @@ from osc_virtcheck.model.snapshot import (
     failure_of,
 )
 
-# A finding of these on one host rests on the facts of other hosts.
+# For these rules, a finding on one host depends on other hosts.
 _ACROSS_HOSTS = ('broken-affinity', 'config-drift')
 
 
@@ -63,7 +63,7 @@ class Audit:
         self._knows_servers = (
             objects.has_every_server(snapshot) and not snapshot.hides_hosts
         )
-        self._is_sound = (
+        self._is_complete = (
             self._has_every_node
             and self._knows_servers
             and not _has_failure(snapshot)
@@ -75,7 +75,7 @@ class Audit:
         return set(self._unknown)
 
     def side(self, names: Names, other: 'Audit') -> Side[Key]:
-        """A failed read can also cause a finding, so both must be sure."""
+        """A finding is compared only if both files had the facts for it."""
         return Side(
             {
                 key: Item(
@@ -96,15 +96,15 @@ class Audit:
         if not unknown.isdisjoint({Key(rule.id), *_scopes(key)}):
             return False
         if rule.id in _ACROSS_HOSTS:
-            return self._is_sound and not unknown
+            return self._is_complete and not unknown
         if key.node_id is None:
-            return self._is_sound
+            return self._is_complete
         if key.node_id not in self._node_ids:
             return self._has_every_node
         return self._has_facts(rule, key.node_id)
 
     def _has_facts(self, rule: Rule, node_id: str) -> bool:
-        """Some rules pass over a host whose facts they lack, in silence."""
+        """Some rules silently skip a host whose facts they lack."""
         snapshot, parts = self._snapshot, rule.needs & PROVIDER_PARTS
         if Need.ROOT_TRAITS in rule.needs:
             parts |= Need.TRAITS

@@ -67,7 +67,7 @@ def _host_fields(
     traits = snapshot.root_traits(node)
     accelerator = verdict.accelerator
     if node.is_qemu and isinstance(traits, Unknown):
-        # Even a probe's verdict rests on them.
+        # Even a probe's verdict depends on the traits.
         accelerator = None
     probe = known(verdict.probe)
     machine = known(probe.machine) if probe else None

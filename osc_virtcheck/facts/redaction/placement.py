@@ -15,7 +15,7 @@ _PMEM = 'CUSTOM_PMEM_NAMESPACE_'
 class PlacementNames:
     def __init__(self, snapshot: Snapshot, stand_ins: StandIns) -> None:
         self._stand_ins = stand_ins
-        # Placement accepts no name of a site's without the prefix.
+        # Placement requires the prefix on every name that a site adds.
         self.standard = {
             name for name in _names(snapshot) if not name.startswith(_CUSTOM)
         }
@@ -43,7 +43,7 @@ class PlacementNames:
         if name.startswith(_PMEM):
             stem = _PMEM
         elif name.startswith(_CUSTOM):
-            # Each stays on its side of the classes for persistent memory.
+            # Keep the sort order relative to the persistent memory classes.
             stem = 'CUSTOM_NAME_' if name < _PMEM else 'CUSTOM_SITE_'
         else:
             stem = 'UNKNOWN_'

@@ -60,24 +60,26 @@ class Properties:
         if key == 'availability_zone':
             return key, self.value(key, value)
         rule = functools.partial(self.value, key)
-        return self._key(key), _each(rule, value)
+        return self._key(key), _map_items(rule, value)
 
     def redact_extra_spec(self, key: str, value: str) -> tuple[str, str]:
         if key == 'hw:pmem':
-            return key, _each(self._names.pmem_label, value)
+            return key, _map_items(self._names.pmem_label, value)
         if key == 'pci_passthrough:alias':
-            return key, _each(self._pci_request, value)
+            return key, _map_items(self._pci_request, value)
         if _HARDWARE_KEY.fullmatch(key):
             return key, re.sub(r'\S+', self._hardware_word, value)
         if key.startswith(AGGREGATE_SCOPE):
             name = key.removeprefix(AGGREGATE_SCOPE)
-            return AGGREGATE_SCOPE + self._key(name), self._wanted(name, value)
+            return AGGREGATE_SCOPE + self._key(name), self._condition(
+                name, value
+            )
         if key in _HOST_KEYS or ':' not in key:
-            return self._key(key), self._wanted(key, value)
+            return self._key(key), self._condition(key, value)
         return self.redact_image_property(key, value)
 
     def namespace(self, text: str) -> str:
-        """Keep a start or a mark of Nova's keys, since it selects those."""
+        """Keep a prefix of Nova's keys, or a separator: filters match them."""
         keys = (*public.SETTINGS, *public.LABELS)
         if len(text) == 1 or any(key.startswith(text) for key in keys):
             return text
@@ -114,7 +116,11 @@ class Properties:
             return self._stand_ins.host(value)
         if key.startswith(TENANT_KEY) or _is_id(value):
             return self._stand_ins.id(value)
-        return value if self._is_public(key, value) else self._other(value)
+        return (
+            value
+            if self._is_public(key, value)
+            else self._private_value(value)
+        )
 
     def _is_public(self, key: str, value: str) -> bool:
         if key == 'hypervisor_type' and value in self._hardware.split():
@@ -129,12 +135,12 @@ class Properties:
             or word.replace('-', '_').upper() in self._device_models
         )
 
-    def _other(self, value: str) -> str:
-        """Keep the two things that Nova looks for in any value."""
+    def _private_value(self, value: str) -> str:
+        """Keep what Nova looks for in any value: upper case, and q35."""
         stem = 'value-' if value == value.lower() else 'Value-'
         return self._stand_ins.get(stem, value) + '-q35' * ('q35' in value)
 
-    def _wanted(self, key: str, wanted: str) -> str:
+    def _condition(self, key: str, wanted: str) -> str:
         """Return a condition that the same hosts meet."""
         sign, *words = wanted.split() or ['']
         if sign in _COMPARISONS:
@@ -143,7 +149,7 @@ class Properties:
                 for value in sorted(self._offered.get(key, ()))
                 if value and operators.matches(value, wanted)
             ]
-            words = words or [self._other(wanted)]
+            words = words or [self._private_value(wanted)]
             return ' '.join(f'<or> {word}' for word in words)
         if sign in _EQUALITY:
             words = [w if w == sign else self.value(key, w) for w in words]
@@ -153,7 +159,7 @@ class Properties:
     def _pci_request(self, text: str) -> str:
         name, mark, count = map(str.strip, text.partition(':'))
         if not public.FIGURES.fullmatch(count):
-            count = self._other(count)
+            count = self._private_value(count)
         return self._stand_ins.get('alias-', name) + mark + count
 
     def _hardware_word(self, match: re.Match[str]) -> str:
@@ -164,7 +170,7 @@ class Properties:
             or public.FIGURES.fullmatch(word)
         ):
             return word
-        return self._other(word)
+        return self._private_value(word)
 
     @functools.cached_property
     def _offered(self) -> Mapping[str, Collection[str]]:
@@ -206,6 +212,6 @@ def _is_id(text: str) -> bool:
     return is_uuid(text) or bool(_PROJECT_ID.fullmatch(text))
 
 
-def _each(rule: Text, text: str) -> str:
+def _map_items(rule: Text, text: str) -> str:
     """Apply a rule to each item of a list, and keep the spaces around it."""
     return re.sub(r'[^,\s]([^,]*[^,\s])?', lambda m: rule(m[0]), text)

@@ -37,7 +37,7 @@ class StandIns:
         )
 
     def get(self, stem: str, name: str) -> str:
-        """Return ``stem`` and a number. What is empty stays so."""
+        """Return ``stem`` and a number. An empty name stays empty."""
         if name and not self._is_assigned:
             self._by_stem[stem][name] = name
         return name and self._by_stem[stem][name]
@@ -83,7 +83,7 @@ def _ranks(stem: str, names: Collection[str]) -> dict[str, str]:
 def _hosts(
     names: Collection[str], hypervisors: Collection[str]
 ) -> Iterator[tuple[str, str]]:
-    """Keep which names share a short name, also if only its case differs."""
+    """Names that share a short name, in any letter case, still do so."""
     spellings: dict[str, dict[str, None]] = collections.defaultdict(dict)
     places: dict[str, tuple[list[str], str]] = {}
     # A hypervisor's name comes first, and decides its short name's place.

@@ -5,7 +5,7 @@ import re
 from typing import Iterator, List, Optional, Sequence, Tuple
 
 from . import ini, pci
-from .files import HOST, refusal
+from .files import HOST, permission_error
 from .layouts import Layout
 from .options import DISCLOSED, Options
 from .outcome import Json, Unreadable, attempt
@@ -33,7 +33,7 @@ class Config:
         if process and process.environment is not None:
             self.root = process.root
         elif process and layout.is_contained:
-            raise refusal("the files in nova-compute's container")
+            raise permission_error("the files in nova-compute's container")
 
         self._paths = [*self._default_paths(), *self._given_paths()]
         if not self._paths:
@@ -141,7 +141,7 @@ class Config:
             return os.path.normpath(path)
         directory = self._process.directory if self._process else None
         if directory is None:
-            raise refusal("nova-compute's working directory")
+            raise permission_error("nova-compute's working directory")
         return os.path.normpath(os.path.join(directory, path))
 
     def _read(self, path: str) -> str:

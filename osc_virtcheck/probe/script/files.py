@@ -14,13 +14,13 @@ _ACL = 'system.posix_acl_access'
 
 
 class Root:
-    """A file system. What is absent is None; what is refused raises."""
+    """A file system. A missing path gives None. A forbidden one raises."""
 
     def __init__(self, prefix: str = '') -> None:
         self._prefix = prefix
 
     def status(self, path: str) -> Optional[os.stat_result]:
-        with _explained(path):
+        with _translate_errors(path):
             return os.stat(self._locate(path))
         return None
 
@@ -32,17 +32,17 @@ class Root:
             return False
 
     def names(self, path: str) -> Optional[List[str]]:
-        with _explained(path):
+        with _translate_errors(path):
             return sorted(os.listdir(self._locate(path)))
         return None
 
     def has_acl(self, path: str) -> bool:
-        with _explained(path):
+        with _translate_errors(path):
             return _ACL in os.listxattr(self._locate(path))
         return False
 
     def link(self, path: str) -> Optional[str]:
-        with _explained(path):
+        with _translate_errors(path):
             return os.readlink(self._prefix + path)
         return None
 
@@ -54,7 +54,7 @@ class Root:
         # Opening a device can load a module, and opening a pipe can block.
         if not stat.S_ISREG(status.st_mode):
             raise Unreadable(f'{path} is not a regular file')
-        with _explained(path):
+        with _translate_errors(path):
             with open(os.open(self._locate(path), os.O_RDONLY), 'rb') as file:
                 if tail:
                     file.seek(max(0, status.st_size - tail))
@@ -64,9 +64,15 @@ class Root:
             return content.decode('utf-8', 'replace')
         return None
 
+    def required_text(self, path: str) -> str:
+        text = self.text(path)
+        if text is None:
+            raise Unreadable(f'{path} is missing')
+        return text
+
     def real_path(self, path: str) -> Optional[str]:
         """Return a path without its symbolic links."""
-        with _explained(path):
+        with _translate_errors(path):
             return self._resolve(path)
         return None
 
@@ -101,19 +107,19 @@ def is_root() -> bool:
     return os.geteuid() == 0
 
 
-def refusal(what: str) -> Unreadable:
+def permission_error(what: str) -> Unreadable:
     """Return the error for something that this user may not read."""
     advice = '' if is_root() else '; probe as root or allow passwordless sudo'
     return Unreadable(f'no permission to read {what}{advice}')
 
 
 @contextlib.contextmanager
-def _explained(path: str) -> Iterator[None]:
+def _translate_errors(path: str) -> Iterator[None]:
     try:
         yield
     except (FileNotFoundError, NotADirectoryError, ProcessLookupError):
         pass
     except PermissionError:
-        raise refusal(path) from None
+        raise permission_error(path) from None
     except OSError as error:
         raise Unreadable(f'cannot read {path}: {error.strerror}') from None

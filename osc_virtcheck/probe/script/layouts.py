@@ -21,7 +21,7 @@ _UNIT_DIRECTORIES = (
 )
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """Where libvirt may be, and the command that runs a tool there."""
 
     runner: Optional[Json]
@@ -33,7 +33,7 @@ class Layout(NamedTuple):
     name: Optional[str]
     nova_runner: Optional[Json]
     # To be tried in order.
-    libvirt_places: List[Place]
+    libvirt_locations: List[Location]
     # What nova-compute is taken to start with when it is not running.
     usual_arguments: Tuple[str, ...] = ()
     # The host's directory from which the container copies its files.
@@ -47,7 +47,7 @@ def recognise(process: Optional[Process]) -> Layout:
     if process is None:
         return _from_files()
     if 'kubepods' in process.cgroup:
-        return Layout('kubernetes', None, [Place(None)], is_contained=True)
+        return Layout('kubernetes', None, [Location(None)], is_contained=True)
     if f'snap.{_SNAP}' in process.cgroup:
         return _snap()
     for engine, mark in (('podman', 'libpod'), ('docker', 'docker')):
@@ -77,7 +77,7 @@ def _from_files() -> Layout:
 
 
 def _snap() -> Layout:
-    libvirt = Place(
+    libvirt = Location(
         _runner('snap', f'{_SNAP}.libvirtd'), virsh=f'/snap/bin/{_SNAP}.virsh'
     )
     return Layout(
@@ -92,8 +92,8 @@ def _snap() -> Layout:
 
 
 def _containers(engine: str) -> Optional[Layout]:
-    def inside(container: str, runner: Json) -> Place:
-        return Place(runner, (engine, 'exec', '-i', container))
+    def inside(container: str, runner: Json) -> Location:
+        return Location(runner, (engine, 'exec', '-i', container))
 
     def kolla(container: str) -> Json:
         # From 2023.1 on, a unit starts and stops each container.
@@ -154,13 +154,13 @@ def _on_host(process: Optional[Process]) -> Layout:
     return Layout(name, runner, places)
 
 
-def _host_libvirt() -> Place:
+def _host_libvirt() -> Location:
     # The modular daemon is often installed beside libvirtd and left unused.
     is_modular = HOST.has('/run/libvirt/virtqemud-sock') or HOST.has(
         '/etc/systemd/system/sockets.target.wants/virtqemud.socket'
     )
     units = ('virtqemud',) if is_modular else ('libvirtd', 'virtqemud')
-    return Place(_installed_unit(*units))
+    return Location(_installed_unit(*units))
 
 
 def _installed_unit(*names: str) -> Optional[Json]:

@@ -3,7 +3,7 @@
 import re
 from typing import Callable, List, Sequence, Union
 
-from .files import is_root, refusal
+from .files import is_root, permission_error
 from .nova import Nova
 from .outcome import Json, Unreadable, not_collected
 
@@ -32,7 +32,7 @@ def kernel_messages(output: Output) -> List[str]:
     except Unreadable:
         if is_root():
             raise
-        raise refusal('the kernel log') from None
+        raise permission_error('the kernel log') from None
     return [
         name
         for name, pattern in _KERNEL_MESSAGES.items()
@@ -51,10 +51,9 @@ def nova_matches(nova: Nova, output: Output) -> Union[List[Json], Json]:
     elif runner and runner['manager'] in ('systemd', 'snap'):
         # To other users journalctl shows an empty log, not an error.
         if not is_root():
-            raise refusal('the journal')
-        unit = ('snap.' if runner['manager'] == 'snap' else '') + runner[
-            'name'
-        ]
+            raise permission_error('the journal')
+        prefix = 'snap.' if runner['manager'] == 'snap' else ''
+        unit = prefix + runner['name']
         journal = ['journalctl', '--quiet', '--output=short-iso']
         log = output([*journal, f'--lines={_TAIL_LINES}', f'--unit={unit}'])
     else:

@@ -60,11 +60,14 @@ def parse_cpuinfo(text: str) -> Json:
 
 
 def _processor() -> Json:
-    return parse_cpuinfo(_text('/proc/cpuinfo'))
+    return parse_cpuinfo(HOST.required_text('/proc/cpuinfo'))
 
 
 def _online_cpus() -> List[int]:
-    return values.cpu_set(_text('/sys/devices/system/cpu/online')) or []
+    return (
+        values.cpu_set(HOST.required_text('/sys/devices/system/cpu/online'))
+        or []
+    )
 
 
 def _modules() -> List[str]:
@@ -105,9 +108,11 @@ def _group_uids(path: str, status: os.stat_result) -> List[int]:
         raise Unreadable(f'{path} has an ACL')
     gid = str(status.st_gid)
     users = re.findall(
-        r'(?m)^([^:\n]+):[^:]*:(\d+):(\d+):', _text('/etc/passwd')
+        r'(?m)^([^:\n]+):[^:]*:(\d+):(\d+):', HOST.required_text('/etc/passwd')
     )
-    lists = re.findall(rf'(?m)^[^:\n]+:[^:]*:{gid}:(.*)', _text('/etc/group'))
+    lists = re.findall(
+        rf'(?m)^[^:\n]+:[^:]*:{gid}:(.*)', HOST.required_text('/etc/group')
+    )
     members = set(re.findall(r'[^,\s]+', ','.join(lists)))
     if not lists or members.difference(name for name, _, _ in users):
         raise Unreadable(f'the group of {path} is not in the local files')
@@ -140,25 +145,22 @@ def _huge_pages() -> List[Json]:
         for name in HOST.names(_NODES) or ()
         if re.fullmatch(r'node\d+', name)
     }
-    # A kernel built without NUMA has the totals alone.
+    # A kernel built without NUMA has only the totals.
     directories = directories or {0: '/sys/kernel/mm/hugepages'}
     return [
         {
             'node': node,
             'size_kib': int(re.sub(r'\D', '', pool)),
-            'total': int(_text(f'{directory}/{pool}/nr_hugepages')),
-            'free': int(_text(f'{directory}/{pool}/free_hugepages')),
+            'total': _number(f'{directory}/{pool}/nr_hugepages'),
+            'free': _number(f'{directory}/{pool}/free_hugepages'),
         }
         for node, directory in sorted(directories.items())
         for pool in HOST.names(directory) or ()
     ]
 
 
-def _text(path: str) -> str:
-    text = HOST.text(path)
-    if text is None:
-        raise Unreadable(f'{path} is missing')
-    return text
+def _number(path: str) -> int:
+    return int(HOST.required_text(path))
 
 
 def _names(path: str) -> List[str]:

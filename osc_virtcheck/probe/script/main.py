@@ -15,7 +15,7 @@ from .outcome import Json, attempt, failure
 from .programs import Programs
 from .tools import Connection, Tools
 
-_LATE = failure('the host took too long to say; raise --timeout')
+_TIMED_OUT = failure('the host did not answer in time; raise --timeout')
 # For turning what a killed program had printed into a report.
 _GRACE = 1.1
 _POLL_S = 0.05
@@ -25,8 +25,8 @@ _SYSTEM_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'
 class _Survey:
     """Fills in a report from several threads.
 
-    Each part starts out as late, so that a read that never returns, as from
-    a dead NFS server, costs only that part.
+    Each part starts as timed out. So a read that never returns, as from a
+    dead NFS server, loses only that part.
     """
 
     def __init__(self, request: Json, programs: Programs) -> None:
@@ -35,24 +35,24 @@ class _Survey:
         self._deadline = time.monotonic() + request['budget_s']
         self.threads: List[threading.Thread] = []
         self.report: Json = {
-            'machine': _LATE,
-            'deployment': _LATE,
-            'libvirt': _LATE,
+            'machine': _TIMED_OUT,
+            'deployment': _TIMED_OUT,
+            'libvirt': _TIMED_OUT,
             'canonical_name': None,
         }
 
     def start(self) -> None:
         self.report['machine'] = {
             **machine.report(),
-            'kernel_messages': _LATE,
-            'validations': _LATE,
+            'kernel_messages': _TIMED_OUT,
+            'validations': _TIMED_OUT,
         }
         self._fill(
             'machine', 'kernel_messages', logs.kernel_messages, self._output
         )
-        self._spawn(self._follow_nova)
+        self._spawn(self._find_nova)
 
-    def _follow_nova(self) -> None:
+    def _find_nova(self) -> None:
         found = attempt(nova.find, self._request['hypervisor_id'])
         if not isinstance(found, nova.Nova):
             self.report.update(deployment=found, libvirt=found)
@@ -64,10 +64,10 @@ class _Survey:
             'libvirt_runner': None,
             'process': found.process,
             'config': found.report,
-            'compute_id': _LATE,
-            'log_matches': _LATE,
-            'ceph_fsid': _LATE,
-            'instances_mount': _LATE,
+            'compute_id': _TIMED_OUT,
+            'log_matches': _TIMED_OUT,
+            'ceph_fsid': _TIMED_OUT,
+            'instances_mount': _TIMED_OUT,
         }
         self._fill('deployment', 'ceph_fsid', storage.ceph_fsid, found)
         self._fill(
@@ -81,12 +81,12 @@ class _Survey:
 
     def _ask_libvirt(self, found: nova.Nova) -> Json:
         candidates = [
-            Tools(place, self._programs, self._deadline)
-            for place in found.layout.libvirt_places
+            Tools(location, self._programs, self._deadline)
+            for location in found.layout.libvirt_locations
         ]
         connection = Connection(candidates, found.option('virt_type'))
         tools = connection.tools
-        self.report['deployment']['libvirt_runner'] = tools.place.runner
+        self.report['deployment']['libvirt_runner'] = tools.location.runner
         self._fill('machine', 'validations', tools.validations)
         answers = connection.report(self._request['read_write'])
         if 'hostname' not in answers:
@@ -136,7 +136,7 @@ def main(request: Json) -> None:
     signal.signal(signal.SIGTERM, lambda *_: ended.append(True))
     try:
         survey.start()
-        # The list grows as the loop runs, but only through a thread in it.
+        # Only a listed thread adds to the list, so the loop misses none.
         for thread in survey.threads:
             while thread.is_alive() and time.monotonic() < limit:
                 if ended or hangup.poll(0):

@@ -28,7 +28,7 @@ class Mount(NamedTuple):
         return self.root + path[len(self.point) :]
 
 
-def holding(pid: str, path: str) -> Optional[Mount]:
+def find_mount(pid: str, path: str) -> Optional[Mount]:
     """Return the mount of a path that has no symbolic links."""
     table = list(_table(pid))
     ids = {mount.id for mount in table}

@@ -24,7 +24,7 @@ class Nova(NamedTuple):
         return self.config
 
     def running_config(self) -> Config:
-        """Return it only if its paths lead where they do for nova-compute."""
+        """Return the config, unless its paths are in a stopped container."""
         config = self.readable_config()
         if self.layout.is_contained and self.process is None:
             raise Unreadable("nova-compute's container is not running")
@@ -39,8 +39,8 @@ def find(hypervisor_id: Optional[str]) -> Nova:
         found = [_examine(each) for each in processes.nova_computes()]
     except Unreadable as error:
         return _examine(None)._replace(process=failure(str(error)))
-    # A host can run a second service, for bare metal. It never stands in
-    # for a hypervisor's own, even while that is stopped.
+    # A host can run a second service, for bare metal. Never take it for
+    # the hypervisor's service, even while that one is stopped.
     others = [
         nova
         for nova in found
@@ -54,8 +54,8 @@ def find(hypervisor_id: Optional[str]) -> Nova:
         if hypervisor_id and attempt(nova.compute_id) == hypervisor_id:
             return nova
     unsure = failure(
-        f'{len(found)} nova-compute services run here and none proves to be '
-        'this hypervisor; stop the spare ones'
+        f'{len(found)} nova-compute services run here, and none has this '
+        "hypervisor's compute_id; stop the spare ones"
     )
     return Nova(unsure, found[0].layout, unsure)
 

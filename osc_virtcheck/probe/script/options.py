@@ -139,7 +139,7 @@ class Options:
         return setting
 
     def text(self, name: str) -> Optional[str]:
-        """Return the value of a textual option, if it has a sound one."""
+        """Return the value of a textual option, if it is well formed."""
         value = self.setting(_BY_NAME[name])['value']
         return value if isinstance(value, str) else None
 

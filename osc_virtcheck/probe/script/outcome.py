@@ -27,6 +27,6 @@ def attempt(read: Callable[..., Any], *args: Any) -> Any:
         # Its message could quote a line of nova.conf, so only its type
         # leaves the host.
         return failure(
-            f'the probe met a {type(error).__name__} in {read.__name__}; '
+            f'the probe raised {type(error).__name__} in {read.__name__}; '
             'please report this'
         )

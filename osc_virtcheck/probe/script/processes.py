@@ -6,7 +6,7 @@ import time
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from . import mounts
-from .files import HOST, Root, refusal
+from .files import HOST, Root, permission_error
 from .outcome import Unreadable
 
 _PROGRAM = 'nova-compute'
@@ -34,7 +34,7 @@ def nova_computes() -> List[Process]:
     found = [process for process in map(_inspect, pids) if process]
     if not found and not HOST.has('/proc/1/cmdline'):
         # /proc is mounted with hidepid, so finding none proves nothing.
-        raise refusal("other users' processes")
+        raise permission_error("other users' processes")
     # A fork keeps its parent's command line.
     parents = {process.pid for process in found}
     return [p for p in found if p.parent not in parents and _is_ours(p)]
@@ -98,9 +98,9 @@ def _boot_time() -> float:
 def _is_ours(process: Process) -> bool:
     """Whether a process serves this machine and not a guest container of it.
 
-    A host sees the processes of its system containers, which are machines
-    with a libvirt and a name of their own. Its own nova-compute, in a
-    container or not, shares the one or the other with it.
+    A host also sees the processes of its system containers, which have their
+    own libvirt and host name. The host's own nova-compute shares its libvirt
+    sockets or its host name, even from a container.
     """
     sockets = '/run/libvirt'
     if _storage(str(process.pid), sockets) == _storage('self', sockets):
@@ -119,5 +119,5 @@ def _is_ours(process: Process) -> bool:
 
 def _storage(pid: str, path: str) -> Optional[Tuple[str, str]]:
     """Return the device behind a process's path, and the place on it."""
-    mount = mounts.holding(pid, path)
+    mount = mounts.find_mount(pid, path)
     return (mount.device, mount.inner_path(path)) if mount else None

@@ -39,7 +39,7 @@ class Result(NamedTuple):
 
     @property
     def complaint(self) -> str:
-        """The program's last words, as one short, printable line."""
+        """Why it failed, in one short line: usually the last of stderr."""
         if self.overflowed:
             return f'it printed more than {MAX_OUTPUT_BYTES >> 20} MiB'
         if self.status is None:
@@ -89,7 +89,7 @@ class Programs:
                 return Result(126, stderr=f'{argv[0]}: {error.strerror}')
             self._running.add(process)
         try:
-            return _converse(process, stdin.encode(), deadline)
+            return _communicate(process, stdin.encode(), deadline)
         finally:
             # What sudo started cannot be signalled. The probe script ends by
             # itself once nobody reads its output.
@@ -125,7 +125,7 @@ class Programs:
 def remote_command(argv: Sequence[str], deadline: float) -> List[str]:
     """Prepare a command to run in a container or on another machine.
 
-    It gets neither this process's locale nor its signals there.
+    Our locale and our signals do not reach it there.
     """
     seconds = max(1, math.ceil(deadline - time.monotonic()))
     return ['timeout', '-s', 'KILL', str(seconds), 'env', 'LC_ALL=C', *argv]
@@ -144,7 +144,7 @@ def _signal(
             process.wait(max(0, deadline - time.monotonic()))
 
 
-def _converse(
+def _communicate(
     process: 'subprocess.Popen[bytes]', stdin: bytes, deadline: float
 ) -> Result:
     """Do as ``communicate`` does, but stop at a limit on the output."""

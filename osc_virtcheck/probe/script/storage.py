@@ -23,16 +23,14 @@ _BY_UUID = '/dev/disk/by-uuid'
 
 
 def ceph_fsid(nova: Nova) -> Union[str, Json]:
-    """Read the file alone: ``ceph fsid`` would log in, and write its log."""
+    """Read only the file: ``ceph fsid`` would log in, and write its log."""
     config = nova.running_config()
     if nova.option('images_type') != 'rbd':
         return not_collected('[libvirt] images_type is not rbd')
     path = config.ceph_conf_path()
     if path is None:
         return not_collected('[libvirt] images_rbd_ceph_conf is not known')
-    text = config.root.text(path)
-    if text is None:
-        raise Unreadable(f'{path} is missing')
+    text = config.root.required_text(path)
     fsids = {match.group(1).lower() for match in _FSID.finditer(text)}
     if len(fsids) != 1:
         return not_collected(f'{path} does not give one fsid')
@@ -47,7 +45,7 @@ def instances_mount(nova: Nova) -> Json:
     path = config.root.real_path(given)
     if path is None:
         raise Unreadable(f'{given} is missing')
-    mount = mounts.holding(config.pid, path)
+    mount = mounts.find_mount(config.pid, path)
     if mount is None:
         raise Unreadable(f'no mount holds {given}')
     source = None

@@ -4,7 +4,7 @@ import re
 from typing import List, Optional, Sequence
 
 from . import virsh
-from .layouts import Place
+from .layouts import Location
 from .outcome import Json, Unreadable
 from .programs import Programs, Result, remote_command
 
@@ -15,17 +15,17 @@ _VALIDATION = re.compile(
 
 
 class Tools:
-    """The tools of one place where libvirt may be."""
+    """virsh and virt-host-validate, at one location."""
 
     def __init__(
-        self, place: Place, programs: Programs, deadline: float
+        self, location: Location, programs: Programs, deadline: float
     ) -> None:
-        self.place = place
+        self.location = location
         self._programs = programs
         self._deadline = deadline
 
     def virsh(self, arguments: Sequence[str], stdin: str) -> Result:
-        return self._run([self.place.virsh, *arguments], stdin)
+        return self._run([self.location.virsh, *arguments], stdin)
 
     def validations(self) -> Optional[List[Json]]:
         result = self._run(['virt-host-validate', 'qemu'])
@@ -38,13 +38,16 @@ class Tools:
         return lines
 
     def _run(self, argv: List[str], stdin: str = '') -> Result:
-        if self.place.enter:
-            argv = [*self.place.enter, *remote_command(argv, self._deadline)]
+        if self.location.enter:
+            argv = [
+                *self.location.enter,
+                *remote_command(argv, self._deadline),
+            ]
         return self._programs.run(argv, self._deadline, stdin)
 
 
 class Connection:
-    """The first place where libvirt answers, or else the likeliest."""
+    """The first location where libvirt answers, or else one with virsh."""
 
     def __init__(
         self, candidates: List[Tools], virt_type: Optional[str]
@@ -52,18 +55,18 @@ class Connection:
         self._uri = _URIS.get(virt_type or '', virsh.SYSTEM_URI)
         tried = []
         for tools in candidates:
-            greeting = virsh.greet(tools.virsh, self._uri)
-            if virsh.answered(greeting):
-                self.tools, self._greeting = tools, greeting
+            basics = virsh.ask_basics(tools.virsh, self._uri)
+            if virsh.has_answered(basics):
+                self.tools, self._basics = tools, basics
                 return
-            tried.append((tools, greeting))
-        self.tools, self._greeting = min(
+            tried.append((tools, basics))
+        self.tools, self._basics = min(
             tried, key=lambda each: virsh.is_missing(each[1])
         )
 
     def report(self, read_write: bool) -> Json:
         return virsh.report(
-            self.tools.virsh, self._uri, self._greeting, read_write
+            self.tools.virsh, self._uri, self._basics, read_write
         )
 
 

@@ -1,14 +1,14 @@
 """Converts the text of an option to its value, as Nova does.
 
-Each function raises ``ValueError`` for text of another form. That keeps on
-the host whatever strays into an option, such as an indented password on the
-line below it.
+Each function raises ``ValueError`` for text of another form. So text that
+is in an option by mistake, such as an indented password on the next line,
+never leaves the host.
 """
 
 import re
 from typing import Dict, List, Optional, Set
 
-# Far above any kernel's limit. It stops a typing slip from filling memory.
+# Far above any kernel's limit. It stops a typing error from filling memory.
 _MAX_CPU = 65535
 _TRUTH = {
     **dict.fromkeys(('true', '1', 'on', 'yes'), True),

@@ -32,8 +32,8 @@ def is_missing(result: Result) -> bool:
     return result.status == NOT_FOUND or no_container
 
 
-def greet(virsh: Virsh, uri: str) -> Result:
-    """Connect, and ask for all but the domains' XML."""
+def ask_basics(virsh: Virsh, uri: str) -> Result:
+    """Connect, and ask for everything except the domains' XML."""
     # The exit status is that of the last command. It has to be the list,
     # which prints nothing both when it fails and when there are no domains.
     commands = (
@@ -49,18 +49,18 @@ def greet(virsh: Virsh, uri: str) -> Result:
     return virsh(['--readonly', '--connect', uri, batch], '')
 
 
-def answered(greeting: Result) -> bool:
-    parts = _parts(greeting)
+def has_answered(basics: Result) -> bool:
+    parts = _parts(basics)
     return len(parts) > 1 and bool(parts[0])
 
 
-def report(virsh: Virsh, uri: str, greeting: Result, read_write: bool) -> Json:
+def report(virsh: Virsh, uri: str, basics: Result, read_write: bool) -> Json:
     """Ask the rest, and return libvirt's answers unparsed."""
-    if not answered(greeting):
-        return _no_answer(greeting)
-    parts = _parts(greeting) + [''] * 4
+    if not has_answered(basics):
+        return _no_answer(basics)
+    parts = _parts(basics) + [''] * 4
     hostname, version, capabilities, saved, unsaved, listed = parts[:6]
-    failed = failure(f'virsh failed ({greeting.complaint})')
+    failed = failure(f'virsh failed ({basics.complaint})')
     answers: Json = {
         'type': 'answers',
         # A login script may have printed before virsh did.
@@ -73,31 +73,31 @@ def report(virsh: Virsh, uri: str, greeting: Result, read_write: bool) -> Json:
             **dict.fromkeys(re.findall(_UUID, saved), True),
         },
     }
-    if greeting.status == 0:
+    if basics.status == 0:
         answers['domains'] = _domains(virsh, uri, re.findall(_UUID, listed))
     if read_write:
         answers['cpus'] = _cpus(virsh, uri)
     return answers
 
 
-def _parts(greeting: Result) -> List[str]:
-    return [part.strip() for part in greeting.stdout.split(_SEPARATOR)]
+def _parts(basics: Result) -> List[str]:
+    return [part.strip() for part in basics.stdout.split(_SEPARATOR)]
 
 
-def _no_answer(greeting: Result) -> Json:
-    if is_missing(greeting):
+def _no_answer(basics: Result) -> Json:
+    if is_missing(basics):
         return failure(
             'virsh was not found; install it, or use --probe kubectl if '
             'libvirt runs in a pod'
         )
-    if _DOWN.search(greeting.stderr):
-        reason = f'libvirt is not running ({greeting.complaint})'
+    if _DOWN.search(basics.stderr):
+        reason = f'libvirt is not running ({basics.complaint})'
         return {'type': 'libvirt-down', 'reason': reason}
-    if 'permission denied' in greeting.stderr.lower():
+    if 'permission denied' in basics.stderr.lower():
         advice = 'probe as a user who may connect to it'
     else:
-        advice = 'check the daemon and the way to it'
-    return failure(f'cannot ask libvirt ({greeting.complaint}); {advice}')
+        advice = 'check the daemon and the connection to it'
+    return failure(f'cannot ask libvirt ({basics.complaint}); {advice}')
 
 
 def _domains(virsh: Virsh, uri: str, uuids: List[str]) -> Json:

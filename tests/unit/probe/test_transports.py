@@ -16,8 +16,7 @@ import pytest
 from osc_virtcheck.model.base import CannotAnswer, Failure, NotCollected
 from osc_virtcheck.probe import ProbeSettings, probe_local
 from osc_virtcheck.probe.script.programs import Programs
-from osc_virtcheck.probe.shell import Shell
-from osc_virtcheck.probe.visit import Visit
+from osc_virtcheck.probe.visit import Shell, Visit
 
 replace = msgspec.structs.replace
 
