@@ -10,6 +10,7 @@ nothing.
 import dataclasses
 import enum
 import functools
+from collections.abc import Iterator
 
 from osc_virtcheck.accel import architecture, remedies
 from osc_virtcheck.model.answer import Certainty, Outcome
@@ -55,7 +56,7 @@ class Accelerator(enum.Enum):
     OTHER = 'other'
 
 
-_PROBE_TO = {
+_REASON_TO_PROBE = {
     Accelerator.KVM: 'find guests that are still emulated',
     Accelerator.TCG: 'see whether it can run KVM',
     Accelerator.BROKEN: 'find why KVM is missing',
@@ -77,6 +78,11 @@ class HostVerdict:
     probe: Fact[Probe] = NOT_ASKED
     # A probe saw KVM usable, and the running service's traits say so too.
     ready_for_hard_reboots: bool = False
+
+    def with_trait_evidence(self) -> 'HostVerdict':
+        """Add to the evidence what each trait shows, if traits were read."""
+        more = _trait_evidence(self.traits) if self.traits else ()
+        return dataclasses.replace(self, evidence=(*self.evidence, *more))
 
     @property
     def label(self) -> str:
@@ -110,7 +116,7 @@ class HostVerdict:
 
     @property
     def emulated_guests(self) -> int | None:
-        """How many those are, if every domain was read."""
+        """The number of emulated domains, if every domain was read."""
         if self._domains is None or self._domains.errors:
             return None
         return len(self.emulated_domains)
@@ -128,12 +134,12 @@ class HostVerdict:
 
     @property
     def next_steps(self) -> tuple[str, ...]:
-        """The host's steps or, once it needs none, the hard reboots."""
+        """The steps for the host, or once it is ready, for its guests."""
         stale = self.stale_domains
         if not (stale and self.ready_for_hard_reboots):
             return self.host_steps
         return (
-            'Hard reboot each stale guest. It '
+            'Hard reboot each guest that is still emulated. It '
             f'{remedies.HARD_REBOOT_DOWNTIME}.',
             *(remedies.hard_reboot(domain.uuid) for domain in stale),
         )
@@ -146,7 +152,7 @@ class HostVerdict:
 
     @property
     def hypervisor_version(self) -> str | None:
-        """The version decoded, or as it is where the code is not known."""
+        """The dotted version, or the raw number for an unknown encoding."""
         number = self.node.hypervisor_version
         kind = (self.node.hypervisor_type or '').lower()
         if number is None:
@@ -174,7 +180,7 @@ def judge(node: ComputeNode, traits: Fact[frozenset[str]]) -> HostVerdict:
     evidence = verdict.evidence
     if verdict.accelerator and not node.is_up:
         evidence += ('The host is down, so this is what it last reported.',)
-    purpose = _PROBE_TO[verdict.accelerator]
+    purpose = _REASON_TO_PROBE[verdict.accelerator]
     return dataclasses.replace(
         verdict,
         evidence=evidence,
@@ -199,7 +205,7 @@ def _by_type(node: ComputeNode) -> HostVerdict:
             node,
             Accelerator.OTHER,
             Certainty.INFERRED,
-            (f'{seen}, which is neither KVM nor TCG.',),
+            (f'{seen}, so its guests do not run on QEMU or KVM.',),
             virt_type=_OTHER_TYPES[kind],
         )
     return _unknown(node, f'{seen}, which osc-virtcheck does not know.')
@@ -213,43 +219,45 @@ def _by_traits(node: ComputeNode, traits: Fact[frozenset[str]]) -> HostVerdict:
             node,
             Accelerator.TCG,
             Certainty.INFERRED,
-            (f'It has the trait {_QEMU_ONLY_TRAIT}, so virt_type is qemu.',),
+            ('Its guests are emulated, because virt_type is qemu.',),
             virt_type='qemu',
         )
     if _QEMU_AND_KVM_TRAIT not in traits:
         return _unknown(
-            node,
-            'It has no VIF model traits, and the type QEMU stands for KVM '
-            'and for emulation alike.',
+            node, 'The APIs do not show whether its guests are emulated.'
         )
-
-    configured = 'Its VIF model traits lack LAN9118, so virt_type is kvm.'
-    if any(trait.startswith(_STORAGE_BUS_TRAIT) for trait in traits):
-        offered = (
-            'It has storage bus traits, so libvirt offered KVM when '
-            'nova-compute started.'
-        )
-        return HostVerdict(
-            node,
-            Accelerator.KVM,
-            Certainty.INFERRED,
-            (configured, offered),
-            virt_type='kvm',
-            kvm_usable=True,
-        )
+    is_usable = _has_storage_bus(traits)
+    how = 'and KVM was' if is_usable else 'but KVM was not'
     return HostVerdict(
         node,
-        Accelerator.BROKEN,
+        Accelerator.KVM if is_usable else Accelerator.BROKEN,
         Certainty.INFERRED,
-        (
-            configured,
-            'It has no storage bus traits, so libvirt offered no KVM when '
-            'nova-compute started.',
-        ),
-        (KEEP_GUESTS_RUNNING,),
+        (f'Set to use KVM, {how} available when nova-compute started.',),
+        () if is_usable else (KEEP_GUESTS_RUNNING,),
         virt_type='kvm',
-        kvm_usable=False,
+        kvm_usable=is_usable,
     )
+
+
+def _has_storage_bus(traits: frozenset[str]) -> bool:
+    return any(trait.startswith(_STORAGE_BUS_TRAIT) for trait in traits)
+
+
+def _trait_evidence(traits: frozenset[str]) -> Iterator[str]:
+    is_qemu = _QEMU_ONLY_TRAIT in traits
+    if not (is_qemu or _QEMU_AND_KVM_TRAIT in traits):
+        yield 'It has no VIF model traits, which would show its virt_type.'
+        return
+    yield (
+        f'It {"has" if is_qemu else "lacks"} the trait {_QEMU_ONLY_TRAIT}, '
+        'which Nova sets only if virt_type is qemu.'
+    )
+    if not is_qemu:
+        yield (
+            f'It has {"some" if _has_storage_bus(traits) else "no"} '
+            f'{_STORAGE_BUS_TRAIT}* traits, which Nova sets only if libvirt '
+            'offers that virt_type.'
+        )
 
 
 def _unknown(node: ComputeNode, reason: str) -> HostVerdict:

@@ -74,7 +74,7 @@ def can_emulate(
     return False if is_listed else None
 
 
-def emulates_others(
+def emulates_foreign_guests(
     newest: Microversion, traits: Collection[str]
 ) -> bool | None:
     """Whether a host's Nova emulates each guest of another architecture.

@@ -47,6 +47,8 @@ class GuestVerdict:
     architecture: str | None = None
     after_hard_reboot: str | None = None
     next_step: str | None = None
+    # Whether a probe would see its running domain.
+    probe_would_tell: bool = False
 
     @property
     def may_be_emulated(self) -> bool:
@@ -98,7 +100,9 @@ def _without_host(server: Server) -> GuestVerdict:
 def _on_qemu(
     server: Server, host: HostVerdict, newest: Microversion
 ) -> GuestVerdict:
-    foreign, guest_architecture, of_image = _is_foreign(server, host, newest)
+    foreign, guest_architecture, image_evidence = _check_architecture(
+        server, host, newest
+    )
     if foreign:
         verdict = GuestVerdict(
             server,
@@ -107,7 +111,7 @@ def _on_qemu(
             (),
             Cause.FOREIGN_ARCHITECTURE,
             after_hard_reboot=QEMU,
-            next_step=remedies.go_native(
+            next_step=remedies.avoid_foreign_architecture(
                 host.architecture, guest_architecture
             ),
         )
@@ -116,27 +120,28 @@ def _on_qemu(
             server,
             QEMU,
             Certainty.INFERRED,
-            ('Its host is configured for emulation (virt_type is qemu).',),
+            ('It is emulated, because its host has virt_type qemu.',),
             Cause.HOST_CONFIGURED,
             after_hard_reboot=QEMU,
-            next_step=f'Move its host to KVM first: {_see(host)}',
+            next_step=f'Move its host to KVM first: {_show_host(host)}',
         )
     elif host.accelerator in (None, Accelerator.OTHER):
-        evidence = [f'Of its host: {line}' for line in host.evidence]
+        evidence = [f'About its host: {line}' for line in host.evidence]
         verdict = _unknown(server, *evidence)
     elif host.accelerator is Accelerator.BROKEN:
         verdict = _on_broken(server, host, native=foreign is False)
     else:
         verdict = _on_kvm(server, native=foreign is False)
 
-    evidence = [*verdict.evidence, *of_image]
+    evidence = [*verdict.evidence, *image_evidence]
     image = known(server.boot_image)
     if (
         image
         and image.may_be_edited
         and verdict.domain_type
         and host.accelerator is not Accelerator.TCG
-        and architecture.emulates_others(newest, host.traits) is not False
+        and architecture.emulates_foreign_guests(newest, host.traits)
+        is not False
     ):
         evidence.append(
             'Its image may have been edited since it booted, and Nova does '
@@ -146,16 +151,19 @@ def _on_qemu(
             verdict,
             certainty=Certainty.HINTED,
             after_hard_reboot=None,
-            next_step=verdict.next_step or _probe_it(server),
+            next_step=verdict.next_step or _confirm_by_probe(server),
         )
     if not host.node.is_up:
         evidence.append('Its host is down, so it may not be running at all.')
     return dataclasses.replace(
-        verdict, evidence=tuple(evidence), architecture=guest_architecture
+        verdict,
+        evidence=tuple(evidence),
+        architecture=guest_architecture,
+        probe_would_tell=host.node.is_up and not server.is_stopped,
     )
 
 
-def _is_foreign(
+def _check_architecture(
     server: Server, host: HostVerdict, newest: Microversion
 ) -> tuple[bool | None, str | None, tuple[str, ...]]:
     """Return whether its architecture is foreign, its name and evidence."""
@@ -167,7 +175,7 @@ def _is_foreign(
         return False, host.architecture, ()
 
     asks = f'{_ORIGINS[image.origin]} asks for {wanted}'
-    emulates = architecture.emulates_others(newest, host.traits)
+    emulates = architecture.emulates_foreign_guests(newest, host.traits)
     if emulates is False:
         return False, wanted, (f'{asks}, which this Nova does not emulate.',)
     if host.architecture is None:
@@ -187,7 +195,7 @@ def _on_kvm(server: Server, *, native: bool) -> GuestVerdict:
     caveat = (
         'It is stopped, and its next start gives it KVM.'
         if server.is_stopped
-        else 'No API shows whether it has run since before that was so.'
+        else 'It may still be emulated, if it started before its host got KVM.'
     )
     return GuestVerdict(
         server,
@@ -195,30 +203,33 @@ def _on_kvm(server: Server, *, native: bool) -> GuestVerdict:
         Certainty.INFERRED,
         (configured, caveat),
         after_hard_reboot=KVM,
-        next_step=None if server.is_stopped else _probe_it(server),
+        next_step=None if server.is_stopped else _confirm_by_probe(server),
     )
 
 
 def _on_broken(
     server: Server, host: HostVerdict, *, native: bool
 ) -> GuestVerdict:
-    evidence = ['Its host is configured for KVM but cannot run it.']
+    evidence = ['Its host is set to use KVM, but KVM is not available.']
     if not server.is_stopped:
-        evidence.append('It started before that, as kvm or as qemu.')
+        evidence.append(
+            'It started before that, and no API shows with which type.'
+        )
     elif native:
         evidence.append('It is stopped, and its next start will fail.')
     return dataclasses.replace(
         _unknown(server, *evidence),
         after_hard_reboot=FAILS if native else None,
-        next_step=f'Fix its host before a stop or hard reboot: {_see(host)}',
+        next_step='Fix its host before a stop or hard reboot: '
+        + _show_host(host),
     )
 
 
-def _see(host: HostVerdict) -> str:
+def _show_host(host: HostVerdict) -> str:
     return remedies.show_host(host.node, known(host.probe))
 
 
-def _probe_it(server: Server) -> str:
+def _confirm_by_probe(server: Server) -> str:
     return (
         'Confirm it with a probe: openstack server domain-type '
         f'{shlex.quote(server.id)} --probe ssh'
@@ -228,7 +239,7 @@ def _probe_it(server: Server) -> str:
 def _with_console(
     verdict: GuestVerdict, host: HostVerdict | None
 ) -> GuestVerdict:
-    """Weigh the console log, which the guest writes and so can falsify."""
+    """Add the hint in the console log, which the guest can falsify."""
     server = verdict.server
     hint = known(server.console)
     if hint is None:
@@ -238,7 +249,7 @@ def _with_console(
     if hinted in (None, verdict.domain_type):
         return verdict
     if verdict.domain_type == QEMU:
-        # Either the guest lies or it has run since before a change.
+        # The log is false, or the guest started before its host changed.
         return dataclasses.replace(
             verdict, domain_type=None, certainty=Certainty.UNKNOWN, cause=None
         )
@@ -250,7 +261,7 @@ def _with_console(
         return dataclasses.replace(
             verdict,
             cause=Cause.STALE,
-            next_step=verdict.next_step or _probe_it(server),
+            next_step=verdict.next_step or _confirm_by_probe(server),
         )
     return verdict
 

@@ -78,23 +78,28 @@ def after_hard_reboot(domain: Domain, host: HostVerdict) -> str | None:
 
 def next_step(domain: Domain, host: HostVerdict) -> str | None:
     """Return what to do about one guest. Its host always comes first."""
-    see = remedies.show_host(host.node, known(host.probe))
+    command = remedies.show_host(host.node, known(host.probe))
     why = cause(domain, host)
     if why is Cause.FOREIGN_ARCHITECTURE:
-        return remedies.go_native(host.architecture, domain.architecture)
+        return remedies.avoid_foreign_architecture(
+            host.architecture, domain.architecture
+        )
     if after_hard_reboot(domain, host) == FAILS:
-        return f'Fix its host before a stop or hard reboot: {see}'
+        return f'Fix its host before a stop or hard reboot: {command}'
     if why is Cause.STALE and host.ready_for_hard_reboots:
         return (
             f'Hard reboot it; it {remedies.HARD_REBOOT_DOWNTIME}: '
             f'{remedies.hard_reboot(domain.uuid)}'
         )
     if why is Cause.STALE:
-        return f'Do not hard reboot it yet; see to its host first: {see}'
+        return f'Do not hard reboot it yet; fix its host first: {command}'
     if domain.type == QEMU:
-        return f'Move its host to KVM first: {see}'
+        return f'Move its host to KVM first: {command}'
     if domain.type == KVM and host.accelerator is Accelerator.TCG:
-        return f'A stop or hard reboot would lose it KVM; see its host: {see}'
+        return (
+            'It would be emulated after a stop or hard reboot. Check its '
+            f'host: {command}'
+        )
     return None
 
 
@@ -103,10 +108,10 @@ def _not_observed(inferred: GuestVerdict, reason: str) -> GuestVerdict:
     return dataclasses.replace(inferred, evidence=(*inferred.evidence, line))
 
 
-def _turns_foreign(
+def _is_emulated_at_next_start(
     inferred: GuestVerdict, host: HostVerdict, domain: Domain
 ) -> bool:
-    """Before release 25, Nova gave any image a domain like its host."""
+    """Before Nova 25, a foreign image got a domain of the host's kind."""
     is_asked_for = inferred.cause is Cause.FOREIGN_ARCHITECTURE
     return is_asked_for and not host.is_foreign(domain)
 
@@ -132,18 +137,18 @@ def _live(
         evidence.append('libvirt does not offer what its next start needs.')
 
     step = next_step(domain, host)
-    if after != FAILS and _turns_foreign(inferred, host, domain):
+    if after != FAILS and _is_emulated_at_next_start(inferred, host, domain):
         evidence.append(
             f'Its image asks for {inferred.architecture}, which Nova now '
             'emulates when it defines a domain.'
         )
-        coming = msgspec.structs.replace(
+        next_domain = msgspec.structs.replace(
             domain, type=QEMU, architecture=inferred.architecture
         )
         # Cinder does not show whether a volume's metadata was edited.
         image = server.certain_image
         is_sure = image is not None and image.origin != 'cinder'
-        after = after_hard_reboot(coming, host) if is_sure else None
+        after = after_hard_reboot(next_domain, host) if is_sure else None
         step = f'Do not stop or hard reboot it yet. {inferred.next_step}'
     if is_rescued := server.status == 'RESCUE':
         evidence.append(
@@ -166,32 +171,32 @@ def _live(
 def _stopped(
     inferred: GuestVerdict, host: HostVerdict, domain: Domain | None
 ) -> GuestVerdict:
-    """Each start defines a new domain, and keeps only the architecture."""
+    """Nova redefines a domain at each start, with the same architecture."""
     if domain is None or not host.node.is_qemu:
         return inferred
     after = after_hard_reboot(domain, host)
-    if after != FAILS and _turns_foreign(inferred, host, domain):
+    if after != FAILS and _is_emulated_at_next_start(inferred, host, domain):
         return inferred
     if after not in (KVM, QEMU):
-        fate = 'will fail' if after == FAILS else 'cannot be foreseen'
+        result = 'will fail' if after == FAILS else 'is not predictable'
         return GuestVerdict(
             inferred.server,
             None,
             Certainty.UNKNOWN,
-            (f'It is not running, and its next start {fate}.',),
+            (f'It is not running, and its next start {result}.',),
             architecture=architecture.domain_architecture(domain),
             after_hard_reboot=after,
-            next_step='See to its host before you start it: '
+            next_step='Fix its host before you start it: '
             + remedies.show_host(host.node, known(host.probe)),
         )
-    coming = msgspec.structs.replace(domain, type=after)
+    next_domain = msgspec.structs.replace(domain, type=after)
     return GuestVerdict(
         inferred.server,
         after,
         Certainty.OBSERVED,
         (f'It is not running, and its next start gives it {after}.',),
-        cause(coming, host),
+        cause(next_domain, host),
         architecture.domain_architecture(domain),
         after,
-        next_step(coming, host),
+        next_step(next_domain, host),
     )

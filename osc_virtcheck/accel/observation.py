@@ -69,10 +69,13 @@ def _observed(
     offer = 'KVM' if capabilities.offers_kvm else 'no KVM'
     evidence.append(f'libvirt offers {offer} for {capabilities.architecture}.')
     is_usable = capabilities.offers_kvm and not (
-        prerequisites.is_closed_to_qemu(probe)
+        prerequisites.is_denied_to_qemu(probe)
     )
     if not is_usable:
-        evidence += [prerequisites.obstacle(probe).seen, *_log_evidence(probe)]
+        evidence += [
+            prerequisites.first_missing(probe).seen,
+            *_log_evidence(probe),
+        ]
 
     accelerator = None
     if virt_type == 'kvm':
@@ -102,7 +105,7 @@ def _virt_type(
     running, on_disk = inferred.virt_type, service.virt_type_on_disk(probe)
     evidence = [_on_disk_evidence(probe)]
     if service.is_stopped(probe) and on_disk:
-        evidence.append('nova-compute is not running; it will start so.')
+        evidence.append('nova-compute is not running, and will start with it.')
         return on_disk, True, evidence
     if running is None:
         if on_disk and service.files_are_current(probe):
@@ -110,15 +113,11 @@ def _virt_type(
         evidence.append('What the running nova-compute uses is not known.')
         return None, False, evidence
     if on_disk in (None, running):
-        evidence.append(
-            f'Its traits show that nova-compute runs with {running}.'
-        )
+        evidence.append(f'nova-compute runs with {running}.')
         return running, inferred.node.is_up or bool(on_disk), evidence
-    evidence.append(
-        f'But its traits show that nova-compute runs with {running}.'
-    )
+    evidence.append(f'But Placement shows nova-compute using {running}.')
     if service.files_are_current(probe):
-        evidence.append('They lag for a minute or so after a restart.')
+        evidence.append('Placement lags for about a minute after a restart.')
         return running, False, evidence
     return running, True, evidence
 
@@ -152,7 +151,7 @@ def _guest_evidence(verdict: HostVerdict, probe: Probe) -> list[str]:
     lines = []
     if emulated := verdict.emulated_domains:
         lines.append(
-            f'It emulates {wording.count(len(emulated), "active guest")}: '
+            f'It has {wording.count(len(emulated), "emulated guest")}: '
             f'{wording.some(domain.name for domain in emulated)}.'
         )
     if domains.errors:
@@ -179,7 +178,7 @@ def _host_steps(
     if is_malformed or (on_disk or verdict.virt_type) not in ('kvm', None):
         return _set_kvm(probe), *remedies.restart_after_edit(probe), again
     if verdict.virt_type == 'qemu' and service.files_are_current(probe):
-        wait = f'Wait a minute. {_AGAIN}, and go on only if it still says tcg.'
+        wait = f'Wait a minute. {_AGAIN}, and go on only if nothing changed.'
         return wait, restart, again
     if verdict.virt_type is None and on_disk is None:
         return ('Probe it over ssh as root, to read its virt_type.',)
@@ -194,14 +193,14 @@ def _host_steps(
         return 'Find why Nova reports it down, and bring it back.', again
     if inferred.accelerator is None and verdict.stale_domains:
         return (
-            'Hard reboot no guest until the traits in Placement confirm that '
+            'Do not hard reboot a guest until Placement confirms that '
             f'nova-compute runs with kvm: {remedies.show_host(verdict.node)}',
         )
     return ()
 
 
 def _steps_without_kvm(verdict: HostVerdict, probe: Probe) -> tuple[str, ...]:
-    fix = prerequisites.obstacle(probe).remedy or ''
+    fix = prerequisites.first_missing(probe).remedy or ''
     if service.is_absent(probe):
         return fix, f'{_AGAIN}.'
     if verdict.accelerator is Accelerator.BROKEN:

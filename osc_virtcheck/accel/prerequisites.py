@@ -1,6 +1,6 @@
 """What KVM needs of a host: a CPU, a module, a device and an emulator.
 
-Each rests on the one before, so the first that is missing is the cause.
+Each needs the one before, so the first that is missing is the cause.
 If libvirt offers KVM, all of them are there. The exception is access to the
 device: libvirt tries QEMU with a privilege that overrides its mode.
 """
@@ -60,7 +60,7 @@ def offers_kvm(probe: Probe) -> bool | None:
     return capabilities.offers_kvm if capabilities else None
 
 
-def obstacle(probe: Probe) -> Prerequisite:
+def first_missing(probe: Probe) -> Prerequisite:
     """Return why KVM is not usable, as far as the probe shows."""
     found = [check(probe) for check in (cpu, module, device, emulator)]
     for each in found:
@@ -70,7 +70,7 @@ def obstacle(probe: Probe) -> Prerequisite:
         if each.state is State.UNKNOWN:
             return Prerequisite(
                 State.UNKNOWN,
-                f'Why is not known: {each.seen}.',
+                f'The cause is not known: {each.seen}.',
                 "Find the cause with 'virt-host-validate qemu' as root on the "
                 'host, and fix it.',
             )
@@ -267,7 +267,7 @@ def module(probe: Probe) -> Prerequisite:
 
 def device(probe: Probe) -> Prerequisite:
     """Whether /dev/kvm is there, and open to the user that QEMU runs as."""
-    if offers_kvm(probe) and not is_closed_to_qemu(probe):
+    if offers_kvm(probe) and not is_denied_to_qemu(probe):
         return _OFFERED
     machine = probe.machine
     node = machine if isinstance(machine, Unknown) else machine.dev_kvm
@@ -282,7 +282,7 @@ def device(probe: Probe) -> Prerequisite:
     if not node.is_character_device:
         return _missing(
             '/dev/kvm is not a character device.',
-            f'Remove it, and make it anew: {remake}',
+            f'Remove it, and create it again: {remake}',
         )
     seen = f'/dev/kvm is {describe_device(node)}'
     capabilities = probe.capabilities
@@ -293,8 +293,7 @@ def device(probe: Probe) -> Prerequisite:
         return Prerequisite(State.MET, f'{seen}, so QEMU may use it.')
     if isinstance(capabilities, Unknown):
         return _unknown(capabilities)
-    # The bits can explain a refusal, but not one that the lack of an
-    # emulator explains already.
+    # Blame the mode only if QEMU's user is known and QEMU is installed.
     if owner is None or not capabilities.native_domain_types:
         reason = f'{seen}, and libvirt does not show whether QEMU may use it'
         return Prerequisite(State.UNKNOWN, reason)
@@ -306,7 +305,7 @@ def device(probe: Probe) -> Prerequisite:
     )
 
 
-def is_closed_to_qemu(probe: Probe) -> bool:
+def is_denied_to_qemu(probe: Probe) -> bool:
     """Whether QEMU's user certainly cannot open /dev/kvm."""
     machine, deployment = known(probe.machine), known(probe.deployment)
     capabilities = known(probe.capabilities)

@@ -1,4 +1,4 @@
-"""The wording of a change, with the commands for the host's own layout."""
+"""Remedies in words, with the commands for the host's deployment tool."""
 
 import shlex
 from typing import Any
@@ -52,7 +52,7 @@ _CHARM_OPTIONS = {
 
 
 def in_order(*steps: str) -> str:
-    """Join steps into one text. A step may end in a command, not a stop."""
+    """Number the steps in one text. A step may end in a command."""
     if len(steps) == 1:
         return steps[0]
     return ' '.join(f'({n}) {step}' for n, step in enumerate(steps, 1))
@@ -72,13 +72,13 @@ def unset_option(probe: Probe, setting: Setting[Any]) -> str:
     # A node's values are merged into those of the whole cloud.
     how = ' (with null)' if _deployment(probe).layout == 'kubernetes' else ''
     change = f'Unset {option(setting)}{how}'
-    if _is_left_to_snap(probe, setting):
+    if _is_set_by_snap(probe, setting):
         # A later file can override a line of nova.conf, but not remove it.
         return f'{change} in the settings of the snap, which writes it.'
     return edit(probe, setting, change)
 
 
-def _is_left_to_snap(probe: Probe, setting: Setting[Any]) -> bool:
+def _is_set_by_snap(probe: Probe, setting: Setting[Any]) -> bool:
     """Whether the host is a snap, and the operator has not set the option."""
     origin = setting.origin or Origin()
     return _deployment(probe).layout == 'snap' and not (
@@ -96,7 +96,7 @@ def edit(probe: Probe, setting: Setting[Any], change: str) -> str:
         )
     if layout == 'kubernetes':
         return _in_chart(change, _deployment(probe))
-    if _is_left_to_snap(probe, setting):
+    if _is_set_by_snap(probe, setting):
         return (
             f'{change} in a new .conf file in {_SNAP_DROP_INS}. The snap '
             'overwrites nova.conf.'
@@ -126,7 +126,9 @@ def edit(probe: Probe, setting: Setting[Any], change: str) -> str:
 def _in_chart(change: str, deployment: Deployment) -> str:
     pod = deployment.nova_runner or deployment.libvirt_runner
     node = pod.node if pod and pod.node else 'this node'
-    helm = shlex.join(['helm', 'upgrade', *_cluster(pod, 'kube-context')])
+    helm = shlex.join(
+        ['helm', 'upgrade', *_cluster_options(pod, 'kube-context')]
+    )
     # The chart names its DaemonSets by a hash of the nodes that they avoid.
     return (
         f"{change} in the Nova chart's values, in the entry for {node} in "
@@ -180,11 +182,11 @@ def hard_reboot(server_id: str) -> str:
     return f'openstack server reboot --hard --wait {shlex.quote(server_id)}'
 
 
-def go_native(host: str | None, guest: str | None) -> str:
+def avoid_foreign_architecture(host: str | None, guest: str | None) -> str:
     """Return the fix for a guest of another architecture than its host."""
     return (
-        f'Unless emulation is meant, use an image for {host} or a host for '
-        f'{guest}.'
+        f'Use an image for {host} or a host for {guest}, unless it is meant '
+        'to be emulated.'
     )
 
 
@@ -196,14 +198,14 @@ def show_host(node: ComputeNode, probe: Probe | None = None) -> str:
     name = node.id if name.startswith('-') else name
     words = [name, '--probe', probe.transport if probe else 'ssh']
     if probe and (pod := _deployment(probe).libvirt_runner):
-        words += _cluster(pod, 'kube-context', 'kube-namespace')
+        words += _cluster_options(pod, 'kube-context', 'kube-namespace')
     return f'openstack hypervisor accel show {shlex.join(words)}'
 
 
-def _cluster(
+def _cluster_options(
     pod: Runner | None, context: str, namespace: str = 'namespace'
 ) -> list[str]:
-    """Return the options, by these names, that lead to a pod's cluster."""
+    """Return the options that select a pod's cluster, under these names."""
     values = {context: pod.context, namespace: pod.namespace} if pod else {}
     return [f'--{name}={value}' for name, value in values.items() if value]
 
@@ -223,7 +225,7 @@ def _with_command(lead: str, action: str, runner: Runner | None) -> str:
     elif runner.manager == 'kubernetes':
         # The DaemonSet replaces a deleted pod.
         verb = {'restart': ['delete', 'pod'], 'logs': ['logs']}[action]
-        words = ['kubectl', *_cluster(runner, 'context'), *verb]
+        words = ['kubectl', *_cluster_options(runner, 'context'), *verb]
     else:
         words = [runner.manager, action]
     return f'{lead}: {shlex.join([*words, runner.name])}'

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from osc_virtcheck.cli import base, options, probing
 from osc_virtcheck.cli.base import Column
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 ACCELERATORS = ('kvm', 'tcg', 'broken', 'bare-metal', 'other', 'unknown')
 
-_FINDING = 'a host emulates guests or its KVM is broken'
+_FINDING = "a host's guests are emulated or its KVM is broken"
 
 
 def _cloud_only_column(name: str) -> Column[HostVerdict]:
@@ -22,6 +22,10 @@ def _cloud_only_column(name: str) -> Column[HostVerdict]:
     return Column(
         name, lambda v: None if v.node.is_local else getattr(v.node, name)
     )
+
+
+def _is_qemu(verdict: HostVerdict) -> bool:
+    return verdict.node.is_qemu
 
 
 FIELDS: tuple[Column[HostVerdict], ...] = (
@@ -34,9 +38,9 @@ FIELDS: tuple[Column[HostVerdict], ...] = (
     Column('hypervisor_version', lambda v: v.hypervisor_version),
     Column('architecture', lambda v: v.architecture),
     Column('host_cpu', lambda v: v.host_cpu),
-    Column('virt_type', lambda v: v.virt_type),
-    Column('kvm_usable', lambda v: v.kvm_usable),
-    Column('accelerator', lambda v: v.accelerator),
+    Column('virt_type', lambda v: v.virt_type, probe_fills=_is_qemu),
+    Column('kvm_usable', lambda v: v.kvm_usable, probe_fills=_is_qemu),
+    Column('accelerator', lambda v: v.accelerator, probe_fills=_is_qemu),
     Column('certainty', lambda v: v.certainty),
     Column('evidence', lambda v: v.evidence),
     Column('next_steps', lambda v: v.next_steps),
@@ -50,12 +54,16 @@ def _probe_fields(verdict: HostVerdict) -> list[Column[HostVerdict]]:
     from osc_virtcheck.model.base import known
 
     def constant(name: str, value: object) -> Column[HostVerdict]:
-        return Column(name, lambda v: value)
+        return Column(name, lambda v: value, probe_fills=_is_qemu)
 
     details = dataclasses.asdict(host_details.from_probe(known(verdict.probe)))
     return [
         *(constant(name, value) for name, value in details.items()),
-        Column('emulated_guests', lambda v: v.emulated_guests),
+        Column(
+            'emulated_guests',
+            lambda v: v.emulated_guests,
+            probe_fills=_is_qemu,
+        ),
     ]
 
 
@@ -64,9 +72,13 @@ def columns(zones: Mapping[str, str]) -> tuple[Column[HostVerdict], ...]:
         Column('Hypervisor Hostname', lambda v: v.node.hypervisor_hostname),
         Column('State', lambda v: v.node.state),
         Column('Status', lambda v: v.node.status),
-        Column('Accelerator', lambda v: v.accelerator),
+        Column('Accelerator', lambda v: v.accelerator, probe_fills=_is_qemu),
         Column('Certainty', lambda v: v.certainty),
-        Column('Emulated Guests', lambda v: v.emulated_guests),
+        Column(
+            'Emulated Guests',
+            lambda v: v.emulated_guests,
+            probe_fills=_is_qemu,
+        ),
         Column('ID', lambda v: v.node.id, long=True),
         Column('Host', lambda v: v.node.service_host, long=True),
         Column('Zone', lambda v: zones.get(v.node.service_host), long=True),
@@ -75,13 +87,20 @@ def columns(zones: Mapping[str, str]) -> tuple[Column[HostVerdict], ...]:
             'Hypervisor Version', lambda v: v.hypervisor_version, long=True
         ),
         Column('Architecture', lambda v: v.architecture, long=True),
-        Column('Virt Type', lambda v: v.virt_type, long=True),
-        Column('KVM Usable', lambda v: v.kvm_usable, long=True),
+        Column(
+            'Virt Type', lambda v: v.virt_type, long=True, probe_fills=_is_qemu
+        ),
+        Column(
+            'KVM Usable',
+            lambda v: v.kvm_usable,
+            long=True,
+            probe_fills=_is_qemu,
+        ),
     )
 
 
 class ShowAccel(base.ShowOne):
-    """Show whether a hypervisor gives guests KVM or emulation, and why"""
+    """Show whether a hypervisor's guests get KVM or are emulated, and why"""
 
     examples = """
         # Look at a host of the demo cloud
@@ -90,17 +109,16 @@ class ShowAccel(base.ShowOne):
         # Log in to the host, for a verdict that is observed
         openstack hypervisor accel show compute-01 --probe ssh
     """
+    long_help = 'Add to the evidence the traits that the verdict rests on'
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument(
+        options.add_value(
+            parser,
             'hypervisor',
-            metavar='<hypervisor>',
+            '<hypervisor>',
+            f'Hypervisor to show ({options.HYPERVISOR_FORMS}); required, '
+            'except with --probe local',
             nargs='?',
-            type=options.name,
-            help=(
-                f'Hypervisor to show ({options.HYPERVISOR_FORMS}); required, '
-                'except with --probe local'
-            ),
         )
         options.add_host_filters(parser)
         probing.add_options(parser, local=True)
@@ -111,9 +129,7 @@ class ShowAccel(base.ShowOne):
             return 'the following arguments are required: <hypervisor>'
         return probing.misuse(args, names_hosts=bool(args.hypervisor))
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[list[str], list[Any]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.accel import hosts
         from osc_virtcheck.model.nodes import LOCAL_ID
 
@@ -124,48 +140,45 @@ class ShowAccel(base.ShowOne):
         [verdict] = self.session.ask(
             hosts.READS_OF_ONE, hosts.answer_for_one, asked
         )
+        if parsed_args.long:
+            verdict = verdict.with_trait_evidence()
         return self.fields(
             parsed_args, (*FIELDS, *_probe_fields(verdict)), verdict
         )
 
 
 class ListAccel(base.Lister):
-    """List hypervisors with what they give guests: KVM or emulation"""
+    """List hypervisors, and whether their guests get KVM or are emulated"""
 
     examples = """
-        # List the hosts of the demo cloud that emulate their guests
+        # List the hosts of the demo cloud whose guests are emulated
         openstack hypervisor accel list --accelerator tcg --facts demo
 
-        # Exit with 3 if a host of one zone emulates, or its KVM is broken
+        # Exit with 3 if guests are emulated or KVM is broken in one zone
         openstack hypervisor accel list --availability-zone az-a --check
     """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument(
+        options.add_list(
+            parser,
             '--accelerator',
-            metavar='<value>',
+            '<value>',
+            f'Only hosts with this verdict: {", ".join(ACCELERATORS)} '
+            '(repeat option to add verdicts)',
             dest='accelerators',
-            action='append',
-            type=str.lower,
             choices=ACCELERATORS,
-            help=(
-                f'Only hosts with this verdict: {", ".join(ACCELERATORS)} '
-                '(repeat option to add verdicts)'
-            ),
         )
         options.add_host_filters(parser)
         probing.add_options(parser)
         options.add_check(parser, _FINDING)
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[list[str], list[list[Any]]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.accel import hosts
         from osc_virtcheck.model.base import known
 
         asked = hosts.Options(
             options.node_selector(parsed_args),
-            parsed_args.accelerators or (),
+            parsed_args.accelerators,
             with_zones=self.uses(parsed_args, 'Zone'),
             check=parsed_args.check,
         )

@@ -26,7 +26,7 @@ def not_replaced(name: str, why: str) -> CannotAnswer:
 
 def is_stdout(name: str) -> bool:
     """Tell whether a name is ``-``, ``/dev/stdout`` or a link to that."""
-    with _explained(name):
+    with _as_cannot_write(name):
         return name == '-' or _follow(name) == _follow('/dev/fd/1')
 
 
@@ -47,11 +47,11 @@ def write(
     The file's modification time is the start of this call. Of two runs that
     overlap, that tells which has the newer content.
 
-    The place is tried first, since producing can take minutes. Whatever
+    The folder is tested first, since ``produce`` can take minutes. Whatever
     fails, an earlier file stays as it was.
     """
     started_ns = time.time_ns()
-    with _explained(name):
+    with _as_cannot_write(name):
         target = _follow(name)
         if _DESCRIPTOR_DIRECTORY.fullmatch(str(target.parent)) or (
             not _is_file_or_new(name)
@@ -66,7 +66,7 @@ def write(
             )
         earlier_ns = _modified_ns(target)
     data = produce()
-    with _explained(name), _draft_of(target) as draft:
+    with _as_cannot_write(name), _draft_of(target) as draft:
         with open(draft, 'xb', opener=_open_private) as file:
             if keep_access and target.exists():
                 _copy_access(target, file.fileno())
@@ -158,7 +158,7 @@ def _copy_access(earlier: pathlib.Path, draft: int) -> None:
 
 
 @contextlib.contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _as_cannot_write(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

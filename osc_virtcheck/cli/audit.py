@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from osc_virtcheck.cli import base, options, probing
 from osc_virtcheck.cli.base import Column
@@ -26,30 +26,26 @@ COLUMNS: tuple[Column[Finding], ...] = (
 
 
 def add_ignore(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    options.add_list(
+        parser,
         '--ignore',
-        metavar='<rule>[:<hypervisor>]',
+        '<rule>[:<hypervisor>]',
+        'Leave out a rule, everywhere or on one hypervisor (repeat option '
+        'to ignore more) (Env: VIRTCHECK_IGNORE, separated by commas)',
         dest='ignores',
-        action='append',
         type=_ignore,
-        help=(
-            'Leave out a rule, everywhere or on one hypervisor (repeat option '
-            'to ignore more) (Env: VIRTCHECK_IGNORE, separated by commas)'
-        ),
     )
 
 
 def add_fail_on(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    options.add_value(
+        parser,
         '--fail-on',
-        metavar='<severity>',
-        type=str.lower,
+        '<severity>',
+        'Exit with 3 on a finding that is at least this bad: fail '
+        '(default), warn or never',
         choices=('fail', 'warn', 'never'),
         default='fail',
-        help=(
-            'Exit with 3 on a finding that is at least this bad: fail '
-            '(default), warn or never'
-        ),
     )
 
 
@@ -109,24 +105,21 @@ class Audit(base.Lister):
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         options.add_hypervisors(parser)
         options.add_host_filters(parser)
-        parser.add_argument(
+        options.add_list(
+            parser,
             '--rule',
-            metavar='<rule>',
+            '<rule>',
+            'Run only this rule (repeat option to add rules)',
             dest='rule_ids',
-            action='append',
-            default=[],
             type=_rule_id,
-            help='Run only this rule (repeat option to add rules)',
         )
         add_ignore(parser)
         add_fail_on(parser)
-        parser.add_argument(
+        options.add_flag(
+            parser,
             '--show-passed',
-            action='store_true',
-            help=(
-                'List the result of every rule: also those that pass, do not '
-                'apply or only follow from another finding'
-            ),
+            'List the result of every rule: also those that pass, do not '
+            'apply or only follow from another finding',
         )
         options.add_pools(parser)
         options.add_scheduler_config(parser)
@@ -137,9 +130,7 @@ class Audit(base.Lister):
             args, names_hosts=bool(args.hypervisors)
         )
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[list[str], list[list[Any]]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.audit import audit
 
         asked = audit.Options(

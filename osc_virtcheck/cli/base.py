@@ -11,6 +11,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from cliff import display
 from osc_lib import exceptions
 from osc_lib.command import command
 
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 
 _Row = TypeVar('_Row')
 
+# What ``take_action`` returns to cliff: the column names, and the rows.
+Table = tuple[list[str], list[Any]]
+
 # What a shell reports for a process that SIGPIPE ended.
 _EXIT_BROKEN_PIPE = 141
 
@@ -30,14 +34,23 @@ _OUT_OF_MEMORY = (
 
 
 class Column(Generic[_Row]):
-    """A column's name, and how to get its value from a row."""
+    """A column's name, and how to get its value from a row.
+
+    ``probe_fills`` tells of a row whether a probe would replace its null.
+    """
 
     def __init__(
-        self, name: str, value: Callable[[_Row], object], *, long: bool = False
+        self,
+        name: str,
+        value: Callable[[_Row], object],
+        *,
+        long: bool = False,
+        probe_fills: Callable[[_Row], bool] | None = None,
     ) -> None:
         self.name = name
         self.value = value
         self.long = long
+        self.probe_fills = probe_fills
 
 
 class _HelpFormatter(argparse.RawDescriptionHelpFormatter):
@@ -76,7 +89,7 @@ class Command(command.Command):
         options.add_source(parser)
 
     def misuse(self, args: argparse.Namespace) -> str | None:
-        """Return what is wrong with options that each parse on their own."""
+        """Return what is wrong with this combination of options, if any."""
         return probing.misuse(args)
 
     def run(self, parsed_args: argparse.Namespace) -> int:
@@ -88,13 +101,13 @@ class Command(command.Command):
         from osc_virtcheck.model.base import CannotAnswer
 
         _collect_garbage_less_often()
-        atexit.unregister(_discard_output)
-        atexit.register(_discard_output)
+        atexit.unregister(_discard_broken_stderr)
+        atexit.register(_discard_broken_stderr)
         problem = options.apply_environment(parsed_args)
         if problem := problem or self.misuse(parsed_args):
             self._parser.error(wording.printable(problem))
         self.session = Session(self, parsed_args)
-        with signals.unwinding(interactive=self.app.interactive_mode):
+        with signals.unwind_on_signal(interactive=self.app.interactive_mode):
             try:
                 super().run(parsed_args)
             except BrokenPipeError:
@@ -131,39 +144,64 @@ class Command(command.Command):
             )
 
 
-class Lister(Command, command.Lister):
+class _Display(Command, display.DisplayCommandBase[Any]):
+    """A command whose output goes through one of cliff's formatters."""
+
     long_help = 'List additional fields in output'
 
     def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
         parser = super().get_parser(prog_name)
-        parser.add_argument('--long', action='store_true', help=self.long_help)
+        options.add_flag(parser, '--long', self.long_help)
         return parser
 
     def produce_output(
         self,
         parsed_args: argparse.Namespace,
         column_names: Sequence[str],
-        data: Iterable[Sequence[Any]],
+        data: Iterable[Any],
     ) -> int:
         from osc_virtcheck.cli import stdout, tables
 
         if parsed_args.formatter == 'table':
             self.formatter = tables.Formatter(stdout.width(self.app.stdout))
-        with stdout.held_back(self.app):
-            return super().produce_output(parsed_args, column_names, data)
+        with stdout.buffered(self.app):
+            return super().produce_output(parsed_args, column_names, data)  # type: ignore[safe-super]  # Lister or ShowOne has it
 
+    def _cells(
+        self,
+        args: argparse.Namespace,
+        columns: Sequence[Column[_Row]],
+        rows: Iterable[_Row],
+    ) -> list[list[Any]]:
+        from osc_virtcheck.cli import text
+
+        is_quoted = getattr(args, 'quote_mode', None) != 'none'
+
+        def cell(column: Column[_Row], row: _Row) -> object:
+            value = column.value(row)
+            if (
+                value is None
+                and column.probe_fills
+                and args.formatter == 'table'
+                and self.session.without_probes
+                and column.probe_fills(row)
+            ):
+                return '(needs --probe)'
+            return text.cell(value, args.formatter, is_quoted=is_quoted)
+
+        return [[cell(column, row) for column in columns] for row in rows]
+
+
+class Lister(_Display, command.Lister):
     def table(
         self,
         args: argparse.Namespace,
         columns: Sequence[Column[_Row]],
         rows: Iterable[_Row],
-    ) -> tuple[list[str], list[list[Any]]]:
-        """Return what ``take_action`` owes cliff."""
-        from osc_virtcheck.cli import text
-
+    ) -> Table:
         names = [column.name for column in columns]
-        args.sort_columns = _spelled_as(names, args.sort_columns)
-        args.columns = _spelled_as(names, args.columns) or [
+        args.sort_columns = _canonical_names(names, args.sort_columns)
+        args.columns = _canonical_names(names, args.columns) or [
             column.name for column in columns if args.long or not column.long
         ]
         # cliff sorts first, and then drops the columns that it does not show.
@@ -171,14 +209,7 @@ class Lister(Command, command.Lister):
         if set(args.columns).isdisjoint(names):
             # cliff's error then names the columns that there are.
             needed = list(columns)
-        cell = functools.partial(
-            text.cell,
-            output_format=args.formatter,
-            is_quoted=args.quote_mode != 'none',
-        )
-        return [column.name for column in needed], [
-            [cell(column.value(row)) for column in needed] for row in rows
-        ]
+        return [c.name for c in needed], self._cells(args, needed, rows)
 
     @staticmethod
     def uses(args: argparse.Namespace, column: str) -> bool:
@@ -186,56 +217,30 @@ class Lister(Command, command.Lister):
         if args.long and not args.columns:
             return True
         typed = [*args.columns, *args.sort_columns]
-        return column in _spelled_as([column], typed)
+        return column in _canonical_names([column], typed)
 
 
-class ShowOne(Command, command.ShowOne):
-    def get_parser(self, prog_name: str) -> argparse.ArgumentParser:
-        parser = super().get_parser(prog_name)
-        # Every field is shown anyway, but --long is common to all commands.
-        parser.add_argument(
-            '--long', action='store_true', help=argparse.SUPPRESS
-        )
-        return parser
-
-    def produce_output(
-        self,
-        parsed_args: argparse.Namespace,
-        column_names: Sequence[str],
-        data: Sequence[Any],
-    ) -> int:
-        from osc_virtcheck.cli import stdout, tables
-
-        if parsed_args.formatter == 'table':
-            self.formatter = tables.Formatter(stdout.width(self.app.stdout))
-        with stdout.held_back(self.app):
-            return super().produce_output(parsed_args, column_names, data)
-
+class ShowOne(_Display, command.ShowOne):
     def fields(
         self,
         args: argparse.Namespace,
         columns: Sequence[Column[_Row]],
         row: _Row,
-    ) -> tuple[list[str], list[Any]]:
-        """Return what ``take_action`` owes cliff."""
-        from osc_virtcheck.cli import text
-
-        return [column.name for column in columns], [
-            text.cell(column.value(row), args.formatter) for column in columns
-        ]
+    ) -> Table:
+        return [c.name for c in columns], self._cells(args, columns, [row])[0]
 
 
 @functools.cache
 def _collect_garbage_less_often() -> None:
-    """The client's modules and the facts are many objects, and all stay."""
+    """Modules and facts are many long-lived objects, and slow to scan."""
     import gc
 
     gc.freeze()
     gc.set_threshold(20_000)
 
 
-def _discard_output() -> None:
-    """Drop what stderr cannot take, or Python would exit with 120."""
+def _discard_broken_stderr() -> None:
+    """If stderr is unwritable, discard it, or Python would exit with 120."""
     try:
         if sys.stderr:
             sys.stderr.flush()
@@ -244,8 +249,10 @@ def _discard_output() -> None:
             os.dup2(nowhere.fileno(), sys.stderr.fileno())
 
 
-def _spelled_as(columns: Iterable[str], typed: Iterable[str]) -> list[str]:
-    """Take ``virt_type`` for ``Virt Type``, as only newer cliff does."""
+def _canonical_names(
+    columns: Iterable[str], typed: Iterable[str]
+) -> list[str]:
+    """Accept ``virt_type`` for ``Virt Type``. Older cliff does not."""
 
     def key(name: str) -> str:
         return name.strip().lower().replace(' ', '_')

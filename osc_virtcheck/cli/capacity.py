@@ -15,11 +15,7 @@ if TYPE_CHECKING:
 
 _STORAGE_COLUMNS: tuple[Column[Any], ...] = (
     Column('Pool', lambda r: ', '.join(r.pools) or None, long=True),
-    Column(
-        'Pool Certainty',
-        lambda r: r.pool_certainty and r.pool_certainty.value,
-        long=True,
-    ),
+    Column('Pool Certainty', lambda r: r.pool_certainty, long=True),
     Column('Writable', lambda r: r.writable_gib, long=True),
 )
 
@@ -78,28 +74,19 @@ class ListCapacity(base.Lister):
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         options.add_hypervisors(parser)
-        parser.add_argument(
-            '--by',
-            metavar='<grouping>',
-            type=str.lower,
-            choices=('host', 'zone', 'aggregate', 'total', 'project'),
-            default='host',
-            help=(
-                'Give rows for each host (default), zone, aggregate or '
-                'project, or for the total; a group of hosts counts only '
-                'those that are up and enabled'
-            ),
+        options.add_by(
+            parser,
+            ('host', 'zone', 'aggregate', 'total', 'project'),
+            'Give rows for each host (default), zone, aggregate or '
+            'project, or for the total; a group of hosts counts only '
+            'those that are up and enabled',
         )
         options.add_resource_classes(parser)
         options.add_host_filters(parser)
-        options.add_pools(parser)
-        options.add_what_if(parser)
-        options.add_scheduler_config(parser)
+        options.add_planning(parser)
         probing.add_options(parser, what='where each host keeps its disks')
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[list[str], list[list[Any]]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.capacity import capacity, projects
 
         by = parsed_args.by
@@ -110,9 +97,9 @@ class ListCapacity(base.Lister):
             options.pool_options(parsed_args),
         )
         if by == 'project':
-            of_projects = projects.Options(asked.nodes, asked.resource_classes)
+            by_project = projects.Options(asked.nodes, asked.resource_classes)
             found = self.session.ask(
-                projects.READS, projects.answer, of_projects, asked.nodes
+                projects.READS, projects.answer, by_project, asked.nodes
             )
             return self.table(parsed_args, PROJECT_COLUMNS, found)
         rows = self.session.ask(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from osc_virtcheck.cli import base, options, probing
 from osc_virtcheck.cli.base import Column
@@ -36,9 +36,7 @@ class ListCpu(base.Lister):
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         options.add_host_filters(parser)
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[list[str], list[list[Any]]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.cpu import listing
 
         nodes = options.node_selector(parsed_args)
@@ -94,9 +92,7 @@ class ListBaseline(base.Lister):
             )
         return super().misuse(args)
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[list[str], list[list[Any]]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.cpu import baseline
         from osc_virtcheck.model.base import CannotAnswer
 

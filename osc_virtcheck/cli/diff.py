@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from osc_virtcheck.cli import base, options
 from osc_virtcheck.cli.base import Column
@@ -39,36 +39,23 @@ class DiffFacts(base.Lister):
 
     def add_source(self, parser: argparse.ArgumentParser) -> None:
         for name, which in (('old', 'earlier'), ('new', 'later')):
-            parser.add_argument(
+            options.add_value(
+                parser,
                 name,
-                metavar=f'<{name}>',
-                type=options.name,
-                help=f"The {which} file from 'hypervisor facts save'",
+                f'<{name}>',
+                f"The {which} file from 'hypervisor facts save'",
             )
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument(
-            '--host',
-            metavar='<hypervisor>',
-            dest='hosts',
-            action='append',
-            default=[],
-            type=options.name,
-            help=(
-                f'Only changes on this host ({options.HYPERVISOR_FORMS}) '
-                '(repeat option to add hosts)'
-            ),
-        )
+        options.add_host(parser, 'Only changes on this host')
         options.add_host_filters(parser, 'changes on hosts')
         options.add_pools(parser)
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[list[str], list[list[Any]]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.facts.diff import diff
 
         asked = diff.Options(
-            options.node_selector(parsed_args, *parsed_args.hosts),
+            options.node_selector(parsed_args, *parsed_args.hypervisors),
             options.pool_options(parsed_args),
             with_ids=parsed_args.long,
         )
@@ -78,7 +65,7 @@ class DiffFacts(base.Lister):
         self.session.answer = answer = diff.answer(old, new, asked)
         rows = answer.rows
         if parsed_args.formatter == 'table':
-            rows = list(map(_without_numbers, rows))
+            rows = list(map(_numbers_as_text, rows))
         return self.table(parsed_args, COLUMNS, rows)
 
 
@@ -95,7 +82,7 @@ def _open(name: str, asked: diff.Options) -> File:
     return File(name, reads.collect(collector, diff.READS, asked))
 
 
-def _without_numbers(change: Change) -> Change:
+def _numbers_as_text(change: Change) -> Change:
     """One number would align a whole column to the right."""
     before, after = (
         str(value) if isinstance(value, int | float) else value

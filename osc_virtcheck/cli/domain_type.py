@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from osc_virtcheck.cli import base, options, probing
 from osc_virtcheck.cli.base import Column
@@ -16,7 +16,11 @@ COLUMNS: tuple[Column[GuestVerdict], ...] = (
     Column('Name', lambda v: v.server.name),
     Column('Host', lambda v: v.server.service_host),
     Column('Status', lambda v: v.server.status),
-    Column('Domain Type', lambda v: v.domain_type),
+    Column(
+        'Domain Type',
+        lambda v: v.domain_type,
+        probe_fills=lambda v: v.probe_would_tell,
+    ),
     Column('Certainty', lambda v: v.certainty),
     Column('Cause', lambda v: v.cause),
     Column('Domain Name', lambda v: v.server.domain_name, long=True),
@@ -39,67 +43,50 @@ class ListDomainType(base.Lister):
     """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument(
+        options.add_value(
+            parser,
             'servers',
-            metavar='<server>',
+            '<server>',
+            'Servers to look at (name or ID) (default: those of the '
+            'current project)',
             nargs='*',
-            type=options.name,
-            help=(
-                'Servers to look at (name or ID) (default: those of the '
-                'current project)'
-            ),
         )
-        parser.add_argument(
-            '--host',
-            metavar='<hypervisor>',
-            dest='hypervisors',
-            action='append',
-            default=[],
-            type=options.name,
-            help=(
-                'Only servers on this hypervisor, of any project '
-                f'({options.HYPERVISOR_FORMS}) (repeat option to add hosts)'
-            ),
+        options.add_host(
+            parser, 'Only servers on this hypervisor, of any project'
         )
         options.add_host_filters(parser, 'servers on hosts')
-        parser.add_argument(
+        options.add_value(
+            parser,
             '--project',
-            metavar='<project>',
-            type=options.name,
-            help='Only servers of this project (name or ID)',
+            '<project>',
+            'Only servers of this project (name or ID)',
         )
-        parser.add_argument(
+        options.add_flag(
+            parser,
             '--all-projects',
-            action='store_true',
-            help='Include the servers of all projects (admin only)',
+            'Include the servers of all projects (admin only)',
         )
-        parser.add_argument(
+        options.add_flag(
+            parser,
             '--emulated',
-            action='store_true',
-            help='Only servers whose domain type is qemu or not known',
+            'Only servers whose domain type is qemu or not known',
         )
-        parser.add_argument(
+        options.add_flag(
+            parser,
             '--console-log',
-            action='store_true',
-            help=(
-                'Look for a hint in the console log of each running server; '
-                'this is the only evidence that needs no admin role'
-            ),
+            'Look for a hint in the console log of each running server; '
+            'this is the only evidence that needs no admin role',
         )
         probing.add_options(parser)
         options.add_check(parser, 'a server is emulated')
-        parser.add_argument(
+        options.add_flag(
+            parser,
             '--accept-inferred',
-            action='store_true',
-            help=(
-                'Let --check pass a kvm that is only inferred, although a '
-                "guest that is older than its host's virt_type looks the same"
-            ),
+            'Let --check pass a kvm that is only inferred, although a '
+            "guest that is older than its host's virt_type looks the same",
         )
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[list[str], list[list[Any]]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.accel import servers
         from osc_virtcheck.model.selection import ServerSelector
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from osc_virtcheck.cli import base, options, probing
 from osc_virtcheck.cli.base import Column
@@ -28,7 +28,7 @@ COLUMNS: tuple[Column[Move], ...] = (
 
 
 def command_of(args: argparse.Namespace) -> Callable[[Move], str | None]:
-    """``-f value -c Command`` is a script, so it has a comment for a null."""
+    """``-f value -c Command`` prints a script, where a null is a comment."""
     from osc_virtcheck.maintenance import script
 
     columns = [name.strip().lower() for name in args.columns]
@@ -52,28 +52,24 @@ class PlanDrain(base.Lister):
     """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument(
+        options.add_value(
+            parser,
             'hypervisors',
-            metavar='<hypervisor>',
+            '<hypervisor>',
+            f'Hypervisors to empty ({options.HYPERVISOR_FORMS})',
             nargs='+',
-            type=options.name,
-            help=f'Hypervisors to empty ({options.HYPERVISOR_FORMS})',
         )
         options.add_check(parser, 'a guest has a blocker')
-        parser.add_argument(
+        options.add_flag(
+            parser,
             '--check-empty',
-            action='store_true',
-            help=(
-                'Exit with 0 only if Nova and Placement both show no guest on '
-                'the hosts, with 3 if one is there, and with 4 if that is not '
-                'settled'
-            ),
+            'Exit with 0 only if Nova and Placement both show no guest on '
+            'the hosts, with 3 if one is there, and with 4 if that is not '
+            'settled',
         )
         options.add_accept_unchecked(parser, '--check')
         options.add_host_filters(parser, 'targets')
-        options.add_pools(parser)
-        options.add_what_if(parser)
-        options.add_scheduler_config(parser)
+        options.add_planning(parser)
         probing.add_options(
             parser, what='each host to be emptied and each target'
         )
@@ -83,9 +79,7 @@ class PlanDrain(base.Lister):
             return 'argument --check-empty: not allowed with --what-if'
         return super().misuse(args)
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[list[str], list[list[Any]]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.maintenance import drain
         from osc_virtcheck.model.selection import NodeSelector
 
@@ -103,9 +97,5 @@ class PlanDrain(base.Lister):
         moves = self.session.ask(
             drain.READS, drain.answer, asked, asked.targets
         )
-        command = Column(
-            'Command',
-            command_of(parsed_args),
-            long=True,
-        )
+        command = Column('Command', command_of(parsed_args), long=True)
         return self.table(parsed_args, (*COLUMNS, command), moves)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from osc_virtcheck.cli import base, options, probing
 from osc_virtcheck.cli.base import Column
@@ -58,32 +58,26 @@ class ListForecast(base.Lister):
     """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument(
-            '--by',
-            metavar='<grouping>',
-            type=str.lower,
-            choices=('zone', 'aggregate', 'total'),
-            default='zone',
-            help='Give rows for each zone (default) or aggregate, or in total',
+        options.add_by(
+            parser,
+            ('zone', 'aggregate', 'total'),
+            'Give rows for each zone (default) or aggregate, or in total',
         )
         options.add_resource_classes(parser)
-        parser.add_argument(
+        options.add_value(
+            parser,
             '--days',
-            metavar='<count>',
+            '<count>',
+            'How far to look back (default: 90)',
             type=_days,
             default=90,
-            help='How far to look back (default: 90)',
         )
         options.add_history(parser)
         options.add_host_filters(parser)
-        options.add_pools(parser)
-        options.add_what_if(parser)
-        options.add_scheduler_config(parser)
+        options.add_planning(parser)
         probing.add_options(parser, what='where each host keeps its disks')
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[list[str], list[list[Any]]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.forecast import forecast
         from osc_virtcheck.maintenance.what_if.changes import Boot, Remove
 

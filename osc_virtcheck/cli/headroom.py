@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from osc_virtcheck.cli import base, options, probing
 from osc_virtcheck.cli.base import Column
@@ -43,28 +43,19 @@ class ListHeadroom(base.Lister):
     """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument(
-            '--by',
-            metavar='<grouping>',
-            type=str.lower,
-            choices=('zone', 'aggregate', 'total'),
-            default='zone',
-            help=(
-                'Give rows for each zone (default) or aggregate, or for the '
-                'total; guests stay within the hosts of their row'
-            ),
+        options.add_by(
+            parser,
+            ('zone', 'aggregate', 'total'),
+            'Give rows for each zone (default) or aggregate, or for the '
+            'total; guests stay within the hosts of their row',
         )
         options.add_check(parser, 'a group would not survive')
         options.add_accept_unchecked(parser, '--check')
         options.add_host_filters(parser)
-        options.add_pools(parser)
-        options.add_what_if(parser)
-        options.add_scheduler_config(parser)
+        options.add_planning(parser)
         probing.add_options(parser)
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[list[str], list[list[Any]]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.maintenance import headroom
 
         by = parsed_args.by

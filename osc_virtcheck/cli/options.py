@@ -5,13 +5,16 @@ from __future__ import annotations
 import argparse
 import math
 import os
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from osc_virtcheck.maintenance.what_if.changes import Change
     from osc_virtcheck.model.pools import PoolOptions
     from osc_virtcheck.model.selection import NodeSelector
+
+    # A parser, or a group of its options.
+    Parser = argparse._ActionsContainer
 
 DEFAULT_MAX_AGE_HOURS = 24
 DEFAULT_TIMEOUT_S = 90
@@ -103,7 +106,7 @@ def _boolean(text: str) -> bool:
 
 
 def apply_environment(args: argparse.Namespace) -> str | None:
-    """Fill in what the command line leaves open, or name a bad variable."""
+    """Take unset options from the environment. Return an error, if any."""
     parsers: dict[str, Callable[[str], object]] = {
         'timeout': _seconds,
         'parallel': _thread_count,
@@ -126,83 +129,94 @@ def apply_environment(args: argparse.Namespace) -> str | None:
     return None
 
 
-def add_source(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        '--facts',
-        metavar='<file>',
-        type=name,
-        help=(
-            "Answer from a file that 'hypervisor facts save' wrote, with no "
-            "login and no network; 'demo' is a made-up cloud"
-        ),
+def add_flag(parser: Parser, option: str, text: str) -> None:
+    parser.add_argument(option, action='store_true', help=text)
+
+
+def add_value(
+    parser: Parser, option: str, metavar: str, text: str, **more: Any
+) -> None:
+    """Add an option that takes a value: a name, unless ``type`` is given."""
+    more.setdefault('type', str.lower if 'choices' in more else name)
+    parser.add_argument(option, metavar=metavar, help=text, **more)
+
+
+def add_list(
+    parser: Parser, option: str, metavar: str, text: str, **more: Any
+) -> None:
+    """Add an option that can be repeated."""
+    more = {'action': 'append', 'default': [], **more}
+    add_value(parser, option, metavar, text, **more)
+
+
+def add_by(parser: Parser, choices: Sequence[str], text: str) -> None:
+    """Add ``--by``. The first choice is the default."""
+    add_value(
+        parser, '--by', '<grouping>', text, choices=choices, default=choices[0]
     )
-    parser.add_argument(
+
+
+def add_source(parser: Parser) -> None:
+    add_value(
+        parser,
+        '--facts',
+        '<file>',
+        "Answer from a file that 'hypervisor facts save' wrote, with no login "
+        "and no network; 'demo' is a made-up cloud",
+    )
+    add_value(
+        parser,
         '--max-age',
-        metavar='<hours>',
+        '<hours>',
+        'Exit with 4 if the file of --facts is older than this; no check '
+        f'passes on it (default: {DEFAULT_MAX_AGE_HOURS}; 0 for any age)',
         dest='max_age_hours',
         type=_hours,
         default=DEFAULT_MAX_AGE_HOURS,
-        help=(
-            'Exit with 4 if the file of --facts is older than this; no check '
-            f'passes on it (default: {DEFAULT_MAX_AGE_HOURS}; 0 for any age)'
-        ),
     )
-    parser.add_argument(
+    add_value(
+        parser,
         '--timeout',
-        metavar='<seconds>',
+        '<seconds>',
+        f'How long to wait for each answer (default: {DEFAULT_TIMEOUT_S} for '
+        f'an API, {PROBE_TIMEOUT_S} for a probe) (Env: VIRTCHECK_TIMEOUT)',
         type=_seconds,
-        help=(
-            f'How long to wait for each answer (default: {DEFAULT_TIMEOUT_S} '
-            f'for an API, {PROBE_TIMEOUT_S} for a probe) '
-            '(Env: VIRTCHECK_TIMEOUT)'
-        ),
     )
-    parser.add_argument(
+    add_value(
+        parser,
         '--parallel',
-        metavar='<count>',
+        '<count>',
+        f'How many to run at once (default: {DEFAULT_PARALLEL} API requests, '
+        f'{PROBE_PARALLEL} probes) (Env: VIRTCHECK_PARALLEL)',
         type=_thread_count,
-        help=(
-            f'How many to run at once (default: {DEFAULT_PARALLEL} API '
-            f'requests, {PROBE_PARALLEL} probes) (Env: VIRTCHECK_PARALLEL)'
-        ),
     )
 
 
-def add_hypervisors(
-    parser: argparse.ArgumentParser, verb: str = 'look at'
-) -> None:
-    parser.add_argument(
-        'hypervisors',
-        metavar='<hypervisor>',
-        nargs='*',
-        type=name,
-        help=f'Hypervisors to {verb} ({HYPERVISOR_FORMS}) (default: all)',
-    )
+def add_hypervisors(parser: Parser, verb: str = 'look at') -> None:
+    text = f'Hypervisors to {verb} ({HYPERVISOR_FORMS}) (default: all)'
+    add_value(parser, 'hypervisors', '<hypervisor>', text, nargs='*')
 
 
-def add_host_filters(
-    parser: argparse.ArgumentParser, what: str = 'hosts'
-) -> None:
-    parser.add_argument(
+def add_host(parser: Parser, text: str) -> None:
+    text += f' ({HYPERVISOR_FORMS}) (repeat option to add hosts)'
+    add_list(parser, '--host', '<hypervisor>', text, dest='hypervisors')
+
+
+def add_host_filters(parser: Parser, what: str = 'hosts') -> None:
+    add_list(
+        parser,
         '--availability-zone',
-        metavar='<zone>',
+        '<zone>',
+        f'Only {what} in this zone (repeat option to add zones)',
         dest='zones',
-        action='append',
-        default=[],
-        type=name,
-        help=f'Only {what} in this zone (repeat option to add zones)',
     )
-    parser.add_argument(
+    add_list(
+        parser,
         '--aggregate',
-        metavar='<aggregate>',
+        '<aggregate>',
+        f'Only {what} in this aggregate (name or ID) (repeat option to add '
+        'aggregates)',
         dest='aggregates',
-        action='append',
-        default=[],
-        type=name,
-        help=(
-            f'Only {what} in this aggregate (name or ID) (repeat option to '
-            'add aggregates)'
-        ),
     )
 
 
@@ -217,75 +231,59 @@ def node_selector(args: argparse.Namespace, *names: str) -> NodeSelector:
 
 
 def add_resource_classes(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    add_list(
+        parser,
         '--resource-class',
-        metavar='<class>',
+        '<class>',
+        'Only this class, such as VCPU or MEMORY_MB (repeat option to add '
+        'classes)',
         dest='resource_classes',
-        action='append',
-        default=[],
         type=lambda text: name(text).upper(),
-        help=(
-            'Only this class, such as VCPU or MEMORY_MB (repeat option to add '
-            'classes)'
-        ),
     )
 
 
 def add_history(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    add_list(
+        parser,
         '--history',
-        metavar='<file>',
-        action='extend',
+        '<file>',
+        'Earlier facts files of this cloud, from which to tell how its '
+        'use has grown (repeat option to add files)',
         nargs='+',
-        default=[],
-        type=name,
-        help=(
-            'Earlier facts files of this cloud, from which to tell how its '
-            'use has grown (repeat option to add files)'
-        ),
+        action='extend',
     )
 
 
 def add_pools(parser: argparse.ArgumentParser) -> None:
     group = parser.add_mutually_exclusive_group()
-    group.add_argument(
+    add_list(
+        group,
         '--shared-disk',
-        metavar='<aggregate>',
-        action='append',
-        type=name,
-        help=(
-            'Declare that the hosts in this aggregate share one disk pool '
-            '(name or ID) (repeat option for each pool); an aggregate with '
-            'the property virtcheck_shared_disk=true is a pool anyway '
-            '(Env: VIRTCHECK_SHARED_DISK, separated by commas)'
-        ),
+        '<aggregate>',
+        'Declare that the hosts in this aggregate share one disk pool '
+        '(name or ID) (repeat option for each pool); an aggregate with '
+        'the property virtcheck_shared_disk=true is a pool anyway '
+        '(Env: VIRTCHECK_SHARED_DISK, separated by commas)',
     )
-    group.add_argument(
+    add_flag(
+        group,
         '--shared-disk-all',
-        action='store_true',
-        help=(
-            'Declare that all hosts share one disk pool '
-            '(Env: VIRTCHECK_SHARED_DISK_ALL=true)'
-        ),
+        'Declare that all hosts share one disk pool '
+        '(Env: VIRTCHECK_SHARED_DISK_ALL=true)',
     )
-    group.add_argument(
+    add_flag(
+        group,
         '--no-shared-disk',
-        action='store_true',
-        help=(
-            "Declare that no hosts share a pool, whatever the aggregates' "
-            'properties and the environment say'
-        ),
+        "Declare that no hosts share a pool, whatever the aggregates' "
+        'properties and the environment say',
     )
-    parser.add_argument(
+    add_list(
+        parser,
         '--local-disk',
-        metavar='<aggregate>',
-        action='append',
-        type=name,
-        help=(
-            'Declare that each host in this aggregate keeps its disks in '
-            'local files (name or ID) (repeat option to add aggregates) '
-            '(Env: VIRTCHECK_LOCAL_DISK, separated by commas)'
-        ),
+        '<aggregate>',
+        'Declare that each host in this aggregate keeps its disks in '
+        'local files (name or ID) (repeat option to add aggregates) '
+        '(Env: VIRTCHECK_LOCAL_DISK, separated by commas)',
     )
 
 
@@ -293,7 +291,7 @@ def pool_options(args: argparse.Namespace) -> PoolOptions:
     from osc_virtcheck.model.pools import PoolOptions
 
     return PoolOptions(
-        tuple(args.shared_disk or ()),
+        tuple(args.shared_disk),
         args.shared_disk_all,
         args.no_shared_disk,
         tuple(args.local_disk),
@@ -301,18 +299,15 @@ def pool_options(args: argparse.Namespace) -> PoolOptions:
 
 
 def add_scheduler_config(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    add_list(
+        parser,
         '--scheduler-config',
-        metavar='<file>',
-        action='append',
-        type=name,
-        help=(
-            "The scheduler's nova.conf, whole or in part, or 'defaults' if "
-            "it leaves the filters at Nova's defaults; only the options "
-            'that steer scheduling are kept (repeat option to add files, of '
-            'which later ones win) (Env: VIRTCHECK_SCHEDULER_CONFIG, '
-            'separated by commas)'
-        ),
+        '<file>',
+        "The scheduler's nova.conf, whole or in part, or 'defaults' if "
+        "it leaves the filters at Nova's defaults; only the options "
+        'that steer scheduling are kept (repeat option to add files, of '
+        'which later ones win) (Env: VIRTCHECK_SCHEDULER_CONFIG, '
+        'separated by commas)',
     )
 
 
@@ -328,43 +323,43 @@ def _change(text: str) -> Change:
 
 
 def add_what_if(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    add_list(
+        parser,
         '--what-if',
-        metavar='<change>',
+        '<change>',
+        f'Answer as if after this change: {_CHANGES} (repeat option to '
+        'apply several in order)',
         dest='changes',
-        action='append',
-        default=[],
         type=_change,
-        help=(
-            f'Answer as if after this change: {_CHANGES} (repeat option to '
-            'apply several in order)'
-        ),
     )
     # A what-if can move guests, so each command that has it takes this too.
-    parser.add_argument(
+    add_flag(
+        parser,
         '--cross-zone',
-        action='store_true',
-        help=(
-            'Let a guest that is not pinned to its availability zone move to '
-            'another (default: each guest stays in its zone)'
-        ),
+        'Let a guest that is not pinned to its availability zone move to '
+        'another (default: each guest stays in its zone)',
     )
+
+
+def add_planning(parser: argparse.ArgumentParser) -> None:
+    """Add the options of a command that sums capacity or places guests."""
+    add_pools(parser)
+    add_what_if(parser)
+    add_scheduler_config(parser)
 
 
 def add_check(parser: argparse.ArgumentParser, finding: str) -> None:
-    parser.add_argument(
+    add_flag(
+        parser,
         '--check',
-        action='store_true',
-        help=f'Exit with 3 if {finding}, and with 4 if that is not settled',
+        f'Exit with 3 if {finding}, and with 4 if that is not settled',
     )
 
 
 def add_accept_unchecked(parser: argparse.ArgumentParser, check: str) -> None:
-    parser.add_argument(
+    add_flag(
+        parser,
         '--accept-unchecked',
-        action='store_true',
-        help=(
-            f'Let {check} pass although a flavor or image asks for something '
-            'that is not checked, such as huge pages or a PCI alias'
-        ),
+        f'Let {check} pass although a flavor or image asks for something '
+        'that is not checked, such as huge pages or a PCI alias',
     )

@@ -38,7 +38,7 @@ def _options(
 
 
 def _details(command: str, args: argparse.Namespace) -> str:
-    """Repeat each option that changes the answer of this command."""
+    """Return the command, with each option that would change its answer."""
     import shlex
 
     words = ['hypervisor', *command.split()]
@@ -46,19 +46,21 @@ def _details(command: str, args: argparse.Namespace) -> str:
     words += (f'--availability-zone={zone}' for zone in args.zones)
     words += (f'--aggregate={each}' for each in args.aggregates)
     if name in ('capacity', 'headroom', 'audit'):
-        words += (f'--shared-disk={each}' for each in args.shared_disk or ())
+        words += (f'--shared-disk={each}' for each in args.shared_disk)
         words += (f'--local-disk={each}' for each in args.local_disk)
         words += ['--shared-disk-all'] if args.shared_disk_all else []
         words += ['--no-shared-disk'] if args.no_shared_disk else []
     if name in ('headroom', 'audit'):
         words += (f'--scheduler-config={p}' for p in args.scheduler_config)
     if name == 'audit':
-        ignores = (':'.join(filter(None, each)) for each in args.ignores or ())
+        ignores = (':'.join(filter(None, each)) for each in args.ignores)
         words += (f'--ignore={each}' for each in ignores)
     words += [f'--facts={args.facts}'] if args.facts else []
     if args.max_age_hours != options.DEFAULT_MAX_AGE_HOURS:
         words.append(f'--max-age={args.max_age_hours:g}')
-    return shlex.join(words)
+    # A script puts its own 'openstack' before the value. A person pastes it.
+    program = ['openstack'] if args.formatter == 'table' else []
+    return shlex.join(program + words)
 
 
 class ListOverview(base.Lister):
@@ -79,9 +81,7 @@ class ListOverview(base.Lister):
     def misuse(self, args: argparse.Namespace) -> str | None:
         return audit.misuse_of_ignore(args) or probing.misuse(args)
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[list[str], list[list[Any]]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.report import overview, summary
 
         asked = _options(
@@ -141,15 +141,13 @@ class WriteMetrics(_OverviewCommand):
     """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument(
+        options.add_value(
+            parser,
             '--file',
-            metavar='<file>',
-            type=options.name,
+            '<file>',
+            "File to replace atomically, such as one in node_exporter's "
+            'textfile directory (default: -, for standard output)',
             default='-',
-            help=(
-                "File to replace atomically, such as one in node_exporter's "
-                'textfile directory (default: -, for standard output)'
-            ),
         )
         super().add_options(parser)
 
@@ -177,15 +175,13 @@ class WriteReport(_OverviewCommand):
     """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument(
+        options.add_value(
+            parser,
             '--file',
-            metavar='<file>',
+            '<file>',
+            'File to write, or - for standard output; a name that ends '
+            'in .xlsx gives a workbook, with mode 0600',
             required=True,
-            type=options.name,
-            help=(
-                'File to write, or - for standard output; a name that ends '
-                'in .xlsx gives a workbook, with mode 0600'
-            ),
         )
         super().add_options(parser)
 

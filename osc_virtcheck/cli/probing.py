@@ -57,35 +57,33 @@ def add_options(
     what: str = 'each host',
 ) -> None:
     group = parser.add_argument_group('probe options')
-    group.add_argument(
+    options.add_value(
+        group,
         '--probe',
-        metavar='<transport>',
+        '<transport>',
+        f'Look at {what}, changing nothing, through ssh, kubectl (the '
+        'libvirt pod) or libvirt (a URI)'
+        + ('; local looks at this machine, with no cloud' if local else ''),
         choices=(*_REMOTE, 'local') if local else _REMOTE,
-        help=(
-            f'Look at {what}, changing nothing, through ssh, kubectl (the '
-            'libvirt pod) or libvirt (a URI)'
-            + ('; local looks at this machine, with no cloud' if local else '')
-        ),
     )
     for option, (_, metavar, text) in _OPTIONS.items():
-        group.add_argument(
+        options.add_value(
+            group,
             f'--{option}',
-            metavar=metavar,
+            metavar,
+            f'{text} (Env: VIRTCHECK_{_dest(option).upper()})',
             type=options.name,
             choices=_ADDRESSES if option == 'probe-address' else None,
-            help=f'{text} (Env: VIRTCHECK_{_dest(option).upper()})',
         )
 
 
 def add_cpu_models(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    options.add_flag(
+        parser,
         '--cpu-models',
-        action='store_true',
-        help=(
-            "With --probe, also save the usable CPU models for 'hypervisor "
-            "cpu baseline'; this opens a read-write connection to libvirt, "
-            'for queries only'
-        ),
+        "With --probe, also save the usable CPU models for 'hypervisor "
+        "cpu baseline'; this opens a read-write connection to libvirt, "
+        'for queries only',
     )
 
 

@@ -1,4 +1,4 @@
-"""Ends a command on a signal, with no draft file and no program left."""
+"""Ends a command on a signal, leaving no draft file or child process."""
 
 import contextlib
 import os
@@ -11,15 +11,15 @@ from collections.abc import Collection, Iterator
 _NAMES = ('SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT')
 _DEFAULT_HANDLERS = (signal.SIG_DFL, signal.default_int_handler)
 
-# A repeat within this time would only cut the cleaning up short. timeout(1)
-# sends its signal twice, and so do impatient people.
+# A second signal within this time is ignored, so that cleaning up can finish.
+# timeout(1) sends its signal twice, and people press Ctrl-C twice.
 _CLEAN_UP_S = 1.5
 _REPEAT_S = 0.1
 
 
 @contextlib.contextmanager
-def unwinding(*, interactive: bool) -> Iterator[None]:
-    """Let a signal unwind the stack as Ctrl-C does, and then die of it.
+def unwind_on_signal(*, interactive: bool) -> Iterator[None]:
+    """Let a signal unwind the stack as Ctrl-C does, then end by that signal.
 
     A plain exit would wait to flush into a pipe that nobody reads, and would
     let a shell's loop go on. In the client's own shell, Ctrl-C ends only the
@@ -33,7 +33,9 @@ def unwinding(*, interactive: bool) -> Iterator[None]:
             caught.append((number, now))
             raise KeyboardInterrupt
 
-    earlier = {n: signal.signal(n, interrupt) for n in _unclaimed_signals()}
+    earlier = {
+        n: signal.signal(n, interrupt) for n in _signals_with_default_handler()
+    }
     try:
         with _repeating(earlier):
             yield
@@ -78,8 +80,8 @@ def _repeating(numbers: Collection[int]) -> Iterator[None]:
         thread.join()
 
 
-def _unclaimed_signals() -> list[int]:
-    """Leave alone what nohup ignores, or an embedding program handles."""
+def _signals_with_default_handler() -> list[int]:
+    """Skip signals that nohup ignores or an embedding program handles."""
     if threading.current_thread() is not threading.main_thread():
         return []
     numbers = (getattr(signal, n) for n in _NAMES if hasattr(signal, n))

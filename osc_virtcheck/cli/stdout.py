@@ -1,4 +1,4 @@
-"""Delivers all of a command's output, or says why it could not."""
+"""Writes all of a command's output, or says why it could not."""
 
 import contextlib
 import io
@@ -22,7 +22,7 @@ def width(stream: TextIO | None) -> int | None:
 
 
 @contextlib.contextmanager
-def held_back(app: App) -> Iterator[None]:
+def buffered(app: App) -> Iterator[None]:
     """Collect what a formatter prints, and write it in one piece."""
     stream, output = app.stdout, io.StringIO()
     app.stdout = output

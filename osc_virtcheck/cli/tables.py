@@ -7,21 +7,27 @@ no headers of two lines. This draws the same table where there is room.
 import argparse
 import functools
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
 from cliff.formatters import table
 
+from osc_virtcheck import wording
 from osc_virtcheck.cli import wrapping
 
-# Prose is squeezed to this many lines, or to this width if that takes more.
-_PROSE_LINES = 4
+# Sentences get at least this width. A note beside figures may get less, if
+# it then wraps to no more than this many lines.
 _PROSE_WIDTH = 30
-# Where there is no width to fit, only such a line as a list of hosts wraps.
+_NOTE_LINES = 4
+_SENTENCE_END = re.compile(r'[.:]( |$)')
+# Text up to this width is never wrapped.
+_SHORT_WIDTH = 15
+# In a pipe or a file, only longer lines wrap, such as a list of hosts.
 _LONGEST_LINE = 240
 # Rows with this many spaces on average hold sentences rather than figures.
 _SPACES_IN_PROSE = 8
-# Cells with this share of a column's width leave the table together.
+# Cells wider than this share of their column move to lines of their own.
 _WIDE_SHARE = 0.75
 
 
@@ -38,6 +44,10 @@ class _Column:
         self.text_width = max(map(wrapping.width, lines))
         self.full_width = max(self.text_width, len(header))
 
+    @property
+    def can_wrap(self) -> bool:
+        return self.least_width < self.text_width
+
     @functools.cached_property
     def least_width(self) -> int:
         """The least width at which the column still reads well."""
@@ -45,12 +55,16 @@ class _Column:
 
     @functools.cached_property
     def least_width_of_words(self) -> int:
-        """The same, if commands need not fit."""
+        """The least width, if commands may run past the border."""
         return self._least_width(commands=False)
 
     def _least_width(self, *, commands: bool) -> int:
+        is_note = self.text_width > _SHORT_WIDTH and not any(
+            map(_SENTENCE_END.search, self.distinct)
+        )
+        lines = _NOTE_LINES if is_note else 1
         return max(
-            min(self.text_width // _PROSE_LINES, _PROSE_WIDTH),
+            min(self.text_width // lines, _PROSE_WIDTH),
             *(
                 wrapping.least_width(text, commands=commands)
                 for text in (self.header, *self.distinct)
@@ -106,16 +120,31 @@ def _layout_list(
     columns = list(map(_Column, names, zip(*rows, strict=True)))
     if room is None:
         return _draw(columns, _unfitted(columns))
-    if widths := _fit(columns, room, padding=' '):
+    if widths := _fit(columns, room, ' '):
         return _draw(columns, widths)
     spaces = sum(''.join(column.cells).count(' ') for column in columns)
     is_prose = spaces >= _SPACES_IN_PROSE * len(rows)
-    lines = None if is_prose else _narrowed(columns, room)
-    return lines or _layout_records(names, rows, room)
+    layout = _layout_commands_below if is_prose else _layout_narrow
+    return layout(columns, room) or _layout_records(names, rows, room)
 
 
-def _narrowed(columns: Sequence[_Column], room: int) -> list[str] | None:
+def _layout_commands_below(
+    columns: Sequence[_Column], room: int
+) -> list[str] | None:
+    """If the last column holds commands, put each on a line below its row."""
+    *shown, last = columns
+    if last.can_wrap or not (shown and last.text_width):
+        return None
+    if not (widths := _fit(shown, room, ' ')):
+        return None
+    below = _moved([last], [_Column('', [None] * len(last.cells))])
+    return _draw(shown, _fill(widths, room, ' '), below=below)
+
+
+def _layout_narrow(columns: Sequence[_Column], room: int) -> list[str] | None:
     """Move the widest cells to lines of their own, until the rest fits."""
+    empty = [column.header for column in columns if not column.text_width]
+    footer = f'Empty in every row: {wording.some(empty, most=len(empty))}'
     rest = list(columns)
     while shown := [column for column in rest if column.text_width]:
         for padding in (' ', ''):
@@ -123,13 +152,18 @@ def _narrowed(columns: Sequence[_Column], room: int) -> list[str] | None:
                 above = _moved(columns[:1], rest[:1])
                 below = _moved(columns[1:], rest[1:])
                 if above or below:
-                    # The lines across the table can use all the room.
-                    borders = len(shown) * len(f'|{padding}{padding}') + 1
-                    widths[-1] = room - borders - sum(widths[:-1])
-                return _draw_narrowed(shown, widths, padding, above, below)
+                    widths = _fill(widths, room, padding)
+                lines = _draw(shown, widths, padding, above, below)
+                return lines + (wrapping.wrap(footer, room) if empty else [])
         widest = max(shown, key=lambda column: column.text_width)
         rest[rest.index(widest)] = widest.without_widest()
     return None
+
+
+def _fill(widths: Sequence[int], room: int, padding: str) -> list[int]:
+    """Widen the last column, so that lines across the table use all room."""
+    borders = len(widths) * len(f'|{padding}{padding}') + 1
+    return [*widths[:-1], room - borders - sum(widths[:-1])]
 
 
 def _moved(
@@ -140,9 +174,9 @@ def _moved(
     for column, rest in zip(columns, narrowed, strict=True):
         for row, text in enumerate(column.cells):
             if text != rest.cells[row]:
-                error = '\n' if '\n' in text else ' '
+                gap = '\n' if '\n' in text else ' '
                 moved.setdefault(row, []).append(
-                    f'{column.header}:{error}{text}'
+                    f'{column.header}:{gap}{text}'
                 )
     return moved
 
@@ -184,9 +218,9 @@ def _fit(
     if sum(widths := [column.full_width for column in columns]) <= room:
         return widths
     widths = [column.least_width for column in columns]
-    if sum(widths) > room:
-        # In the last column, a command can run on past the border.
-        widths[-1] = columns[-1].least_width_of_words
+    if sum(widths) > room and (last := columns[-1]).can_wrap:
+        # In the last column, a command among sentences can cross the border.
+        widths[-1] = last.least_width_of_words
     if sum(widths) > room:
         return None
 
@@ -203,19 +237,17 @@ def _fit(
     return widths
 
 
-def _draw(columns: Sequence[_Column], widths: Sequence[int]) -> list[str]:
-    rule, header, body = _cells(columns, widths, ' ')
-    return [rule, *header, rule, *itertools.chain(*body), rule]
-
-
-def _draw_narrowed(
+def _draw(
     columns: Sequence[_Column],
     widths: Sequence[int],
-    padding: str,
-    above: Mapping[int, Sequence[str]],
-    below: Mapping[int, Sequence[str]],
+    padding: str = ' ',
+    above: Mapping[int, Sequence[str]] = {},
+    below: Mapping[int, Sequence[str]] = {},
 ) -> list[str]:
-    """Draw lines across the table too. Rows share the same line above."""
+    """``above`` and ``below`` hold lines across the table, by row number.
+
+    Consecutive rows with the same line above them share that line.
+    """
     rule, header, body = _cells(columns, widths, padding)
 
     def across(texts: Iterable[str], indent: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Keeps other people's text from acting as anything but text.
+"""Escapes untrusted text for each output format.
 
 Tenants name their servers, and cliff's formatters pass on whatever they are
 given: escape sequences to a terminal, formulas to a spreadsheet, ``$(...)``

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from osc_virtcheck.cli import base, drain, options, probing
 from osc_virtcheck.cli.base import Column
@@ -61,30 +61,27 @@ class PlanWaves(base.Lister):
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         options.add_hypervisors(parser, 'empty')
-        parser.add_argument(
+        options.add_value(
+            parser,
             '--max-hosts',
-            metavar='<count>',
+            '<count>',
+            'Take at most this many hosts out in one wave',
             type=options.count,
-            help='Take at most this many hosts out in one wave',
         )
-        parser.add_argument(
+        options.add_flag(
+            parser,
             '--moves',
-            action='store_true',
-            help='List each migration, in a safe order, in place of the hosts',
+            'List each migration, in a safe order, in place of the hosts',
         )
         options.add_check(parser, 'a host cannot be emptied')
         options.add_accept_unchecked(parser, '--check')
         options.add_host_filters(parser, 'hosts and targets')
-        options.add_pools(parser)
-        options.add_what_if(parser)
-        options.add_scheduler_config(parser)
+        options.add_planning(parser)
         probing.add_options(
             parser, what='each host to be emptied and each target'
         )
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[list[str], list[list[Any]]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.maintenance.waves import waves
         from osc_virtcheck.model.base import known
 

@@ -32,7 +32,7 @@ _Sheet = tuple[str, Sequence[Column[Any]], Iterable[Any]]
 
 
 def render(overview: Overview, *, with_servers: bool) -> bytes:
-    """Only a facts file has all servers at hand."""
+    """``with_servers`` adds a sheet that lists every server."""
     data = io.BytesIO()
     with xlsxwriter.Workbook(data, {'in_memory': True}) as book:
         bold = book.add_format({'bold': True})

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 # How a command starts. "kubectl may not enter" is a sentence.
 _PROGRAM = r"""
-    (?: openstack | chgrp | mknod | helm[ ]upgrade
+    (?: openstack | \(wait_while\(\) | chgrp | mknod | helm[ ]upgrade
       | nova-manage[ ](?:cell_v2|placement)
       | (?:systemctl|journalctl|kubectl|docker|podman|snap)
         [ ](?:-\S+|delete|logs|restart|set)

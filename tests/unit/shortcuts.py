@@ -8,7 +8,6 @@ installed command run without any of this.
 import functools
 import importlib.metadata
 import logging
-import typing
 
 import iso8601
 import os_service_types
@@ -24,11 +23,8 @@ def take(patch):
     _remember(patch, importlib.metadata, 'version')
     # Each call copies the whole table of service types.
     _remember(patch, os_service_types.ServiceTypes, 'get_all_types')
-    # Each request parses the token's expiry, and checks several protocols.
+    # Each request parses the token's expiry.
     _remember(patch, iso8601, 'parse_date')
-    if hasattr(typing, '_is_callable_members_only'):
-        _remember(patch, typing, '_is_callable_members_only')
-        _remember(patch, typing, '_get_protocol_attrs')
     # Each request searches the environment, and no test uses a proxy.
     patch.setattr(requests.sessions, 'get_environ_proxies', _no_proxies)
 

@@ -130,3 +130,26 @@ def test_long_columns_can_be_named_or_sorted_by(cloud, openstack):
 def test_an_unknown_column_gets_the_list_of_all(cloud, openstack):
     cloud.add_host('a')
     assert 'KVM Usable' in openstack('hypervisor accel list -c nope').error()
+
+
+def test_only_long_names_the_traits(cloud, openstack):
+    cloud.add_host('cmp', BROKEN_TRAITS)
+    (answer,) = openstack('hypervisor accel show cmp').json['evidence']
+    long = openstack('hypervisor accel show cmp --long').json['evidence']
+    assert answer.startswith('Set to use KVM, but KVM was not available')
+    assert long[0] == answer
+    assert 'lacks the trait COMPUTE_NET_VIF_MODEL_LAN9118' in long[1]
+    assert 'no COMPUTE_STORAGE_BUS_*' in long[2]
+
+
+@pytest.mark.parametrize(
+    ('line', 'blanks'), [('list', 1), ('show cmp', 9), ('show vmware', 0)]
+)
+def test_a_table_says_which_blanks_a_probe_would_fill(
+    cloud, openstack, line, blanks
+):
+    cloud.add_host('cmp')
+    cloud.add_host('vmware', (), hypervisor_type='VMware vCenter Server')
+    for output, count in (('table', blanks), ('json', 0), ('value', 0)):
+        out = openstack(f'hypervisor accel {line}', output=output).out
+        assert out.count('(needs --probe)') == count

@@ -1,8 +1,10 @@
 """The names that scripts depend on. Add to these lists, and never remove."""
 
 import importlib.metadata
+import re
 
 import pytest
+from cliff import lister, show
 
 from osc_virtcheck.audit.catalog import RULES
 from osc_virtcheck.report.metrics import METRICS
@@ -12,65 +14,83 @@ from tests.unit.test_diff import FIRST_RELEASE
 
 __all__ = ['fleet', 'site']
 
-COMMON = 'facts max-age timeout parallel'
-HOSTS = f'{COMMON} availability-zone aggregate'
-POOLS = 'shared-disk shared-disk-all no-shared-disk'
+COMMANDS = {
+    entry.name.replace('_', ' '): entry
+    for entry in importlib.metadata.distribution('osc-virtcheck').entry_points
+}
+
+SOURCE = 'facts max-age timeout parallel'
+HOSTS = 'availability-zone aggregate'
+POOLS = 'shared-disk shared-disk-all no-shared-disk local-disk'
 PROBE = (
     'probe ssh-config ssh-user probe-address kube-context kube-namespace '
     'libvirt-uri'
 )
+COMMON = f'{SOURCE} {HOSTS} {PROBE}'
+AUDIT = f'{COMMON} {POOLS} scheduler-config ignore'
+PLANNING = f'{COMMON} {POOLS} scheduler-config what-if cross-zone long'
 OPTIONS = {
     'flavor fit': (
-        f'{HOSTS} {POOLS} {PROBE} long by image boot-from-volume need '
-        'explain server '
-        'accept-unchecked scheduler-config project server-group host hint '
-        'operation what-if'
+        f'{PLANNING} by image boot-from-volume need explain server '
+        'accept-unchecked project server-group host hint operation'
     ),
-    'hypervisor accel list': f'{HOSTS} {PROBE} long accelerator check',
-    'hypervisor accel show': f'{HOSTS} {PROBE} long check',
-    'hypervisor audit': (
-        f'{HOSTS} {POOLS} {PROBE} long rule ignore fail-on show-passed '
-        'scheduler-config'
-    ),
-    'hypervisor capacity': f'{HOSTS} {POOLS} {PROBE} long by resource-class '
-    'what-if scheduler-config',
-    'hypervisor cpu baseline': f'{HOSTS} {PROBE} long',
-    'hypervisor cpu list': f'{HOSTS} long',
-    'hypervisor drain plan': (
-        f'{HOSTS} {POOLS} {PROBE} long check accept-unchecked scheduler-config'
-        ' what-if'
-    ),
+    'hypervisor accel list': f'{COMMON} long accelerator check',
+    'hypervisor accel show': f'{COMMON} long check',
+    'hypervisor audit': f'{AUDIT} long rule fail-on show-passed',
+    'hypervisor capacity': f'{PLANNING} by resource-class',
+    'hypervisor cpu baseline': f'{COMMON} long',
+    'hypervisor cpu list': f'{SOURCE} {HOSTS} long',
+    'hypervisor drain plan': f'{PLANNING} check accept-unchecked check-empty',
     'hypervisor drain waves': (
-        f'{HOSTS} {POOLS} {PROBE} long check accept-unchecked scheduler-config'
-        ' what-if max-hosts moves'
+        f'{PLANNING} check accept-unchecked max-hosts moves'
     ),
-    'hypervisor facts diff': f'{POOLS} long host availability-zone aggregate',
-    'hypervisor facts save': f'{COMMON} {PROBE} file console-log cpu-models '
-    'scheduler-config',
-    'hypervisor headroom': f'{HOSTS} {POOLS} long by check accept-unchecked '
-    'scheduler-config what-if',
-    'hypervisor forecast': f'{HOSTS} {POOLS} long by resource-class days '
-    'history what-if scheduler-config',
-    'hypervisor overview': f'{HOSTS} {POOLS} {PROBE} long fail-on ignore '
-    'scheduler-config',
-    'hypervisor metrics': f'{HOSTS} {POOLS} {PROBE} file ignore '
-    'scheduler-config history',
-    'hypervisor report': f'{HOSTS} {POOLS} {PROBE} file ignore '
-    'scheduler-config history',
+    'hypervisor facts diff': f'{HOSTS} {POOLS} long host',
+    'hypervisor facts save': (
+        f'{SOURCE} {PROBE} file console-log cpu-models scheduler-config '
+        'refresh redact'
+    ),
+    'hypervisor forecast': f'{PLANNING} by resource-class days history',
+    'hypervisor headroom': f'{PLANNING} by check accept-unchecked',
+    'hypervisor metrics': f'{AUDIT} file history',
+    'hypervisor overview': f'{AUDIT} long fail-on',
+    'hypervisor report': f'{AUDIT} file history',
     'server domain-type': (
-        f'{HOSTS} {PROBE} long host project all-projects emulated console-log '
-        'check accept-inferred'
+        f'{COMMON} long host project all-projects emulated console-log check '
+        'accept-inferred'
     ),
 }
+CHOICES = {
+    'flavor fit --by': 'total zone aggregate host',
+    'flavor fit --operation': 'boot resize live-migrate cold-migrate evacuate',
+    'hypervisor accel list --accelerator': (
+        'kvm tcg broken bare-metal other unknown'
+    ),
+    'hypervisor accel show --probe': 'ssh kubectl libvirt local',
+    'hypervisor audit --fail-on': 'fail warn never',
+    'hypervisor audit --probe': 'ssh kubectl libvirt local',
+    'hypervisor audit --probe-address': 'hostname service-host ip',
+    'hypervisor capacity --by': 'host zone aggregate total project',
+    'hypervisor forecast --by': 'zone aggregate total',
+    'hypervisor headroom --by': 'zone aggregate total',
+}
 
-# A column holds text unless its JSON type follows. Any value can be null.
+# In order, since scripts read -f value by position. --long adds the columns
+# after the bar. A column holds text unless its JSON type follows, and any
+# value can be null.
 STORAGE = 'Pool, Pool Certainty, Writable:int'
 SUMS = (
-    'Resource Class, Hosts:int, Excluded:int, Capacity:int, '
-    'Used:int, Free:int, Used Percent:float, Note'
+    'Resource Class, Hosts:int, Excluded:int, Capacity:int, Used:int, '
+    f'Free:int, Used Percent:float, Note | {STORAGE}'
 )
-FITS = (
-    'Flavor, Fits:int, Hosts:int, Limited By, Not Checked:list, Emulated:int'
+FITS = 'Fits:int, Hosts:int, Limited By, Not Checked:list, Emulated:int | Note'
+STEPS = 'Step, Hosts Left:int, Reason | Filter, Certainty'
+TRENDS = (
+    'Resource Class, Used Percent:float, Growth Per Day:float, Days Left:int, '
+    'Earliest:int, Latest:int, Note'
+)
+HEADROOM = (
+    'Hosts:int, Survives:bool, Worst Host, Stranded:int, Limited By, '
+    'Not Checked:list | Excluded:int, Critical Hosts:list, Note'
 )
 COLUMNS = {
     'hypervisor accel show compute-02': (
@@ -83,81 +103,61 @@ COLUMNS = {
     ),
     'hypervisor accel list': (
         'Hypervisor Hostname, State, Status, Accelerator, Certainty, '
-        'Emulated Guests:int'
-    ),
-    'hypervisor accel list --long': (
-        'ID, Host, Zone, Hypervisor Type, Hypervisor Version, Architecture, '
-        'Virt Type, KVM Usable:bool'
+        'Emulated Guests:int | ID, Host, Zone, Hypervisor Type, '
+        'Hypervisor Version, Architecture, Virt Type, KVM Usable:bool'
     ),
     'server domain-type': (
-        'ID, Name, Host, Status, Domain Type, Certainty, Cause'
-    ),
-    'server domain-type --long': (
-        'Domain Name, Architecture, After Hard Reboot, Evidence:list,'
-        ' Next Step'
+        'ID, Name, Host, Status, Domain Type, Certainty, Cause | Domain Name, '
+        'Architecture, After Hard Reboot, Evidence:list, Next Step'
     ),
     'hypervisor capacity': (
         'Hypervisor Hostname, Resource Class, Total:int, Reserved:int, '
         'Ratio:float, Capacity:int, Used:int, Free:int, Used Percent:float, '
-        'Note'
+        f'Note | ID, Host, State, Status, {STORAGE}'
     ),
-    'hypervisor capacity --long': f'ID, Host, State, Status, {STORAGE}',
-    'hypervisor capacity --by total --long': STORAGE,
     'hypervisor capacity --by total': SUMS,
     'hypervisor capacity --by zone': f'Zone, {SUMS}',
     'hypervisor capacity --by aggregate': f'Aggregate, {SUMS}',
-    'flavor fit': FITS,
-    'flavor fit --long': 'Note',
-    'flavor fit --by zone': f'Zone, {FITS}',
-    'flavor fit --by aggregate': f'Aggregate, {FITS}',
-    'flavor fit --by host': f'Hypervisor Hostname, {FITS}',
-    'flavor fit --explain': 'Flavor, Step, Hosts Left:int, Reason',
-    'flavor fit --explain --long': 'Filter, Certainty',
-    'hypervisor drain plan node-1': (
-        'ID, Name, Flavor, Source, Target, CPU, Blocker, Not Checked:list'
+    'hypervisor capacity --by project': (
+        'Project, Resource Class, Servers:int, Used:int, Share Percent:float, '
+        'Idle:int | Project ID'
     ),
-    'hypervisor drain plan node-1 --long': (
+    'flavor fit': f'Flavor, {FITS}',
+    'flavor fit --by zone': f'Flavor, Zone, {FITS}',
+    'flavor fit --by aggregate': f'Flavor, Aggregate, {FITS}',
+    'flavor fit --by host': f'Flavor, Hypervisor Hostname, {FITS}',
+    'flavor fit --explain': f'Flavor, {STEPS}',
+    'flavor fit --explain --by zone': f'Flavor, Zone, {STEPS}',
+    'hypervisor drain plan node-1': (
+        'ID, Name, Flavor, Source, Target, CPU, Blocker, Not Checked:list | '
         'Status, Method, CPU Reason, Command'
     ),
     'hypervisor drain waves node-1': (
-        'Wave:int, Host, Zone, Guests:int, Blocker'
-    ),
-    'hypervisor drain waves node-1 --long': (
-        'Projects:list, Lower Bound:int, Not Checked:list'
+        'Wave:int, Host, Zone, Guests:int, Blocker | Projects:list, '
+        'Lower Bound:int, Not Checked:list'
     ),
     'hypervisor drain waves node-1 --moves': (
-        'Wave:int, ID, Name, Source, Target, CPU'
+        'Wave:int, ID, Name, Source, Target, CPU | Project, Command'
     ),
-    'hypervisor drain waves node-1 --moves --long': ('Project, Command'),
     'hypervisor overview --fail-on never': 'Topic, Severity, Summary, Details',
-    'hypervisor capacity --by project': (
-        'Project, Resource Class, Servers:int, Used:int, Share '
-        'Percent:float, Idle:int'
-    ),
-    'hypervisor capacity --by project --long': 'Project ID',
-    'hypervisor forecast': (
-        'Zone, Resource Class, Used Percent:float, Growth Per Day:float, '
-        'Days Left:int, Earliest:int, Latest:int, Note'
-    ),
-    'hypervisor headroom': (
-        'Zone, Hosts:int, Survives:bool, Worst Host, Stranded:int, '
-        'Limited By, Not Checked:list'
-    ),
-    'hypervisor headroom --long': 'Excluded:int, Critical Hosts:list, Note',
-    'hypervisor headroom --by aggregate': 'Aggregate',
+    'hypervisor forecast': f'Zone, {TRENDS}',
+    'hypervisor forecast --by aggregate': f'Aggregate, {TRENDS}',
+    'hypervisor forecast --by total': TRENDS,
+    'hypervisor headroom': f'Zone, {HEADROOM}',
+    'hypervisor headroom --by aggregate': f'Aggregate, {HEADROOM}',
+    'hypervisor headroom --by total': HEADROOM,
     'hypervisor cpu list': (
-        'Group, Architecture, Vendor, Model, Hosts:int, Can Move To:list'
+        'Group, Architecture, Vendor, Model, Hosts:int, Can Move To:list | '
+        'Missing Flags:dict, Members:list'
     ),
-    'hypervisor cpu list --long': 'Missing Flags:dict, Members:list',
     'hypervisor audit --fail-on never': (
-        'Severity, Rule, Hypervisor Hostname, Object, Finding, Remedy'
+        'Severity, Rule, Hypervisor Hostname, Object, Finding, Remedy | Host'
     ),
-    'hypervisor audit --fail-on never --long': 'Host',
 }
 # The demo facts cannot answer this one.
 BASELINE = (
     'Architecture, Vendor, Virt Type, Hosts:int, Config:list, '
-    'Lost Flags:dict, Model, Spare Flags:list, Note'
+    'Lost Flags:dict | Model, Spare Flags:list, Note'
 )
 
 RULE_IDS = """
@@ -188,41 +188,71 @@ METRIC_NAMES = """
 """
 
 
-@pytest.mark.parametrize('command', OPTIONS)
-def test_options(command):
-    (entry_point,) = importlib.metadata.entry_points(
-        group='openstack.compute.v2', name=command.replace(' ', '_')
+def parser_of(command):
+    return COMMANDS[command].load()(None, None).get_parser(command)
+
+
+def documented_options(parser):
+    """Return those in --help, of which the manual's reference is made."""
+    return set(re.findall(r'(?<![\w-])--([\w-]+)', parser.format_usage()))
+
+
+@pytest.fixture(scope='module')
+def formatter_options():
+    """These are cliff's, and differ between its releases."""
+    bare = (
+        type('Bare', (kind,), {'take_action': None})(None, None)
+        for kind in (lister.Lister, show.ShowOne)
     )
-    parser = entry_point.load()(None, None).get_parser(command)
-    offered = {name for a in parser._actions for name in a.option_strings}
-    assert {f'--{name}' for name in OPTIONS[command].split()} <= offered
+    return {o for b in bare for o in documented_options(b.get_parser('bare'))}
 
 
+def test_commands():
+    assert COMMANDS.keys() == OPTIONS.keys()
+
+
+@pytest.mark.parametrize('command', OPTIONS)
+def test_options(command, formatter_options):
+    own = documented_options(parser_of(command)) - formatter_options
+    assert own == set(OPTIONS[command].split())
+
+
+@pytest.mark.parametrize('line', CHOICES)
+def test_choices(line):
+    command, option = line.rsplit(maxsplit=1)
+    for choice in CHOICES[line].split():
+        parser_of(command).parse_args([option, choice])
+
+
+@pytest.mark.parametrize('long', ['', '--long'])
 @pytest.mark.parametrize('line', COLUMNS)
-def test_columns_and_their_types(openstack, line):
-    result = openstack(line, '--facts', 'demo')
-    assert_columns(result, COLUMNS[line])
+def test_columns_with_their_order_and_types(openstack, line, long):
+    result = openstack(f'{line} {long} --facts demo')
+    assert_columns(result, COLUMNS[line], long)
 
 
-def test_the_columns_of_the_baseline(site):
+@pytest.mark.parametrize('long', ['', '--long'])
+def test_the_columns_of_the_baseline(site, long):
     offer(site.add('a'), 'Newest', FEATURES)
-    assert_columns(site.run('hypervisor cpu baseline --long'), BASELINE)
+    assert_columns(site.run(f'hypervisor cpu baseline {long}'), BASELINE, long)
 
 
-def test_the_columns_of_the_diff(openstack):
-    result = openstack('hypervisor facts diff', FIRST_RELEASE, 'demo')
+@pytest.mark.parametrize('long', ['', '--long'])
+def test_the_columns_of_the_diff(openstack, long):
+    result = openstack(f'hypervisor facts diff {long}', FIRST_RELEASE, 'demo')
+    columns = 'Kind, Object, Change, Field, Before:any, After:any'
+    assert_columns(result, columns, long)
 
-    assert_columns(result, 'Kind, Object, Change, Field')
-    assert list(result.json[0])[4:] == ['Before', 'After']
 
-
-def assert_columns(result, columns):
+def assert_columns(result, columns, long):
     rows = result.json if isinstance(result.json, list) else [result.json]
     assert (result.code, bool(rows)) == (0, True), result.err
-    for column in columns.split(', '):
-        name, _, kind = column.partition(':')
-        kinds = {type(row[name]).__name__ for row in rows}
-        assert kinds <= {kind or 'str', 'NoneType'}, name
+    shown = columns.replace(' |', ',') if long else columns.split(' |')[0]
+    kinds = dict(column.partition(':')[::2] for column in shown.split(', '))
+    assert list(rows[0]) == list(kinds)
+    for name, kind in kinds.items():
+        found = {type(row[name]).__name__ for row in rows}
+        assert kind == 'any' or found <= {kind or 'str', 'NoneType'}, name
 
 
 def test_rule_ids():

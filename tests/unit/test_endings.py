@@ -252,7 +252,7 @@ def test_ctrl_c_spares_the_interactive_shell():
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            with signals.unwinding(interactive=True):
+            with signals.unwind_on_signal(interactive=True):
                 signal.raise_signal(signal.SIGINT)
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finally:

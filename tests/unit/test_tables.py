@@ -140,6 +140,13 @@ class TestLayout:
         assert len(lines[0]) == 50
         assert lines[4] == f'|      | {REBOOT}'
 
+    def test_a_column_of_commands_goes_below_the_rows(self):
+        lines = draw(['Summary', 'Details'], [(SENTENCE, REBOOT)], 90)
+        assert [line.strip('| ') for line in lines[3:5]] == [
+            SENTENCE,
+            f'Details: {REBOOT}',
+        ]
+
     def test_rows_of_prose_become_blocks(self):
         lines = draw(['A', 'B', 'C'], [(UUID, UUID, SENTENCE)] * 11, 60)
         assert max(map(len, lines)) <= 60
@@ -152,7 +159,7 @@ class TestLayout:
             (UUID, 'VCPU', None, 'b'),
             (UUID, 'PCPU', None, None),
         ]
-        assert draw(['Host', 'Class', 'Empty', 'Name'], rows, 46) == [
+        assert draw(['Host', 'Class', 'Note', 'Name'], rows, 46) == [
             '+-----+-----+--------------------------------+',
             '|Host |Class|Name                            |',
             '+-----+-----+--------------------------------+',
@@ -162,6 +169,7 @@ class TestLayout:
             '|     |VCPU |b                               |',
             '|     |PCPU |                                |',
             '+-----+-----+--------------------------------+',
+            'Empty in every row: Note',
         ]
 
     @hypothesis.settings(derandomize=True, deadline=None, database=None)
@@ -210,6 +218,28 @@ def test_the_demo_fits_and_loses_no_word(openstack, line, width):
     assert {word for word in words()[1] if word[:1] != '+'} <= fitted
     for row in out.splitlines():
         assert len(row) <= width or 'openstack ' in row
+
+
+@pytest.mark.parametrize('width', [80, 100])
+@pytest.mark.parametrize('more', ['', '--show-passed'])
+def test_a_finding_is_not_squeezed(openstack, more, width):
+    line = f'hypervisor audit compute-01 --facts demo {more} --max-width'
+    out = openstack(line, width, output='table').out
+    assert 'virt_type is qemu, so guests' in out
+
+
+def test_the_command_of_a_move_stays_whole(openstack):
+    line = 'hypervisor drain plan node-1 --facts demo --long --max-width 80'
+    out = openstack(line, output='table').out
+    for command in openstack(line).column('Command'):
+        assert f' {command}\n' in out
+
+
+def test_the_overview_shows_whole_commands(openstack):
+    line = 'hypervisor overview --facts demo --max-width 80'
+    out = openstack(line, output='table').out
+    for details in openstack(line).column('Details'):
+        assert f' openstack {details} ' in out
 
 
 def test_rows_are_sorted_by_their_whole_text(openstack):

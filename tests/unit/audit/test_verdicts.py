@@ -280,7 +280,7 @@ def test_emulated_guests_of_an_unknown_virt_type_are_one_finding(healthy):
 def test_a_kvm_guest_on_a_host_set_to_qemu_is_warned(healthy):
     host = verdict(vary(healthy, virt_type='qemu'), TCG_TRAITS)
 
-    assert 'would lose it KVM' in live_domain.next_step(domain(), host)
+    assert 'would be emulated' in live_domain.next_step(domain(), host)
 
 
 def test_a_count_of_some_domains_is_no_count(healthy):
