@@ -37,18 +37,26 @@ def some(names: Iterable[str], most: int = 3) -> str:
 
 def size(*, mib: float = 0, gib: float = 0) -> str:
     """Return ``512 MiB`` or ``1.5 TiB``, to about three digits."""
-    amount = mib + gib * 1024
-    if not amount:
+    number = mib + gib * 1024
+    if not number:
         return '0 GiB'
-    power = sum(abs(amount) >= 1024**n for n in range(1, len(_UNITS)))
-    amount /= 1024**power
-    digits = 0 if abs(amount) >= 100 else 1
-    return f'{round(amount, digits):,g} {_UNITS[power]}'
+    power = sum(abs(number) >= 1024**n for n in range(1, len(_UNITS)))
+    number /= 1024**power
+    digits = 0 if abs(number) >= 100 else 1
+    return f'{round(number, digits):,g} {_UNITS[power]}'
 
 
 def part_of(part: str, whole: str) -> str:
     """Return two sizes as ``1.5 of 2.4 TiB`` or ``80 GiB of 2.4 TiB``."""
-    return f'{part.removesuffix(whole[-4:])} of {whole}'
+    _, space, unit = whole.partition(' ')
+    return f'{part.removesuffix(space + unit)} of {whole}'
+
+
+def amount(number: int, resource_class: str) -> str:
+    """Return an amount of a Placement class: a size, or a plain number."""
+    if resource_class == 'MEMORY_MB':
+        return size(mib=number)
+    return size(gib=number) if resource_class == 'DISK_GB' else f'{number:,}'
 
 
 def duration(span: datetime.timedelta) -> str:

@@ -1,4 +1,4 @@
-"""What a compute node can give: its own providers, and shared ones."""
+"""The resources of a compute node, from its own and sharing providers."""
 
 import collections
 import dataclasses
@@ -18,7 +18,7 @@ from osc_virtcheck.model.pools import SIZE_TOLERANCE, PoolOptions
 from osc_virtcheck.model.providers import DISK, Provider
 from osc_virtcheck.model.snapshot import Need, Snapshot, WhatIfSnapshot
 
-# Placement's default. It stands in where only the summary was read.
+# Placement's default, used where the inventory was not read.
 _NO_MAX_UNIT = 2**31 - 1
 
 _FIRST_CLASSES = ('VCPU', 'PCPU', 'MEMORY_MB', DISK)
@@ -48,9 +48,9 @@ class Resource:
     # Whether each host of the pool reports it as its own disk.
     is_host_disk: bool = False
     remark: str | None = None
-    # Of a disk that a host reports.
+    # Only for a disk that a host reports.
     writable: Writable | None = None
-    # Of a disk in a pool: what its provider has, with that provider's use.
+    # For a disk in a pool: the provider's own figures, as Placement has them.
     in_placement: 'Resource | None' = None
 
     @property
@@ -127,7 +127,7 @@ class ProviderTree:
         return self._with_disks(disks)
 
     def on_possible_pool(self) -> 'ProviderTree':
-        """Return the tree as it is if the node does share that pool."""
+        """Return the tree, assuming that the node shares its possible pool."""
         if not (pool := self.possible_pool):
             return self
         return self._with_disks(
@@ -311,7 +311,7 @@ def _with_writable(
     node: ComputeNode,
     storage: Storage,
 ) -> list[Resource]:
-    """Give the node's own disk what the node says is left of it."""
+    """Set ``writable`` on the node's own disk, from Nova's figures."""
     disks = [each for each in resources if each.resource_class == DISK]
     left = writable.reported_by(node, storage)
     if not left or len(disks) != 1:
@@ -325,7 +325,7 @@ def _with_writable(
             if each.resource_class == DISK
         )
         # A disk that leaves a pool may never have been written.
-        left = left.less(max(0, added_gib) if storage.pool else added_gib)
+        left = left.minus(max(0, added_gib) if storage.pool else added_gib)
     return [
         dataclasses.replace(each, writable=left) if each in disks else each
         for each in resources
@@ -361,7 +361,7 @@ def _pool_disk(
         for disk in tree.resources_of_class(DISK)
         if disk.pool and sharing.is_reported_by(disk.provider, tree.node)
     }
-    # A host that is down reports the size that the pool once had.
+    # The size that a down host reports may be out of date.
     current = [disks[node] for node in disks if node.is_up] or disks.values()
     by_size = sorted([*current, *shared], key=lambda d: d.capacity or 0)
     smallest, largest = by_size[0], by_size[-1].capacity or 0

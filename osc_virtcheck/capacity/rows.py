@@ -41,7 +41,7 @@ class Row:
     notes: tuple[str, ...] = ()
     # The rest is only for disks.
     pools: tuple[str, ...] = ()
-    # Of several hosts, the weakest.
+    # For several hosts, the least certain.
     pool_certainty: Certainty | None = None
     writable_gib: int | None = None
     # Whether the storage itself has little left, in all or in one pool.
@@ -77,7 +77,7 @@ class GroupRow(Row):
 
 
 def doubt_remarks(rows: Iterable[Row]) -> list[str]:
-    """Return the one line that says how to settle these rows, if needed."""
+    """Return a line on how to declare the pools, if a sum is in doubt."""
     nodes = [
         node
         for row in rows
@@ -94,7 +94,7 @@ def is_over_capacity(node: ComputeNode | None, resource: Resource) -> bool:
 
 
 class Rows:
-    """Makes the rows of some nodes. Both mappings go by node ID."""
+    """Makes the rows. ``trees`` and ``verdicts`` are keyed by node ID."""
 
     def __init__(
         self,
@@ -191,7 +191,7 @@ class Rows:
             return row
 
         row = self._with_figures(row, counted, name)
-        if name != DISK or not (doubtful := _counted_twice(counted)):
+        if name != DISK or not (doubtful := _maybe_counted_twice(counted)):
             return row
         shared = [tree.on_possible_pool() for tree in counted]
         percent = self._with_figures(row, shared, name).used_percent
@@ -240,8 +240,10 @@ class Rows:
         return _with_storage(row, counted, parts) if name == DISK else row
 
 
-def _counted_twice(trees: Sequence[ProviderTree]) -> tuple[ComputeNode, ...]:
-    """Return the nodes that may add a pool which the sum already has."""
+def _maybe_counted_twice(
+    trees: Sequence[ProviderTree],
+) -> tuple[ComputeNode, ...]:
+    """Return the nodes whose disk may be a pool that the sum already has."""
     groups = collections.defaultdict(list)
     for tree in trees:
         if tree.possible_pool:
@@ -268,7 +270,7 @@ def _with_storage(
     )
     return dataclasses.replace(
         row,
-        notes=row.notes + (('little is writable',) if is_nearly_full else ()),
+        notes=row.notes + (('storage nearly full',) if is_nearly_full else ()),
         pools=tuple(disk.pool for disk in disks if disk.pool),
         pool_certainty=max(
             certainties, key=list(Certainty).index, default=None

@@ -1,4 +1,4 @@
-"""What the storage itself says is left, whatever Placement has allocated."""
+"""The free space that the storage reports, apart from any allocations."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from osc_virtcheck.model.nodes import ComputeNode
 
 # Ceph's default. A host reports the raw size, and no API shows the replicas.
 _REPLICAS = 3
-# As shares of what the storage could take when it was empty.
+# As shares of the usable size.
 _NEARLY_FULL, _FULL = 0.1, 0.03
 
 
@@ -17,10 +17,10 @@ class Writable:
     # Negative if the disks in files could grow beyond their file system.
     gib: int
     when_empty_gib: float
-    # What a what-if has taken off ``gib``.
+    # How much a what-if has subtracted from ``gib``.
     assumed_gib: int = 0
 
-    def less(self, gib: int) -> 'Writable':
+    def minus(self, gib: int) -> 'Writable':
         return Writable(self.gib - gib, self.when_empty_gib, gib)
 
     @property
@@ -33,7 +33,7 @@ class Writable:
 
 
 def reported_by(node: ComputeNode, storage: Storage) -> Writable | None:
-    """A host that is down reports what was once left."""
+    """Return None for a host that is down, since its figures are old."""
     if node.disk_available_gib is None or not (node.is_up and node.disk_gib):
         return None
     copies = 1 if storage.uses_files or storage.is_local else _REPLICAS
@@ -46,7 +46,7 @@ def lowest_report(reports: Iterable[Writable | None]) -> Writable | None:
         return None
     least = min(each.gib + each.assumed_gib for each in found)
     assumed = sum(each.assumed_gib for each in found)
-    return Writable(least, found[0].when_empty_gib).less(assumed)
+    return Writable(least, found[0].when_empty_gib).minus(assumed)
 
 
 def add(parts: Iterable[Writable | None]) -> Writable | None:

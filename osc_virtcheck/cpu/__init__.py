@@ -1,1 +1,1 @@
-"""Which hosts have the same CPU, and which model they all can give."""
+"""Which hosts have the same CPU, and which CPU model suits them all."""

@@ -25,7 +25,7 @@ class Signature:
     architecture: str
     vendor: str | None
     flags: frozenset[str]
-    # None on x86, where the flags say it all.
+    # None on x86, where only the flags matter.
     model: str | None = None
 
     def is_same_kind(self, other: 'Signature') -> bool:
@@ -61,7 +61,7 @@ class CpuGroup:
     def missing_flags(
         self, groups: Iterable['CpuGroup']
     ) -> dict[str, list[str]]:
-        """Return what each group of this vendor lacks of this one's flags."""
+        """Return this group's flags that each group of its vendor lacks."""
         ours = self.signature
         return {
             group.name: sorted(missing)

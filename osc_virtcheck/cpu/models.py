@@ -57,7 +57,7 @@ class Baseline:
     architecture: str | None
     vendor: str | None
     virt_type: str | None
-    # Those that answered. The model is not known to suit any other.
+    # The hosts that answered. The model may not suit the others.
     nodes: Sequence[ComputeNode]
     model: str | None = None
     # The mitigations that every host has, and the model lacks.
@@ -66,7 +66,7 @@ class Baseline:
     is_passthrough: bool = False
     # By CPU group: what host-model gives its guests, and ``config`` does not.
     lost_flags: Mapping[str, Sequence[str]] | None = None
-    # Those of the lost flags that every host has.
+    # The lost flags that every host has.
     spare_flags: Sequence[str] | None = None
     notes: tuple[str, ...] = ()
 
@@ -170,7 +170,7 @@ def _with_flags(
     for node, offer in zip(nodes, offers, strict=True):
         if flags is None or isinstance(offer.host_features, Unknown):
             if baseline.architecture == 'x86_64':
-                return _noted(
+                return _with_note(
                     baseline,
                     'libvirt gave no flags, so the model may lack mitigations',
                 )
@@ -188,7 +188,7 @@ def _with_flags(
         for name in sorted(lost)
     }
     if dropped := _MITIGATIONS & set().union(*lost_flags.values()):
-        baseline = _noted(
+        baseline = _with_note(
             baseline,
             'guests lose mitigation flags that not every host can give: '
             + ', '.join(sorted(dropped)),
@@ -204,9 +204,9 @@ def _with_flags(
 def _passthrough(baseline: Baseline) -> Baseline:
     groups = cpu_groups.group_hosts(baseline.nodes)
     if not all(node.cpu and node.cpu.model for node in baseline.nodes):
-        return _noted(baseline, 'Nova does not name the CPU of every host')
+        return _with_note(baseline, 'Nova does not name the CPU of every host')
     if len(groups) > 1:
-        return _noted(
+        return _with_note(
             baseline,
             "guests get the host's own CPU, and migrate live only within a "
             "group of 'openstack hypervisor cpu list': "
@@ -220,26 +220,26 @@ def _passthrough(baseline: Baseline) -> Baseline:
     )
 
 
-def _noted(baseline: Baseline, note: str) -> Baseline:
+def _with_note(baseline: Baseline, note: str) -> Baseline:
     return dataclasses.replace(baseline, notes=(*baseline.notes, note))
 
 
 def choose(offers: Sequence[CpuSupport], vendor: str | None) -> CpuModel | str:
     """Return the common model with the most features, or why there is none.
 
-    libvirt's list is in no order, and calls other vendors' models usable.
+    libvirt's list is in no order, and marks other vendors' models usable.
     """
     common = frozenset.intersection(
         *(frozenset(_candidates(offer, vendor)) for offer in offers)
     )
     if not common:
-        return 'libvirt calls no current model usable on all of them'
+        return 'no current CPU model is usable on all of these hosts'
     models = [m for m in offers[0].models if m.name in common]
     if not any(isinstance(m.features, Unknown) for m in models):
         return max(models, key=_rank)
     if len(models) == 1:
         return models[0]
-    # No common model can be better than the whole of one host's CPU.
+    # If one host's own model is common, no common model is better.
     own = {offer.host_model.model for offer in offers if offer.host_model}
     return next((m for m in models if m.name in own), None) or (
         'libvirt gave no features by which to rank '

@@ -1,12 +1,12 @@
-"""How far back Nova's record of deleted servers is whole.
+"""How far back Nova's record of deleted servers is complete.
 
-``nova-manage db archive_deleted_rows`` takes deleted servers away and leaves
+``nova-manage db archive_deleted_rows`` removes deleted servers and leaves
 the others, which looks like growth. It works on one cell's database at a time.
 ``--before`` spares what was deleted last. ``--max_rows`` spares what was
 created last, so the rest may have been deleted as late as yesterday.
 
-So a deleted server that is still on record vouches for those in its cell that
-were created after it and also deleted after it, and for no others.
+So if a deleted server is still on record, then so is every server in its cell
+that was both created and deleted later. Nothing is known about other servers.
 """
 
 import collections
@@ -27,7 +27,7 @@ _LEAST_DAYS = 21
 _TOLERANCE = 0.02
 
 
-class _Life(NamedTuple):
+class _Lifetime(NamedTuple):
     """In days before the facts were read."""
 
     created: float
@@ -44,7 +44,7 @@ class ServerRecords:
         # A server with no host may be in cell0, which is often not archived.
         self._servers = [
             (server, cells.get(server.service_host), life)
-            for server, life in _lives(snapshot)
+            for server, life in _lifetimes(snapshot)
             if server.service_host
         ]
         self._deleted = _by_cell(
@@ -58,8 +58,10 @@ class ServerRecords:
     def has_deletions(self) -> bool:
         return bool(self._deleted)
 
-    def whole_days(self, belongs: Callable[[Server], bool], most: int) -> int:
-        """Return for how many days next to none of these is missing."""
+    def complete_days(
+        self, belongs: Callable[[Server], bool], most: int
+    ) -> int:
+        """Return how many days back almost none of these was archived."""
         deleted = (life for cell in self._deleted.values() for life in cell)
         first = max((life.deleted for life in deleted), default=0)
         most = max(0, min(most, math.floor(first)))
@@ -68,7 +70,7 @@ class ServerRecords:
             for server, cell, life in self._servers
             if belongs(server)
         )
-        whole = 0
+        complete = 0
         for days in (*range(_LEAST_DAYS, most, 7), most):
             missing = sum(
                 _likely_missing(lives, self._deleted.get(cell, ()), days)
@@ -76,11 +78,11 @@ class ServerRecords:
             )
             if missing > _allowed_missing(cells.values(), days):
                 break
-            whole = days
-        return whole
+            complete = days
+        return complete
 
 
-def _lives(snapshot: Snapshot) -> Iterator[tuple[Server, _Life]]:
+def _lifetimes(snapshot: Snapshot) -> Iterator[tuple[Server, _Lifetime]]:
     now = snapshot.saved_at
     # A server that was deleted between the two reads is in both lists.
     servers = {s.id: (s, -math.inf) for s in items(snapshot.servers)}
@@ -88,12 +90,12 @@ def _lives(snapshot: Snapshot) -> Iterator[tuple[Server, _Life]]:
         servers[each.server.id] = each.server, (now - each.updated_at) / DAY
     for server, deleted in servers.values():
         if server.created_at:
-            yield server, _Life((now - server.created_at) / DAY, deleted)
+            yield server, _Lifetime((now - server.created_at) / DAY, deleted)
 
 
 def _by_cell(
-    lives: Iterable[tuple[int | None, _Life]],
-) -> dict[int | None, list[_Life]]:
+    lives: Iterable[tuple[int | None, _Lifetime]],
+) -> dict[int | None, list[_Lifetime]]:
     found = collections.defaultdict(list)
     for cell, life in lives:
         found[cell].append(life)
@@ -101,21 +103,23 @@ def _by_cell(
 
 
 def _likely_missing(
-    lives: Sequence[_Life], vouching: Iterable[_Life], days: int
+    lives: Sequence[_Lifetime], on_record: Iterable[_Lifetime], days: int
 ) -> float:
     """Estimate how many servers deleted in the last days were archived.
 
-    Only the servers that are older than all that vouch are in doubt. They are
-    taken to be deleted as often as the oldest of the others.
+    Only servers older than the oldest deleted one on record can be missing.
+    Assume that they were deleted at the same rate as the next oldest servers.
     """
-    ages = [life.created for life in vouching if life.deleted >= days]
+    ages = [life.created for life in on_record if life.deleted >= days]
     if not ages:
         return len(lives)
     oldest = max(ages)
     peer_age = oldest - (oldest - days) / 4
     existed = [life for life in lives if life.deleted < days]
-    left, gone = _fates(life for life in existed if life.created > oldest)
-    peers_left, peers_gone = _fates(
+    left, gone = _count_existing_and_deleted(
+        life for life in existed if life.created > oldest
+    )
+    peers_left, peers_gone = _count_existing_and_deleted(
         life for life in existed if oldest >= life.created >= peer_age
     )
     # Small counts prove little: chance can leave none of three survivors, and
@@ -124,15 +128,14 @@ def _likely_missing(
     return max(0, expected - gone)
 
 
-def _fates(lives: Iterable[_Life]) -> tuple[int, int]:
-    """Return how many still exist, and how many were deleted."""
-    fates = collections.Counter(life.deleted == -math.inf for life in lives)
-    return fates[True], fates[False]
+def _count_existing_and_deleted(lives: Iterable[_Lifetime]) -> tuple[int, int]:
+    exists = collections.Counter(life.deleted == -math.inf for life in lives)
+    return exists[True], exists[False]
 
 
-def _allowed_missing(cells: Iterable[Sequence[_Life]], days: int) -> float:
-    """Return a number that is small, and that chance would hide."""
+def _allowed_missing(cells: Iterable[Sequence[_Lifetime]], days: int) -> float:
+    """Return how many may be missing without changing the trend."""
     later = [life for cell in cells for life in cell if life.deleted < days]
     existed = sum(life.created >= days for life in later)
-    _, deletions = _fates(later)
+    _, deletions = _count_existing_and_deleted(later)
     return max(1, min(_TOLERANCE * existed, math.sqrt(deletions)))

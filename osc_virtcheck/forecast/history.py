@@ -27,7 +27,7 @@ class Changes(NamedTuple):
 
 
 def used(trees: Sequence[ProviderTree], name: str) -> int | None:
-    """Return the use of all these hosts, with those out of service."""
+    """Return the use of these hosts, including any out of service."""
     if any(tree.failure for tree in trees):
         return None
     resources = {
@@ -65,7 +65,7 @@ class Lifetimes:
 
     def changes(self, belongs: Callable[[Server], bool]) -> Changes:
         """Look back only as far as no archive has left gaps."""
-        days = self._records.whole_days(belongs, self._most_days)
+        days = self._records.complete_days(belongs, self._most_days)
         found: dict[str, list[int]] = collections.defaultdict(
             lambda: [0] * days
         )
@@ -101,7 +101,7 @@ class Lifetimes:
         return events
 
     def _amounts(self, server: Server) -> Mapping[str, int]:
-        """A deleted server's image is not read, so no image counts."""
+        """Ignore images, since those of deleted servers are not read."""
         if server.flavor is None:
             return {}
         try:

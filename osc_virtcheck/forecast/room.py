@@ -26,7 +26,7 @@ def usable(trees: Sequence[ProviderTree]) -> list[ProviderTree]:
 
 
 def free(trees: Iterable[ProviderTree], name: str) -> int:
-    """A pool counts once, and a disk with no more than can be written."""
+    """Count each pool once, and limit a disk to its writable space."""
     resources = {
         r.key: r for tree in trees for r in tree.resources_of_class(name)
     }
@@ -37,6 +37,6 @@ def free(trees: Iterable[ProviderTree], name: str) -> int:
 
 
 def _unallocated(tree: ProviderTree, name: str) -> int:
-    """The scheduler goes by this, whatever can be written."""
+    """What the scheduler sees as free. It ignores the writable space."""
     resources = {r.key: r for r in tree.resources_of_class(name)}
     return sum(max(0, each.free) for each in resources.values())

@@ -1,4 +1,4 @@
-"""Carry a history of use forward, with a range.
+"""Extrapolate a history of use, with an earliest and a latest day.
 
 Use is taken to grow by a steady amount each week, plus chance. The range
 allows for both: the weeks to come will differ, and the steady amount is known

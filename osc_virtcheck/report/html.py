@@ -28,7 +28,6 @@ _CLASS_NAMES = {
     'MEMORY_MB': 'Memory',
     'DISK_GB': 'Disk',
 }
-_GIB_PER_UNIT = {'MEMORY_MB': 1 / 1024, 'DISK_GB': 1}
 # The percentage from which each shade of a host or a bar begins.
 _SHADES = {'low': 0, 'half': 50, 'high': 75, 'full': 90}
 
@@ -42,7 +41,7 @@ class _HostView:
     def percent(self, *classes: str) -> float | None:
         """Return the use of the fullest of these classes, or of all."""
         percents = [
-            # Something used of nothing has no percentage, but is full.
+            # Use with no capacity has no percentage, but counts as full.
             100 if row.capacity == 0 and row.used else row.used_percent
             for row in self.rows
             if not classes or row.resource_class in classes
@@ -56,10 +55,10 @@ class _HostView:
     @property
     def shade(self) -> str:
         # A bare-metal node in maintenance is enabled, but has no capacity.
-        is_held = self.rows and all(
+        is_in_maintenance = self.rows and all(
             r.capacity == r.used == 0 for r in self.rows
         )
-        if is_held or not self.verdict.node.in_service:
+        if is_in_maintenance or not self.verdict.node.in_service:
             return 'off'
         if any(row.free is not None and row.free < 0 for row in self.rows):
             return 'over'
@@ -86,7 +85,7 @@ def render(overview: Overview) -> bytes:
         class_name=lambda name: _CLASS_NAMES.get(name, name or 'Resources'),
         count=wording.count,
         digest=_digest,
-        gist=_gist,
+        headline=_headline,
         number=_number,
         shade=_shade,
     )
@@ -130,7 +129,7 @@ def _as_text(value: object) -> object:
 
 
 def _digest(text: str) -> str:
-    """Return the hash by which the page's security policy admits a text."""
+    """Return the hash that the page's Content-Security-Policy needs."""
     digest = hashlib.sha256(text.encode()).digest()
     return f'sha256-{base64.b64encode(digest).decode()}'
 
@@ -144,10 +143,10 @@ def _by_rule(findings: Iterable[Finding]) -> list[list[Finding]]:
     return list(groups.values())
 
 
-def _gist(findings: Sequence[Finding]) -> str:
-    """Return the line that stands for one rule's findings while folded."""
+def _headline(findings: Sequence[Finding]) -> str:
+    """Return the line that is shown while a rule's findings are folded."""
     text, node = findings[0].text, findings[0].node
-    if node and node.service_host not in text:
+    if node:
         text = f'{node.hypervisor_hostname}: {text}'
     if len(findings) > 1:
         text += f' And {len(findings) - 1:,} more.'
@@ -166,10 +165,6 @@ def _number(number: float | None) -> str:
 
 
 def _amount(units: int | None, resource_class: str) -> str:
-    if units is None or resource_class not in _GIB_PER_UNIT:
-        return _number(units)
-    gib = units * _GIB_PER_UNIT[resource_class]
-    for name, size in (('PiB', 2**20), ('TiB', 2**10)):
-        if gib >= size:
-            return f'{gib / size:,.1f} {name}'
-    return f'{gib:,.0f} GiB'
+    if units is None:
+        return 'unknown'
+    return wording.amount(units, resource_class)

@@ -1,7 +1,7 @@
 """An overview as Prometheus text.
 
-A figure that is not known has no sample, and neither has a sum that lacks a
-host: on a graph it would pass for a drop. No label names a server.
+An unknown figure has no sample. Nor has a sum that lacks a host, since on a
+graph it would look like a drop. No label names a server.
 """
 
 import collections
@@ -115,7 +115,7 @@ def _add_figures(gauges: _Gauges, overview: Overview) -> None:
         if zones_are_known:
             _add_zone(gauges, zone, labels)
         for node in zone.group.nodes:
-            _add_host(gauges, overview, node, {**labels, **_labels_of(node)})
+            _add_host(gauges, overview, node, {**labels, **_node_labels(node)})
     _add_findings(gauges, overview)
 
 
@@ -140,7 +140,7 @@ def _add_fits(
             gauges.add(name, fit.fits, {**labels, 'flavor': flavor})
 
 
-def _labels_of(node: ComputeNode) -> _Labels:
+def _node_labels(node: ComputeNode) -> _Labels:
     return {'hypervisor': node.hypervisor_hostname, 'host': node.service_host}
 
 
@@ -184,7 +184,7 @@ def _add_capacity(
 def _add_findings(gauges: _Gauges, overview: Overview) -> None:
     found = [f for f in overview.findings if f.severity.needs_attention]
     totals = collections.Counter((f.rule_id, f.severity) for f in found)
-    # The zeros tell a rule that passed from one that did not run.
+    # A rule that passed has zeros. One that did not run has no sample.
     for rule_id in overview.rule_ids:
         for severity in Severity:
             if severity.needs_attention:
@@ -196,4 +196,4 @@ def _add_findings(gauges: _Gauges, overview: Overview) -> None:
     )
     for (node, rule_id, severity), number in by_host.items():
         labels = {'rule': rule_id, 'severity': severity.value}
-        gauges.add('host_findings', number, {**_labels_of(node), **labels})
+        gauges.add('host_findings', number, {**_node_labels(node), **labels})

@@ -35,7 +35,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Line]:
     result.check(
         overview.verdicts, [Outcome.FOUND if is_found else Outcome.CLEAR]
     )
-    # For the last line, the findings, the overview has decided that already.
+    # The last line is the findings, whose outcome the overview has set.
     if any(line.severity is Severity.UNKNOWN for line in result.rows[:-1]):
         result.outcomes.add(Outcome.UNSETTLED)
     return result
@@ -52,11 +52,11 @@ def lines(overview: Overview) -> list[Line]:
         Line('Findings', *_findings(overview), 'audit'),
     ]
     if overview.snapshot.is_too_old:
-        return [_without_pass(line) for line in found]
+        return [_mark_too_old(line) for line in found]
     return found
 
 
-def _without_pass(line: Line) -> Line:
+def _mark_too_old(line: Line) -> Line:
     if line.severity.rank <= Severity.UNKNOWN.rank:
         return line
     return line._replace(
@@ -65,7 +65,7 @@ def _without_pass(line: Line) -> Line:
     )
 
 
-def _worst(*found: tuple[Severity, object]) -> Severity:
+def _first_met(*found: tuple[Severity, object]) -> Severity:
     """Return the first severity whose condition is true."""
     return next((severity for severity, met in found if met), Severity.PASS)
 
@@ -79,13 +79,13 @@ def _acceleration(overview: Overview) -> tuple[Severity, str]:
     unread = overview.snapshot.unreadable_nodes
     text = _counts(
         (count['kvm'], 'on KVM'),
-        (count['tcg'], 'emulating'),
+        (count['tcg'], 'emulated'),
         (count['broken'], 'with KVM broken'),
         (count['bare-metal'], 'bare metal'),
         (count['other'], 'other'),
         (count['unknown'] + unread, 'not known'),
     )
-    severity = _worst(
+    severity = _first_met(
         (Severity.FAIL, count['broken']),
         (Severity.WARN, count['tcg']),
         (Severity.UNKNOWN, count['unknown'] or unread or not count),
@@ -121,13 +121,13 @@ def _capacity(overview: Overview) -> tuple[Severity, str]:
     )
     low = [row.group or 'no known zone' for row in rows if row.is_nearly_full]
     if low:
-        text += f'. Little disk space is writable in {wording.some(low)}'
+        text += f'. Storage is nearly full in {wording.some(low)}'
     unsure = [row.group or 'no known zone' for row in rows if row.doubt]
     if unsure:
         text += f'. Disk use is not known in {wording.some(unsure)}'
     if is_unread:
         text += '. Some hosts were not read'
-    severity = _worst(
+    severity = _first_met(
         (Severity.WARN, low or _is_high(fullest.used_percent)),
         (
             Severity.WARN,
@@ -164,7 +164,7 @@ def _headroom(overview: Overview) -> tuple[Severity, str]:
     ]
     if not (parts or zones[True]):
         return Severity.NOT_APPLICABLE, 'No zone has a hypervisor'
-    severity = _worst(
+    severity = _first_met(
         (Severity.WARN, zones[False]), (Severity.UNKNOWN, zones[None])
     )
     if not parts:
@@ -182,7 +182,7 @@ def _out_of_service(overview: Overview) -> tuple[Severity, str]:
     text = _counts(
         (down, 'down'), (disabled, 'disabled'), (unread, 'not known')
     )
-    severity = _worst(
+    severity = _first_met(
         (Severity.FAIL, down),
         (Severity.UNKNOWN, unread),
         (Severity.INFO, disabled),
@@ -201,7 +201,7 @@ def _findings(overview: Overview) -> tuple[Severity, str]:
         if overview.unchecked:
             text += f'. Not checked: {wording.some(overview.unchecked)}'
         is_unsettled = overview.errors or overview.unchecked
-        return _worst((Severity.UNKNOWN, is_unsettled)), text
+        return _first_met((Severity.UNKNOWN, is_unsettled)), text
     count = collections.Counter(finding.severity for finding in found)
     worst = found[0].severity
     rules = wording.some(

@@ -27,3 +27,16 @@ def test_a_size_has_the_largest_unit_that_fits(mib, text):
 def test_a_shared_unit_is_said_once(gib, text):
     whole = wording.size(gib=2458)
     assert wording.part_of(wording.size(gib=gib), whole) == text
+
+
+@pytest.mark.parametrize(
+    ('resource_class', 'text'),
+    [
+        ('VCPU', '1,338 of 2,338'),
+        ('MEMORY_MB', '1.3 of 2.3 GiB'),
+        ('DISK_GB', '1.3 of 2.3 TiB'),
+    ],
+)
+def test_only_memory_and_disk_are_sizes(resource_class, text):
+    amounts = (wording.amount(n, resource_class) for n in (1338, 2338))
+    assert wording.part_of(*amounts) == text

@@ -1,4 +1,4 @@
-"""Where each host keeps those disks of its guests that are not volumes.
+"""Where each host keeps its guests' root, ephemeral and swap disks.
 
 ``hosts.storage_by_node`` is the one function that works this out. It weighs
 the operator's declaration, which ``contradictions`` checks, what was

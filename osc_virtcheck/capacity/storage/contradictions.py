@@ -15,7 +15,7 @@ from osc_virtcheck.model.pools import Declaration
 
 
 class Evidence(NamedTuple):
-    """All three go by node ID."""
+    """Each mapping is keyed by node ID."""
 
     probed: Mapping[str, Storage]
     inferred: Mapping[str, Storage]

@@ -21,7 +21,7 @@ class Figures(NamedTuple):
 
     @property
     def overhead(self) -> int:
-        """The space that is gone, and not to this host's guests."""
+        """The space that is taken by anything but this host's guests."""
         return self.size - self.available - self.used
 
 

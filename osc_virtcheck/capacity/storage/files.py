@@ -1,8 +1,8 @@
 """Find the hosts whose available space falls with their own use.
 
 Their disks are files. Such hosts have about the same overhead, whatever they
-use. A Ceph host that passed for one of them could lose a disk in a move, so
-few hosts have to fit more closely than many.
+use. A Ceph host that is mistaken for one could lose a disk in a move, so the
+test is stricter when there are few hosts.
 """
 
 import itertools
@@ -12,7 +12,7 @@ from collections.abc import Collection, Sequence
 from osc_virtcheck.capacity.storage import figures
 from osc_virtcheck.capacity.storage.figures import ROUNDING_GIB, Figures
 
-# No cluster has so many pools, each in line with its hosts' use by chance.
+# From this many levels of available space, Ceph pools are too unlikely.
 _MANY_LEVELS = 4
 # How much the overhead may vary, as a share of how much the use does.
 _NOISE_OF_FEW, _NOISE_OF_MANY = 0.25, 0.6
@@ -26,7 +26,7 @@ _FULL_RATIO = 0.95
 
 
 def overhead_range(hosts: Collection[Figures]) -> range:
-    """Return the overheads of those with files. It is empty if none show."""
+    """Return the range of overheads that means files. It may be empty."""
     distinct = set(hosts)
     if not distinct:
         return range(0)
@@ -50,7 +50,7 @@ def _falls_with_use(hosts: Sequence[Figures], size: int) -> bool:
         return False
     if figures.spread(overheads) <= ROUNDING_GIB:
         return True
-    # With so much gone, it may be a pool whose hosts report amid writes.
+    # An unusual overhead may be a pool that changed between the reports.
     if not (is_many or _is_usual(overheads, size)):
         return False
     noise = _NOISE_OF_MANY if is_many else _NOISE_OF_FEW

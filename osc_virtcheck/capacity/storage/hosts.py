@@ -30,7 +30,7 @@ def storage_by_node(
     contradicts what is declared of one of these nodes.
     """
     if isinstance(snapshot, WhatIfSnapshot):
-        return _as_before(snapshot, nodes, options)
+        return _before_what_if(snapshot, nodes, options)
     by_size = pools.with_peers(snapshot, nodes, options)
     peers = [node for group in by_size for node in group]
     evidence = _evidence(snapshot, by_size)
@@ -39,7 +39,7 @@ def storage_by_node(
     for node in peers:
         if declaration := declared.get(node.service_host):
             members[declaration].append(node)
-    _check(nodes, members, evidence, options)
+    _check_declarations(nodes, members, evidence, options)
 
     found = _undeclared(snapshot, peers, members, evidence)
     if options.none:
@@ -56,13 +56,13 @@ def storage_by_node(
 def _as_declared(
     node: ComputeNode, declaration: Declaration, evidence: Evidence
 ) -> Storage:
-    signed = evidence.inferred[node.id]
+    inferred = evidence.inferred[node.id]
     if seen := evidence.probed.get(node.id):
         backend, uses_files = seen.backend, seen.uses_files
     else:
-        backend, uses_files = signed.backend, not declaration.is_shared
+        backend, uses_files = inferred.backend, not declaration.is_shared
     return dataclasses.replace(
-        signed,
+        inferred,
         certainty=Certainty.DECLARED,
         pool=declaration.name if declaration.is_shared else None,
         backend=backend,
@@ -71,12 +71,12 @@ def _as_declared(
     )
 
 
-def _as_before(
+def _before_what_if(
     snapshot: WhatIfSnapshot,
     nodes: Sequence[ComputeNode],
     options: PoolOptions,
 ) -> dict[ComputeNode, Storage]:
-    """A what-if changes the hosts' use, and so would change the signs."""
+    """Use the real figures, since changed use would mislead ``signs``."""
     found = storage_by_node(
         snapshot.actual, [snapshot.original(node) for node in nodes], options
     )
@@ -108,7 +108,7 @@ def _used_gib(provider: Provider) -> list[int]:
     return [each.used for each in usages if each.resource_class == DISK]
 
 
-def _check(
+def _check_declarations(
     nodes: Sequence[ComputeNode],
     members: Mapping[Declaration, Sequence[ComputeNode]],
     evidence: Evidence,
@@ -139,7 +139,7 @@ def _undeclared(
     evidence: Evidence,
 ) -> dict[ComputeNode, Storage]:
     """Return each node's storage as if nothing were declared of that node."""
-    better = {
+    confirmed = {
         node: seen
         for node in nodes
         if (seen := evidence.probed.get(node.id)) and seen.is_known
@@ -147,76 +147,81 @@ def _undeclared(
     declared_names = {}
     for declaration, its_nodes in members.items():
         for node in its_nodes:
-            better[node] = _as_declared(node, declaration, evidence)
+            confirmed[node] = _as_declared(node, declaration, evidence)
             if (seen := evidence.observed(node)) and seen.pool:
                 declared_names[seen.pool] = declaration.name
-    # What is better known of the hosts with like figures.
-    others = collections.defaultdict(set)
-    for node, storage in better.items():
+    # The probed or declared storage of the hosts with similar figures.
+    peers = collections.defaultdict(set)
+    for node, storage in confirmed.items():
         if storage.pool in declared_names:
             pool = declared_names[storage.pool]
-            better[node] = storage = dataclasses.replace(storage, pool=pool)
-        signed = evidence.inferred[node.id]
-        others[_likeness(signed)].add(_with_figures(storage, signed))
-    others.pop(None, None)
+            confirmed[node] = storage = dataclasses.replace(storage, pool=pool)
+        inferred = evidence.inferred[node.id]
+        peers[_peer_key(inferred)].add(_with_groups(storage, inferred))
+    peers.pop(None, None)
 
     providers, found = sharing.pools_by_node(snapshot, nodes, evidence), {}
     for node in nodes:
-        signed, seen = evidence.inferred[node.id], evidence.probed.get(node.id)
-        if node in better:
-            found[node] = _with_figures(better[node], signed)
+        inferred, seen = (
+            evidence.inferred[node.id],
+            evidence.probed.get(node.id),
+        )
+        if node in confirmed:
+            found[node] = _with_groups(confirmed[node], inferred)
         elif node.id in providers:
             certainty, pool = providers[node.id]
-            storage = _with_figures(seen or Storage(), signed)
+            storage = _with_groups(seen or Storage(), inferred)
             found[node] = dataclasses.replace(
                 storage, certainty=certainty, pool=pool
             )
         else:
-            storage = _like_others(signed, others[_likeness(signed)])
+            storage = _infer_from_peers(inferred, peers[_peer_key(inferred)])
             found[node] = _with_backend(storage, seen) if seen else storage
     return found
 
 
-def _likeness(signed: Storage) -> str | None:
-    """Hosts with files agree in their size alone."""
-    return signed.could_share if signed.uses_files else signed.same_figures
-
-
-def _with_figures(storage: Storage, signed: Storage) -> Storage:
-    return dataclasses.replace(
-        storage,
-        same_figures=signed.same_figures,
-        could_share=signed.could_share,
+def _peer_key(inferred: Storage) -> str | None:
+    """Group hosts with files by size, and others by available space too."""
+    return (
+        inferred.could_share if inferred.uses_files else inferred.same_figures
     )
 
 
-def _like_others(signed: Storage, others: set[Storage]) -> Storage:
-    """Go by the hosts that report like figures, if more is known of them."""
-    if signed.uses_files:
-        if not any(other.pool for other in others):
-            return signed
-        # They are on NFS, or only seem to have files. So may this host.
-        uses_files = all(other.uses_files for other in others)
-        return _with_figures(Storage(uses_files=uses_files), signed)
-    if not others:
-        return signed
-    if len({(other.pool, other.is_local) for other in others}) > 1:
+def _with_groups(storage: Storage, inferred: Storage) -> Storage:
+    return dataclasses.replace(
+        storage,
+        same_figures=inferred.same_figures,
+        could_share=inferred.could_share,
+    )
+
+
+def _infer_from_peers(inferred: Storage, peers: set[Storage]) -> Storage:
+    """Copy from probed or declared hosts that report similar figures."""
+    if inferred.uses_files:
+        if not any(peer.pool for peer in peers):
+            return inferred
+        # A peer has a pool, such as NFS. This host may be on it too.
+        uses_files = all(peer.uses_files for peer in peers)
+        return _with_groups(Storage(uses_files=uses_files), inferred)
+    if not peers:
+        return inferred
+    if len({(peer.pool, peer.is_local) for peer in peers}) > 1:
         # These figures are seen on more than one storage, so prove nothing.
-        return Storage(could_share=signed.could_share)
-    if any(other.certainty is Certainty.DECLARED for other in others):
-        # It may be forgotten, or on another pool of the same cluster.
-        return _with_figures(Storage(), signed)
-    other = min(others, key=lambda other: str(other.backend))
-    return dataclasses.replace(other, certainty=Certainty.INFERRED)
+        return Storage(could_share=inferred.could_share)
+    if any(peer.certainty is Certainty.DECLARED for peer in peers):
+        # The declaration may have missed it, or it may be on another pool.
+        return _with_groups(Storage(), inferred)
+    peer = min(peers, key=lambda peer: str(peer.backend))
+    return dataclasses.replace(peer, certainty=Certainty.INFERRED)
 
 
 def _with_backend(storage: Storage, seen: Storage) -> Storage:
-    """Add a probe that saw the back end, and neither pool nor mount."""
-    is_against = (storage.is_known or storage.uses_files) and (
+    """Add the back end from a probe that saw no pool and no mount."""
+    is_contradicted = (storage.is_known or storage.uses_files) and (
         storage.uses_files != seen.uses_files
     )
-    if is_against:
-        return _with_figures(seen, storage)
+    if is_contradicted:
+        return _with_groups(seen, storage)
     return dataclasses.replace(
         storage,
         backend=seen.backend,

@@ -31,11 +31,11 @@ def observe(
         if (probe := known(snapshot.probes.get(node.id)))
         and (deployment := known(probe.deployment))
     }
-    near = collections.defaultdict(list)
+    groups = collections.defaultdict(list)
     for node_id in deployments:
-        near[inferred[node_id].could_share].append(node_id)
+        groups[inferred[node_id].could_share].append(node_id)
     found = {}
-    for node_ids in near.values():
+    for node_ids in groups.values():
         cluster = _likely_cluster(
             [deployments[each] for each in node_ids],
             {inferred[each].same_figures for each in node_ids},
@@ -49,7 +49,7 @@ def observe(
 def _likely_cluster(
     deployments: Sequence[Deployment], same_figures: set[str | None]
 ) -> str | None:
-    """Hosts that agree in their figures stand in for a missing fsid."""
+    """Without an fsid, take hosts with equal figures to be one cluster."""
     seen = set(filter(None, map(_cluster, deployments)))
     if len(same_figures) > 1 or None in same_figures or len(seen) > 1:
         return None

@@ -35,9 +35,9 @@ class Storage:
     backend: Backend | None = None
     # The APIs can show this without showing the back end.
     uses_files: bool = False
-    # Hosts with one value report the same size and the same available space.
+    # A group name. Its hosts report the same size and available space.
     same_figures: str | None = None
-    # One pool could explain the figures of the hosts with one value.
+    # A group name. One pool could explain the figures of all its hosts.
     could_share: str | None = dataclasses.field(default=None, compare=False)
     # The name of its pool in Ceph, if a probe saw that.
     rbd_pool: str | None = None
@@ -48,7 +48,7 @@ class Storage:
 
     @property
     def is_local(self) -> bool:
-        """Whether the disks seem to be lost if the host is."""
+        """Whether the disks seem to be on the host itself."""
         return not self.pool and (
             self.uses_files or self.backend is Backend.LVM
         )
@@ -103,9 +103,9 @@ def possible_pools(
 
 
 def describe_doubt(nodes: Iterable[ComputeNode]) -> str:
-    """Return the one line on hosts whose disk figures cannot be added up."""
+    """Return the warning about hosts whose disks cannot be added up."""
     names = [node.service_host for node in selection.sorted_nodes(set(nodes))]
     return (
         f'Cannot tell a disk pool from local disks on {wording.some(names)}, '
-        f'so some figures are null; {HOW_TO_SETTLE}'
+        f'so some figures are missing; {HOW_TO_SETTLE}'
     )

@@ -28,7 +28,8 @@ def pools_by_node(
 
     Nova's libvirt driver reports a disk even if a sharing provider has it.
     """
-    only, also = collections.defaultdict(list), collections.defaultdict(list)
+    observed = collections.defaultdict(list)
+    inferred = collections.defaultdict(list)
     for each in known(snapshot.sharing_providers) or ():
         if not any(_sizes(each.provider)):
             continue
@@ -36,18 +37,18 @@ def pools_by_node(
         alike = [n for n in served if is_reported_by(each.provider, n)]
         if contradictions.could_be_one_pool(alike, evidence):
             for node in alike:
-                also[node.id].append(each.provider.name)
+                inferred[node.id].append(each.provider.name)
         for node in served:
             is_read = not isinstance(
                 snapshot.tree(node.id, Need.USAGES), Unknown
             )
             if is_read and node.id not in evidence.used_gib:
-                only[node.id].append(each.provider.name)
+                observed[node.id].append(each.provider.name)
     return {
         node_id: (certainty, ', '.join(sorted(names)))
         for certainty, found in (
-            (Certainty.INFERRED, also),
-            (Certainty.OBSERVED, only),
+            (Certainty.INFERRED, inferred),
+            (Certainty.OBSERVED, observed),
         )
         for node_id, names in found.items()
     }

@@ -29,7 +29,7 @@ class _Group:
     nodes: list[ComputeNode]
     least: int
     most: int
-    # Of those that are up, and whose use is known.
+    # The figures of the hosts that are up, and whose use is known.
     current: set[Figures] = dataclasses.field(default_factory=set)
 
     @property
@@ -67,7 +67,7 @@ def infer(
     found: dict[str, Storage] = {}
     for near in _could_share(groups, pools, size):
         key = _name(node for group in near for node in group.nodes)
-        # Two that are so near may be one pool that is very busy.
+        # Two pools with such close figures may be one very busy pool.
         is_clear = sum(group in pools for group in near) == 1
         for group in near:
             storage = _infer_storage(group, key, is_clear and group in pools)
@@ -143,7 +143,7 @@ def _with_files(
     overheads = files.overhead_range(
         _current(group for group in groups if not group.looks_like_pool)
     )
-    # One host of a pool can be in line by chance, but hardly all of them.
+    # One host of a pool can match the overhead by chance, but not all.
     on_pools = {
         node
         for group in groups

@@ -223,4 +223,4 @@ def test_without_features_only_a_hosts_own_model_is_chosen():
 
     assert models.choose([new, old], 'IBM').name == 'z14'
     assert 'no features' in models.choose([new, odd], 'IBM')
-    assert 'no current model' in models.choose([new, mute], 'IBM')
+    assert 'no current CPU model' in models.choose([new, mute], 'IBM')
