@@ -65,7 +65,7 @@ def _add_request(parser: argparse.ArgumentParser) -> None:
         metavar='<project>',
         type=options.name,
         help=(
-            'Heed the aggregates, private flavors and quota of this project '
+            'Apply the aggregates, private flavors and quota of this project '
             '(name or ID)'
         ),
     )
@@ -147,14 +147,14 @@ class ListFit(base.Lister):
             metavar='<image>',
             type=options.name,
             help=(
-                'Also heed the properties of this image (name or ID) '
+                'Also apply the properties of this image (name or ID) '
                 '(default: an image that asks for nothing)'
             ),
         )
         parser.add_argument(
             '--boot-from-volume',
             action='store_true',
-            help='Take no room on the host for the root disk',
+            help='Put the root disk on a volume, and not on the host',
         )
         parser.add_argument(
             '--by',
@@ -178,7 +178,7 @@ class ListFit(base.Lister):
             help=(
                 'Ask for this many servers at once: exit with 3 if fewer fit, '
                 'of any flavor or in any group, and with 4 if that is not '
-                'settled'
+                'known'
             ),
         )
         _add_request(parser)
@@ -226,11 +226,8 @@ class ListFit(base.Lister):
         from osc_virtcheck.scheduler.fit import explanation, fit, fit_options
 
         by = parsed_args.by or 'total'
-        nodes, host, zone = (
-            options.node_selector(parsed_args),
-            parsed_args.host,
-            None,
-        )
+        nodes = options.node_selector(parsed_args)
+        host, zone = parsed_args.host, None
         is_forced = any(':' in name for name in parsed_args.zones)
         if host or is_forced:
             zone, *names = ''.join(parsed_args.zones).split(':')
@@ -271,7 +268,7 @@ class ListFit(base.Lister):
             _StepRow(row.group, row.fit, line)
             for row in rows
             for line in explanation.explain(
-                row.fit, parsed_args.need or 1, host, row.fault
+                row.fit, parsed_args.need or 1, host, row.server
             )
         )
         return self.table(parsed_args, [*leading, *STEP_COLUMNS], steps)

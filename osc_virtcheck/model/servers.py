@@ -191,6 +191,11 @@ class Server(Record, frozen=True):
         return self.name or self.id
 
     @property
+    def found_no_host(self) -> bool:
+        """Whether it failed in the scheduler. Nova gives no code for that."""
+        return (self.fault or '').startswith('No valid host')
+
+    @property
     def from_volume(self) -> bool | None:
         """Whether its root disk is a volume, if that is known."""
         if not (self.image_id and self.volume_ids):

@@ -39,7 +39,7 @@ class HostState:
         return dict(values)
 
     def emulates(self, architecture: str | None) -> bool | None:
-        """Whether a new guest would lack KVM. None means the host's kind."""
+        """Whether a new guest would be emulated. None means a native one."""
         accelerator = self.verdict.accelerator
         if accelerator is not Accelerator.KVM:
             return accelerator and accelerator is Accelerator.TCG

@@ -212,7 +212,7 @@ def test_a_boot_that_is_too_wide(last_step):
 def test_a_boot_with_too_much_memory(last_step):
     step, reason = last_step(memory_mib=100_000_000)
     assert step == 'MEMORY_MB'
-    assert 'Needs 100,000,000 MEMORY_MB' in reason
+    assert 'Needs 95.4 TiB of memory' in reason
 
 
 def test_a_boot_with_a_trait_that_no_host_has(placement, last_step):

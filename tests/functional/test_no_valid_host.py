@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import uuid
 
 import msgspec
@@ -246,7 +247,7 @@ def test_quota(site, admin, undo, openstack):
         site.boot(site.wide)
     name, step, reason = site.explain(site.wide, '--project', site.project)
     assert (name, step) == ('Quota', 'quota cores')
-    command = reason.split("'")[1].replace('<limit>', '1000000')
+    command = re.search("'(openstack [^']*)'", reason)[1]
     assert openstack(command.removeprefix('openstack'), output=None).code == 0
     assert site.passes(site.wide)
 

@@ -318,8 +318,8 @@ class TestExplanation:
         assert last_step() == (
             'VCPU',
             0,
-            'Needs 6 VCPU. Out: 2 hosts with too little free. Nearest: a.test '
-            'has 4 VCPU free, 2 short. Free 2 there, or add capacity; a '
+            'Needs 6 VCPU. Excluded: 2 hosts with too little free. Nearest: '
+            'a.test has 4 VCPU free. Free 2 VCPU there, or add capacity; a '
             'flavor with 4 VCPU would pass this step.',
         )
 
@@ -345,7 +345,7 @@ class TestExplanation:
 
         assert (step, left) == ('image hypervisor_type', 0)
         assert 'Placement has room for 10' in reason
-        assert 'hypervisor_type=kvm is the likely block' in reason
+        assert 'hypervisor_type=kvm is the likely cause' in reason
         assert fit('--image', 'fast', '--need', 1, code=4)['Fits'] == 0
 
     def test_a_trait_on_a_provider_that_gives_nothing(self, cloud, last_step):
@@ -491,7 +491,7 @@ class TestServer:
     def test_its_volume_and_a_lost_image(self, cloud, failed, openstack):
         failed(image='')
         reasons = openstack('flavor fit --server web').column('Reason')
-        assert 'DISK_GB' not in reasons[0]
+        assert 'of disk' not in reasons[0]
         assert 'Not checked: image properties' in reasons[-1]
 
     @pytest.mark.parametrize('words', ['f', '--image i', '--boot-from-volume'])
@@ -534,7 +534,7 @@ class TestNeed:
         cloud.add_host('b')
         result = openstack('flavor fit --need 1')
         assert (result.code, result.column('Fits')) == (4, [0])
-        assert result.lines == ['f: room for 1 is not ruled out']
+        assert result.lines == ['f: cannot tell whether 1 server fits']
 
 
 class TestReading:

@@ -329,6 +329,8 @@ def test_quota(cloud, run):
     assert pick(run(line).json[0], 'Fits', 'Limited By') == (3, 'quota cores')
     result = run(line, '--explain', '--long')
     assert (result.code, cause(result)[1]) == (3, 'Quota')
+    command = f"'openstack quota set --cores 11 {OTHER_PROJECT}'"
+    assert command in result.json[-1]['Reason']
 
 
 def test_a_file_has_no_quota(run, saved):
@@ -356,7 +358,12 @@ def test_it_was_scheduled_and_then_failed(cloud, run, saved):
 
 def test_what_the_api_does_not_keep_is_named(cloud, run):
     cloud.add_server('failed', None, 'ERROR', fault=NO_VALID_HOST)
-    assert '--host' in run('flavor fit --server failed').json[-1]['Reason']
+    first, *_, last = run('flavor fit --server failed').column('Reason')
+    assert first.startswith('No cause found')
+    assert 'Did the boot name a host?' in first
+    assert '--host' in last
+    named = run('flavor fit --server failed --host a').json[0]['Reason']
+    assert 'Does the scheduler have other filters?' in named
 
 
 class TestOperations:
@@ -368,6 +375,8 @@ class TestOperations:
         assert cause(run(line))[:2] == ('VCPU', 'Placement')
         allowed = '[DEFAULT]\nallow_resize_to_same_host = true'
         assert cause(run(line, config=allowed))[0] == 'result'
+        reasons = run(line).column('Reason')
+        assert "Excluded: the server's current host." in reasons
 
     def test_only_a_live_migration_minds_the_version(self, cloud, rack, run):
         rack.guest('vm', 'a')

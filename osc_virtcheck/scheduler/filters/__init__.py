@@ -1,1 +1,4 @@
-"""The filters that rule hosts out for a request."""
+"""The filters that exclude hosts for a request.
+
+``chain`` puts them in order. To add one, see ``enabled_filters``.
+"""

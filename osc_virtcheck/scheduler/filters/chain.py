@@ -1,6 +1,7 @@
 """The filter chain for a request, for a new server or for a move."""
 
 import dataclasses
+import enum
 import shlex
 from collections.abc import Iterable, Iterator
 
@@ -15,41 +16,41 @@ from osc_virtcheck.scheduler.filters import (
     claim_filters,
     enabled_filters,
     filters,
-    pooling,
     prefilters,
     spec_filters,
     trait_filters,
 )
 from osc_virtcheck.scheduler.filters.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
-from osc_virtcheck.scheduler.numa import claims
+from osc_virtcheck.scheduler.numa import cell_fit, claim_reasons, claims
 from osc_virtcheck.scheduler.numa.claims import ClaimRequest
 from osc_virtcheck.scheduler.request import admission
-from osc_virtcheck.scheduler.request.request import (
-    ENCRYPTION_CONTEXT,
-    Request,
-    translate,
-)
+from osc_virtcheck.scheduler.request.request import ENCRYPTION_CONTEXT, Request
 from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.request.settings import Refused, Settings
 from osc_virtcheck.scheduler.site import Scheduler
 from osc_virtcheck.scheduler.unchecked import NotChecked
 
 
+class Service(enum.Enum):
+    API = 'API'
+    CONDUCTOR = 'Conductor'
+    PLACEMENT = 'Placement'
+
+
 @dataclasses.dataclass(frozen=True)
 class Refusal:
-    """Why no host is even looked at."""
+    """Why the request fails before any host is considered."""
 
-    # API, Conductor or Placement.
-    by: str
+    by: Service
     reasons: tuple[str, ...]
     remedy: str = 'Correct the flavor or image, or choose another.'
-    # For a move, the name of what is in its way.
+    # For a move, the name of its obstacle.
     obstacle: str | None = None
 
     @property
     def name(self) -> str:
-        service = 'Placement' if self.by == 'Placement' else 'Nova'
+        service = 'Placement' if self.by is Service.PLACEMENT else 'Nova'
         return self.obstacle or f'refused by {service}'
 
 
@@ -58,15 +59,15 @@ class FilterChain:
     """All that a request asks of a host. ``Filtered`` applies it."""
 
     packer: Packer
-    # These hold whatever Placement says of a host.
+    # These do not depend on a host's data in Placement.
     host_filters: tuple[Filter, ...]
     # The packer checks the traits too, but cannot say which one failed.
     placement_filters: tuple[Filter, ...]
     # The scheduler runs these on the hosts that Placement returns.
     late_filters: tuple[Filter, ...]
     not_checked: NotChecked
-    # Those of ``late_filters`` that count what a host can really give one
-    # flavor, and the entries that they take off ``not_checked``.
+    # Those of ``late_filters`` that check limits which Placement does not
+    # know, and the entries that they have taken off ``not_checked``.
     claim_filters: tuple[Filter, ...] = ()
     claim_checks: tuple[str, ...] = ()
     # Clauses on why a move may not be safe. No option lets a check pass then.
@@ -95,17 +96,14 @@ class FilterChain:
         It does if the host sets neither cpu_dedicated_set nor cpu_shared_set,
         which only a probe shows.
         """
-        if not self.request.has_fallback or state.tree.resources_of_class(
-            'PCPU'
-        ):
+        resources = state.tree.resources_of_class
+        if not self.request.has_fallback or resources('PCPU'):
             return False
         probe = known(state.verdict.probe)
         config = known(probe.config) if probe else None
         if config and known(config.cpu_shared_set.value):
             return False
-        return any(
-            each.free > 0 for each in state.tree.resources_of_class('VCPU')
-        ) and all(
+        return any(each.free > 0 for each in resources('VCPU')) and all(
             test.passes(state) is not False
             for test in self.late_filters
             if test.is_certain and test not in self.claim_filters
@@ -125,7 +123,7 @@ def build_chain(
     request, claim = admitted
 
     features = list(_unchecked_features(settings, request))
-    if spec.edited_image and _asks_more(spec, request, features, scheduler):
+    if spec.edited_image and _edit_matters(spec, request, features, scheduler):
         # The image may not have asked for that when the server booted.
         features.append('edited image')
     request, undecided = prefilters.with_image_traits(request, spec, scheduler)
@@ -141,7 +139,9 @@ def build_chain(
         + spec.not_checked
         + unchecked.blocking(_not_checked(spec, scheduler))
     )
+    enabled: Iterable[Filter] = ()
     if not spec.is_forced:
+        enabled = enabled_filters.build_filters(spec, scheduler)
         not_checked += enabled_filters.not_checked(scheduler)
 
     packer = Packer(request)
@@ -156,16 +156,11 @@ def build_chain(
     if scheduler.with_claims and memory_mib and not has_pages:
         on_host.append(claim_filters.filter_by_ordinary_memory(memory_mib))
     if disk_gib := request.totals.get(DISK):
-        on_host.append(pooling.filter_by_writable_disk(disk_gib))
-    enabled = (
-        ()
-        if spec.is_forced
-        else enabled_filters.build_filters(spec, scheduler)
-    )
+        on_host.append(claim_filters.filter_by_writable_disk(disk_gib))
     return FilterChain(
         packer,
         (
-            *admission.zero_disk_filters(spec, scheduler.snapshot.cloud),
+            *prefilters.filter_by_zero_disk(spec, scheduler),
             *prefilters.filter_by_zone(spec, scheduler),
             *filters.IN_SERVICE,
         ),
@@ -175,8 +170,8 @@ def build_chain(
             *trait_filters.filter_by_traits(request),
         ),
         (
-            # Placement applies these two. Here they come after it, so that an
-            # explanation ends with them if the hosts they close have room.
+            # Placement applies these two. They come later here, so that the
+            # explanation names them if the hosts they exclude have room.
             *prefilters.filter_by_tenant(spec, scheduler),
             *prefilters.filter_by_isolation(request, scheduler),
             *enabled,
@@ -198,19 +193,14 @@ def _admit(
             admission.check_image(
                 flavor, spec.image, from_volume=spec.from_volume
             )
-        request = translate(
-            flavor,
-            spec.boot_image,
-            from_volume=spec.from_volume,
-            newest=newest,
-        )
+        request = spec.to_request(newest)
         admission.check_topology(settings.read_by(newest))
-        claim = _claim(spec, settings.read_by(newest), scheduler)
+        claim = _claim_request(spec, settings.read_by(newest), scheduler)
     except Refused as error:
-        return Refusal('API', (str(error),))
+        return Refusal(Service.API, (str(error),))
     if _has_access(spec, scheduler) is False:
         return Refusal(
-            'API',
+            Service.API,
             ('the flavor is private, and the project has no access to it',),
             'To give it access: openstack flavor set --project '
             f'{spec.project_id} -- {shlex.quote(flavor.name)}',
@@ -218,20 +208,20 @@ def _admit(
     group = spec.group
     if group and not scheduler.runs(name := affinity.FILTERS[group.policy]):
         return Refusal(
-            'Conductor',
+            Service.CONDUCTOR,
             (f'the group {group.name} needs {name}, which is not enabled',),
             'Add it to [filter_scheduler] enabled_filters.',
         )
     if reasons := tuple(admission.rejections(request, scheduler.vocabulary)):
         return Refusal(
-            'Placement',
+            Service.PLACEMENT,
             reasons,
             'Correct the flavor or image; more capacity will not help.',
         )
     return request, claim
 
 
-def _claim(
+def _claim_request(
     spec: RequestSpec, settings: Settings, scheduler: Scheduler
 ) -> ClaimRequest | None:
     try:
@@ -264,24 +254,24 @@ def _unchecked_features(settings: Settings, request: Request) -> Iterator[str]:
         or settings.pmem_labels
         or any(settings.pair('hw:numa_nodes'))
     ):
-        yield 'NUMA'
+        yield cell_fit.NUMA
     if page_sizes - {'small', 'any'}:
-        yield 'huge pages'
+        yield cell_fit.HUGE_PAGES
     if specs.get('pci_passthrough:alias'):
-        yield 'PCI alias'
+        yield claim_reasons.PCI_ALIAS
     if specs.get('accel:device_profile'):
         yield 'device profile'
     if any(settings.pair('hw:maxphysaddr_bits')):
         yield 'address bits'
     if ENCRYPTION_CONTEXT in request.totals and not settings.has_image:
         yield 'UEFI image'
-    if _trips_placement(request):
+    if _hits_placement_bug(request):
         yield 'class in mixed groups'
     for trait in request.undecided_traits:
         yield f'trait {trait}'
 
 
-def _trips_placement(request: Request) -> bool:
+def _hits_placement_bug(request: Request) -> bool:
     """Whether Placement may offer candidates with the wrong amounts.
 
     Unless the policy is none, it adds a numbered group's amount to the
@@ -309,23 +299,18 @@ def _not_checked(spec: RequestSpec, scheduler: Scheduler) -> Iterator[str]:
     )
 
 
-def _asks_more(
+def _edit_matters(
     spec: RequestSpec,
     request: Request,
     features: list[str],
     scheduler: Scheduler,
 ) -> bool:
     """Whether the edited image would change the request."""
+    edited = dataclasses.replace(spec, image=spec.edited_image)
     try:
-        other = translate(
-            spec.flavor,
-            spec.edited_image,
-            from_volume=spec.from_volume,
-            newest=scheduler.newest,
-        )
+        other = edited.to_request(scheduler.newest)
     except Refused:
         return True
     settings = Settings(spec.flavor, spec.edited_image)
-    return other != request or features != [
-        *_unchecked_features(settings, other)
-    ]
+    other_features = list(_unchecked_features(settings, other))
+    return other != request or other_features != features

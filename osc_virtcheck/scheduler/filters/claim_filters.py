@@ -1,11 +1,13 @@
-"""A probed host's NUMA nodes, pages and devices, as steps of the chain."""
+"""Limits that Placement does not know: NUMA, pages, devices and disks."""
 
 import dataclasses
 import functools
 import math
+import sys
 from collections.abc import Iterator
 
 from osc_virtcheck.model.base import known
+from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.scheduler.allocation_candidates import Packer
 from osc_virtcheck.scheduler.filters import filters
 from osc_virtcheck.scheduler.filters.filters import Filter, Slots
@@ -14,13 +16,17 @@ from osc_virtcheck.scheduler.numa import cell_fit, claim_reasons, claims
 from osc_virtcheck.scheduler.numa.claims import Claimed, ClaimRequest
 from osc_virtcheck.scheduler.site import Scheduler
 
-# What can limit a claim, and the filter that would have foreseen it.
+WRITABLE = 'writable disk'
+
+# What can limit a claim, and Nova's filter that checks the same.
 _FILTERS = {
     cell_fit.NUMA: 'NUMATopologyFilter',
     cell_fit.PINNING: 'NUMATopologyFilter',
     cell_fit.HUGE_PAGES: 'NUMATopologyFilter',
     claim_reasons.PCI_ALIAS: 'PciPassthroughFilter',
 }
+# A server that fails one of these can also fail after it was scheduled.
+ON_HOST = frozenset({'Compute', *_FILTERS.values()})
 
 
 def filter_by_claim(
@@ -29,9 +35,9 @@ def filter_by_claim(
     """A host that the probe cannot judge stays in, and is not checked."""
 
     def ratio(state: HostState, resource_class: str) -> float:
-        # Only the filter holds a NUMA node to the allocation ratios.
-        is_held = scheduler.runs(_FILTERS[cell_fit.NUMA])
-        return _ratio(state, resource_class) if is_held else math.inf
+        # Only the filter applies the allocation ratios to a NUMA node.
+        is_applied = scheduler.runs(_FILTERS[cell_fit.NUMA])
+        return _ratio(state, resource_class) if is_applied else math.inf
 
     @functools.cache
     def claimed(state: HostState) -> Claimed | None:
@@ -55,7 +61,7 @@ def filter_by_claim(
             return found.count
         return packer.count(state.tree)
 
-    def detail(state: HostState) -> str:
+    def host_remedy(state: HostState) -> str:
         found = claimed(state)
         return f'{state.name}: {found.reason} {found.remedy}' if found else ''
 
@@ -64,17 +70,17 @@ def filter_by_claim(
             name if scheduler.runs(name) else 'Compute',
             step,
             Slots(step, functools.partial(free, step)),
-            f'on which the claim fails for {step}',
+            f'that cannot meet its {step} request',
             f'Free some on a host, or ask for no {step}.',
         )
-        yield dataclasses.replace(test, detail=detail)
+        yield dataclasses.replace(test, host_remedy=host_remedy)
 
 
 @functools.cache
 def filter_by_ordinary_memory(memory_mib: int) -> Filter:
     """Placement counts huge pages as memory, which other guests cannot use.
 
-    Nova boots such a guest all the same, and the host then runs out.
+    Nova boots such a guest anyway, and the host then runs out.
     """
 
     def free(state: HostState) -> int:
@@ -94,15 +100,41 @@ def filter_by_ordinary_memory(memory_mib: int) -> Filter:
         in_pages_mib = capabilities.huge_pages_mib * _ratio(state, 'MEMORY_MB')
         return int(memory.free - in_pages_mib + held_kib // 1024) // memory_mib
 
-    test = filters.counted(
+    return filters.counted(
         'Compute',
         'ordinary memory',
         Slots('ordinary memory', free),
         'whose free memory is in huge pages',
         'Set hw:mem_page_size in the flavor, or give the host fewer huge '
         'pages.',
+        is_certain=False,
     )
-    return dataclasses.replace(test, is_certain=False)
+
+
+@functools.cache
+def filter_by_writable_disk(disk_gib: int) -> Filter:
+    """Placement does not count replicas, or what else is on the storage.
+
+    Nova boots such a server anyway, and its writes fail later.
+    """
+
+    def free(state: HostState) -> int:
+        return sum(
+            max(0, disk.writable.gib) // disk_gib
+            if disk.writable
+            else sys.maxsize
+            for disk in state.tree.summed(DISK)
+        )
+
+    return filters.counted(
+        'Compute',
+        WRITABLE,
+        Slots(WRITABLE, free),
+        'whose storage has too little left to write the disk',
+        'Add storage, or delete data there. Nova would not refuse the server, '
+        'but its writes could fail.',
+        is_certain=False,
+    )
 
 
 def _ratio(state: HostState, resource_class: str) -> float:

@@ -1,4 +1,4 @@
-"""Run hosts through filters, and remember which step ruled out which."""
+"""Run hosts through filters, and record which step excluded each one."""
 
 import collections
 import dataclasses
@@ -7,10 +7,8 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 
 from osc_virtcheck.scheduler.allocation_candidates import Packer, Part
-from osc_virtcheck.scheduler.filters.filters import Filter
+from osc_virtcheck.scheduler.filters.filters import Filter, Test
 from osc_virtcheck.scheduler.host_state import HostState
-
-_Passes = Callable[[HostState], bool | None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,12 +36,12 @@ class Step:
 
 
 class Filtered:
-    """The hosts that are left. ``cached`` can stand in for a filter's test."""
+    """The hosts that are left. ``cached`` returns the test of a filter."""
 
     def __init__(
         self,
         states: Sequence[HostState],
-        cached: Callable[[Filter], _Passes] = lambda test: test.passes,
+        cached: Callable[[Filter], Test] = lambda test: test.passes,
     ) -> None:
         self.left = states
         self.steps: list[Step] = []

@@ -1,19 +1,20 @@
-"""What rules a host out for a server, whatever room it has."""
+"""The ``Filter`` record, and the filters that apply to every request."""
 
 import dataclasses
 import functools
+import shlex
 from collections.abc import Callable
 from typing import NamedTuple
 
 from osc_virtcheck.accel.accelerator import Accelerator
 from osc_virtcheck.scheduler.host_state import HostState
 
-# None where the facts cannot tell. Such a host stays in.
+# None if the facts cannot tell. The host stays, and the step is Not Checked.
 Test = Callable[[HostState], bool | None]
 
 
 class Slots(NamedTuple):
-    """A limit on the servers of one host. Requests with one key share it."""
+    """A limit on the servers of one host. Equal keys are the same limit."""
 
     key: str
     # How many more the host can take, if that is known.
@@ -22,25 +23,32 @@ class Slots(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Filter:
-    """Flavors that share one object share its answers, hence the caches."""
+    """One test of a host.
 
-    # Nova's own name, or Placement, Conductor or Compute.
+    Results are cached by filter object. A function that builds the same filter
+    for many flavors is therefore faster with ``functools.cache``.
+    """
+
+    # Nova's name for the filter, or Placement, Conductor or Compute.
     name: str
-    # What the columns Step and Limited By show.
+    # The value of the columns Step and Limited By. Scripts rely on it.
     step: str
     passes: Test
-    # Completes 'Out: 3 hosts ...'.
-    fault: str
-    remedy: str
+    # Completes 'Excluded: 3 hosts ...'. Empty if no host can fail.
+    fault: str = ''
+    # What to do if no host is left, in whole sentences.
+    remedy: str = ''
     # False if the scheduler could still take a host that fails.
     is_certain: bool = True
     slots: Slots | None = None
-    # Whether the host of the first server has to take all the others too.
+    # Whether all servers of a request have to go to the same host.
     takes_one_host: bool = False
-    # Sentences on why one host fails, and its remedy, in place of ``remedy``.
-    detail: Callable[[HostState], str] | None = None
+    # Replaces ``remedy`` with advice for one host that failed.
+    host_remedy: Callable[[HostState], str] | None = None
     # A clause that names the option with which a host that fails could pass.
     next_step: str | None = None
+    # Replaces '3 hosts' and ``fault``.
+    excluded: str | None = None
 
 
 IN_SERVICE = (
@@ -49,8 +57,10 @@ IN_SERVICE = (
         'disabled',
         lambda state: state.node.is_enabled,
         'whose compute service is disabled',
-        "Enable one with 'openstack compute service set --enable <host> "
-        "nova-compute'.",
+        host_remedy=lambda state: (
+            "To enable one, run 'openstack compute service set --enable "
+            f"{shlex.quote(state.node.service_host)} nova-compute'."
+        ),
     ),
     Filter(
         'ComputeFilter',
@@ -63,8 +73,11 @@ IN_SERVICE = (
         'Compute',
         'KVM broken',
         lambda state: state.verdict.accelerator is not Accelerator.BROKEN,
-        'set up for a KVM that libvirt does not offer',
-        "'openstack hypervisor accel show' says how to fix that.",
+        'on which KVM is broken',
+        host_remedy=lambda state: (
+            "To see why, run 'openstack hypervisor accel show "
+            f"{shlex.quote(state.name)}'."
+        ),
     ),
 )
 
@@ -91,7 +104,13 @@ def has_been_read(classes: frozenset[str]) -> Filter:
 
 
 def counted(
-    name: str, step: str, slots: Slots, fault: str, remedy: str
+    name: str,
+    step: str,
+    slots: Slots,
+    fault: str,
+    remedy: str,
+    *,
+    is_certain: bool = True,
 ) -> Filter:
     """Return a filter that passes a host while it has a free slot."""
 
@@ -99,18 +118,19 @@ def counted(
         free = slots.free(state)
         return None if free is None else free > 0
 
-    return Filter(name, step, passes, fault, remedy, slots=slots)
+    return Filter(name, step, passes, fault, remedy, is_certain, slots)
 
 
 def if_enabled(test: Filter) -> Filter:
-    """For an optional filter, when the site's options are not known.
+    """Adapt a filter that the site may not have enabled.
 
-    A host that it would rule out stays in, and ``Not Checked`` names it.
+    A host that fails stays in, and ``Not Checked`` names the filter.
     """
     return dataclasses.replace(
         test, step=test.name, passes=lambda state: test.passes(state) or None
     )
 
 
-def not_known(name: str) -> Filter:
-    return Filter(name, name, lambda state: None, '', '')
+def undecided(name: str) -> Filter:
+    """Return a filter that only puts its name in ``Not Checked``."""
+    return Filter(name, name, lambda state: None)

@@ -1,6 +1,6 @@
-"""Nova's request filters, which add aggregates and traits to the query.
+"""What Nova applies before it asks Placement: policy, and request filters.
 
-They ask Placement's copy of an aggregate, which can differ from Nova's.
+These use Placement's copy of an aggregate, which can differ from Nova's.
 """
 
 import dataclasses
@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.model.base import known
+from osc_virtcheck.model.flavors import Image
 from osc_virtcheck.model.nodes import Aggregate
 from osc_virtcheck.scheduler.filters import filters
 from osc_virtcheck.scheduler.filters.filters import Filter, Test
@@ -17,6 +18,9 @@ from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.site import ZONE_FILTER, Scheduler
 
 _ZONE_PREFILTER = 'map_az_to_placement_aggregate'
+_HIDDEN_PIN = (
+    'The likely cause is a pin to the zone, which this Nova does not show. '
+)
 
 # The prefix of the trait that image_metadata_prefilter makes of a property.
 _IMAGE_TRAITS = {
@@ -28,6 +32,31 @@ _IMAGE_TRAITS = {
     'hw_emulation_architecture': 'COMPUTE_ARCH',
     'hw_viommu_model': 'COMPUTE_VIOMMU',
 }
+
+
+_ZERO_DISK = Filter(
+    'API',
+    'zero disk',
+    lambda state: False,
+    'as only an admin may boot an image with a root disk of 0',
+    'Boot from a volume, or give the flavor a disk. The policy rule is '
+    'os_compute_api:servers:create:zero_disk_flavor.',
+    # A site can change the policy, and an admin can boot in any project.
+    is_certain=False,
+)
+
+
+def filter_by_zero_disk(
+    spec: RequestSpec, scheduler: Scheduler
+) -> Iterator[Filter]:
+    """Assume that the users of a project other than ours are not admins."""
+    has_image = isinstance(spec.image, Image) and not spec.from_volume
+    if has_image and not spec.flavor.root_gib:
+        is_ours = spec.project_id in (
+            None,
+            scheduler.snapshot.cloud.project_id,
+        )
+        yield filters.undecided(_ZERO_DISK.step) if is_ours else _ZERO_DISK
 
 
 def with_image_traits(
@@ -86,12 +115,13 @@ def filter_by_zone(
             or state.node.id in (members or ())
         )
 
+    cause = '' if spec.is_pinned else _HIDDEN_PIN
     yield Filter(
         ZONE_FILTER if has_filter else _ZONE_PREFILTER,
         f'zone {zone}',
         passes,
         f'outside the zone {zone}',
-        'Add a host to the zone, or boot in another.',
+        f'{cause}Add a host to the zone, or boot in another.',
         spec.is_pinned,
     )
     if in_placement:
@@ -99,7 +129,7 @@ def filter_by_zone(
 
 
 def in_own_zone(scheduler: Scheduler) -> Filter | None:
-    """Return the filter for hosts that a boot into their zone can reach."""
+    """Return a filter for hosts that Placement also has in their zone."""
     if not scheduler.has_zones_in_placement:
         return None
     zones = known(scheduler.snapshot.zones) or {}
@@ -122,8 +152,9 @@ def _in_placement(passes: Test, is_certain: bool) -> Filter:
         'zone in Placement',
         passes,
         "missing from their zone's aggregate in Placement",
-        "Add each one's resource provider to that aggregate. Nova does so for "
-        'only one node of a compute service.',
+        f"{'' if is_certain else _HIDDEN_PIN}Add each host's resource "
+        'provider to that aggregate. Nova adds only one node of a compute '
+        'service.',
         is_certain,
     )
 
@@ -131,7 +162,7 @@ def _in_placement(passes: Test, is_certain: bool) -> Filter:
 def filter_by_tenant(
     spec: RequestSpec, scheduler: Scheduler
 ) -> Iterator[Filter]:
-    """This confines a project to its aggregates. Others can use them too."""
+    """Keep a project in its aggregates. Other projects can use them too."""
     config, project = scheduler.config, spec.project_id
     is_on = config.limit_tenants_to_placement_aggregate
     is_required = is_on and config.placement_aggregate_required_for_tenants
@@ -151,7 +182,7 @@ def filter_by_tenant(
     )
     if project is None:
         if is_required or (is_on and scheduler.tenant_aggregates):
-            yield filters.not_known(test.name)
+            yield filters.undecided(test.name)
     elif is_on and (own or is_required):
         yield test
     elif own and not scheduler.has_config:
@@ -161,7 +192,7 @@ def filter_by_tenant(
 def filter_by_isolation(
     request: Request, scheduler: Scheduler
 ) -> Iterator[Filter]:
-    """This closes an aggregate to a request that lacks one of its traits."""
+    """Exclude an aggregate unless the request requires all of its traits."""
     is_on = scheduler.config.enable_isolated_aggregate_filtering
     required = {trait for group in request.groups for trait in group.required}
     closed = [

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator, Mapping
 
 from osc_virtcheck.model.nodes import ComputeNode
-from osc_virtcheck.model.servers import ServerFlavor
 from osc_virtcheck.scheduler.filters import operators
 from osc_virtcheck.scheduler.filters.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
+from osc_virtcheck.scheduler.request.request_spec import RequestSpec
+from osc_virtcheck.scheduler.site import Scheduler
 
-AGGREGATE_FILTER = 'AggregateInstanceExtraSpecsFilter'
+_AGGREGATE_FILTER = 'AggregateInstanceExtraSpecsFilter'
 AGGREGATE_SCOPE = 'aggregate_instance_extra_specs:'
 _CAPABILITY_SCOPE = 'capabilities:'
 
@@ -29,14 +30,15 @@ _HOST_ATTRIBUTE = re.compile(
 )
 
 
-def filter_by_aggregate_keys(
-    flavor: ServerFlavor, *, is_enabled: bool
+def filter_by_aggregate(
+    spec: RequestSpec, scheduler: Scheduler
 ) -> Iterator[Filter]:
-    """The filter takes any key with no scope too, even ``group_policy``.
+    """Nova also matches every key with no scope, even ``group_policy``.
 
     If it is not known to be enabled, only the keys with its scope count.
     """
-    for key, wanted in sorted((flavor.extra_specs or {}).items()):
+    is_enabled = scheduler.has_config
+    for key, wanted in sorted((spec.flavor.extra_specs or {}).items()):
         if key.startswith(AGGREGATE_SCOPE) or (is_enabled and ':' not in key):
             yield _aggregate_key(
                 key.removeprefix(AGGREGATE_SCOPE), wanted, is_enabled
@@ -58,9 +60,11 @@ def names_host_attribute(key: str) -> bool:
     return ':' not in key and bool(_HOST_ATTRIBUTE.fullmatch(key))
 
 
-def filter_by_capabilities(flavor: ServerFlavor) -> Iterator[Filter]:
-    """The filter takes a key with no scope too, on a host that has it."""
-    for key, wanted in sorted((flavor.extra_specs or {}).items()):
+def filter_by_capabilities(
+    spec: RequestSpec, scheduler: Scheduler
+) -> Iterator[Filter]:
+    """Nova also matches a key with no scope, on a host that has it."""
+    for key, wanted in sorted((spec.flavor.extra_specs or {}).items()):
         if key.startswith(_CAPABILITY_SCOPE) or (
             ':' not in key and key != 'group_policy'
         ):
@@ -75,17 +79,15 @@ def _aggregate_key(key: str, wanted: str, is_enabled: bool) -> Filter:
         values = state.metadata.get(key, ())
         return any(operators.matches(value, wanted) for value in values)
 
+    remedy = 'Add a host to such an aggregate, or take the key off the flavor.'
+    if not is_enabled:
+        remedy += f' It counts only if {_AGGREGATE_FILTER} is enabled.'
     return Filter(
-        AGGREGATE_FILTER,
+        _AGGREGATE_FILTER,
         f'aggregate key {key}',
         passes,
         f"in no aggregate whose {key} matches '{wanted}'",
-        'Add a host to such an aggregate, or take the key off the flavor.'
-        + (
-            ''
-            if is_enabled
-            else f' It counts only if {AGGREGATE_FILTER} is enabled.'
-        ),
+        remedy,
         is_certain=is_enabled,
     )
 

@@ -1,6 +1,6 @@
-"""A request's traits as one filter each, to tell which rules a host out.
+"""A request's traits as one filter each, to show which excludes a host.
 
-These never refuse a host that ``packing`` would take.
+These never exclude a host that has an allocation candidate.
 """
 
 import functools
@@ -10,7 +10,7 @@ from osc_virtcheck.scheduler.filters.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.request.request import DISABLED_TRAIT, Request
 
-NOT_DISABLED = Filter(
+_NOT_DISABLED = Filter(
     'compute_status_filter',
     f'trait {DISABLED_TRAIT}',
     lambda state: DISABLED_TRAIT not in state.tree.root_traits,
@@ -20,7 +20,7 @@ NOT_DISABLED = Filter(
 
 
 def filter_by_traits(request: Request) -> Iterator[Filter]:
-    yield NOT_DISABLED
+    yield _NOT_DISABLED
     for trait in sorted(request.root_required):
         yield _on_root(trait)
     for group in request.groups:

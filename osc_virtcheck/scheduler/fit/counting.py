@@ -12,11 +12,11 @@ from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.scheduler import unchecked
 from osc_virtcheck.scheduler.allocation_candidates import Packer
-from osc_virtcheck.scheduler.filters import pooling
 from osc_virtcheck.scheduler.filters.chain import FilterChain, Refusal
 from osc_virtcheck.scheduler.filters.filtering import Filtered, Step
 from osc_virtcheck.scheduler.filters.filters import Filter
-from osc_virtcheck.scheduler.filters.pooling import Cut
+from osc_virtcheck.scheduler.fit import pooling
+from osc_virtcheck.scheduler.fit.pooling import Cut
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.request.quota import QuotaLimit
 from osc_virtcheck.scheduler.request.request_spec import RequestSpec
@@ -27,12 +27,12 @@ _T = TypeVar('_T')
 
 _Places = Mapping[HostState, int]
 
-# An image's filters are made anew for each flavor, and would pile up.
+# An image's filters are built again for each flavor, so limit the cache.
 _FILTERS_KEPT = 64
 
 
 class Doubt(NamedTuple):
-    """Two counts, as some hosts may share a disk pool or may not."""
+    """Two counts, if it is not known whether hosts share a disk pool."""
 
     if_shared: int
     if_local: int
@@ -44,25 +44,26 @@ class Fit:
     spec: RequestSpec
     chain: FilterChain | Refusal | None
     considered: int
-    # None if nothing was found, but not everything could be read, and if
-    # there is a ``doubt``.
+    # None if there is a ``doubt``, or if only unread hosts could have room.
     fits: int | None
     limited_by: str | None = None
     steps: tuple[Step, ...] = ()
-    # What each host could take if no other drew on its pools.
+    # What each host could take if no other host used its pools.
     places: _Places = dataclasses.field(default_factory=dict)
     # How many of those hosts run out of each thing first.
     limits: tuple[tuple[str, int], ...] = ()
     cut: Cut | None = None
     unread: tuple[HostState, ...] = ()
     not_checked: NotChecked = unchecked.NOTHING
-    # With the hosts that are not ruled out for certain. None if not known.
+    # The count with every host that is not excluded for certain, if known.
     at_most: int | None = None
-    # Whether a host would run such a server without KVM.
+    # Whether a host would emulate such a server.
     emulates: Callable[[HostState], bool | None] = lambda state: None
     # Set if the project's quota runs out before the hosts do.
     quota: QuotaLimit | None = None
     doubt: Doubt | None = None
+    # Whether Nova might pin the server on a host without PCPU.
+    may_fall_back: bool = False
 
     @property
     def at_least(self) -> int:
@@ -71,19 +72,17 @@ class Fit:
     def with_quota(self, quota: QuotaLimit | None) -> 'Fit':
         if quota is None or not isinstance(self.chain, FilterChain):
             return self
-        at_most = min(
-            quota.servers,
-            quota.servers if self.at_most is None else self.at_most,
-        )
+        at_most = quota.servers
+        if self.at_most is not None:
+            at_most = min(at_most, self.at_most)
         is_settled = self.doubt and quota.servers <= self.doubt.if_shared
         is_within = self.fits is None or self.fits <= quota.servers
         if quota.servers and is_within and not is_settled:
             return dataclasses.replace(self, at_most=at_most)
-        name = f'quota {quota.quota.name}'
         return dataclasses.replace(
             self,
             fits=quota.servers,
-            limited_by=name,
+            limited_by=f'quota {quota.quota.name}',
             at_most=at_most,
             quota=quota,
             doubt=None,
@@ -117,7 +116,9 @@ class Fit:
         return Outcome.FOUND
 
 
-def _remembered(ask: Callable[[HostState], _T]) -> Callable[[HostState], _T]:
+def _cached_by_host(
+    ask: Callable[[HostState], _T],
+) -> Callable[[HostState], _T]:
     """Like ``functools.cache``, but with no key to build for each host."""
 
     class Answers(dict[HostState, _T]):
@@ -137,18 +138,18 @@ class Counter:
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._copies = functools.cache(
-            lambda part: _remembered(lambda state: part.copies(state.tree))
+            lambda part: _cached_by_host(lambda state: part.copies(state.tree))
         )
         self._passes = functools.lru_cache(_FILTERS_KEPT)(
-            lambda test: _remembered(test.passes)
+            lambda test: _cached_by_host(test.passes)
         )
         self._free = functools.lru_cache(_FILTERS_KEPT)(
-            lambda slots: _remembered(slots.free)
+            lambda slots: _cached_by_host(slots.free)
         )
         self._emulates = functools.cache(
-            lambda guest: _remembered(lambda state: state.emulates(guest))
+            lambda guest: _cached_by_host(lambda state: state.emulates(guest))
         )
-        self._on_possible_pool = _remembered(_on_possible_pool)
+        self._on_possible_pool = _cached_by_host(_on_possible_pool)
 
     def count(
         self,
@@ -235,7 +236,7 @@ class Counter:
             chain,
             len(states),
             fits if is_known else None,
-            _limit(cut, ranked, filtered.steps) if is_known else None,
+            _limited_by(cut, ranked, filtered.steps) if is_known else None,
             tuple(filtered.steps),
             places,
             ranked,
@@ -244,6 +245,7 @@ class Counter:
             chain.not_checked + unchecked.blocking(undecided),
             at_most if at_most_is_known else None,
             emulates=self._emulates(spec.architecture),
+            may_fall_back=may_fall_back,
         )
 
     def _filter(
@@ -316,7 +318,7 @@ def _total(
     return sum(places.values()) - (cut.lost if cut else 0), cut
 
 
-def _limit(
+def _limited_by(
     cut: Cut | None, ranked: Sequence[tuple[str, int]], steps: Sequence[Step]
 ) -> str:
     if cut:

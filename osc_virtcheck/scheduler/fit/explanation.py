@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from osc_virtcheck import wording
 from osc_virtcheck.capacity.provider_tree import class_order
 from osc_virtcheck.model.answer import Certainty
-from osc_virtcheck.scheduler import unchecked
+from osc_virtcheck.model.servers import Server
 from osc_virtcheck.scheduler.allocation_candidates import Packer, Part
-from osc_virtcheck.scheduler.filters.chain import FilterChain, Refusal
+from osc_virtcheck.scheduler.filters import claim_filters
+from osc_virtcheck.scheduler.filters.chain import FilterChain, Refusal, Service
 from osc_virtcheck.scheduler.filters.filtering import Step
 from osc_virtcheck.scheduler.filters.filters import Filter
 from osc_virtcheck.scheduler.fit import shortfalls
@@ -18,13 +19,10 @@ from osc_virtcheck.scheduler.request import request_spec
 from osc_virtcheck.scheduler.request.quota import QuotaLimit
 from osc_virtcheck.scheduler.request.request import Request
 
-# The steps that the compute host makes too, whether or not a filter does.
-_CLAIMS = ('Compute', 'NUMATopologyFilter', 'PciPassthroughFilter')
-
-_NOT_KEPT = (
-    'The server found no valid host, and no API keeps all of its request. '
-    'Supply the rest with --scheduler-config, --host, --availability-zone '
-    '<zone>:<host>, --hint or, for several servers at once, --need.'
+_WHAT_TO_ADD = (
+    'No API keeps all of a request or shows the filters. Add what the boot '
+    'had: --host, --availability-zone <zone>:<host>, --hint, --need (for '
+    'several servers at once) or --scheduler-config.'
 )
 
 
@@ -39,24 +37,46 @@ class Line:
 
 
 def explain(
-    fit: Fit, need: int = 1, host: str | None = None, fault: str | None = None
+    fit: Fit,
+    need: int = 1,
+    host: str | None = None,
+    server: Server | None = None,
 ) -> list[Line]:
     """Return the steps. If there is a cause of failure, it is the last.
 
-    ``host`` is one that the request names, and ``fault`` that of the server.
+    ``host`` is one that the request names. ``server`` may have failed to boot.
     """
     lines = _steps(fit, need)
     has_room = fit.at_least >= need
     is_scheduled = isinstance(fit.chain, FilterChain) and not fit.quota
     if host and is_scheduled and not has_room:
-        more = f'The request names the host {host}, so no other is looked at.'
+        more = f'The request names the host {host}, so no other can be used.'
         lines[-1] = _with_sentence(lines[-1], more)
-    if fault and not fault.startswith('No valid host'):
-        if fit.at_least or lines[-1].filter_name not in _CLAIMS:
-            lines.append(_failed_on_host(fault))
-    elif fault and has_room:
-        lines[-1] = _with_sentence(lines[-1], _NOT_KEPT)
+    if server and server.found_no_host and has_room:
+        first = lines[0]
+        sentences = (_no_cause(host), *first.sentences)
+        lines[0] = dataclasses.replace(first, sentences=sentences)
+        lines[-1] = _with_sentence(lines[-1], _WHAT_TO_ADD)
+    elif server and server.fault and not server.found_no_host:
+        if not _ends_on_host(fit):
+            lines.append(_failed_on_host(server.id, server.fault))
     return lines
+
+
+def _no_cause(host: str | None) -> str:
+    question = (
+        'Does the scheduler have other filters? If so, add --scheduler-config.'
+        if host
+        else 'Did the boot name a host? If so, add --host.'
+    )
+    return f'No cause found: the server would fit now. {question}'
+
+
+def _ends_on_host(fit: Fit) -> bool:
+    """Whether the last step explains a failure after scheduling too."""
+    if fit.places or fit.quota or not fit.steps:
+        return False
+    return fit.steps[-1].filter_name in claim_filters.ON_HOST
 
 
 def _with_sentence(line: Line, sentence: str) -> Line:
@@ -69,20 +89,16 @@ def _steps(fit: Fit, need: int) -> list[Line]:
         hidden = f'{request_spec.HIDDEN_SPECS}.'
         return [Line('request', None, (hidden,), None, Certainty.UNKNOWN)]
     if isinstance(chain, Refusal):
-        return [Line(chain.name, 0, tuple(_refusal(chain)), chain.by)]
+        return [Line(chain.name, 0, tuple(_refusal(chain)), chain.by.value)]
 
     lines = [Line('request', fit.considered, tuple(_request(fit, chain)))]
     for step in fit.steps:
-        # With hosts unread, that none is left is not known.
+        # A host that could not be read may be left.
         left = None if fit.unread and not step.left else step.left
-        sentences = tuple(_step(step, fit))
-        lines.append(
-            Line(
-                step.name, left, sentences, step.filter_name, _certainty(step)
-            )
-        )
+        text, certainty = tuple(_step(step, fit)), _certainty(step, fit)
+        lines.append(Line(step.name, left, text, step.filter_name, certainty))
     if fit.quota:
-        lines.append(_quota(fit, fit.quota))
+        lines.append(_quota(fit, fit.quota, need))
     elif fit.doubt:
         lines.append(_doubt(fit.doubt))
     elif fit.places:
@@ -100,31 +116,36 @@ def _doubt(doubt: Doubt) -> Line:
     return Line('result', None, (sentence,), None, Certainty.UNKNOWN)
 
 
-def _certainty(step: Step) -> Certainty:
-    if step.name == 'not read':
+def _certainty(step: Step, fit: Fit) -> Certainty:
+    if step.out[0] in fit.unread:
         return Certainty.UNKNOWN
     is_likely = isinstance(step.test, Filter) and not step.test.is_certain
     return Certainty.HINTED if is_likely else Certainty.INFERRED
 
 
-def _failed_on_host(fault: str) -> Line:
+def _failed_on_host(server_id: str, fault: str) -> Line:
     sentences = (
         'The scheduler found a host, and the server failed there.',
         f'Its fault: {fault.removesuffix(".")}.',
-        "'openstack server event list' gives the request's ID. Search for "
-        'that in the logs of nova-conductor and nova-compute.',
+        f"Run 'openstack server event list {server_id}', and search the logs "
+        'of nova-conductor and nova-compute for the request ID.',
     )
     return Line('fault', None, sentences, 'Compute', Certainty.OBSERVED)
 
 
-def _quota(fit: Fit, limit: QuotaLimit) -> Line:
+def _quota(fit: Fit, limit: QuotaLimit, need: int) -> Line:
     quota = limit.quota
+    used, most, each = (
+        wording.size(mib=n) if quota.name == 'ram' else f'{n:,}'
+        for n in (quota.used, quota.limit, limit.amount)
+    )
+    enough = quota.used + limit.amount * max(need, limit.servers + 1)
     sentences = (
-        f'The project uses {quota.used:,} of its {quota.limit:,} '
-        f'{quota.name}, and a server takes {limit.amount:,}: '
-        f'{limit.servers:,} more fit.',
-        f"Raise the limit with 'openstack quota set --{quota.name} <limit> "
-        f"{fit.spec.project_id}', or with unified limits in Keystone.",
+        f"The project's quota allows {limit.servers:,} more.",
+        f'Its limit for {quota.name} is {most}, it uses {used}, and a server '
+        f'takes {each}.',
+        f"To raise the limit, run 'openstack quota set --{quota.name} "
+        f"{enough} {fit.spec.project_id}'. Unified limits are in Keystone.",
     )
     return Line(
         fit.limited_by or '',
@@ -135,14 +156,12 @@ def _quota(fit: Fit, limit: QuotaLimit) -> Line:
 
 
 def _too_few(fit: Fit, chain: FilterChain, need: int) -> Line:
-    tests = (
-        test for test in chain.late_filters if test.step == fit.limited_by
-    )
-    test = next(tests, None)
+    limit = fit.limited_by
+    test = next((t for t in chain.late_filters if t.step == limit), None)
     sentences = (
-        f'Nova places all {need:,} servers of a request or none, and only '
-        f'{fit.fits:,} fit.',
-        test.remedy if test else f'Ask for fewer, or add {fit.limited_by}.',
+        f'There is room for only {fit.fits:,} of the {need:,}, and Nova '
+        'places all servers of a request or none.',
+        test.remedy if test else f'Ask for fewer, or add {limit}.',
     )
     return Line(
         'several servers', 0, sentences, test.name if test else 'Placement'
@@ -154,8 +173,8 @@ def _refusal(refusal: Refusal) -> Iterator[str]:
     if refusal.obstacle:
         yield f'It cannot move this way: {reasons}.'
         return
-    if refusal.by == 'Placement':
-        yield f'Placement rejects the request outright: {reasons}.'
+    if refusal.by is Service.PLACEMENT:
+        yield f'Placement rejects the request: {reasons}.'
         yield "Nova reports that as 'No valid host'."
     else:
         yield f'Nova refuses the boot before it looks for a host: {reasons}.'
@@ -183,14 +202,14 @@ def _request(fit: Fit, chain: FilterChain) -> Iterator[str]:
     if request.ignored:
         yield f'Nova ignores the malformed {wording.some(request.ignored)}.'
     if not fit.considered:
-        yield 'There is no host to look at.'
+        yield 'No host is selected.'
 
 
 def _step(step: Step, fit: Fit) -> Iterator[str]:
     test, is_last = step.test, not step.left
     if isinstance(test, Part):
         yield from shortfalls.describe(test, step.out, is_last=is_last)
-        if is_last and unchecked.PCPU_FALLBACK in fit.not_checked:
+        if is_last and fit.may_fall_back:
             yield (
                 'Nova may still pin it on a host that sets neither '
                 'cpu_dedicated_set nor cpu_shared_set.'
@@ -198,19 +217,19 @@ def _step(step: Step, fit: Fit) -> Iterator[str]:
     elif isinstance(test, Packer):
         yield from _together(step, test.request)
     else:
-        yield from _filter(step, test, fit)
+        yield from _filter(step, test)
 
 
-def _filter(step: Step, test: Filter, fit: Fit) -> Iterator[str]:
+def _filter(step: Step, test: Filter) -> Iterator[str]:
+    hosts = f'{wording.count(len(step.out), "host")} {test.fault}'
+    yield f'Excluded: {test.excluded or hosts}.'
+    if not step.left:
+        names = wording.some(map(_label, step.out), most=2)
+        yield f'No host is left. The last to be excluded: {names}.'
+        host_remedy = test.host_remedy
+        yield host_remedy(step.out[0]) if host_remedy else test.remedy
     if step.fits_before is not None:
-        yield f'Placement has room for {step.fits_before:,} up to here.'
-    yield f'Out: {wording.count(len(step.out), "host")} {test.fault}.'
-    if step.left:
-        return
-    yield f'The last: {wording.some(map(_label, step.out), most=2)}.'
-    if not fit.spec.is_pinned and test.step.startswith('zone '):
-        yield 'A pin to the zone is the likely cause; this Nova shows none.'
-    yield test.detail(step.out[0]) if test.detail else test.remedy
+        yield f'Placement has room for {step.fits_before:,} before this step.'
 
 
 def _label(state: HostState) -> str:
@@ -221,8 +240,8 @@ def _label(state: HostState) -> str:
 def _together(step: Step, request: Request) -> Iterator[str]:
     names = wording.some((state.name for state in step.out), most=2)
     yield (
-        f'Out: {wording.count(len(step.out), "host")} with room for each '
-        f'part of the request, but not for all at once: {names}.'
+        f'Excluded: {wording.count(len(step.out), "host")} with room for '
+        f'each part of the request, but not for all at once: {names}.'
     )
     if request.group_policy == 'isolate':
         yield (
@@ -251,9 +270,9 @@ def _result(fit: Fit) -> Iterator[str]:
         yield f'First to run out: {wording.some(limits)}.'
     if len(fit.places) > 1:
         best = max(fit.places, key=fit.places.__getitem__)
-        yield f'{best.name} has most room, for {fit.places[best]:,}.'
+        yield f'{best.name} has the most room, for {fit.places[best]:,}.'
     if fit.emulated:
-        yield f'{fit.emulated:,} would be emulated.'
+        yield f'Emulated: {fit.emulated:,} of the {fit.fits:,}.'
     if isinstance(fit.chain, FilterChain) and fit.chain.risks:
         yield f'Do not start it yet: {"; ".join(fit.chain.risks)}.'
     if fit.not_checked:

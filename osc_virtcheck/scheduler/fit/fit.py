@@ -37,8 +37,8 @@ from osc_virtcheck.scheduler.site import Scheduler
 class Row(NamedTuple):
     group: Group
     fit: Fit
-    # Of the server that was named.
-    fault: str | None = None
+    # The server that was named, if the question is about its boot.
+    server: Server | None = None
 
     @property
     def notes(self) -> Iterator[str]:
@@ -123,7 +123,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
             row.fit.with_quota(
                 _quota(snapshot, row.fit.spec, server, options)
             ),
-            server.fault if server and not move else None,
+            None if move else server,
         )
         for row in count_by_group(snapshot, specs, found, states, move)
     )
@@ -205,9 +205,13 @@ def _outcomes(result: Answer[Row], need: int) -> list[Outcome]:
         labels[fit.outcome(need, all_read=all_read)].append(
             fit.spec.flavor.name + where
         )
+    servers = wording.count(need, 'server')
     for outcome, verdict in (
-        (Outcome.FOUND, f'no room for {need:,}'),
-        (Outcome.UNSETTLED, f'room for {need:,} is not ruled out'),
+        (Outcome.FOUND, f'no room for {servers}'),
+        (
+            Outcome.UNSETTLED,
+            f'cannot tell whether {servers} fit{"s" * (need == 1)}',
+        ),
     ):
         if labels[outcome]:
             result.remarks.append(

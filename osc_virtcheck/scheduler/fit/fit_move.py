@@ -7,7 +7,7 @@ from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler import host_state, unchecked
-from osc_virtcheck.scheduler.filters.chain import FilterChain, Refusal
+from osc_virtcheck.scheduler.filters.chain import FilterChain, Refusal, Service
 from osc_virtcheck.scheduler.filters.filters import Filter
 from osc_virtcheck.scheduler.fit.fit_options import Options
 from osc_virtcheck.scheduler.host_state import HostState
@@ -40,10 +40,8 @@ class FitMove:
         self, snapshot: Snapshot, server: Server, options: Options
     ) -> None:
         node = source_of(snapshot, server)
-        source = host_state.build_states(snapshot, [node], options.pools)[
-            node.id
-        ]
-        self._guest = guests.on_host(snapshot, source, server)
+        states = host_state.build_states(snapshot, [node], options.pools)
+        self._guest = guests.on_host(snapshot, states[node.id], server)
         self._method = _METHODS[options.operation]
         self._checker = MoveChecker(
             Scheduler(snapshot, with_claims=True),
@@ -61,11 +59,11 @@ class FitMove:
         return dataclasses.replace(state, tree=tree)
 
     def chain(self, spec: RequestSpec) -> FilterChain | Refusal | None:
-        """Return None if the facts leave even the request open."""
+        """Return None if the flavor's extra specs are hidden."""
         check = self._checker.check(self._guest, self._method, spec)
         if certain := [each for each in check.obstacles if each.is_certain]:
             reasons = tuple(each.text for each in certain)
-            return Refusal('API', reasons, obstacle=certain[0].name)
+            return Refusal(Service.API, reasons, obstacle=certain[0].name)
         if check.rules is None:
             if spec.flavor.extra_specs is None:
                 return None
@@ -73,31 +71,23 @@ class FitMove:
             raise CannotAnswer(f'Cannot tell where {server.label} fits: {why}')
         found = check.rules.chain
         doubts = unchecked.blocking(each.name for each in check.obstacles)
-        may_stay = (
-            self._method is Method.RESIZE
-            and self._checker.scheduler.config.allow_resize_to_same_host
-        )
+        is_resize = self._method is Method.RESIZE
+        config = self._checker.scheduler.config
+        first = [target_filters.not_own_host(self._guest.source)]
+        if is_resize and config.allow_resize_to_same_host:
+            first = []
         return dataclasses.replace(
-            found,
+            found.with_filters(first, [_cpu(check.rules)]),
             not_checked=found.not_checked + check.not_checked + doubts,
             # Nova refuses a resize before it changes anything.
-            risks=()
-            if self._method is Method.RESIZE
-            else tuple(each.text for each in check.obstacles),
-        ).with_filters(
-            ()
-            if may_stay
-            else [target_filters.other_host(self._guest.source)],
-            [_cpu(check.rules)],
+            risks=() if is_resize else tuple(o.text for o in check.obstacles),
         )
 
 
 def _cpu(rules: TargetRules) -> Filter:
-    """libvirt has the last word, so a CPU at risk rules no host out."""
+    """Only libvirt can decide, so a CPU at risk excludes no host."""
     return Filter(
         'Compute',
         'CPU',
         lambda state: rules.judge_cpu(state).match is Match.LIKELY or None,
-        '',
-        '',
     )

@@ -36,7 +36,7 @@ class Options:
     project: str | None = None
     server_group: str | None = None
     hints: Mapping[str, Sequence[str]] | None = None
-    # With a host, which ``nodes`` then names: the zone that goes with it.
+    # The zone that was given with a host. ``nodes`` names the host.
     host_zone: str | None = None
     is_forced: bool = False
     # Every operation other than a boot moves the server.

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.capacity.provider_tree import Resource
+from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.scheduler.allocation_candidates import Part
 from osc_virtcheck.scheduler.host_state import HostState
 
 
 @dataclasses.dataclass(frozen=True)
 class _Miss:
-    """The resource of a host that fails by the least."""
+    """A resource of a host, and the amount that it cannot give."""
 
     state: HostState
     resource: Resource
@@ -41,7 +42,7 @@ class _Miss:
     @property
     def fault(self) -> str:
         if self.is_split:
-            return 'with enough in all, but on no single provider'
+            return 'with enough in total, but on no single provider'
         if self.exceeds_max_unit and self.resource.free >= self.amount:
             return 'with that much free, but a lower max_unit'
         if self.exceeds_max_unit:
@@ -52,7 +53,15 @@ class _Miss:
 
 
 def amounts(resources: Sequence[tuple[str, int]]) -> str:
-    return wording.some((f'{n:,} {name}' for name, n in resources), most=20)
+    return wording.some((_amount(*each) for each in resources), most=20)
+
+
+def _amount(resource_class: str, number: int) -> str:
+    if resource_class == 'MEMORY_MB':
+        return f'{wording.size(mib=number)} of memory'
+    if resource_class == DISK:
+        return f'{wording.size(gib=number)} of disk'
+    return f'{number:,} {resource_class}'
 
 
 def describe(
@@ -66,12 +75,11 @@ def describe(
         faults['with none' if plain else 'with no such provider'] = without
     source = ' from one provider' if len(part.resources) > 1 else ''
     yield f'Needs {amounts(part.resources)}{source}.'
-    yield 'Out: {}.'.format(
-        '; '.join(
-            f'{wording.count(count, "host")} {fault}'
-            for fault, count in faults.most_common()
-        )
+    excluded = (
+        f'{wording.count(count, "host")} {fault}'
+        for fault, count in faults.most_common()
     )
+    yield f'Excluded: {"; ".join(excluded)}.'
     if misses:
         nearest = max(misses, key=_closeness)
         yield _nearest(nearest)
@@ -90,7 +98,7 @@ def _closeness(miss: _Miss) -> tuple[float, bool, int]:
 
 
 def _miss(part: Part, state: HostState) -> _Miss | None:
-    """An offer is only as good as its scarcest class."""
+    """Return the scarcest class of the host's best provider."""
     sizes = [amount for _, amount in part.resources]
     worst = []
     for offer in part.offers(state.tree):
@@ -106,37 +114,35 @@ def _nearest(miss: _Miss) -> str:
         where += f' (pool {each.pool})'
     elif not each.provider.is_root:
         where += f' (provider {each.provider.name})'
-    free = f'{max(0, each.free):,} {each.resource_class} free'
+    name = each.resource_class
+    free = _amount(name, max(0, each.free))
     if miss.exceeds_max_unit and each.free > each.max_unit:
         return (
-            f'Nearest: {where} has {free}, but one server gets at most '
-            f'{each.max_unit:,} (max_unit).'
+            f'Nearest: {where} has {free} free, but one server gets at most '
+            f'{_amount(name, each.max_unit)} (max_unit).'
         )
     if each.free >= miss.amount:
         return (
-            f'Nearest: {where} gives {each.min_unit:,} or more, in steps of '
-            f'{each.step_size:,}.'
+            f'Nearest: {where} gives {each.min_unit:,} {name} or more, in '
+            f'steps of {each.step_size:,}.'
         )
-    return f'Nearest: {where} has {free}, {miss.amount - each.free:,} short.'
+    return f'Nearest: {where} has {free} free.'
 
 
 def _remedy(miss: _Miss) -> str:
-    each = miss.resource
+    each, name = miss.resource, miss.resource.resource_class
     if miss.exceeds_max_unit:
-        remedy = (
-            'It takes a larger host, as no allocation ratio lifts max_unit '
-            f'({each.max_unit:,} there)'
-        )
+        remedy = 'Add a larger host, as no allocation ratio raises max_unit'
     elif not each.allows(miss.amount):
         remedy = 'Ask for such an amount, or change the inventory'
     else:
-        remedy = f'Free {miss.amount - each.free:,} there, or add capacity'
+        missing = _amount(name, miss.amount - each.free)
+        remedy = f'Free {missing} there, or add capacity'
     if not miss.largest:
         return f'{remedy}.'
-    return (
-        f'{remedy}; a flavor with {miss.largest:,} {each.resource_class} '
-        'would pass this step.'
-    )
+    # Not rounded, because it is a value to put in a flavor.
+    smaller = f'a flavor with {miss.largest:,} {name}'
+    return f'{remedy}; {smaller} would pass this step.'
 
 
 def _remedy_for_none(part: Part) -> str:

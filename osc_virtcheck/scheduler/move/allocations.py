@@ -25,7 +25,7 @@ def held_on(snapshot: Snapshot, node: ComputeNode) -> Fact[Allocations]:
             reason = provider.allocations.reason
             return Failure(f'the list of its allocations is missing: {reason}')
         for allocation in provider.allocations:
-            # Placement stores no such thing, so the guest's size is lost.
+            # Placement never stores that, so the record is damaged.
             if min(allocation.amounts.values(), default=0) < 1:
                 return Failure('an allocation on it has no usable amount')
             held[allocation.consumer_uuid] += allocation.amounts.items()
@@ -43,7 +43,7 @@ def by_key(tree: Tree) -> Mapping[str, Mapping[ResourceKey, int]]:
 
 
 def over_capacity(tree: Tree) -> Mapping[str, Sequence[str]]:
-    """Return the classes that each consumer holds where use is too high."""
+    """Return the classes of each consumer that are over capacity."""
     found: dict[str, list[str]] = collections.defaultdict(list)
     for provider in tree:
         usages = known(provider.usages) or ()

@@ -1,6 +1,5 @@
 """The one check of a move."""
 
-import collections
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,7 @@ from osc_virtcheck.accel.domain_type import KVM, QEMU
 from osc_virtcheck.model.base import Unknown, known
 from osc_virtcheck.model.servers import Segment
 from osc_virtcheck.scheduler import unchecked
-from osc_virtcheck.scheduler.filters import chain, enabled_filters, pooling
+from osc_virtcheck.scheduler.filters import chain, claim_filters, site_filters
 from osc_virtcheck.scheduler.filters.chain import FilterChain, Refusal
 from osc_virtcheck.scheduler.filters.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
@@ -37,9 +36,9 @@ from osc_virtcheck.scheduler.unchecked import NotChecked
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TargetRules:
-    """What a host has to pass. Guests that ask the same share one object.
+    """What a host has to pass. Guests with equal needs share one object.
 
-    It is for the caller to leave out the host that a guest is on.
+    The caller has to exclude the host that a guest is on.
     """
 
     chain: FilterChain
@@ -58,35 +57,33 @@ class TargetRules:
 
 @dataclasses.dataclass(frozen=True)
 class MoveCheck:
-    """A move is safe with no obstacle, to a host that passes the rules."""
+    """A move is safe if it has no obstacle and the target passes ``rules``."""
 
     guest: Guest
     method: Method
     obstacles: Sequence[Obstacle]
-    # None if an obstacle leaves no point in looking for a target.
+    # None if an obstacle makes every target impossible.
     rules: TargetRules | None = None
     # What may refuse it on any target, beyond what the rules' chain names.
     not_checked: NotChecked = unchecked.NOTHING
 
 
 class MoveChecker:
-    """Checks any number of moves, and works nothing out twice."""
+    """Checks any number of moves, and caches what they have in common."""
 
     def __init__(self, scheduler: Scheduler, *, cross_zone: bool) -> None:
         self.scheduler, self._snapshot = scheduler, scheduler.snapshot
         self._cross_zone = cross_zone
-        self._segments: dict[str, list[Segment]] = collections.defaultdict(
-            list
-        )
+        self._segments: dict[str, list[Segment]] = {}
         for segment in known(self._snapshot.segments) or ():
             for key in segment.server_ids:
-                self._segments[key].append(segment)
+                self._segments.setdefault(key, []).append(segment)
         self._chains: dict[bytes, FilterChain | Refusal | None] = {}
         self._rules: dict[object, TargetRules] = {}
         self._source = functools.cache(
             lambda state: target_filters.describe_source(state, scheduler)
         )
-        self._for_writing = functools.cache(target_filters.for_writing)
+        self._writable = functools.cache(target_filters.writable_on_move)
         self._filters = functools.cache(self._new_filters)
 
     def check(
@@ -99,8 +96,8 @@ class MoveChecker:
     ) -> MoveCheck:
         """``spec`` replaces the server's own request, as for a resize.
 
-        ``in_any_state`` is for a move on some later day. It leaves out the
-        obstacles that the server's status and its host's use put up today.
+        ``in_any_state`` is for a move on some later day. It ignores the
+        server's present status, and whether its host is over capacity.
         """
         server, snapshot = guest.server, self._snapshot
         spec = spec or request_spec.from_server(server, guest.group)
@@ -190,7 +187,7 @@ class MoveChecker:
         attaches = self.scheduler.config.cross_az_attach
         if volumes and attaches is False:
             return ZoneRule.VOLUMES
-        # Where a volume ties it, Cinder has zones with Nova's names.
+        # A volume can hold it back only if Cinder's zones have Nova's names.
         if attaches is None and zones & {None, zone}:
             return ZoneRule.PERHAPS_VOLUMES
         return None if spec.is_pinned else ZoneRule.HIDDEN_PIN
@@ -208,9 +205,8 @@ class MoveChecker:
             cpu = guest_cpu.needs(
                 host.verdict, guest.domain, is_emulated=is_emulated
             )
-        if (
-            key := (id(request_chain), source, demands, cpu)
-        ) not in self._rules:
+        key = id(request_chain), source, demands, cpu
+        if key not in self._rules:
             self._rules[key] = TargetRules(
                 self._chain_of_move(request_chain, source, demands),
                 source,
@@ -225,8 +221,8 @@ class MoveChecker:
     ) -> FilterChain:
         first, last = self._filters(source, demands)
         claims = tuple(
-            self._for_writing(test, source)
-            if test.step == pooling.WRITABLE
+            self._writable(test, source)
+            if test.step == claim_filters.WRITABLE
             and demands.method is not Method.RESIZE
             else test
             for test in request_chain.claim_filters
@@ -236,22 +232,14 @@ class MoveChecker:
             for test in request_chain.late_filters
             if test not in request_chain.claim_filters
         ]
-        tenants = [
-            test for test in late if test.name == enabled_filters.TENANTS
-        ]
+        tenants = [t for t in late if t.name == site_filters.TENANTS]
+        late = [test for test in late if test not in tenants] + last
+        for test in tenants:
+            late += target_filters.strict_tenant_filters(test)
         return dataclasses.replace(
             request_chain,
             host_filters=(*first, *request_chain.host_filters),
-            late_filters=(
-                *(test for test in late if test not in tenants),
-                *last,
-                *(
-                    t
-                    for test in tenants
-                    for t in target_filters.for_tenants(test)
-                ),
-                *claims,
-            ),
+            late_filters=(*late, *claims),
             claim_filters=claims,
             # A server's own segments are known, unlike those of a new one.
             not_checked=request_chain.not_checked.without(
@@ -284,7 +272,7 @@ _HIDDEN_SPECS = Obstacle(
 
 
 def _machine_type(guest: Guest, method: Method) -> str | None:
-    """A guest that starts anew gets the type in its image properties."""
+    """A guest that is restarted gets the type in its image properties."""
     if method is Method.LIVE and guest.domain and guest.domain.is_active:
         return guest.domain.machine_type
     image = guest.server.certain_image

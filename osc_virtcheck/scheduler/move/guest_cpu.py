@@ -29,13 +29,13 @@ STARTS_ANEW = CpuVerdict(Match.LIKELY, 'it starts anew on the target')
 
 @dataclasses.dataclass(frozen=True)
 class GuestCpuNeeds:
-    """What a guest needs of a target's CPU. By default, all its host has."""
+    """What a guest needs of a target's CPU: by default, every source flag."""
 
     # The CPU of the host that it runs on.
     source: Signature | None
     is_emulated: bool = False
     is_passthrough: bool = False
-    # The guest's own, if a probe saw them.
+    # The guest's flags, if a probe saw them.
     flags: frozenset[str] | None = None
     # Without a custom model, Nova compares the source host's CPU too.
     nova_compares_hosts: bool = False

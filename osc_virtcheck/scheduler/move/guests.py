@@ -1,4 +1,4 @@
-"""A server on its host, with all that decides how it can move."""
+"""A server on its host, with the facts that decide how it can move."""
 
 import dataclasses
 import enum
@@ -17,7 +17,7 @@ from osc_virtcheck.scheduler.filters import affinity
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.move import allocations
 
-_PLAIN = ('VCPU', 'PCPU', 'MEMORY_MB', 'DISK_GB')
+_BASIC_CLASSES = ('VCPU', 'PCPU', 'MEMORY_MB', 'DISK_GB')
 _TPM_TRAIT = 'COMPUTE_SECURITY_TPM_'
 
 
@@ -56,11 +56,11 @@ class Guest:
     def device_amounts(self) -> tuple[tuple[str, int], ...]:
         """What it holds of classes other than CPUs, memory and disk."""
         held = ((name, amount) for (_, name), amount in self.held.items())
-        return tuple(sorted(each for each in held if each[0] not in _PLAIN))
+        return tuple(sorted(h for h in held if h[0] not in _BASIC_CLASSES))
 
     @property
     def has_local_data(self) -> bool:
-        """Whether it may have a root or ephemeral disk that is no volume."""
+        """Whether it may have a root or ephemeral disk on the host."""
         flavor = self.server.flavor
         return (
             not self.server.from_volume
@@ -70,7 +70,7 @@ class Guest:
 
     @property
     def has_local_disk(self) -> bool:
-        """Whether it may have any disk that is no volume."""
+        """Whether it may have any disk that is not a volume."""
         flavor = self.server.flavor
         return (
             self.has_local_data

@@ -1,4 +1,4 @@
-"""What keeps a server from leaving its host one way, whatever the target.
+"""What keeps a server from moving by one method, whatever the target.
 
 This follows the checks of Nova's API and conductor, and libvirt's refusals.
 """
@@ -46,13 +46,13 @@ class Obstacle:
     name: str
     # A clause, with the next step if there is one.
     text: str
-    # False if it may pass by itself, or if the facts only cannot rule it out.
+    # False if it may end by itself, or if it is only possible.
     is_certain: bool = True
-    # Whether someone can remove it, so that the guest still needs a target.
+    # Whether someone can remove it, so a plan still keeps room for the guest.
     needs_room: bool = False
 
 
-def _first_step(name: str, text: str, *, is_certain: bool = True) -> Obstacle:
+def _removable(name: str, text: str, *, is_certain: bool = True) -> Obstacle:
     return Obstacle(name, text, is_certain, needs_room=True)
 
 
@@ -66,18 +66,16 @@ def from_state(
         yield Obstacle('status', _UNDER_WAY[status], status == 'VERIFY_RESIZE')
     elif method is Method.EVACUATE:
         if not is_accepted and status in _FIRST_STEPS:
-            yield _first_step(
-                'status', f'Nova does not evacuate from {status}'
-            )
+            yield _removable('status', f'Nova does not evacuate from {status}')
     elif not guest.source.node.is_up:
         yield Obstacle('host down', 'its host is down; evacuate it')
     elif status == 'SHUTOFF' and not is_accepted:
         yield Obstacle('status', 'it is stopped; migrate it cold')
     elif status in _FIRST_STEPS and not is_accepted:
-        yield _first_step('status', _FIRST_STEPS[status])
+        yield _removable('status', _FIRST_STEPS[status])
     elif task or not is_accepted:
         text = f'it is busy ({task or status}); wait'
-        yield _first_step('status', text, is_certain=False)
+        yield _removable('status', text, is_certain=False)
 
     # A move writes the source's allocation again.
     moves_it = releases.MOVES_OVER_CAPACITY.is_in(_newest(snapshot))
@@ -86,7 +84,7 @@ def from_state(
             'before release 14 refuses' if moves_it is None else 'refuses'
         )
         classes = wording.some(guest.over_capacity)
-        yield _first_step(
+        yield _removable(
             'over capacity',
             f'its host is over capacity for {classes}, so Placement {refuses} '
             'the move; raise the allocation ratio first',
@@ -116,7 +114,7 @@ def from_devices(
     if method in (Method.COLD, Method.EVACUATE):
         yield from _encrypted_volumes(guest, snapshot)
     if isinstance(snapshot.segments, Unknown) and snapshot.may_have_segments:
-        yield _first_step(
+        yield _removable(
             unchecked.ROUTED_NETWORKS,
             'cannot tell whether a routed network ties it to some hosts: '
             + snapshot.segments.reason,
@@ -127,7 +125,7 @@ def from_devices(
 def not_checked(
     guest: Guest, method: Method, snapshot: Snapshot
 ) -> Iterator[str]:
-    """Yield what may make Nova refuse the move, and leaves the guest as is."""
+    """Yield what may make Nova refuse the move, without harm to the guest."""
     server = guest.server
     if snapshot.can_have_shares(server) and isinstance(
         server.share_ids, Unknown
@@ -192,7 +190,7 @@ def _live(guest: Guest, snapshot: Snapshot) -> Iterator[Obstacle]:
 
 
 def _has_migratable_aliases(guest: Guest, snapshot: Snapshot) -> bool | None:
-    """None for an alias that the scheduler's options do not have today."""
+    """Return None if an alias is not in the scheduler's options."""
     config = snapshot.scheduler_config
     aliases = {a.name: a for a in config.alias} if config else {}
     items = guest.specs[pci.KEY].split(',')
@@ -209,16 +207,16 @@ def _cold(
         yield Obstacle(
             'LVM', 'Nova does not resize or cold-migrate a root disk on LVM'
         )
-    # The owner is the one who asks for a resize, and can read the secrets.
+    # A resize is asked for by the owner, who can read the secrets.
     if method is Method.RESIZE:
         return
     if guest.specs.get('hw:pmem'):
-        yield _first_step(
+        yield _removable(
             'persistent memory',
             'a cold migration empties its persistent memory; ask its owner',
         )
     if guest.has_tpm is None:
-        yield _first_step(
+        yield _removable(
             'TPM',
             'cannot tell whether it has a TPM, as its image is deleted or was '
             'edited; add --probe ssh',
@@ -228,7 +226,7 @@ def _cold(
         releases.OWNS_TPM_SECRETS.is_in(_newest(snapshot))
         and guest.specs.get('hw:tpm_secret_security') == 'deployment'
     ):
-        yield _first_step(
+        yield _removable(
             'TPM',
             'only its owner can read the secret of its TPM, so a cold '
             'migration by an admin ends in ERROR; ask its owner to resize it',
@@ -251,7 +249,7 @@ def _shares(
     if method is Method.EVACUATE:
         yield Obstacle('Manila share', 'Nova cannot evacuate a Manila share')
     elif not releases.COLD_MIGRATES_SHARES.is_in(_newest(snapshot)):
-        yield _first_step(
+        yield _removable(
             'Manila share',
             'it has a Manila share; stop it and detach the share first',
         )
@@ -260,7 +258,7 @@ def _shares(
 
 
 def _encrypted_volumes(guest: Guest, snapshot: Snapshot) -> Iterator[Obstacle]:
-    """The target asks Barbican for the key with the login of the move."""
+    """The target asks Barbican for the key as the user who starts the move."""
     volumes = [
         snapshot.volumes.get(key, NOT_ASKED) for key in guest.server.volume_ids
     ]
@@ -274,4 +272,4 @@ def _encrypted_volumes(guest: Guest, snapshot: Snapshot) -> Iterator[Obstacle]:
         text = f'cannot tell whether a volume is encrypted: {unread[0].reason}'
     else:
         return
-    yield _first_step('encrypted volume', text, is_certain=False)
+    yield _removable('encrypted volume', text, is_certain=False)

@@ -58,7 +58,7 @@ def _identity(flavor: ServerFlavor) -> tuple[str, int, int, int]:
 def _min_ram(
     server: Server, new: ServerFlavor, snapshot: Snapshot
 ) -> Iterator[Obstacle]:
-    """Nova goes by the image as it was at the boot, which no API shows."""
+    """Nova uses the image as it was at the boot, which no API shows."""
     images = known(snapshot.images) or ()
     image = next((i for i in images if i.id == server.image_id), None)
     if not (

@@ -25,7 +25,7 @@ _VGPU_LIBVIRT = (8, 6, 0)
 
 
 class Source(NamedTuple):
-    """All of a guest's host that decides where the guest can go."""
+    """The facts of a guest's host that decide where the guest can go."""
 
     hypervisor_type: str | None
     hypervisor_version: int | None
@@ -48,11 +48,11 @@ class ZoneRule(enum.Enum):
 
 
 class Demands(NamedTuple):
-    """All of a guest that decides where it can go, beyond its request."""
+    """The facts of a guest, beyond its request, that decide its targets."""
 
     method: Method
     uses_kvm: bool | None
-    # Whether it has a disk that is no volume, and that this method can keep.
+    # Whether it has a disk, other than a volume, that this method can keep.
     has_local_disk: bool
     has_vgpu: bool
     # As its domain or its image names it, if that is known.
@@ -112,45 +112,46 @@ def before_scheduler(
 def after_scheduler(
     source: Source, demands: Demands, scheduler: Scheduler
 ) -> Iterator[Filter]:
-    """Yield the rest. Those that are not certain come last."""
+    """Yield the move's other filters. The uncertain ones come last."""
     is_qemu = (source.hypervisor_type or '').lower() == 'qemu'
     if is_qemu and demands.uses_kvm is not False:
         yield _keeps_kvm(demands.uses_kvm)
     if demands.method is Method.LIVE:
         if not scheduler.config.skip_hypervisor_version_check_on_lm:
-            yield _new_enough(source)
+            yield _not_older(source)
         if demands.has_vgpu:
             yield _VGPU
     if demands.machine_type:
         yield _has_machine_type(demands.machine_type, source)
-    yield from map(_reaches, demands.segments)
+    yield from map(_in_segment, demands.segments)
     if demands.zone_rule:
         yield _in_zone(source.zone, demands.zone_rule, scheduler)
     if demands.has_local_disk and is_qemu:
         yield from _keeps_disks(source, demands.method)
 
 
-def other_host(source: HostState) -> Filter:
+def not_own_host(source: HostState) -> Filter:
     host = source.node.service_host
     return Filter(
         'Conductor',
         'its own host',
         lambda state: state.node.service_host != host,
-        'that the server is on',
-        'Add a host. A resize can stay if allow_resize_to_same_host is set.',
+        remedy='Add a host. A resize can stay on its host only if '
+        'allow_resize_to_same_host is set.',
+        excluded="the server's current host",
     )
 
 
-def for_tenants(tenants: Filter) -> Iterator[Filter]:
-    """Also rule out a host that is kept for other projects only perhaps.
+def strict_tenant_filters(tenants: Filter) -> Iterator[Filter]:
+    """Also exclude a host that may be kept for other projects.
 
     The scheduler takes such a host if the filter is off, but its aggregate
-    says that it is not meant for this guest.
+    shows that it is not meant for this guest.
     """
     yield dataclasses.replace(
         tenants, passes=lambda state: tenants.passes(state) is not False
     )
-    yield _unless_settled(
+    yield _until_known(
         tenants.name,
         'kept for other projects',
         lambda state: tenants.passes(state) is True,
@@ -159,8 +160,8 @@ def for_tenants(tenants: Filter) -> Iterator[Filter]:
     )
 
 
-def for_writing(writable: Filter, source: Source) -> Filter:
-    """Adapt the test of whether the target's storage can take a disk."""
+def writable_on_move(writable: Filter, source: Source) -> Filter:
+    """Adapt the filter for writable disk: a disk on a shared pool stays."""
 
     def free(state: HostState) -> int | None:
         if (
@@ -169,25 +170,25 @@ def for_writing(writable: Filter, source: Source) -> Filter:
         ):
             return sys.maxsize
         count = writable.slots.free(state) if writable.slots else None
-        # With such a ratio, the operator counts on disks that stay part empty.
+        # A ratio above 1 means that disks are expected to stay partly empty.
         disks = state.tree.resources_of_class(DISK)
         is_thin = any((disk.allocation_ratio or 1) > 1 for disk in disks)
         return None if is_thin and not count else count
 
-    test = filters.counted(
+    return filters.counted(
         writable.name,
         writable.step,
         Slots(writable.step, free),
         writable.fault,
         writable.remedy,
+        is_certain=False,
     )
-    return dataclasses.replace(test, is_certain=False)
 
 
-def _unless_settled(
+def _until_known(
     name: str, step: str, passes: Test, fault: str, next_step: str
 ) -> Filter:
-    """Return a filter that rules a host out until more is known."""
+    """Return a filter that excludes a host until more is known."""
     remedy = f'{next_step[0].upper()}{next_step[1:]}.'
     return Filter(
         name,
@@ -201,7 +202,7 @@ def _unless_settled(
 
 
 def can_migrate_vgpu(state: HostState) -> bool | None:
-    """Tell whether QEMU and libvirt are new enough to do that live."""
+    """Whether QEMU and libvirt are new enough to live-migrate a vGPU."""
     probe = known(state.verdict.probe)
     daemon = known(probe.daemon) if probe else None
     qemu, libvirt = state.node.hypervisor_version, daemon and daemon.version
@@ -220,7 +221,7 @@ _VGPU = Filter(
 
 
 def _keeps_kvm(uses_kvm: bool | None) -> Filter:
-    """To Nova both are QEMU, so it would let a KVM guest go to emulation."""
+    """Nova calls both types QEMU, so it would let a KVM guest be emulated."""
 
     def passes(state: HostState) -> bool | None:
         has_kvm = _same(Accelerator.KVM, state.verdict.accelerator)
@@ -229,7 +230,7 @@ def _keeps_kvm(uses_kvm: bool | None) -> Filter:
     return Filter('Compute', 'KVM', passes, 'that emulate', 'Add a KVM host.')
 
 
-def _new_enough(source: Source) -> Filter:
+def _not_older(source: Source) -> Filter:
     """A live migration cannot go to an older hypervisor."""
 
     def passes(state: HostState) -> bool | None:
@@ -270,7 +271,7 @@ def _has_machine_type(name: str, source: Source) -> Filter:
     )
 
 
-def _reaches(segment: Segment) -> Filter:
+def _in_segment(segment: Segment) -> Filter:
     return Filter(
         unchecked.ROUTED_NETWORKS,
         'network segment',
@@ -305,7 +306,7 @@ def _in_zone(zone: str | None, rule: ZoneRule, scheduler: Scheduler) -> Filter:
             )
         case ZoneRule.HIDDEN_PIN:
             return Filter(
-                'Conductor', 'zone pin', lambda s: is_inside(s) or None, '', ''
+                'Conductor', 'zone pin', lambda s: is_inside(s) or None
             )
         case ZoneRule.VOLUMES:
             return Filter(
@@ -315,7 +316,7 @@ def _in_zone(zone: str | None, rule: ZoneRule, scheduler: Scheduler) -> Filter:
                 'outside the zone of its volumes',
                 'With cross_az_attach off, it needs a host in that zone.',
             )
-    return _unless_settled(
+    return _until_known(
         'Compute',
         'volume zone',
         is_inside,
@@ -346,7 +347,7 @@ def _keeps_disks(source: Source, method: Method) -> Iterator[Filter]:
         'with other storage (it would lose its disk)',
         'Add a host with the same storage, or make room on one.',
     )
-    yield _unless_settled(
+    yield _until_known(
         'Compute',
         'storage not known',
         lambda state: is_safe(state) is True,
@@ -355,8 +356,9 @@ def _keeps_disks(source: Source, method: Method) -> Iterator[Filter]:
         if ours.pool and ours.certainty is Certainty.DECLARED
         else f'to settle that, {HOW_TO_SETTLE}',
     )
-    # Who probes may know of two pools that the figures cannot tell apart.
-    yield _unless_settled(
+    # Two pools can report the same figures. If a probe was asked for to tell
+    # them apart and has failed, do not fall back on the figures.
+    yield _until_known(
         'Compute',
         'storage not probed',
         lambda state: (

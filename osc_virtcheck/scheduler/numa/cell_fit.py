@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from osc_virtcheck import wording
 from osc_virtcheck.scheduler.numa import guest_numa
 from osc_virtcheck.scheduler.numa.guest_numa import PageSize
 from osc_virtcheck.scheduler.numa.host_numa import Cell, Core
@@ -35,11 +36,29 @@ class Ratios(NamedTuple):
 NO_LIMITS = Ratios(math.inf, math.inf)
 
 
+class Unit(NamedTuple):
+    # Singular. None for memory, which is counted in MiB.
+    noun: str | None
+    qualifier: str = ''
+
+    def amount(self, number: int) -> str:
+        if self.noun is None:
+            return f'{wording.size(mib=number)} of memory{self.qualifier}'
+        return wording.count(number, self.noun) + self.qualifier
+
+    def figure(self, number: int) -> str:
+        return f'{number:,}' if self.noun else wording.size(mib=number)
+
+    @property
+    def plural(self) -> str:
+        return (f'{self.noun}s' if self.noun else 'memory') + self.qualifier
+
+
 class Miss(NamedTuple):
-    """What a host node has too little of. ``unit`` follows a number."""
+    """What a host node has too little of."""
 
     limited_by: str
-    unit: str
+    unit: Unit
     needed: int
     free: float
     remedy: str = _MOVE_GUESTS
@@ -67,11 +86,11 @@ def page_size(
         if size == small:
             misses.append(_few_small_pages(guest, free * size))
         else:
-            unit = f'pages of {_spell(size)}'
+            unit = Unit('page', f' of {_page_label(size)}')
             misses.append(Miss(HUGE_PAGES, unit, needed, free, _ADD_PAGES))
     none = Miss(
         HUGE_PAGES,
-        'MiB in whole huge pages',
+        Unit(None, ' in whole huge pages'),
         guest.memory_mib,
         0,
         'Use a page size that the host has, and give each NUMA node of the '
@@ -95,7 +114,7 @@ def place(
             return chosen
     else:
         chosen = small
-        # Guests that float may overcommit ordinary memory, but not alone.
+        # Unpinned guests may overcommit memory, but each has to fit alone.
         pages = host.free_pages if policies.is_pinned else host.pages
         if guest.memory_mib * 1024 > pages[small] * small:
             return _few_small_pages(guest, pages[small] * small)
@@ -119,7 +138,7 @@ def place(
     )
 
 
-def _spell(size_kib: int) -> str:
+def _page_label(size_kib: int) -> str:
     for unit, kib in (('GiB', 1 << 20), ('MiB', 1 << 10)):
         if size_kib % kib == 0:
             return f'{size_kib // kib} {unit}'
@@ -127,7 +146,7 @@ def _spell(size_kib: int) -> str:
 
 
 def _few_small_pages(guest: guest_numa.Cell, free_kib: int) -> Miss:
-    unit = 'MiB of ordinary memory'
+    unit = Unit(None, ' outside huge pages')
     return Miss(NUMA, unit, guest.memory_mib, free_kib // 1024)
 
 
@@ -136,20 +155,20 @@ def _shared_limits(
 ) -> Iterator[Miss]:
     yield Miss(
         NUMA,
-        'shared host CPUs',
+        Unit('shared host CPU'),
         guest.shared_cpus,
         host.shared_cpus,
         'Put more CPUs of each NUMA node in [compute] cpu_shared_set.',
     )
     yield Miss(
         NUMA,
-        f'vCPUs at an allocation ratio of {ratios.cpu:g}',
+        Unit('vCPU', f' at an allocation ratio of {ratios.cpu:g}'),
         guest.shared_cpus,
         host.shared_cpus * ratios.cpu - host.used_vcpus,
     )
     yield Miss(
         NUMA,
-        f'MiB at an allocation ratio of {ratios.ram:g}',
+        Unit(None, f' at an allocation ratio of {ratios.ram:g}'),
         guest.memory_mib,
         host.memory_mib * ratios.ram - host.used_mib,
     )
@@ -158,7 +177,7 @@ def _shared_limits(
 def _pin(host: Cell, count: int, policies: Pinning) -> list[Core] | Miss:
     emulator = int(policies.isolates_emulator)
     if count + emulator > host.free_pcpus:
-        unit = 'dedicated CPUs'
+        unit = Unit('dedicated CPU')
         return Miss(
             PINNING, unit, count + emulator, host.free_pcpus, _FREE_CPUS
         )
@@ -180,7 +199,7 @@ def _pin(host: Cell, count: int, policies: Pinning) -> list[Core] | Miss:
         if offered >= count:
             return _take(_take(cores, count, each), emulator)
         most = max(most, offered)
-    unit = 'dedicated CPUs with a free sibling'
+    unit = Unit('dedicated CPU', ' with a free sibling')
     return Miss(PINNING, unit, count, most, _OTHER_THREADS)
 
 
@@ -200,14 +219,14 @@ def _take_whole_cores(
     cores = list(host.cores)
     widest = max(core.threads for core in cores)
     if widest > 1 and not host.is_legacy:
-        unit = 'dedicated CPUs without hyperthreading'
+        unit = Unit('dedicated CPU', ' without hyperthreading')
         return Miss(PINNING, unit, count, 0, _OTHER_THREADS)
     whole = [at for at, core in enumerate(cores) if core.free == widest]
     taken = whole[:count]
     others = [at for at, c in enumerate(cores) if c.free and at not in taken]
     if len(taken) < count or len(others) < emulator:
-        needed = count + emulator
-        return Miss(PINNING, 'whole cores', needed, len(whole), _OTHER_THREADS)
+        unit, needed = Unit('whole core'), count + emulator
+        return Miss(PINNING, unit, needed, len(whole), _OTHER_THREADS)
     for at in taken + others[:emulator]:
         if cores[at].free < cores[at].threads:
             raise Undecided(

@@ -11,7 +11,7 @@ from osc_virtcheck.scheduler.numa.guest_numa import Topology
 
 PCI_ALIAS = 'PCI alias'
 
-_MOST_NODES_NAMED = 8
+_MAX_NODES_NAMED = 8
 
 
 class Stop(NamedTuple):
@@ -34,10 +34,11 @@ def full_nodes(
 ) -> Stop:
     nearest = max(misses.values(), key=lambda miss: miss.nearness)
     figures = []
-    others: dict[str, list[str]] = collections.defaultdict(list)
+    others: dict[cell_fit.Unit, list[str]] = collections.defaultdict(list)
     for node, miss in sorted(misses.items()):
         if (miss.unit, miss.needed) == (nearest.unit, nearest.needed):
-            figures.append(f'node {node} has {max(0, int(miss.free)):,}')
+            free = miss.unit.figure(max(0, int(miss.free)))
+            figures.append(f'node {node} has {free}')
         else:
             others[miss.unit].append(f'node {node}')
     nodes = len(guest.cells)
@@ -47,17 +48,14 @@ def full_nodes(
         where = f'each of {nodes} NUMA nodes'
     else:
         where = f'one of its {nodes} NUMA nodes'
-    unit = nearest.unit
-    if nearest.needed == 1:
-        unit = unit.replace('CPUs', 'CPU').replace('cores', 'core')
-        unit = unit.replace('pages of', 'page of')
     reason = (
-        f'The next server needs {nearest.needed:,} {unit} on {where}; '
-        f'{wording.some(figures, _MOST_NODES_NAMED)} free.'
+        f'The next server needs {nearest.unit.amount(nearest.needed)} on '
+        f'{where}; {wording.some(figures, _MAX_NODES_NAMED)} free.'
     )
     if others:
         lacks = (
-            f'{what} on {wording.some(at)}' for what, at in others.items()
+            f'{unit.plural} on {wording.some(at)}'
+            for unit, at in others.items()
         )
         reason += f' It also lacks {", and ".join(lacks)}.'
     remedy = nearest.remedy
@@ -97,7 +95,7 @@ def few_devices(miss: pci.Miss, listed: Sequence[PciDevice]) -> Stop:
         PCI_ALIAS,
         f'{needs} near its own NUMA nodes, by the policy '
         f'{request.numa_policy}. Of the free devices ('
-        f'{wording.some(places, _MOST_NODES_NAMED)}), too few are near the '
+        f'{wording.some(places, _MAX_NODES_NAMED)}), too few are near the '
         'nodes that have room for it.',
         'Make room on the NUMA node of the devices, or set '
         'hw:pci_numa_affinity_policy=preferred.',

@@ -1,7 +1,7 @@
 """How many more servers a compute host would claim, booted one by one.
 
-A claim covers NUMA nodes, pinned CPUs, huge pages and PCI devices. It binds
-even where the scheduler's filters for these are off.
+A claim covers NUMA nodes, pinned CPUs, huge pages and PCI devices. It applies
+even if the scheduler's filters for these are off.
 """
 
 import collections
@@ -19,8 +19,8 @@ from osc_virtcheck.scheduler.numa import (
     claim_reasons,
     guest_numa,
     host_numa,
-    numa,
     pci,
+    search,
 )
 from osc_virtcheck.scheduler.numa.claim_reasons import PCI_ALIAS, Stop
 from osc_virtcheck.scheduler.numa.host_numa import Cell
@@ -32,7 +32,7 @@ from osc_virtcheck.scheduler.request.settings import Settings
 class ClaimRequest:
     topology: guest_numa.Topology | None
     devices: tuple[pci.Request, ...]
-    # The entries of Not Checked that ``count`` settles in full.
+    # The entries of Not Checked that ``count`` checks completely.
     checks: frozenset[str]
 
 
@@ -91,7 +91,7 @@ def count(
         domains = _domains(probe)
         host = _host(request, probe, domains)
         first, *others = (
-            _boot_in_turn(request, each, ratios, at_most)
+            _boot_one_by_one(request, each, ratios, at_most)
             for each in _orders(request, host)
         )
         counts = sorted({each.count for each in (first, *others)})
@@ -135,7 +135,7 @@ def _host(
         )
         strategy = config.packing_host_numa_cells_allocation_strategy
         packs = given(strategy.value, strategy.name)
-    # Free devices steer even a guest that asks for none: it avoids them.
+    # A guest that asks for no device avoids the nodes that have free ones.
     listed = given(config.pci_devices, "the host's PCI devices")
     holders = [d for d in domains if d.made_by_nova or d.is_active]
     return _Host(cells, listed, pci.free(listed, holders), packs)
@@ -144,8 +144,8 @@ def _host(
 def _orders(request: ClaimRequest, host: _Host) -> Iterator[_Host]:
     """Yield the host with its cores and devices in opposite orders.
 
-    Nova's own order comes from hash tables. A count stands only if it is the
-    same for each of these.
+    Nova's own order comes from hash tables. A count is trusted only if it is
+    the same in each of these orders.
     """
     topology = request.topology
     cell_orders, device_orders = [host.cells], [host.free]
@@ -161,7 +161,7 @@ def _orders(request: ClaimRequest, host: _Host) -> Iterator[_Host]:
 
 
 def _check_wide_cores(guest: guest_numa.Topology, host: _Host) -> None:
-    """With over two threads, the opposite orders are not the extremes."""
+    """With over two threads per core, another order can change the count."""
     if guest.policies.thread_policy != 'require':
         return
     for cell in host.cells:
@@ -178,7 +178,7 @@ def _sort_cores(cell: Cell, sign: int) -> Cell:
     return dataclasses.replace(cell, cores=tuple(cores))
 
 
-def _boot_in_turn(
+def _boot_one_by_one(
     request: ClaimRequest, host: _Host, ratios: cell_fit.Ratios, at_most: int
 ) -> Claimed:
     for booted in range(at_most):
@@ -203,20 +203,20 @@ def _boot_on_nodes(
     rank: collections.Counter[int | None] = collections.Counter()
     for device in host.free:
         rank[device.numa_node] += -1 if request.devices else 1
-    cells = numa.in_order(
+    cells = search.sort_cells(
         host.cells, guest, packs=host.packs, device_rank=rank
     )
-    search = numa.Search(guest, ratios)
+    attempt = search.Search(guest, ratios)
     stop = None
-    for chosen in search.assignments(cells):
+    for chosen in attempt.assignments(cells):
         after = _take_devices(request, host, _affinity(chosen, cells))
         if isinstance(after, _Host):
-            claimed = {cell.id: cell for cell in search.claim(chosen)}
+            claimed = {cell.id: cell for cell in attempt.claim(chosen)}
             return dataclasses.replace(
                 after, cells=[claimed.get(c.id, c) for c in host.cells]
             )
         stop = after
-    return stop or claim_reasons.full_nodes(guest, len(cells), search.misses)
+    return stop or claim_reasons.full_nodes(guest, len(cells), attempt.misses)
 
 
 def _affinity(chosen: Sequence[Cell], cells: Sequence[Cell]) -> pci.Affinity:

@@ -75,7 +75,7 @@ def _pinned(settings: Settings, policies: pinning.Pinning) -> set[int]:
     mask = settings.specs.get('hw:cpu_dedicated_mask') or theirs or ours
     if policies.policy == 'dedicated' or not mask:
         return set(range(vcpus))
-    return pinning.expand('the mask', pinning.with_all_first(mask, vcpus))
+    return pinning.expand('the mask', pinning.with_implied_range(mask, vcpus))
 
 
 def _layout(settings: Settings, nodes: int) -> list[tuple[set[int], int]]:

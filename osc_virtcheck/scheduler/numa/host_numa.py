@@ -10,7 +10,7 @@ from osc_virtcheck.model.libvirt import Domain, GuestNode, NumaNode
 from osc_virtcheck.model.probe import Probe
 from osc_virtcheck.scheduler.numa.undecided import Undecided, given
 
-# Nova reports no NUMA nodes on any other.
+# Nova reports no NUMA nodes on other architectures.
 _ARCHITECTURES = ('aarch64', 'i686', 'ppc64', 'ppc64le', 'x86_64')
 
 
@@ -61,7 +61,7 @@ def _nodes(probe: Probe) -> tuple[NumaNode, ...]:
 def cells(
     probe: Probe, domains: Sequence[Domain], *, for_pinning: bool
 ) -> list[Cell]:
-    """Return the nodes, without what these domains hold."""
+    """Return the host's nodes, with what these domains hold as used."""
     capabilities = given(probe.capabilities, "libvirt's capabilities")
     if capabilities.architecture not in _ARCHITECTURES:
         return []
@@ -207,7 +207,7 @@ def _pins(
 def _check_siblings(
     cores: Sequence[frozenset[int]], held: Mapping[int, Domain]
 ) -> None:
-    """The thread policy isolate holds siblings, and leaves no sign of it."""
+    """The thread policy isolate holds siblings that libvirt shows as free."""
     alone: dict[str, bool] = {}
     names = set()
     for core in cores:

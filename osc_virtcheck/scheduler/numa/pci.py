@@ -29,7 +29,7 @@ class Request:
         )
 
     def may_take(self, device: PciDevice) -> bool:
-        """Whether a device that matches needs no other kind of request."""
+        """PF, vDPA and remote-managed devices need a request for that kind."""
         if device.device_type == 'type-PF':
             is_asked_for = self.specs[0].device_type == 'type-PF'
         else:
@@ -56,7 +56,7 @@ class Miss(NamedTuple):
 def requests(
     settings: Settings, aliases: Sequence[PciAlias]
 ) -> tuple[Request, ...] | None:
-    """Return None where the devices' IDs do not settle the matter."""
+    """Return None if an alias selects by more than vendor and product ID."""
     _check(aliases)
     policy = settings.choice('hw:pci_numa_affinity_policy')
     found = []
@@ -70,13 +70,14 @@ def requests(
         found.append(
             Request(name, count, specs, policy or specs[0].numa_policy)
         )
-    is_settled = all(
-        each.count > 0 and all(map(_goes_by_ids, each.specs)) for each in found
+    is_modelled = all(
+        each.count > 0 and all(map(_selects_by_ids, each.specs))
+        for each in found
     )
-    return tuple(found) if is_settled else None
+    return tuple(found) if is_modelled else None
 
 
-def _goes_by_ids(alias: PciAlias) -> bool:
+def _selects_by_ids(alias: PciAlias) -> bool:
     return bool(alias.vendor_id and alias.product_id) and not (
         alias.resource_class or alias.traits or alias.capability_type
     )

@@ -1,4 +1,4 @@
-"""Ends a count of claims that the probe cannot settle."""
+"""The exception for a claim that the probe's facts cannot decide."""
 
 from typing import TypeVar
 

@@ -8,41 +8,13 @@ from osc_virtcheck.model.base import known
 from osc_virtcheck.model.flavors import Image
 from osc_virtcheck.model.providers import Vocabulary
 from osc_virtcheck.model.servers import ServerFlavor
-from osc_virtcheck.model.snapshot import Cloud
-from osc_virtcheck.scheduler.filters import filters
-from osc_virtcheck.scheduler.filters.filters import Filter
 from osc_virtcheck.scheduler.request import pinning
 from osc_virtcheck.scheduler.request.request import Request
-from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.request.settings import Refused, Settings, integer
 
 _PAGE_SIZE = re.compile(
     r'any|large|small|\d+|[-+]?\d*\.?\d+([KMGTPEZYRQ]i?)?(b|bit|B)'
 )
-
-# A site can change the policy, and an admin can boot in any project.
-_ZERO_DISK = Filter(
-    'API',
-    'zero disk',
-    lambda state: False,
-    'as only an admin may boot an image with a root disk of 0',
-    'Boot from a volume, or give the flavor a disk. The policy rule is '
-    'os_compute_api:servers:create:zero_disk_flavor.',
-    is_certain=False,
-)
-
-
-def zero_disk_filters(spec: RequestSpec, cloud: Cloud) -> list[Filter]:
-    """Return Nova's default policy on a new server's root disk of 0.
-
-    The users of a project other than the login's are taken to be no admins.
-    """
-    has_image = isinstance(spec.image, Image) and not spec.from_volume
-    if spec.flavor.root_gib or not has_image:
-        return []
-    if spec.project_id in (None, cloud.project_id):
-        return [filters.not_known(_ZERO_DISK.step)]
-    return [_ZERO_DISK]
 
 
 def check_image(
@@ -67,7 +39,7 @@ def check_image(
 
 
 def check_topology(settings: Settings) -> None:
-    """Raise ``Refused`` for CPU, NUMA or page settings that cannot be."""
+    """Raise ``Refused`` for CPU, NUMA or page settings that are invalid."""
     pinning.check(settings)
     _check_numa_nodes(settings)
     _check_pages(settings)

@@ -14,8 +14,8 @@ HYPERTHREADING = 'HW_CPU_HYPERTHREADING'
 
 _STRICTNESS = ('shared', 'mixed', 'dedicated')
 
-# Beyond any guest. A typo in a mask must not cost gigabytes of memory.
-_MOST_CPUS = 1 << 16
+# More than any guest has. A typo in a mask must not cost gigabytes.
+_MAX_CPUS = 1 << 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,10 +49,10 @@ def cpus(settings: Settings, pinning: Pinning) -> dict[str, int]:
 
 
 def check(settings: Settings) -> Pinning:
-    """Refuse what contradicts itself, and return the policies in effect.
+    """Refuse contradictory settings, and return the policies in effect.
 
     ``resources:PCPU`` and the hyperthreading trait are other ways to set
-    them, which cannot be combined with the first.
+    the policies. They cannot be combined with the ``hw:`` settings.
     """
     stated = from_settings(settings)
     pinning = dataclasses.replace(
@@ -161,7 +161,7 @@ def _realtime(settings: Settings) -> int:
 
 
 def _count(key: str, mask: str, vcpus: int) -> int:
-    named = expand(key, with_all_first(mask, vcpus))
+    named = expand(key, with_implied_range(mask, vcpus))
     if not named or max(named) >= vcpus:
         raise Refused(
             f'{key}={mask} has to name some of the CPUs 0 to {vcpus - 1}'
@@ -169,7 +169,7 @@ def _count(key: str, mask: str, vcpus: int) -> int:
     return len(named)
 
 
-def with_all_first(mask: str, vcpus: int) -> str:
+def with_implied_range(mask: str, vcpus: int) -> str:
     """A mask that begins with an exclusion starts from all CPUs."""
     return f'0-{vcpus - 1},{mask}' if mask.strip().startswith('^') else mask
 
@@ -182,7 +182,7 @@ def expand(key: str, mask: str) -> set[int]:
         ends = [integer(end) for end in rule.removeprefix('^').split('-', 1)]
         first, last = ends[0], ends[-1]
         if first is None or last is None or first > last:
-            raise Refused(f"{key} has '{rule}', which is no CPU or range")
-        span = range(min(first, _MOST_CPUS), min(last, _MOST_CPUS) + 1)
+            raise Refused(f"{key} has '{rule}', which is not a CPU or range")
+        span = range(min(first, _MAX_CPUS), min(last, _MAX_CPUS) + 1)
         (excluded if rule.startswith('^') else named).update(span)
     return named - excluded

@@ -10,7 +10,6 @@ from osc_virtcheck.model.flavors import UNIFIED_NAMES, Quota
 from osc_virtcheck.model.scheduler_config import SchedulerConfig
 from osc_virtcheck.model.servers import ServerFlavor
 from osc_virtcheck.model.snapshot import Snapshot
-from osc_virtcheck.scheduler.request.request import translate
 from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.request.settings import Refused
 
@@ -39,7 +38,7 @@ def boot_limit(spec: RequestSpec, snapshot: Snapshot) -> QuotaLimit | None:
 def resize_refusal(
     spec: RequestSpec, old: ServerFlavor, snapshot: Snapshot
 ) -> QuotaLimit | None:
-    """Return the quota that surely refuses a resize to ``spec.flavor``.
+    """Return the quota that is certain to refuse a resize to ``spec.flavor``.
 
     The database driver charges the growth, and if there is any, checks both
     cores and ram. Unified limits charge one more server of the new flavor.
@@ -82,7 +81,7 @@ def _possible_drivers(quotas: Sequence[Quota], snapshot: Snapshot) -> _Driver:
 def _limit(
     spec: RequestSpec, database_amounts: Mapping[str, int], snapshot: Snapshot
 ) -> QuotaLimit | None:
-    """Return the limit of the possible driver that allows the most."""
+    """Return the limit. If the driver is not known, return the higher one."""
     quotas = _quotas(spec.project_id, snapshot)
     if not quotas:
         return None
@@ -115,14 +114,14 @@ def _first_to_run_out(
 
 
 def _is_enforced(quota: Quota, snapshot: Snapshot) -> bool:
-    """Whether a unified limit surely counts, as in Nova's should_enforce."""
+    """Whether a unified limit is enforced, as in Nova's should_enforce."""
     newest = snapshot.cloud.newest_compute_microversion
     has_strategy = releases.UNIFIED_LIMITS_STRATEGY.is_in(newest)
     if quota.limit or quota.is_registered or not has_strategy:
         return True
     config = snapshot.scheduler_config or SchedulerConfig()
     if not config.has_unified_limits:
-        # The file that has the strategy is not among those given.
+        # The given files do not show the strategy.
         return False
     is_listed = (
         UNIFIED_NAMES[quota.name] in config.unified_limits_resource_list
@@ -133,12 +132,8 @@ def _is_enforced(quota: Quota, snapshot: Snapshot) -> bool:
 def _unified_amounts(spec: RequestSpec, snapshot: Snapshot) -> dict[str, int]:
     """Unified limits charge what the server would hold in Placement."""
     try:
-        totals = translate(
-            spec.flavor,
-            spec.boot_image,
-            from_volume=spec.from_volume,
-            newest=snapshot.cloud.newest_compute_microversion,
-        ).totals
+        newest = snapshot.cloud.newest_compute_microversion
+        totals = spec.to_request(newest).totals
     except Refused:
         return {}
     amounts = {'instances': 1, 'ram': totals.get('MEMORY_MB', 0)}

@@ -1,7 +1,7 @@
 """The query that Nova sends to Placement for a flavor and an image.
 
 This follows ``ResourceRequest.from_request_spec`` and those request filters
-that no option turns off.
+that are always on.
 """
 
 import collections
@@ -48,7 +48,7 @@ _Trait = tuple[str, releases.Capability]
 
 @dataclasses.dataclass(frozen=True)
 class RequestGroup:
-    """With a suffix, all of it has to come from one provider."""
+    """A group with a suffix has to come whole from one provider."""
 
     suffix: str
     resources: tuple[tuple[str, int], ...]
@@ -66,7 +66,7 @@ class Request:
     has_fallback: bool = False
     # Traits that are left out because this Nova may be too old to ask.
     undecided_traits: tuple[str, ...] = ()
-    # The extra specs that Nova passes over because they are malformed.
+    # The extra specs that Nova ignores because they are malformed.
     ignored: tuple[str, ...] = ()
 
     @functools.cached_property
@@ -96,10 +96,12 @@ class Request:
         """Return the parameters of ``GET /allocation_candidates``."""
         params = {
             'group_policy': self.group_policy or '',
-            'root_required': _signed(self.root_required, self.root_forbidden),
+            'root_required': _trait_list(
+                self.root_required, self.root_forbidden
+            ),
         }
         for group in self.groups:
-            traits = _signed(group.required, group.forbidden)
+            traits = _trait_list(group.required, group.forbidden)
             params[f'required{group.suffix}'] = traits
         resources = {
             f'resources{group.suffix}': ','.join(
@@ -110,17 +112,17 @@ class Request:
         return resources | {key: text for key, text in params.items() if text}
 
 
-def _signed(required: Iterable[str], forbidden: Iterable[str]) -> str:
+def _trait_list(required: Iterable[str], forbidden: Iterable[str]) -> str:
     return ','.join([*sorted(required), *(f'!{t}' for t in sorted(forbidden))])
 
 
 @dataclasses.dataclass
-class _Draft:
+class _GroupBuilder:
     resources: dict[str, int] = dataclasses.field(default_factory=dict)
     required: set[str] = dataclasses.field(default_factory=set)
     forbidden: set[str] = dataclasses.field(default_factory=set)
 
-    def take(self, prefix: str, name: str, value: str) -> bool:
+    def add(self, prefix: str, name: str, value: str) -> bool:
         """Add an extra spec, unless it is malformed."""
         if prefix == 'trait':
             traits = {'required': self.required, 'forbidden': self.forbidden}
@@ -134,12 +136,12 @@ class _Draft:
         self.resources[name] = amount
         return True
 
-    def finish(self, suffix: str) -> RequestGroup:
-        # A zero only keeps the flavor's own figure out, as for bare metal.
+    def build(self, suffix: str) -> RequestGroup:
+        # An amount of 0 only cancels the flavor's own, as for bare metal.
         resources = sorted(item for item in self.resources.items() if item[1])
         # Nova does not check a trait's name, and Placement reads any comma,
         # space or exclamation mark in it as part of the query.
-        text = _signed(self.required, self.forbidden)
+        text = _trait_list(self.required, self.forbidden)
         names = [name.strip() for name in text.split(',')] if text else []
         return RequestGroup(
             suffix,
@@ -162,10 +164,10 @@ def translate(
     """
     settings = Settings(flavor, image).read_by(newest)
     settings.check_image_choices()
-    drafts: dict[str, _Draft] = collections.defaultdict(_Draft)
-    ignored = _take_extra_specs(settings, drafts)
+    builders: dict[str, _GroupBuilder] = collections.defaultdict(_GroupBuilder)
+    ignored = _add_extra_specs(settings, builders)
 
-    main = drafts['']
+    main = builders['']
     main.required.update(settings.image_traits)
     pins = pinning.from_settings(settings)
     main.resources.update(pinning.cpus(settings, pins))
@@ -174,8 +176,10 @@ def translate(
     elif pins.thread_policy == 'isolate':
         main.forbidden.add(pinning.HYPERTHREADING)
 
-    named = {name for draft in drafts.values() for name in draft.resources}
-    main.resources.update(_defaults(flavor, named, from_volume=from_volume))
+    named = {name for each in builders.values() for name in each.resources}
+    main.resources.update(
+        _flavor_amounts(flavor, named, from_volume=from_volume)
+    )
     main.resources.update(_devices(settings))
 
     traits = dict(_traits(settings, newest))
@@ -187,7 +191,7 @@ def translate(
     }
     main.required.update(traits.keys() - undecided)
 
-    groups = (drafts[suffix].finish(suffix) for suffix in sorted(drafts))
+    groups = (builders[suffix].build(suffix) for suffix in sorted(builders))
     policy = settings.specs.get('group_policy')
     if policy not in (None, 'none', 'isolate'):
         ignored.append(f'group_policy={policy}')
@@ -202,23 +206,23 @@ def translate(
     )
 
 
-def _take_extra_specs(
-    settings: Settings, drafts: dict[str, _Draft]
+def _add_extra_specs(
+    settings: Settings, builders: dict[str, _GroupBuilder]
 ) -> list[str]:
     """Fill the groups from the extra specs, and return the malformed ones."""
     ignored = []
     for key, value in sorted(settings.specs.items()):
         if match := _GROUP_KEY.fullmatch(key):
             prefix, suffix, name = match.groups('')
-            if not drafts[suffix].take(prefix, name, value):
+            if not builders[suffix].add(prefix, name, value):
                 ignored.append(f'{key}={value}')
     return ignored
 
 
-def _defaults(
+def _flavor_amounts(
     flavor: ServerFlavor, named: set[str], *, from_volume: bool
 ) -> dict[str, int]:
-    """Return the flavor's own figures, for the classes that no group names."""
+    """Return the flavor's own amounts, for the classes that no group names."""
     swap_gib = -(-flavor.swap_mib // 1024)
     root_gib = 0 if from_volume else flavor.root_gib
     figures = {

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from osc_virtcheck.accel import architecture
-from osc_virtcheck.model.base import Unknown, known
+from osc_virtcheck.model.base import Microversion, Unknown, known
 from osc_virtcheck.model.flavors import Image
 from osc_virtcheck.model.servers import (
     BootImage,
@@ -15,6 +15,7 @@ from osc_virtcheck.model.servers import (
     ServerGroup,
 )
 from osc_virtcheck.scheduler import unchecked
+from osc_virtcheck.scheduler.request.request import Request, translate
 from osc_virtcheck.scheduler.unchecked import NotChecked
 
 HIDDEN_SPECS = (
@@ -26,19 +27,19 @@ HIDDEN_SPECS = (
 @dataclasses.dataclass(frozen=True)
 class RequestSpec:
     flavor: ServerFlavor
-    # None for any image that asks for nothing.
+    # None stands for an image that asks for nothing.
     image: Image | BootImage | None = None
     from_volume: bool = False
     zone: str | None = None
     # False if the server is in that zone, but may be free to leave it.
     is_pinned: bool = True
-    # Of a server: its image as it is now, if that may have been edited since.
+    # A server's image as it is now, if it may have been edited since the boot.
     edited_image: BootImage | None = None
     not_checked: NotChecked = unchecked.NOTHING
     image_id: str | None = None
     # None for any project.
     project_id: str | None = None
-    # Only one with a hard policy.
+    # Set only for affinity or anti-affinity. Soft policies exclude no host.
     group: ServerGroup | None = None
     hints: Mapping[str, Sequence[str]] = dataclasses.field(
         default_factory=dict
@@ -47,7 +48,7 @@ class RequestSpec:
     is_forced: bool = False
     # The server that moves, which does not count against its own group.
     moving_id: str | None = None
-    # Whether a server has this flavor already, so that its PCI requests stand.
+    # Whether a server has this flavor already, and so keeps its PCI requests.
     is_built: bool = False
     # What its ports and PCI devices hold in Placement, from one provider each.
     device_amounts: tuple[tuple[str, int], ...] = ()
@@ -60,15 +61,24 @@ class RequestSpec:
 
     @property
     def architecture(self) -> str | None:
-        """The one that the image asks for, if any."""
+        """The architecture that the image asks for, if any."""
         image = self.boot_image or self.edited_image
         return architecture.image_architecture(image) if image else None
+
+    def to_request(self, newest: Microversion) -> Request:
+        """Return the query for Placement, or raise ``Refused``."""
+        return translate(
+            self.flavor,
+            self.boot_image,
+            from_volume=self.from_volume,
+            newest=newest,
+        )
 
 
 def from_server(
     server: Server, group: ServerGroup | None = None
 ) -> RequestSpec | None:
-    """Return a request like this server's, if Nova has told its flavor."""
+    """Return a request like this server's, if its flavor is known."""
     if server.flavor is None:
         return None
     # A server with no host shows the zone that its boot asked for.
@@ -76,9 +86,9 @@ def from_server(
     if server.service_host:
         is_pinned = not isinstance(server.pinned_zone, Unknown)
         zone = known(server.pinned_zone) if is_pinned else server.zone
-    image, edited, is_whole = _images(server)
+    image, edited, is_complete = _images(server)
     not_checked = unchecked.NOTHING
-    if not is_whole:
+    if not is_complete:
         not_checked += unchecked.informational(['image properties'])
     if server.from_volume is None:
         # A volume may be the root disk, or only attached.
@@ -100,7 +110,7 @@ def from_server(
 
 
 def _images(server: Server) -> tuple[BootImage | None, BootImage | None, bool]:
-    """Return its certain image, its edited one, and if the first is whole."""
+    """Return the image, the edited image, and if the first is complete."""
     image, details = server.certain_image, known(server.boot_details)
     if image is None:
         return None, known(server.boot_image), False

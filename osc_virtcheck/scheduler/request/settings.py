@@ -1,7 +1,7 @@
 """A flavor's extra specs and an image's properties, read as Nova does.
 
 Most settings have two names: ``hw:cpu_policy`` on a flavor is
-``hw_cpu_policy`` on an image. They go by the flavor's name here.
+``hw_cpu_policy`` on an image. This module uses the flavor's name.
 """
 
 import copy
@@ -61,7 +61,7 @@ class Refused(Exception):
 
 
 def is_true(text: str | None) -> bool:
-    """Read a boolean as oslo does, to which anything strange is false."""
+    """Read a boolean as oslo does: an unknown word is false."""
     return bool(strutils.bool_from_string(text or ''))
 
 
@@ -77,7 +77,7 @@ def image_key(key: str) -> str:
 
 
 class Settings:
-    """With no image, any image that asks for nothing and suits the flavor."""
+    """No image stands for one that suits the flavor and asks for nothing."""
 
     def __init__(self, flavor: ServerFlavor, image: BootImage | None) -> None:
         self.flavor = flavor
@@ -132,7 +132,7 @@ class Settings:
         )
 
     def check_image_choices(self) -> None:
-        """Refuse a bad property even where nothing would act on it."""
+        """Refuse an invalid property, even if it would have no effect."""
         for key, choices in _SHARED_CHOICES.items():
             if (value := self.pair(key)[1]) is not None:
                 _check_choice(f"the image's {image_key(key)}", value, choices)

@@ -15,10 +15,10 @@ from osc_virtcheck.scheduler.numa.host_numa import Cell
 from osc_virtcheck.scheduler.numa.undecided import Undecided
 
 # Enough for 8 nodes on 8, or for 4 on 16.
-_MOST_ASSIGNMENTS = 50_000
+_MAX_ASSIGNMENTS = 50_000
 
 
-def in_order(
+def sort_cells(
     cells: Sequence[Cell],
     guest: Topology,
     *,
@@ -44,10 +44,12 @@ def in_order(
 class Search:
     """The search for one server.
 
-    Two habits of Nova change its result, so they are kept. The first size
-    found for ``large`` or ``any`` stays, even if that host node then lacks
-    CPUs. And a guest node takes the ID of the host node that it last fitted,
-    while verdicts are remembered by ID, so it can get another node's verdict.
+    This copies two quirks of Nova, because they change the result:
+
+    - The first page size found for ``large`` or ``any`` stays, even if that
+      host node then lacks CPUs.
+    - Results are cached by node ID, but a guest node takes the ID of the host
+      node that it last fitted. So it can get another guest node's result.
     """
 
     def __init__(self, guest: Topology, ratios: Ratios) -> None:
@@ -64,7 +66,7 @@ class Search:
     def assignments(self, cells: Sequence[Cell]) -> Iterator[Sequence[Cell]]:
         """Yield the host nodes of each assignment that Nova would accept."""
         orders = itertools.permutations(cells, len(self._ids))
-        for hosts in itertools.islice(orders, _MOST_ASSIGNMENTS):
+        for hosts in itertools.islice(orders, _MAX_ASSIGNMENTS):
             if all(itertools.starmap(self._accepts, enumerate(hosts))):
                 yield hosts
         if next(orders, None):

@@ -1,23 +1,18 @@
-"""Cap a flavor's count at what each pool holds, and each disk can take."""
+"""Lower a flavor's count to what the shared pools hold."""
 
 import dataclasses
-import functools
-import sys
 from collections.abc import Iterable, Mapping
 
 from osc_virtcheck.capacity.provider_tree import Resource, ResourceKey
 from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.scheduler.allocation_candidates import Packer, Part
-from osc_virtcheck.scheduler.filters import filters
-from osc_virtcheck.scheduler.filters.filters import Filter, Slots
+from osc_virtcheck.scheduler.filters.claim_filters import WRITABLE
 from osc_virtcheck.scheduler.host_state import HostState
-
-WRITABLE = 'writable disk'
 
 
 @dataclasses.dataclass(frozen=True)
 class Cut:
-    """The places that are lost because hosts count on the same pool."""
+    """How many fewer servers fit, because hosts share a pool."""
 
     # A resource class, or ``WRITABLE``.
     limit: str
@@ -26,7 +21,7 @@ class Cut:
 
 
 @dataclasses.dataclass
-class _Draw:
+class _Demand:
     """Pools that serve the same hosts, and how many servers rely on them."""
 
     copies: dict[ResourceKey, int]
@@ -34,36 +29,10 @@ class _Draw:
     wanted: int = 0
 
 
-@functools.cache
-def filter_by_writable_disk(disk_gib: int) -> Filter:
-    """Placement knows nothing of replicas, or of others' use of a disk.
-
-    Nova boots such a server all the same, and its writes fail later.
-    """
-
-    def free(state: HostState) -> int:
-        return sum(
-            max(0, disk.writable.gib) // disk_gib
-            if disk.writable
-            else sys.maxsize
-            for disk in state.tree.summed(DISK)
-        )
-
-    test = filters.counted(
-        'Compute',
-        WRITABLE,
-        Slots(WRITABLE, free),
-        'whose storage has too little left to write the disk',
-        'Add storage, or delete data there. Nova would not refuse the server, '
-        'but its writes could fail.',
-    )
-    return dataclasses.replace(test, is_certain=False)
-
-
 def cut(
     packer: Packer, places: Mapping[HostState, int], *, heeds_writable: bool
 ) -> Cut | None:
-    """Return the cut by the class whose pools run out first, if any do.
+    """Return the cut for the class whose pools run out first, if any do.
 
     Pools that share a host count as one, which can only overstate the fit.
     """
@@ -91,7 +60,7 @@ def _cut(
 ) -> Cut:
     """Return the cut by one class of a part that a server needs ``times``."""
     name, amount = part.resources[index]
-    draws: dict[ResourceKey, _Draw] = {}
+    demands: dict[ResourceKey, _Demand] = {}
     for state, count in places.items():
         resources = state.tree.resources_of_class(name)
         if not (resources and (resources[0].pool or resources[-1].pool)):
@@ -105,16 +74,16 @@ def _cut(
             else:
                 own += copies
         if pooled and count * times > own:
-            _joined(draws, pooled).wanted += count * times - own
+            _merge(demands, pooled).wanted += count * times - own
 
     short = [
-        (draw, draw.wanted - sum(draw.copies.values()))
-        for draw in _distinct(draws.values())
-        if draw.wanted > sum(draw.copies.values())
+        (demand, demand.wanted - sum(demand.copies.values()))
+        for demand in _distinct(demands.values())
+        if demand.wanted > sum(demand.copies.values())
     ]
     return Cut(
         limit,
-        tuple(sorted(pool for draw, _ in short for pool in draw.names)),
+        tuple(sorted(pool for demand, _ in short for pool in demand.names)),
         sum(-(-lack // times) for _, lack in short),
     )
 
@@ -125,21 +94,21 @@ def _room(pool: Resource, limit: str) -> int:
     return pool.free
 
 
-def _joined(
-    draws: dict[ResourceKey, _Draw], pooled: Mapping[Resource, int]
-) -> _Draw:
-    """Return one draw for all of a host's pools, merging those they are in."""
+def _merge(
+    demands: dict[ResourceKey, _Demand], pooled: Mapping[Resource, int]
+) -> _Demand:
+    """Merge the demands on all of a host's pools, and return the result."""
     for each, copies in pooled.items():
-        if each.key not in draws:
-            draws[each.key] = _Draw({each.key: copies}, {str(each.pool)})
-    first, *others = _distinct(draws[each.key] for each in pooled)
+        if each.key not in demands:
+            demands[each.key] = _Demand({each.key: copies}, {str(each.pool)})
+    first, *others = _distinct(demands[each.key] for each in pooled)
     for other in others:
         first.copies |= other.copies
         first.names |= other.names
         first.wanted += other.wanted
-        draws.update(dict.fromkeys(other.copies, first))
+        demands.update(dict.fromkeys(other.copies, first))
     return first
 
 
-def _distinct(draws: Iterable[_Draw]) -> list[_Draw]:
-    return list({id(draw): draw for draw in draws}.values())
+def _distinct(demands: Iterable[_Demand]) -> list[_Demand]:
+    return list({id(demand): demand for demand in demands}.values())
