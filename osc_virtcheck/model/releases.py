@@ -80,8 +80,7 @@ MEM_ENCRYPTION_MODELS = Capability((2, 101), possible_from=(2, 100))
 MOVES_OVER_CAPACITY = Capability((2, 101), possible_from=(2, 97))
 SOUND_MODELS = Capability((2, 101), possible_from=(2, 100))
 
-# Nova 33. A live migration needs hw:tpm_secret_security=host.
-LIVE_MIGRATES_TPM = Capability((2, 101))
+# Nova 33. With hw:tpm_secret_security=host, a TPM can live-migrate.
 TPM_SECRET_SECURITY = Capability((2, 101))
 
 # Nova 34.

@@ -59,7 +59,27 @@ def our_query(case, newest):
         )
     except settings.Refused:
         return None
-    return ours.query()
+    return query(ours)
+
+
+def query(ours):
+    """Return the parameters of ``GET /allocation_candidates``."""
+    resources = {}
+    params = {
+        'group_policy': ours.group_policy,
+        'root_required': trait_list(ours.root_required, ours.root_forbidden),
+    }
+    for group in ours.groups:
+        traits = trait_list(group.required, group.forbidden)
+        params[f'required{group.suffix}'] = traits
+        resources[f'resources{group.suffix}'] = ','.join(
+            sorted(f'{name}:{amount}' for name, amount in group.resources)
+        )
+    return resources | {key: text for key, text in params.items() if text}
+
+
+def trait_list(required, forbidden):
+    return ','.join([*sorted(required), *(f'!{t}' for t in sorted(forbidden))])
 
 
 def test_the_request_is_the_one_that_nova_builds(lab, admin):

@@ -190,11 +190,8 @@ def _admit(
     flavor, newest = spec.flavor, scheduler.newest
     try:
         if isinstance(spec.image, Image):
-            admission.check_image(
-                flavor, spec.image, from_volume=spec.from_volume
-            )
+            admission.check_image(spec, spec.image)
         request = spec.to_request(newest)
-        admission.check_topology(settings.read_by(newest))
         claim = _claim_request(spec, settings.read_by(newest), scheduler)
     except Refused as error:
         return Refusal(Service.API, (str(error),))
@@ -236,9 +233,8 @@ def _claim_request(
 
 def _has_access(spec: RequestSpec, scheduler: Scheduler) -> bool | None:
     flavor = spec.flavor
-    if spec.is_built or not (spec.project_id and isinstance(flavor, Flavor)):
-        return True
-    if flavor.is_public:
+    is_new = spec.project_id and not spec.is_built
+    if not (is_new and isinstance(flavor, Flavor)) or flavor.is_public:
         return True
     projects = known(scheduler.snapshot.flavor_access.get(flavor.id))
     return None if projects is None else spec.project_id in projects

@@ -1,6 +1,5 @@
 """Run hosts through filters, and record which step excluded each one."""
 
-import collections
 import dataclasses
 import itertools
 import operator
@@ -28,11 +27,10 @@ class Step:
 
     @property
     def name(self) -> str:
-        if isinstance(self.test, Packer):
+        test = self.test
+        if isinstance(test, Packer):
             return 'providers together'
-        return (
-            self.test.step if isinstance(self.test, Filter) else self.test.name
-        )
+        return test.step if isinstance(test, Filter) else test.name
 
 
 class Filtered:
@@ -46,9 +44,7 @@ class Filtered:
         self.left = states
         self.steps: list[Step] = []
         # By step, the hosts that stayed because the facts cannot tell.
-        self.undecided: dict[str, set[HostState]] = collections.defaultdict(
-            set
-        )
+        self.undecided: dict[str, set[HostState]] = {}
         self._cached = cached
 
     @property
@@ -67,7 +63,7 @@ class Filtered:
             results = list(map(self._cached(test), self.left))
             if None in results:
                 pairs = zip(self.left, results, strict=True)
-                self.undecided[test.step].update(
+                self.undecided.setdefault(test.step, set()).update(
                     s for s, r in pairs if r is None
                 )
             self.narrow(test, results, fits_before)
@@ -80,17 +76,11 @@ class Filtered:
         fits_before: Callable[[], int] | None = None,
     ) -> None:
         """Drop the hosts whose result is false or 0."""
-        if 0 in results:
-            fails = [result == 0 for result in results]
-            out = list(itertools.compress(self.left, fails))
-            self.left = list(
-                itertools.compress(self.left, map(operator.not_, fails))
-            )
-            self.steps.append(
-                Step(
-                    test,
-                    out,
-                    len(self.left),
-                    fits_before() if fits_before else None,
-                )
-            )
+        if 0 not in results:
+            return
+        fails = [result == 0 for result in results]
+        out = list(itertools.compress(self.left, fails))
+        stays = map(operator.not_, fails)
+        self.left = list(itertools.compress(self.left, stays))
+        fits = fits_before() if fits_before else None
+        self.steps.append(Step(test, out, len(self.left), fits))

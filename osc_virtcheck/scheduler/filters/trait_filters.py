@@ -22,7 +22,7 @@ _NOT_DISABLED = Filter(
 def filter_by_traits(request: Request) -> Iterator[Filter]:
     yield _NOT_DISABLED
     for trait in sorted(request.root_required):
-        yield _on_root(trait)
+        yield _required(trait, None)
     for group in request.groups:
         classes = tuple(name for name, _ in group.resources)
         for trait in sorted(group.required):
@@ -32,33 +32,26 @@ def filter_by_traits(request: Request) -> Iterator[Filter]:
 
 
 @functools.cache
-def _on_root(trait: str) -> Filter:
-    return Filter(
-        'Placement',
-        f'trait {trait}',
-        lambda state: trait in state.tree.root_traits,
-        f'without the trait {trait}',
-        'Set a host up for that feature, or stop asking for it.',
-    )
+def _required(trait: str, classes: tuple[str, ...] | None) -> Filter:
+    """With no classes, the root provider has to have the trait."""
 
-
-@functools.cache
-def _required(trait: str, classes: tuple[str, ...]) -> Filter:
     def passes(state: HostState) -> bool:
+        if classes is None:
+            return trait in state.tree.root_traits
         return any(
             trait in each.traits
             for name in classes
             for each in state.tree.resources_of_class(name)
         )
 
-    return Filter(
-        'Placement',
-        f'trait {trait}',
-        passes,
-        f'without the trait {trait}',
-        f'It has to be on a provider of {" or ".join(classes)}. Add it to '
-        'one, or stop asking for it in the flavor or image.',
-    )
+    remedy = 'Set a host up for that feature, or stop asking for it.'
+    if classes is not None:
+        remedy = (
+            f'It has to be on a provider of {" or ".join(classes)}. Add it to '
+            'one, or stop asking for it in the flavor or image.'
+        )
+    fault = f'without the trait {trait}'
+    return Filter('Placement', f'trait {trait}', passes, fault, remedy)
 
 
 @functools.cache

@@ -68,18 +68,15 @@ def quota_project(snapshot: Snapshot, options: Options) -> str | None:
 def specs_of(snapshot: Snapshot, options: Options) -> list[RequestSpec]:
     changes = _changes(snapshot, options)
     if server := server_of(snapshot, options):
-        spec = _server_spec(snapshot, server, options)
-        specs = [spec]
+        specs = [_server_spec(snapshot, server, options)]
         if options.flavors:
             flavors = selection.find_flavors(snapshot, options.flavors)
-            specs = [dataclasses.replace(spec, flavor=f) for f in flavors]
+            specs = [dataclasses.replace(specs[0], flavor=f) for f in flavors]
     else:
         flavors = selection.find_flavors(snapshot, options.flavors)
-        image = (
-            selection.find_image(snapshot, options.image)
-            if options.image
-            else None
-        )
+        image = None
+        if options.image:
+            image = selection.find_image(snapshot, options.image)
         image_id = image.id if image and not options.from_volume else None
         specs = [
             RequestSpec(f, image, options.from_volume, image_id=image_id)

@@ -1,12 +1,10 @@
 """What each consumer holds on a host, over all of the host's providers."""
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from osc_virtcheck.capacity.provider_tree import ResourceKey
-from osc_virtcheck.model.base import Fact, Failure, Unknown, known
+from osc_virtcheck.model.base import Fact, Failure, Unknown
 from osc_virtcheck.model.nodes import ComputeNode
-from osc_virtcheck.model.providers import Tree
 from osc_virtcheck.model.snapshot import Need, Snapshot
 
 # A class and an amount, for each that is held on each provider.
@@ -30,26 +28,3 @@ def held_on(snapshot: Snapshot, node: ComputeNode) -> Fact[Allocations]:
                 return Failure('an allocation on it has no usable amount')
             held[allocation.consumer_uuid] += allocation.amounts.items()
     return {uuid: tuple(sorted(shape)) for uuid, shape in held.items()}
-
-
-def by_key(tree: Tree) -> Mapping[str, Mapping[ResourceKey, int]]:
-    """Return what each consumer holds of each provider's classes."""
-    found: dict[str, dict[ResourceKey, int]] = collections.defaultdict(dict)
-    for provider in tree:
-        for allocation in known(provider.allocations) or ():
-            for name, amount in allocation.amounts.items():
-                found[allocation.consumer_uuid][provider.uuid, name] = amount
-    return found
-
-
-def over_capacity(tree: Tree) -> Mapping[str, Sequence[str]]:
-    """Return the classes of each consumer that are over capacity."""
-    found: dict[str, list[str]] = collections.defaultdict(list)
-    for provider in tree:
-        usages = known(provider.usages) or ()
-        classes = {u.resource_class for u in usages if u.used > u.capacity}
-        for allocation in known(provider.allocations) or ():
-            found[allocation.consumer_uuid] += sorted(
-                classes.intersection(allocation.amounts)
-            )
-    return found

@@ -1,5 +1,6 @@
 """A server on its host, with the facts that decide how it can move."""
 
+import collections
 import dataclasses
 import enum
 import functools
@@ -15,7 +16,6 @@ from osc_virtcheck.model.servers import Server, ServerGroup
 from osc_virtcheck.model.snapshot import PROVIDER_PARTS, Snapshot
 from osc_virtcheck.scheduler.filters import affinity
 from osc_virtcheck.scheduler.host_state import HostState
-from osc_virtcheck.scheduler.move import allocations
 
 _BASIC_CLASSES = ('VCPU', 'PCPU', 'MEMORY_MB', 'DISK_GB')
 _TPM_TRAIT = 'COMPUTE_SECURITY_TPM_'
@@ -135,15 +135,16 @@ def _guests(
     found: Sequence[Server],
     groups: Mapping[str, ServerGroup],
 ) -> Iterator[Guest]:
-    tree = known(snapshot.tree(source.node.id, PROVIDER_PARTS)) or ()
-    held = allocations.by_key(tree)
-    over_capacity = allocations.over_capacity(tree)
+    held: dict[str, dict[ResourceKey, int]] = collections.defaultdict(dict)
+    over: dict[str, list[str]] = collections.defaultdict(list)
+    for provider in known(snapshot.tree(source.node.id, PROVIDER_PARTS)) or ():
+        usages = known(provider.usages) or ()
+        full = {u.resource_class for u in usages if u.used > u.capacity}
+        for allocation in known(provider.allocations) or ():
+            key = allocation.consumer_uuid
+            over[key] += sorted(full.intersection(allocation.amounts))
+            for name, amount in allocation.amounts.items():
+                held[key][provider.uuid, name] = amount
     for verdict in servers.verdicts(snapshot, found):
         key = verdict.server.id
-        yield Guest(
-            verdict,
-            source,
-            groups.get(key),
-            held.get(key, {}),
-            over_capacity.get(key, ()),
-        )
+        yield Guest(verdict, source, groups.get(key), held[key], over[key])

@@ -164,7 +164,7 @@ def _live(guest: Guest, snapshot: Snapshot) -> Iterator[Obstacle]:
     ):
         yield Obstacle('encrypted memory', 'its memory is encrypted')
     if guest.has_tpm and not (
-        releases.LIVE_MIGRATES_TPM.is_in(newest)
+        releases.TPM_SECRET_SECURITY.is_in(newest)
         and specs.get('hw:tpm_secret_security') == 'host'
     ):
         yield Obstacle('TPM', 'it has a TPM')

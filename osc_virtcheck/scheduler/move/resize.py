@@ -21,23 +21,10 @@ def find_obstacles(
         )
     if new.root_gib < old.root_gib and not server.from_volume:
         is_certain = server.from_volume is False
-        yield Obstacle(
-            'root disk',
-            f'its root disk cannot shrink from {old.root_gib:,} to '
-            f'{new.root_gib:,} GiB',
-            is_certain,
-            needs_room=not is_certain,
-        )
-    if new.ephemeral_gib < old.ephemeral_gib:
+        yield _shrinks('root disk', old.root_gib, new.root_gib, is_certain)
+    if (size := new.ephemeral_gib) < old.ephemeral_gib:
         # Its boot may have asked for a smaller disk than the flavor allows.
-        is_certain = not new.ephemeral_gib
-        yield Obstacle(
-            'ephemeral disk',
-            f'its ephemeral disk cannot shrink from {old.ephemeral_gib:,} to '
-            f'{new.ephemeral_gib:,} GiB',
-            is_certain,
-            needs_room=not is_certain,
-        )
+        yield _shrinks('ephemeral disk', old.ephemeral_gib, size, not size)
     secrets = {
         specs.get('hw:tpm_secret_security') == 'deployment'
         for flavor in (old, new)
@@ -49,6 +36,11 @@ def find_obstacles(
         )
     if new.ram_mib < old.ram_mib:
         yield from _min_ram(server, new, snapshot)
+
+
+def _shrinks(disk: str, old: int, new: int, is_certain: bool) -> Obstacle:
+    text = f'its {disk} cannot shrink from {old:,} to {new:,} GiB'
+    return Obstacle(disk, text, is_certain, needs_room=not is_certain)
 
 
 def _identity(flavor: ServerFlavor) -> tuple[str, int, int, int]:

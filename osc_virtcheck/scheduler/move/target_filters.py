@@ -190,15 +190,8 @@ def _until_known(
 ) -> Filter:
     """Return a filter that excludes a host until more is known."""
     remedy = f'{next_step[0].upper()}{next_step[1:]}.'
-    return Filter(
-        name,
-        step,
-        passes,
-        fault,
-        remedy,
-        is_certain=False,
-        next_step=next_step,
-    )
+    test = Filter(name, step, passes, fault, remedy, is_certain=False)
+    return dataclasses.replace(test, next_step=next_step)
 
 
 def can_migrate_vgpu(state: HostState) -> bool | None:
@@ -294,36 +287,26 @@ def _in_zone(zone: str | None, rule: ZoneRule, scheduler: Scheduler) -> Filter:
             'Fix what the warning names, and ask again.',
             is_certain=False,
         )
-    match rule:
-        case ZoneRule.NO_CROSS_ZONE:
-            return Filter(
-                'Conductor',
-                'own zone',
-                is_inside,
-                'in another zone',
-                'Add --cross-zone to let it leave its zone.',
-                next_step='add --cross-zone to use them',
-            )
-        case ZoneRule.HIDDEN_PIN:
-            return Filter(
-                'Conductor', 'zone pin', lambda s: is_inside(s) or None
-            )
-        case ZoneRule.VOLUMES:
-            return Filter(
-                'Compute',
-                'volume zone',
-                is_inside,
-                'outside the zone of its volumes',
-                'With cross_az_attach off, it needs a host in that zone.',
-            )
-    return _until_known(
-        'Compute',
-        'volume zone',
-        is_inside,
-        'outside the zone of its volumes',
+    if rule is ZoneRule.NO_CROSS_ZONE:
+        return Filter(
+            'Conductor',
+            'own zone',
+            is_inside,
+            'in another zone',
+            'Add --cross-zone to let it leave its zone.',
+            next_step='add --cross-zone to use them',
+        )
+    if rule is ZoneRule.HIDDEN_PIN:
+        return Filter('Conductor', 'zone pin', lambda s: is_inside(s) or None)
+    fault = 'outside the zone of its volumes'
+    if rule is ZoneRule.VOLUMES:
+        remedy = 'With cross_az_attach off, it needs a host in that zone.'
+        return Filter('Compute', 'volume zone', is_inside, fault, remedy)
+    next_step = (
         'if those reach other zones, give --scheduler-config a file with '
-        '[cinder] cross_az_attach = true',
+        '[cinder] cross_az_attach = true'
     )
+    return _until_known('Compute', 'volume zone', is_inside, fault, next_step)
 
 
 def _keeps_disks(source: Source, method: Method) -> Iterator[Filter]:

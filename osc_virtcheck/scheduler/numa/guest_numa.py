@@ -36,14 +36,13 @@ class Topology:
 
 def build_topology(settings: Settings) -> Topology | None:
     """Return None for a guest that floats over the whole host."""
-    admission.check_topology(settings)
-    policies = pinning.check(settings)
+    policies = admission.check_topology(settings)
     page_size = _page_size(settings)
     ours, theirs = settings.pair('hw:numa_nodes')
     nodes = int(ours or theirs or 0)
     if not (nodes or page_size or policies.is_pinned or settings.pmem_labels):
         return None
-    pinned = _pinned(settings, policies)
+    pinned = pinning.pinned_cpus(settings, policies)
     cells = tuple(
         Cell(len(cpus - pinned), len(cpus & pinned), memory_mib)
         for cpus, memory_mib in _layout(settings, nodes or 1)
@@ -65,17 +64,6 @@ def _page_size(settings: Settings) -> PageSize:
     except (ValueError, OverflowError):
         raise Refused(f"hw:mem_page_size is '{text}', not a size") from None
     return int(size) // 1024 or None
-
-
-def _pinned(settings: Settings, policies: pinning.Pinning) -> set[int]:
-    if not policies.is_pinned:
-        return set()
-    vcpus = settings.flavor.vcpus
-    ours, theirs = settings.pair('hw:cpu_realtime_mask')
-    mask = settings.specs.get('hw:cpu_dedicated_mask') or theirs or ours
-    if policies.policy == 'dedicated' or not mask:
-        return set(range(vcpus))
-    return pinning.expand('the mask', pinning.with_implied_range(mask, vcpus))
 
 
 def _layout(settings: Settings, nodes: int) -> list[tuple[set[int], int]]:

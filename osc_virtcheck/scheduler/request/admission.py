@@ -7,9 +7,9 @@ from osc_virtcheck import wording
 from osc_virtcheck.model.base import known
 from osc_virtcheck.model.flavors import Image
 from osc_virtcheck.model.providers import Vocabulary
-from osc_virtcheck.model.servers import ServerFlavor
 from osc_virtcheck.scheduler.request import pinning
 from osc_virtcheck.scheduler.request.request import Request
+from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.request.settings import Refused, Settings, integer
 
 _PAGE_SIZE = re.compile(
@@ -17,10 +17,9 @@ _PAGE_SIZE = re.compile(
 )
 
 
-def check_image(
-    flavor: ServerFlavor, image: Image, *, from_volume: bool
-) -> None:
+def check_image(spec: RequestSpec, image: Image) -> None:
     """Raise ``Refused`` if the image cannot be booted with the flavor."""
+    flavor = spec.flavor
     if image.status != 'active':
         raise Refused(f'the image is {image.status}, not active')
     if flavor.ram_mib < image.min_ram_mib:
@@ -31,18 +30,19 @@ def check_image(
     size_gib = -(-image.size_bytes // 2**30)
     needed, why = max((image.min_disk_gib, 'min_disk'), (size_gib, 'size'))
     # A root disk of 0 takes the size of the image.
-    if not from_volume and 0 < flavor.root_gib < needed:
+    if not spec.from_volume and 0 < flavor.root_gib < needed:
         raise Refused(
             f'the image needs a root disk of {needed:,} GiB ({why}), and the '
             f'flavor has {flavor.root_gib:,}'
         )
 
 
-def check_topology(settings: Settings) -> None:
-    """Raise ``Refused`` for CPU, NUMA or page settings that are invalid."""
-    pinning.check(settings)
+def check_topology(settings: Settings) -> pinning.Pinning:
+    """Return the CPU policies, or refuse CPU, NUMA or page settings."""
+    policies = pinning.check(settings)
     _check_numa_nodes(settings)
     _check_pages(settings)
+    return policies
 
 
 def _check_numa_nodes(settings: Settings) -> None:

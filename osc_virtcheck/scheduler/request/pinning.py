@@ -36,16 +36,20 @@ def from_settings(settings: Settings) -> Pinning:
     )
 
 
+def pinned_cpus(settings: Settings, pinning: Pinning) -> set[int]:
+    if pinning.policy == 'mixed':
+        dedicated, realtime = _dedicated(settings), _realtime(settings)
+        return dedicated or realtime
+    return set(range(settings.flavor.vcpus if pinning.is_pinned else 0))
+
+
 def cpus(settings: Settings, pinning: Pinning) -> dict[str, int]:
     """Return the CPUs of a pinned guest by class, and nothing for others."""
-    if not pinning.is_pinned:
-        return {}
-    vcpus = settings.flavor.vcpus
-    if pinning.policy == 'dedicated':
-        return {'PCPU': vcpus + pinning.isolates_emulator}
-    dedicated, realtime = _dedicated(settings), _realtime(settings)
-    pinned = dedicated or realtime
-    return {'VCPU': vcpus - pinned, 'PCPU': pinned + pinning.isolates_emulator}
+    vcpus, emulator = settings.flavor.vcpus, pinning.isolates_emulator
+    if pinning.policy == 'mixed':
+        pinned = len(pinned_cpus(settings, pinning))
+        return {'VCPU': vcpus - pinned, 'PCPU': pinned + emulator}
+    return {'PCPU': vcpus + emulator} if pinning.is_pinned else {}
 
 
 def check(settings: Settings) -> Pinning:
@@ -132,46 +136,40 @@ def _thread_policy_by_trait(settings: Settings, stated: Pinning) -> str | None:
     return {'forbidden': 'isolate', 'required': 'require'}.get(values[0])
 
 
-def _dedicated(settings: Settings) -> int:
-    """Return how many CPUs the mask of a mixed guest pins."""
+def _dedicated(settings: Settings) -> set[int]:
     key, vcpus = 'hw:cpu_dedicated_mask', settings.flavor.vcpus
     if not (mask := settings.specs.get(key)):
-        return 0
-    if (count := _count(key, mask, vcpus)) == vcpus:
+        return set()
+    if len(named := _guest_cpus(key, mask, vcpus)) == vcpus:
         raise Refused(f'{key}={mask} leaves no CPU shared')
-    return count
+    return named
 
 
-def _realtime(settings: Settings) -> int:
-    """Return how many CPUs are real-time ones."""
+def _realtime(settings: Settings) -> set[int]:
     if not is_true(settings.specs.get('hw:cpu_realtime')):
-        return 0
+        return set()
     key, vcpus = 'hw:cpu_realtime_mask', settings.flavor.vcpus
     ours, theirs = settings.pair(key)
     mask = theirs or ours
-    count = _count(key, mask, vcpus) if mask else vcpus
-    if count == vcpus and not settings.flavor_value(
-        'hw:emulator_threads_policy'
-    ):
+    named = _guest_cpus(key, mask, vcpus) if mask else set(range(vcpus))
+    emulator = 'hw:emulator_threads_policy'
+    if len(named) == vcpus and not settings.flavor_value(emulator):
         raise Refused(
             f'hw:cpu_realtime needs a {key} that leaves a CPU out, or a '
-            'hw:emulator_threads_policy'
+            f'{emulator}'
         )
-    return count
+    return named
 
 
-def _count(key: str, mask: str, vcpus: int) -> int:
-    named = expand(key, with_implied_range(mask, vcpus))
+def _guest_cpus(key: str, mask: str, vcpus: int) -> set[int]:
+    # A mask that begins with an exclusion starts from all CPUs.
+    start = f'0-{vcpus - 1},' if mask.strip().startswith('^') else ''
+    named = expand(key, start + mask)
     if not named or max(named) >= vcpus:
         raise Refused(
             f'{key}={mask} has to name some of the CPUs 0 to {vcpus - 1}'
         )
-    return len(named)
-
-
-def with_implied_range(mask: str, vcpus: int) -> str:
-    """A mask that begins with an exclusion starts from all CPUs."""
-    return f'0-{vcpus - 1},{mask}' if mask.strip().startswith('^') else mask
+    return named
 
 
 def expand(key: str, mask: str) -> set[int]:

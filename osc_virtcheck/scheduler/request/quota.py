@@ -1,6 +1,5 @@
 """What a project's quota allows, under either of Nova's quota drivers."""
 
-import enum
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -21,11 +20,6 @@ class QuotaLimit(NamedTuple):
     quota: Quota
     # What one server, or one resize, takes of it.
     amount: int
-
-
-class _Driver(enum.Flag):
-    DATABASE = enum.auto()
-    UNIFIED_LIMITS = enum.auto()
 
 
 def boot_limit(spec: RequestSpec, snapshot: Snapshot) -> QuotaLimit | None:
@@ -56,7 +50,7 @@ def not_checked(project_id: str, snapshot: Snapshot) -> Iterator[str]:
     quotas = _quotas(project_id, snapshot)
     if not quotas:
         yield 'quota'
-    elif _Driver.UNIFIED_LIMITS in _possible_drivers(quotas, snapshot):
+    elif _has_unified_limits(quotas, snapshot) is not False:
         yield 'unified limits'
 
 
@@ -64,18 +58,18 @@ def _quotas(project_id: str | None, snapshot: Snapshot) -> Sequence[Quota]:
     return known(snapshot.quotas.get(project_id or '', NOT_ASKED)) or ()
 
 
-def _possible_drivers(quotas: Sequence[Quota], snapshot: Snapshot) -> _Driver:
+def _has_unified_limits(
+    quotas: Sequence[Quota], snapshot: Snapshot
+) -> bool | None:
     config = snapshot.scheduler_config
     if config and config.has_unified_limits is not None:
-        is_unified = config.has_unified_limits
-        return _Driver.UNIFIED_LIMITS if is_unified else _Driver.DATABASE
+        return config.has_unified_limits
     # Under unified limits, only a registered limit can be other than 0.
-    if any(
+    is_database = any(
         each.is_registered is None or (each.limit and not each.is_registered)
         for each in quotas
-    ):
-        return _Driver.DATABASE
-    return _Driver.DATABASE | _Driver.UNIFIED_LIMITS
+    )
+    return False if is_database else None
 
 
 def _limit(
@@ -85,11 +79,11 @@ def _limit(
     quotas = _quotas(spec.project_id, snapshot)
     if not quotas:
         return None
-    drivers = _possible_drivers(quotas, snapshot)
+    is_unified = _has_unified_limits(quotas, snapshot)
     limits = []
-    if _Driver.DATABASE in drivers:
+    if not is_unified:
         limits.append(_first_to_run_out(quotas, database_amounts))
-    if _Driver.UNIFIED_LIMITS in drivers:
+    if is_unified is not False:
         enforced = [each for each in quotas if _is_enforced(each, snapshot)]
         amounts = _unified_amounts(spec, snapshot)
         limits.append(_first_to_run_out(enforced, amounts))

@@ -92,29 +92,6 @@ class Request:
             group_policy=self.group_policy or 'none',
         )
 
-    def query(self) -> dict[str, str]:
-        """Return the parameters of ``GET /allocation_candidates``."""
-        params = {
-            'group_policy': self.group_policy or '',
-            'root_required': _trait_list(
-                self.root_required, self.root_forbidden
-            ),
-        }
-        for group in self.groups:
-            traits = _trait_list(group.required, group.forbidden)
-            params[f'required{group.suffix}'] = traits
-        resources = {
-            f'resources{group.suffix}': ','.join(
-                sorted(f'{name}:{amount}' for name, amount in group.resources)
-            )
-            for group in self.groups
-        }
-        return resources | {key: text for key, text in params.items() if text}
-
-
-def _trait_list(required: Iterable[str], forbidden: Iterable[str]) -> str:
-    return ','.join([*sorted(required), *(f'!{t}' for t in sorted(forbidden))])
-
 
 @dataclasses.dataclass
 class _GroupBuilder:
@@ -141,7 +118,8 @@ class _GroupBuilder:
         resources = sorted(item for item in self.resources.items() if item[1])
         # Nova does not check a trait's name, and Placement reads any comma,
         # space or exclamation mark in it as part of the query.
-        text = _trait_list(self.required, self.forbidden)
+        forbidden = [f'!{name}' for name in self.forbidden]
+        text = ','.join([*self.required, *forbidden])
         names = [name.strip() for name in text.split(',')] if text else []
         return RequestGroup(
             suffix,
