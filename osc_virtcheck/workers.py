@@ -74,6 +74,11 @@ class Workers:
         """Call each function, as ``map`` does."""
         return self.map(lambda job: job(), jobs)
 
+    def say(self, line: str) -> None:
+        """Print a line about the progress, on a terminal only."""
+        if self._terminal:
+            print(line, file=self._terminal, flush=True)
+
     @contextlib.contextmanager
     def progress(
         self, label: str | None, total: int | None = None

@@ -1,7 +1,7 @@
 """Do these hosts give their guests KVM or emulation?"""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel import accelerator, observation, service
@@ -9,13 +9,10 @@ from osc_virtcheck.accel.accelerator import HostVerdict
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import NOT_ASKED, known
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
-from osc_virtcheck.model.snapshot import Need, Snapshot
-
-# For a verdict that is observed if there are probes.
-OBSERVED = Need.ROOT_TRAITS | Need.PROBES | Need.CAPABILITIES | Need.DOMAINS
+from osc_virtcheck.model.snapshot import Part, Snapshot
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,22 +24,22 @@ class Options:
     check: bool = False
 
 
-def _read(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    zones = Need.SERVICES if options.with_zones else Need.NOTHING
-    yield Needs(OBSERVED | zones, options.nodes)
+def read(fetch: Fetch, options: Options) -> None:
+    zones = [CloudList.SERVICES] if options.with_zones else []
+    nodes = fetch.nodes(options.nodes, *zones, parts=Part.ROOT_TRAITS)
+    read_evidence(fetch, nodes)
 
 
-def _read_name(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    yield Needs(nodes=options.nodes)
+def read_one(fetch: Fetch, options: Options) -> None:
+    fetch.nodes(options.nodes)
+    # No host is probed for a name that means several.
+    read_evidence(fetch, [_only_node(fetch.snapshot, options)])
 
 
-def _read_one(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    yield Needs(OBSERVED, selection.these([_only_node(snapshot, options)]))
-
-
-READS = (_read,)
-# No host is probed for a name that means several.
-READS_OF_ONE = (_read_name, _read_one)
+def read_evidence(fetch: Fetch, nodes: Sequence[ComputeNode]) -> None:
+    """Ask for what ``verdicts`` uses."""
+    fetch.probes(nodes, capabilities=True, domains=True)
+    fetch.root_traits(nodes)
 
 
 def verdicts(

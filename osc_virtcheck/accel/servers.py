@@ -1,7 +1,7 @@
 """Do these servers run on KVM or on emulation?"""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
@@ -17,13 +17,11 @@ from osc_virtcheck.model.base import (
     errors_of,
     known,
 )
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.fetch import Fetch
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.selection import ServerSelector
 from osc_virtcheck.model.servers import HIDDEN_HOST, Server
-from osc_virtcheck.model.snapshot import Need, Snapshot
-
-FACTS = hosts.OBSERVED | Need.SERVER_NODES | Need.QEMU_IMAGES
+from osc_virtcheck.model.snapshot import Snapshot
 
 _NO_CONSOLE = Failure(
     'the facts file holds no console log for it; save one with --console-log'
@@ -40,18 +38,22 @@ class Options:
     accept_inferred: bool = False
 
 
-def _read_servers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    yield Needs(servers=options.servers)
-
-
-def _read_evidence(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+def read(fetch: Fetch, options: Options) -> None:
+    selector = options.servers
+    if not (selector.names or selector.project or selector.is_own_project):
+        fetch.whole_cloud(selector.nodes)
+    servers = fetch.servers(selector)
     # No host is probed for a name that means several servers.
-    selection.select_servers(snapshot, options.servers)
-    consoles = Need.CONSOLES if options.console_log else Need.NOTHING
-    yield Needs(FACTS | consoles, servers=options.servers)
+    selection.select_servers(fetch.snapshot, selector)
+    hosts.read_evidence(fetch, fetch.nodes_of(servers))
 
-
-READS = (_read_servers, _read_evidence)
+    # Only these servers' images can decide a domain type.
+    with_image = list(filter(fetch.snapshot.is_on_qemu, servers))
+    if options.console_log:
+        running = list(filter(fetch.snapshot.may_ask_console, servers))
+        fetch.server_facts(running, 'console')
+        with_image += (server for server in running if server.host_is_hidden)
+    fetch.server_facts(with_image, 'boot_image')
 
 
 def verdicts(

@@ -1,10 +1,10 @@
 """Rules on what Nova's own tables lack, or Placement's copy of them."""
 
+import dataclasses
 import shlex
-from collections.abc import Iterator
 
 from osc_virtcheck.audit import providers
-from osc_virtcheck.audit.evidence import Evidence, read_orphans
+from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import (
     Finding,
     Severity,
@@ -13,11 +13,11 @@ from osc_virtcheck.audit.finding import (
     or_passed,
     unknown,
 )
-from osc_virtcheck.audit.rule import cloud_rule, given
+from osc_virtcheck.audit.rule import Reads, cloud_rule, given
 from osc_virtcheck.model.base import NOT_ASKED, Failure, Unknown, known
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.nodes import Aggregate, ComputeNode
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.snapshot import Part
 
 # Before 1.19, a write needs no generation.
 _AGGREGATE = (
@@ -37,11 +37,13 @@ def _compared(evidence: Evidence) -> list[Aggregate]:
     ]
 
 
-def _read_members(evidence: Evidence) -> Iterator[Needs]:
-    yield Needs(aggregates=_compared(evidence))
+def _read(fetch: Fetch, evidence: Evidence) -> None:
+    fetch.aggregate_members(_compared(evidence))
 
 
-@cloud_rule('aggregate-sync', Need.AGGREGATES | Need.USAGES, _read_members)
+@cloud_rule(
+    'aggregate-sync', Reads([CloudList.AGGREGATES], Part.USAGES, more=_read)
+)
 def aggregate_sync(evidence: Evidence) -> list[Finding]:
     """Each aggregate has the same hosts in Placement as in Nova.
 
@@ -104,9 +106,7 @@ def _remove(aggregate: Aggregate, node: ComputeNode) -> str:
 
 @cloud_rule(
     'unmapped-host',
-    Need.USAGES | Need.SERVICES,
-    read_orphans,
-    providers.read_pairings,
+    dataclasses.replace(providers.READS, lists=[CloudList.SERVICES]),
 )
 def unmapped_host(evidence: Evidence) -> list[Finding]:
     """Each compute host is mapped to a cell.

@@ -3,21 +3,21 @@
 import collections
 import datetime
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel import remedies
 from osc_virtcheck.audit.evidence import Evidence, read_orphans
 from osc_virtcheck.audit.finding import Finding, Severity, or_passed
-from osc_virtcheck.audit.rule import cloud_rule, given
+from osc_virtcheck.audit.rule import Reads, cloud_rule, given
 from osc_virtcheck.audit.suspects import HOST_CLASSES, AllocationAudit
 from osc_virtcheck.capacity.provider_tree import class_order
-from osc_virtcheck.model import selection
 from osc_virtcheck.model.allocations import Consumer, ProviderAllocation
 from osc_virtcheck.model.base import known
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.fetch import CloudList, Fetch
+from osc_virtcheck.model.selection import ServerSelector
 from osc_virtcheck.model.servers import Server
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.snapshot import Part
 
 _NOVA_CLASSES = HOST_CLASSES | {'DISK_GB', 'VGPU'}
 # Nova sets no consumer type yet. These are the ones meant for it.
@@ -34,37 +34,30 @@ _ALLOCATION = (
 )
 
 
-NEEDS = Need.USAGES | Need.ALLOCATIONS | Need.SHARING_PROVIDERS
+def _read(fetch: Fetch, evidence: Evidence) -> None:
+    read_orphans(fetch, evidence)
+    orphans = known(evidence.updated(fetch).orphans) or ()
+    roots = {uuid: fetch.snapshot.roots[uuid].name for uuid in orphans}
+    fetch.providers(roots, Part.ALLOCATIONS)
+    fetch.servers(ServerSelector(nodes=evidence.selector, all_projects=True))
+    fetch.lists(CloudList.MIGRATIONS)
 
 
-def _read_all_servers(evidence: Evidence) -> Iterator[Needs]:
-    yield from read_orphans(evidence)
-    if evidence.is_whole_cloud and evidence.snapshot.roots:
-        yield Needs(Need.PLACED_SERVER_IDS)
-
-
-def _read_servers_by_node(evidence: Evidence) -> Iterator[Needs]:
-    yield Needs(
-        Need.ALLOCATIONS, root_uuids=list(known(evidence.orphans) or ())
-    )
-    if audit := known(evidence.allocations):
-        yield Needs(Need.SERVER_IDS, selection.these(audit.doubtful))
-    yield Needs(Need.MIGRATIONS)
-
-
-def suspects(evidence: Evidence) -> Sequence[str]:
+def _suspects(evidence: Evidence) -> Sequence[str]:
     audit = known(evidence.allocations)
-    return audit.suspects(audit.doubtful) if audit else ()
+    return audit.suspects if audit else ()
 
 
-def _look_at_suspects(evidence: Evidence) -> Iterator[Needs]:
-    yield Needs(first_look=suspects(evidence))
+READS = Reads(
+    [CloudList.SHARING_PROVIDERS],
+    Part.USAGES | Part.ALLOCATIONS,
+    servers=True,
+    more=_read,
+    suspects=_suspects,
+)
 
 
-READS = (_read_all_servers, _read_servers_by_node, _look_at_suspects)
-
-
-@cloud_rule('leaked-allocation', NEEDS, *READS, suspects=suspects)
+@cloud_rule('leaked-allocation', READS)
 def leaked_allocation(evidence: Evidence) -> list[Finding]:
     """Each allocation on a compute node is a server's or a migration's.
 
@@ -79,7 +72,7 @@ def leaked_allocation(evidence: Evidence) -> list[Finding]:
     return _judge_each(evidence, _leak, 'No allocation is leaked.')
 
 
-@cloud_rule('misplaced-allocation', NEEDS, *READS, suspects=suspects)
+@cloud_rule('misplaced-allocation', READS)
 def misplaced_allocation(evidence: Evidence) -> list[Finding]:
     """No server holds resources on a host that it is not on.
 
@@ -92,7 +85,7 @@ def misplaced_allocation(evidence: Evidence) -> list[Finding]:
     return _judge_each(evidence, _misplaced, 'No allocation is misplaced.')
 
 
-@cloud_rule('missing-allocation', NEEDS, *READS, suspects=suspects)
+@cloud_rule('missing-allocation', READS)
 def missing_allocation(evidence: Evidence) -> list[Finding]:
     """Each server on a host has an allocation.
 

@@ -10,14 +10,14 @@ from osc_virtcheck.audit import engine
 from osc_virtcheck.audit.catalog import RULES
 from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import Finding, Severity, unknown
-from osc_virtcheck.audit.rule import LaterRead, Rule, suspects_of
+from osc_virtcheck.audit.rule import Rule
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import NOT_ASKED
-from osc_virtcheck.model.needs import Needs, Read
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.snapshot import Part, Snapshot
 
 # A rule's ID, and the name of a hypervisor or None for all of them.
 Ignore = tuple[str, str | None]
@@ -59,42 +59,37 @@ class Options:
                 yield rule
 
     def _can_run(self, rule: Rule) -> bool:
+        reads = rule.reads
         if self.is_local:
-            return rule.needs | Need.PROBES == Need.ROOT_TRAITS | Need.PROBES
-        return not (self.without_probes and Need.PROBES in rule.needs)
+            return reads.parts == Part.ROOT_TRAITS and not (
+                reads.lists or reads.servers
+            )
+        return not (self.without_probes and reads.probes)
 
 
-def _read(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    facts = Need.NOTHING
-    for rule in options.rules:
-        facts |= rule.needs
-    if Need.ROOT_TRAITS in facts and Need.PROBES not in facts:
-        # No rule is there to say that a verdict is not observed.
-        facts |= Need.PROBES | Need.CAPABILITIES
-    if Need.USAGES in facts and options.is_whole_cloud:
-        facts |= Need.PROVIDERS | Need.SHARING_PROVIDERS
-    yield Needs(facts, options.nodes)
+def read(fetch: Fetch, options: Options) -> None:
+    reads = [rule.reads for rule in options.rules]
+    if any(each.servers for each in reads):
+        fetch.whole_cloud(options.nodes)
+    lists = [name for each in reads for name in each.lists]
+    parts = Part.NOTHING
+    for each in reads:
+        parts |= each.parts
+    if Part.USAGES in parts and options.is_whole_cloud:
+        lists += CloudList.PROVIDERS, CloudList.SHARING_PROVIDERS
+    nodes = fetch.nodes(options.nodes, *lists, parts=parts)
+    if Part.ROOT_TRAITS in parts:
+        # With no probe rule, no finding says that a verdict is not observed.
+        fetch.probes(nodes, capabilities=not any(r.probes for r in reads))
 
-
-def _read_later(
-    read: LaterRead, snapshot: Snapshot, options: Options
-) -> Iterator[Needs]:
-    if any(read in rule.reads for rule in options.rules):
-        yield from read(_evidence(snapshot, options))
-
-
-def _read_suspects(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    uuids = suspects_of(options.rules, _evidence(snapshot, options))
-    yield Needs(consumers=sorted(uuids))
-
-
-# Rules share some of these, and each is done once.
-_RULE_READS = dict.fromkeys(read for rule in RULES for read in rule.reads)
-READS: Sequence[Read[Options]] = (
-    _read,
-    *(functools.partial(_read_later, read) for read in _RULE_READS),
-    _read_suspects,
-)
+    evidence = _evidence(fetch.snapshot, options)
+    for read_more in dict.fromkeys(each.more for each in reads if each.more):
+        read_more(fetch, evidence := evidence.updated(fetch))
+    evidence = evidence.updated(fetch)
+    finders = {each.suspects for each in reads if each.suspects}
+    fetch.recheck_consumers(
+        sorted({uuid for find in finders for uuid in find(evidence)})
+    )
 
 
 class Run(NamedTuple):
@@ -116,7 +111,7 @@ def run(snapshot: Snapshot, options: Options) -> Run:
     rules = [
         r
         for r in options.rules
-        if NOT_ASKED not in snapshot.cloud_facts(r.needs).values()
+        if all(getattr(snapshot, n.field) != NOT_ASKED for n in r.reads.lists)
     ]
     return Run(
         rules,

@@ -12,12 +12,11 @@ from osc_virtcheck.audit.finding import (
     not_applicable,
     passed,
 )
-from osc_virtcheck.audit.rule import Subject, given, probe_rule
+from osc_virtcheck.audit.rule import Reads, Subject, given, probe_rule
 from osc_virtcheck.model.base import NotCollected
 from osc_virtcheck.model.deployment import NovaConfig
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.libvirt import Domain
-from osc_virtcheck.model.needs import Needs
-from osc_virtcheck.model.snapshot import Need
 
 _MODES = ('host-model', 'host-passthrough', 'custom', 'none')
 _NESTING_FLAGS = frozenset({'vmx', 'svm'})
@@ -224,12 +223,12 @@ def _refused_cpu_sets(host: Subject) -> Iterator[tuple[str, str]]:
             )
 
 
-def _read_aggregates(evidence: Evidence) -> Iterator[Needs]:
+def _read_aggregates(fetch: Fetch, evidence: Evidence) -> None:
     if any(len(models) > 1 for models in evidence.cpu_models.values()):
-        yield Needs(Need.AGGREGATES)
+        fetch.lists(CloudList.AGGREGATES)
 
 
-@probe_rule('cpu-mode', Need.NOTHING, _read_aggregates)
+@probe_rule('cpu-mode', Reads(more=_read_aggregates))
 def cpu_mode(host: Subject) -> Iterator[Finding]:
     """``cpu_mode`` and ``cpu_models`` agree, and suit the other hosts.
 

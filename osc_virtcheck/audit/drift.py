@@ -7,12 +7,13 @@ from typing import Any
 from osc_virtcheck.accel import remedies
 from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import Finding, Severity, or_passed, unknown
-from osc_virtcheck.audit.rule import cloud_rule, given, on_host
+from osc_virtcheck.audit.rule import Reads, cloud_rule, given, on_host
 from osc_virtcheck.model.base import NotCollected, Unknown
 from osc_virtcheck.model.deployment import Setting
+from osc_virtcheck.model.fetch import CloudList
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.snapshot import Part
 
 # Hosts that differ in these cannot always take each other's guests.
 _OPTIONS = (
@@ -29,7 +30,10 @@ _OPTIONS = (
 _Peers = dict[tuple[str, object, object], dict[ComputeNode, Probe]]
 
 
-@cloud_rule('config-drift', Need.ROOT_TRAITS | Need.PROBES | Need.AGGREGATES)
+@cloud_rule(
+    'config-drift',
+    Reads([CloudList.AGGREGATES], Part.ROOT_TRAITS, probes=True),
+)
 def config_drift(evidence: Evidence) -> list[Finding]:
     """No host is configured unlike its peers.
 

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from osc_virtcheck.accel import hosts
 from osc_virtcheck.accel.accelerator import HostVerdict
@@ -11,16 +11,17 @@ from osc_virtcheck.audit import suspects
 from osc_virtcheck.audit.suspects import AllocationAudit
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import Fact, Unknown, known
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.fetch import Fetch
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.providers import NO_PROVIDER, Tree
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
+from osc_virtcheck.model.snapshot import Part, Snapshot
 
 # An architecture and a vendor.
 _CpuKind = tuple[str | None, str | None]
 
-_ORPHAN_PARTS = Need.USAGES | Need.TRAITS
+_ORPHAN_PARTS = Part.USAGES | Part.TRAITS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,8 +38,20 @@ class Evidence:
         """By node ID."""
         return hosts.verdicts(self.snapshot, self.nodes)
 
+    def updated(self, fetch: Fetch) -> 'Evidence':
+        """Return the evidence with the facts that were read meanwhile."""
+        if fetch.snapshot is self.snapshot:
+            return self
+        return dataclasses.replace(self, snapshot=fetch.snapshot)
+
+    @property
+    def selector(self) -> NodeSelector:
+        return (
+            ALL_NODES if self.is_whole_cloud else selection.these(self.nodes)
+        )
+
     def tree(self, node: ComputeNode) -> Fact[Tree]:
-        return self.snapshot.tree(node.id, Need.USAGES)
+        return self.snapshot.tree(node.id, Part.USAGES)
 
     @functools.cached_property
     def orphans(self) -> Fact[Mapping[str, Fact[Tree]]]:
@@ -89,7 +102,7 @@ class Evidence:
         return models
 
 
-def read_orphans(evidence: Evidence) -> Iterator[Needs]:
+def read_orphans(fetch: Fetch, evidence: Evidence) -> None:
     if evidence.is_whole_cloud:
-        uuids = [root.uuid for root in evidence.snapshot.orphans()]
-        yield Needs(_ORPHAN_PARTS, root_uuids=uuids)
+        roots = {root.uuid: root.name for root in fetch.snapshot.orphans()}
+        fetch.providers(roots, _ORPHAN_PARTS)

@@ -1,5 +1,6 @@
 """The rule on domains that Nova made, and no longer knows of."""
 
+import dataclasses
 import datetime
 import shlex
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from osc_virtcheck.model.allocations import Consumer
 from osc_virtcheck.model.base import NOT_ASKED, known
 from osc_virtcheck.model.libvirt import Domain
 from osc_virtcheck.model.nodes import ComputeNode
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.snapshot import Part
 
 # For nova-compute to remove the domain of a server that has left.
 _REMOVED_WITHIN = datetime.timedelta(minutes=10)
@@ -36,9 +37,7 @@ def _suspect_ids(evidence: Evidence) -> Iterator[str]:
 
 @probe_rule(
     'ghost-domain',
-    allocations.NEEDS,
-    *allocations.READS,
-    suspects=_suspect_ids,
+    dataclasses.replace(allocations.READS, suspects=_suspect_ids),
 )
 def ghost_domain(host: Subject) -> list[Finding]:
     """Each domain that Nova made on a host is a server on that host.
@@ -53,7 +52,7 @@ def ghost_domain(host: Subject) -> list[Finding]:
     evidence, node = host.evidence, host.verdict.node
     # These end the check if a domain or an allocation was not read.
     list(host.domains())
-    given(evidence.snapshot.tree(node.id, Need.ALLOCATIONS))
+    given(evidence.snapshot.tree(node.id, Part.ALLOCATIONS))
     findings = []
     for domain in _suspects(evidence, node):
         consumer = given(

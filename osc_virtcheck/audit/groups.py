@@ -13,11 +13,12 @@ from osc_virtcheck.audit.finding import (
     or_passed,
     unknown,
 )
-from osc_virtcheck.audit.rule import cloud_rule, given
+from osc_virtcheck.audit.rule import Reads, cloud_rule, given
 from osc_virtcheck.model.base import NOT_ASKED, Failure, known
+from osc_virtcheck.model.fetch import CloudList
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.servers import Server, ServerGroup
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.snapshot import Part
 from osc_virtcheck.scheduler.filters import affinity
 
 # The IDs of a group's members on each service host.
@@ -61,8 +62,11 @@ def _misplaced(group: ServerGroup, places: _Places) -> list[str]:
 
 @cloud_rule(
     'broken-affinity',
-    Need.USAGES | Need.ALLOCATIONS | Need.SERVER_GROUPS,
-    suspects=_suspect_ids,
+    Reads(
+        [CloudList.SERVER_GROUPS],
+        Part.USAGES | Part.ALLOCATIONS,
+        suspects=_suspect_ids,
+    ),
 )
 def broken_affinity(evidence: Evidence) -> list[Finding]:
     """The members of each server group are where its policy wants them.
@@ -77,7 +81,7 @@ def broken_affinity(evidence: Evidence) -> list[Finding]:
     given(snapshot.server_groups)
     findings = []
     for node in evidence.nodes:
-        tree = snapshot.tree(node.id, Need.ALLOCATIONS)
+        tree = snapshot.tree(node.id, Part.ALLOCATIONS)
         if isinstance(tree, Failure):
             findings.append(on(node, unknown(tree.reason)))
     for group, ids in _suspects(evidence):

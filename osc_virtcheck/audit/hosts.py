@@ -13,13 +13,13 @@ from osc_virtcheck.audit.finding import (
     or_passed,
     unknown,
 )
-from osc_virtcheck.audit.rule import cloud_rule
+from osc_virtcheck.audit.rule import Reads, cloud_rule
 from osc_virtcheck.capacity import rows
 from osc_virtcheck.capacity.provider_tree import Resource, total
 from osc_virtcheck.model.base import Unknown, known
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import NO_PROVIDER, Provider
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.snapshot import Part
 
 # The options of nova.conf that set the capacity of a class.
 _OPTIONS = {
@@ -72,7 +72,7 @@ def _down(down: Sequence[ComputeNode]) -> Finding:
     return Finding(severity, text, remedy, node=node)
 
 
-@cloud_rule('over-capacity', Need.USAGES)
+@cloud_rule('over-capacity', Reads(parts=Part.USAGES))
 def over_capacity(evidence: Evidence) -> list[Finding]:
     """No provider has given out more than its capacity.
 

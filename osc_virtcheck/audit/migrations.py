@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from osc_virtcheck import wording
-from osc_virtcheck.audit.allocations import NEEDS, READS, suspects
+from osc_virtcheck.audit.allocations import READS
 from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import Finding, Severity, or_passed
 from osc_virtcheck.audit.rule import cloud_rule, given
@@ -27,7 +27,7 @@ _MOVING = ('MIGRATING', 'RESIZE', 'REVERT_RESIZE')
 _ABORTABLE = ('queued', 'preparing', 'running')
 
 
-@cloud_rule('stuck-migration', NEEDS, *READS, suspects=suspects)
+@cloud_rule('stuck-migration', READS)
 def stuck_migration(evidence: Evidence) -> list[Finding]:
     """No migration, resize or evacuation has stopped half way.
 

@@ -19,7 +19,7 @@ from osc_virtcheck.audit.finding import (
     unknown,
 )
 from osc_virtcheck.audit.pools import check_declarations
-from osc_virtcheck.audit.rule import Inconclusive, cloud_rule, given
+from osc_virtcheck.audit.rule import Inconclusive, Reads, cloud_rule, given
 from osc_virtcheck.capacity.storage.record import (
     HOW_TO_SETTLE,
     Backend,
@@ -27,9 +27,8 @@ from osc_virtcheck.capacity.storage.record import (
 )
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import items
-from osc_virtcheck.model.needs import Needs
-from osc_virtcheck.model.selection import ALL_NODES, ServerSelector
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.fetch import CloudList, Fetch
+from osc_virtcheck.model.selection import ServerSelector
 from osc_virtcheck.scheduler import host_state
 from osc_virtcheck.scheduler.filters import chain
 from osc_virtcheck.scheduler.filters.chain import FilterChain
@@ -73,28 +72,35 @@ class _Choices:
     def __init__(
         self, scheduler: Scheduler, states: Sequence[HostState]
     ) -> None:
-        self._scheduler, self._states = scheduler, states
+        self.scheduler, self._states = scheduler, states
         self._targets: dict[bytes, _Targets] = {}
         self._harmful: dict[object, tuple[Severity, frozenset[HostState]]] = {}
 
     def targets(self, spec: RequestSpec) -> _Targets:
-        spec = self._scheduler.simplified(spec)
+        spec = self.scheduler.simplified(spec)
         if (key := msgspec.json.encode(spec)) not in self._targets:
             self._targets[key] = self._find_targets(spec)
         return self._targets[key]
 
     def harmful(
-        self, source: HostState, targets: _Targets
+        self, source: HostState, spec: RequestSpec
     ) -> tuple[Severity, frozenset[HostState]]:
         """Return the targets with the surest harm, and how sure that is."""
+        severity, found = self.harmful_among(source, self.targets(spec))
+        # A host whose storage is not known is in doubt even with itself.
+        return (Severity.PASS if found == {source} else severity), found
+
+    def harmful_among(
+        self, source: HostState, targets: _Targets
+    ) -> tuple[Severity, frozenset[HostState]]:
         storage = source.tree.storage
-        cell = self._scheduler.cell_of(source.node)
+        cell = self.scheduler.cell_of(source.node)
         if (key := (storage, cell, targets)) in self._harmful:
             return self._harmful[key]
         found = collections.defaultdict(set)
         for state in targets.certain | targets.perhaps:
             keeps = storage.keeps_disks_on(state.tree.storage)
-            its_cell = self._scheduler.cell_of(state.node)
+            its_cell = self.scheduler.cell_of(state.node)
             if keeps or len({cell, its_cell} - {None}) > 1:
                 continue
             if keeps is None:
@@ -107,7 +113,7 @@ class _Choices:
         return self._harmful.setdefault(key, (worst, frozenset(found[worst])))
 
     def _find_targets(self, spec: RequestSpec) -> _Targets:
-        found = chain.build_chain(spec, self._scheduler)
+        found = chain.build_chain(spec, self.scheduler)
         if found is None:
             in_service = (s for s in self._states if s.node.in_service)
             return _Targets(perhaps=frozenset(in_service))
@@ -149,36 +155,54 @@ def _is_uniform(states: Iterable[HostState]) -> bool:
     return all(one.keeps_disks_on(other) for one, other in pairs)
 
 
-def _read_hosts(evidence: Evidence) -> Iterator[Needs]:
+def _read(fetch: Fetch, evidence: Evidence) -> None:
     with contextlib.suppress(Inconclusive):
         check_declarations(evidence)
-        if evidence.has_whole_zones:
-            nodes = selection.these(evidence.nodes)
-            facts = host_state.FACTS | Need.PROBES
-            yield Needs(facts, nodes, pools=evidence.pools)
+        if not evidence.has_whole_zones:
+            return
+        fetch.probes(evidence.nodes)
+        host_state.read(fetch, evidence.selector, evidence.pools)
+        if _is_uniform(_states(evidence.updated(fetch))):
+            return
+        fetch.lists(CloudList.FLAVORS, CloudList.VOCABULARY)
+        fetch.cells()
+        fetch.servers(
+            ServerSelector(nodes=evidence.selector, all_projects=True)
+        )
+        Scheduler(fetch.snapshot).read_all_aggregates(fetch)
+        if _depends_on_zone_pins(evidence.updated(fetch)):
+            fetch.zone_pins()
 
 
-def _read_requests(evidence: Evidence) -> Iterator[Needs]:
-    with contextlib.suppress(Inconclusive):
-        if evidence.has_whole_zones and not _is_uniform(_states(evidence)):
-            nodes = selection.these(evidence.nodes)
-            yield Needs(
-                Need.FLAVORS | Need.VOCABULARY | Need.CELLS,
-                servers=ServerSelector(
-                    nodes=ALL_NODES if evidence.is_whole_cloud else nodes,
-                    all_projects=True,
-                ),
-                aggregates=Scheduler(
-                    evidence.snapshot
-                ).aggregates_in_placement,
+def _depends_on_zone_pins(evidence: Evidence) -> bool:
+    """Tell whether the worst severity does, as pins are slow to read."""
+    states = _states(evidence)
+    choices = _Choices(Scheduler(evidence.snapshot), states)
+
+    def worst(*, is_pinned: bool) -> Severity:
+        found = Severity.PASS
+        for source, spec in _with_local_disks(evidence, states):
+            zone = (
+                choices.scheduler.zone_of(source.node) if is_pinned else None
             )
+            spec = dataclasses.replace(spec, zone=zone, is_pinned=True)
+            severity, _ = choices.harmful(source, spec)
+            found = min(found, severity, key=lambda each: each.rank)
+            if found is Severity.FAIL:
+                break
+        return found
+
+    best_case = worst(is_pinned=True)
+    return best_case is not Severity.FAIL and best_case != worst(
+        is_pinned=False
+    )
 
 
 @cloud_rule(
     'mixed-storage',
-    Need.SERVICES | Need.AGGREGATES,
-    _read_hosts,
-    _read_requests,
+    Reads(
+        [CloudList.SERVICES, CloudList.AGGREGATES], servers=True, more=_read
+    ),
 )
 def mixed_storage(evidence: Evidence) -> list[Finding]:
     """The scheduler cannot send a server to a host with other storage.
@@ -209,19 +233,23 @@ def mixed_storage(evidence: Evidence) -> list[Finding]:
     )
 
 
+def _with_local_disks(
+    evidence: Evidence, states: Sequence[HostState]
+) -> Iterator[tuple[HostState, RequestSpec]]:
+    """Yield the host and the request of each server with such a disk."""
+    for guest in guests.on_hosts(evidence.snapshot, states):
+        spec = request_spec.from_server(guest.server)
+        if spec and guest.has_local_disk:
+            yield guest.source, dataclasses.replace(spec, is_built=True)
+
+
 def _check_servers(
     evidence: Evidence, states: Sequence[HostState], choices: _Choices
 ) -> list[Finding]:
     risks: dict[tuple[Severity, str], _Risk] = collections.defaultdict(_Risk)
-    for guest in guests.on_hosts(evidence.snapshot, states):
-        spec = request_spec.from_server(guest.server)
-        if not (spec and guest.has_local_disk):
-            continue
-        source = guest.source
-        targets = choices.targets(dataclasses.replace(spec, is_built=True))
-        severity, harmful = choices.harmful(source, targets)
-        # A host whose storage is not known is in doubt even with itself.
-        if harmful and harmful != {source}:
+    for source, spec in _with_local_disks(evidence, states):
+        severity, harmful = choices.harmful(source, spec)
+        if severity is not Severity.PASS:
             is_known = severity is not Severity.UNKNOWN
             name = _describe(source.tree.storage) if is_known else ''
             risk = risks[severity, name]
@@ -288,7 +316,7 @@ def _check_flavors(evidence: Evidence, choices: _Choices) -> Iterator[Finding]:
         for zone, states in by_zone.items():
             targets = _Targets(frozenset(states))
             if any(
-                choices.harmful(state, targets)[0] is Severity.FAIL
+                choices.harmful_among(state, targets)[0] is Severity.FAIL
                 for state in states
             ):
                 flavors[zone].append(flavor.name)

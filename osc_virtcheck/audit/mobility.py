@@ -13,14 +13,15 @@ from osc_virtcheck.audit.finding import (
     passed,
     unknown,
 )
-from osc_virtcheck.audit.rule import cloud_rule, given
+from osc_virtcheck.audit.rule import Reads, cloud_rule, given
 from osc_virtcheck.cpu import cpu_groups
 from osc_virtcheck.model import groups
 from osc_virtcheck.model.base import known
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.fetch import CloudList
+from osc_virtcheck.model.snapshot import Part
 
 
-@cloud_rule('mixed-cpus', Need.ROOT_TRAITS | Need.SERVICES)
+@cloud_rule('mixed-cpus', Reads([CloudList.SERVICES], Part.ROOT_TRAITS))
 def mixed_cpus(evidence: Evidence) -> Iterator[Finding]:
     """The audited hosts of each zone have the same CPU flags.
 

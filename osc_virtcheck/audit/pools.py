@@ -13,16 +13,16 @@ from osc_virtcheck.audit.finding import (
     or_passed,
     unknown,
 )
-from osc_virtcheck.audit.rule import Inconclusive, cloud_rule, given
+from osc_virtcheck.audit.rule import Inconclusive, Reads, cloud_rule, given
 from osc_virtcheck.capacity import provider_tree
 from osc_virtcheck.capacity.provider_tree import ProviderTree, Resource
 from osc_virtcheck.capacity.storage.hosts import storage_by_node
 from osc_virtcheck.capacity.storage.record import HOW_TO_SETTLE
-from osc_virtcheck.model import pools, selection
+from osc_virtcheck.model import pools
 from osc_virtcheck.model.base import CannotAnswer, Failure, Unknown
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.providers import DISK
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.snapshot import Part
 
 _NEARLY_FULL = 0.9
 
@@ -43,20 +43,20 @@ def _has_whole_pools(evidence: Evidence) -> bool:
     )
 
 
-def _read_pools(evidence: Evidence) -> Iterator[Needs]:
+def _read(fetch: Fetch, evidence: Evidence) -> None:
     with contextlib.suppress(Inconclusive):
         if _has_whole_pools(evidence):
-            yield Needs(
-                Need.USAGES | Need.PROBES,
-                selection.these(evidence.nodes),
-                pools=evidence.pools,
-            )
+            fetch.probes(evidence.nodes)
+            fetch.pools(evidence.nodes, evidence.pools)
 
 
 @cloud_rule(
     'pool-nearly-full',
-    Need.USAGES | Need.AGGREGATES | Need.SHARING_PROVIDERS,
-    _read_pools,
+    Reads(
+        [CloudList.AGGREGATES, CloudList.SHARING_PROVIDERS],
+        Part.USAGES,
+        more=_read,
+    ),
 )
 def pool_nearly_full(evidence: Evidence) -> list[Finding]:
     """No shared disk pool is nearly full, or nearly all allocated.
@@ -75,7 +75,7 @@ def pool_nearly_full(evidence: Evidence) -> list[Finding]:
     given(evidence.snapshot.aggregates)
     given(evidence.snapshot.sharing_providers)
     trees = provider_tree.build_trees(
-        evidence.snapshot, evidence.nodes, evidence.pools, Need.USAGES
+        evidence.snapshot, evidence.nodes, evidence.pools, Part.USAGES
     )
     findings = [
         *(

@@ -13,24 +13,30 @@ from osc_virtcheck.audit.finding import (
     or_passed,
     unknown,
 )
-from osc_virtcheck.audit.rule import cloud_rule, given
+from osc_virtcheck.audit.rule import Reads, cloud_rule, given
 from osc_virtcheck.model.allocations import ProviderRecheck
 from osc_virtcheck.model.base import NOT_ASKED, Fact, Unknown, known
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import NO_PROVIDER, Provider, Tree
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.snapshot import Part
 
 DISCOVER_HOSTS = 'nova-manage cell_v2 discover_hosts --by-service'
 
 
-def read_pairings(evidence: Evidence) -> Iterator[Needs]:
+def _read(fetch: Fetch, evidence: Evidence) -> None:
+    read_orphans(fetch, evidence)
+    evidence = evidence.updated(fetch)
     uuids = [n.id for n in evidence.nodes if evidence.tree(n) == NO_PROVIDER]
     if uuids := [*uuids, *(known(evidence.orphans) or ())]:
-        yield Needs(Need.PROVIDERS | Need.SERVICES, pairings=uuids)
+        fetch.lists(CloudList.PROVIDERS, CloudList.SERVICES)
+        fetch.recheck_providers(uuids)
 
 
-@cloud_rule('orphan-provider', Need.USAGES, read_orphans, read_pairings)
+READS = Reads(parts=Part.USAGES, more=_read)
+
+
+@cloud_rule('orphan-provider', READS)
 def orphan_provider(evidence: Evidence) -> list[Finding]:
     """Each compute node's provider has a hypervisor.
 
@@ -100,7 +106,7 @@ def _leaves_first(tree: Tree, top: Provider) -> Iterator[Provider]:
     yield top
 
 
-@cloud_rule('missing-provider', Need.USAGES, read_orphans, read_pairings)
+@cloud_rule('missing-provider', READS)
 def missing_provider(evidence: Evidence) -> list[Finding]:
     """Each hypervisor has a resource provider.
 

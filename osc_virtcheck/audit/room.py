@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from osc_virtcheck import wording
 from osc_virtcheck.audit.evidence import Evidence
@@ -17,37 +17,38 @@ from osc_virtcheck.audit.finding import (
     unknown,
 )
 from osc_virtcheck.audit.pools import check_declarations
-from osc_virtcheck.audit.rule import Inconclusive, Rule, cloud_rule, given
+from osc_virtcheck.audit.rule import (
+    Inconclusive,
+    Reads,
+    Rule,
+    cloud_rule,
+    given,
+)
 from osc_virtcheck.maintenance import headroom
 from osc_virtcheck.maintenance.host_loss import Headroom
-from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import Fact, Failure, known
-from osc_virtcheck.model.needs import Needs, Read
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import Tree
-from osc_virtcheck.model.selection import ALL_NODES
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.snapshot import Part
 from osc_virtcheck.scheduler import host_state
 
 
-def _read(read: Read[headroom.Options], evidence: Evidence) -> Iterator[Needs]:
+def _read(fetch: Fetch, evidence: Evidence) -> None:
     with contextlib.suppress(Inconclusive):
         check_declarations(evidence)
         if evidence.has_whole_zones:
-            nodes = selection.these(evidence.nodes)
-            yield from read(
-                evidence.snapshot,
-                headroom.Options(
-                    ALL_NODES if evidence.is_whole_cloud else nodes,
-                    pools=evidence.pools,
-                ),
+            headroom.read(
+                fetch,
+                headroom.Options(evidence.selector, pools=evidence.pools),
             )
 
 
 @cloud_rule(
     'no-headroom',
-    Need.SERVICES | Need.AGGREGATES,
-    *(functools.partial(_read, read) for read in headroom.READS),
+    Reads(
+        [CloudList.SERVICES, CloudList.AGGREGATES], servers=True, more=_read
+    ),
 )
 def no_headroom(evidence: Evidence) -> list[Finding]:
     """Each zone can lose any one host.
@@ -66,7 +67,8 @@ def with_headroom(rule: Rule, rows: Iterable[Headroom]) -> Rule:
     if rule.id != no_headroom.id:
         return rule
     check = functools.partial(_check_zones, rows=rows)
-    return dataclasses.replace(rule, check=check, reads=())
+    reads = dataclasses.replace(rule.reads, more=None)
+    return dataclasses.replace(rule, check=check, reads=reads)
 
 
 def _check_zones(
@@ -113,7 +115,7 @@ def _check_zone(row: Headroom) -> Finding:
     )
 
 
-@cloud_rule('all-reserved', Need.USAGES)
+@cloud_rule('all-reserved', Reads(parts=Part.USAGES))
 def all_reserved(evidence: Evidence) -> list[Finding]:
     """No host in service has all of its memory reserved.
 

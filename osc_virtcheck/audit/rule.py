@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TypeVar
 
 from osc_virtcheck.accel import remedies, service
@@ -22,11 +22,11 @@ from osc_virtcheck.model.base import (
     known,
 )
 from osc_virtcheck.model.deployment import NovaConfig, Setting
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.libvirt import Domain, LibvirtDown
 from osc_virtcheck.model.machine import Machine
-from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.probe import Probe
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.snapshot import Part
 
 _T = TypeVar('_T')
 
@@ -98,10 +98,25 @@ class Subject:
 
 
 Check = Callable[[_T], Iterable[Finding]]
-# Names more facts to collect, from those that are there.
-LaterRead = Callable[[Evidence], Iterable[Needs]]
-# Names the consumers that need a second read, once all other facts are there.
-Suspects = Callable[[Evidence], Iterable[str]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Reads:
+    """The facts that a rule uses, besides the hypervisors under audit."""
+
+    lists: Collection[CloudList] = ()
+    # Of each hypervisor's resource providers.
+    parts: Part = Part.NOTHING
+    probes: bool = False
+    # If so, an audit of many hosts starts from the cache.
+    servers: bool = False
+    # Asks for facts that depend on those above.
+    more: Callable[[Fetch, Evidence], None] | None = None
+    # Names the consumers that need a second read, after all other reads.
+    suspects: Callable[[Evidence], Iterable[str]] | None = None
+
+
+_NO_READS = Reads()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,13 +124,10 @@ class Rule:
     """``id`` ends up in scripts and alerts, so it never changes meaning."""
 
     id: str
-    # Of the cloud and of each audited node. The nodes are always read.
-    needs: Need
+    reads: Reads
     # In reStructuredText, with a summary as its first line.
     description: str
     check: Check[Evidence]
-    reads: Sequence[LaterRead] = ()
-    suspects: Suspects | None = None
 
     def findings(self, evidence: Evidence) -> list[Finding]:
         return [
@@ -125,22 +137,14 @@ class Rule:
 
 
 def cloud_rule(
-    rule_id: str,
-    needs: Need = Need.NOTHING,
-    *reads: LaterRead,
-    suspects: Suspects | None = None,
+    rule_id: str, reads: Reads = _NO_READS
 ) -> Callable[[Check[Evidence]], Rule]:
     """Make a rule of a check that sees all the evidence at once."""
-    return lambda check: Rule(
-        rule_id, needs, _description(check), check, reads, suspects
-    )
+    return lambda check: Rule(rule_id, reads, _description(check), check)
 
 
 def host_rule(
-    rule_id: str,
-    needs: Need = Need.NOTHING,
-    *reads: LaterRead,
-    suspects: Suspects | None = None,
+    rule_id: str, reads: Reads = _NO_READS
 ) -> Callable[[Check[Subject]], Rule]:
     """Make a rule of a check that sees one host at a time."""
 
@@ -148,42 +152,28 @@ def host_rule(
         def each_host(evidence: Evidence) -> Iterator[Finding]:
             for verdict in evidence.verdicts.values():
                 # A host that does not use libvirt is never probed.
-                if Need.PROBES in needs and isinstance(
-                    verdict.probe, NotCollected
-                ):
+                if reads.probes and isinstance(verdict.probe, NotCollected):
                     continue
                 subject = Subject(verdict, evidence)
                 for finding in _until_inconclusive(check, subject):
                     yield on_host(finding, verdict)
 
-        return Rule(
-            rule_id,
-            needs | Need.ROOT_TRAITS,
-            _description(check),
-            each_host,
-            reads,
-            suspects,
+        with_traits = dataclasses.replace(
+            reads, parts=reads.parts | Part.ROOT_TRAITS
         )
+        return Rule(rule_id, with_traits, _description(check), each_host)
 
     return make
 
 
 def probe_rule(
-    rule_id: str,
-    needs: Need = Need.NOTHING,
-    *reads: LaterRead,
-    suspects: Suspects | None = None,
+    rule_id: str, reads: Reads = _NO_READS
 ) -> Callable[[Check[Subject]], Rule]:
     """Make a rule of a check that sees one probed host at a time.
 
     Without probes it is skipped.
     """
-    return host_rule(rule_id, needs | Need.PROBES, *reads, suspects=suspects)
-
-
-def suspects_of(rules: Iterable[Rule], evidence: Evidence) -> set[str]:
-    finders = {rule.suspects for rule in rules if rule.suspects}
-    return {uuid for find in finders for uuid in find(evidence)}
+    return host_rule(rule_id, dataclasses.replace(reads, probes=True))
 
 
 def _description(check: Check[_T]) -> str:

@@ -12,24 +12,24 @@ from osc_virtcheck.audit.finding import (
     or_passed,
     unknown,
 )
-from osc_virtcheck.audit.rule import cloud_rule, given
+from osc_virtcheck.audit.rule import Reads, cloud_rule, given
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import NOT_ASKED, Failure, NotCollected, known
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.fetch import Fetch
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import Provider
 from osc_virtcheck.model.selection import ServerSelector
 from osc_virtcheck.model.servers import Server
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.snapshot import Part
 
-_NEEDS = Need.USAGES | Need.INVENTORIES | Need.ALLOCATIONS
+_PARTS = Part.USAGES | Part.INVENTORIES | Part.ALLOCATIONS
 _NO_SUMS = NotCollected("Nova gives a host's use only up to microversion 2.87")
 
 
 def _doubtful(evidence: Evidence) -> Iterator[tuple[ComputeNode, Provider]]:
     """Yield the hosts whose servers' flavors do not add up to their use."""
     for node in evidence.nodes:
-        tree = known(evidence.snapshot.tree(node.id, _NEEDS))
+        tree = known(evidence.snapshot.tree(node.id, _PARTS))
         if not tree or node.memory_used_mib is None or node.is_bare_metal:
             continue
         root = tree[0]
@@ -43,9 +43,9 @@ def _doubtful(evidence: Evidence) -> Iterator[tuple[ComputeNode, Provider]]:
             yield node, root
 
 
-def _read_servers(evidence: Evidence) -> Iterator[Needs]:
+def _read_servers(fetch: Fetch, evidence: Evidence) -> None:
     if nodes := [node for node, _ in _doubtful(evidence)]:
-        yield Needs(servers=ServerSelector(nodes=selection.these(nodes)))
+        fetch.servers(ServerSelector(nodes=selection.these(nodes)))
 
 
 def _suspect_ids(evidence: Evidence) -> Iterator[str]:
@@ -61,7 +61,10 @@ def _suspects(evidence: Evidence) -> Iterator[tuple[ComputeNode, str]]:
                 yield node, server.id
 
 
-@cloud_rule('allocation-size', _NEEDS, _read_servers, suspects=_suspect_ids)
+@cloud_rule(
+    'allocation-size',
+    Reads(parts=_PARTS, more=_read_servers, suspects=_suspect_ids),
+)
 def allocation_size(evidence: Evidence) -> list[Finding]:
     """Each server's allocation is the size of its flavor.
 
@@ -76,7 +79,7 @@ def allocation_size(evidence: Evidence) -> list[Finding]:
     for node in evidence.nodes:
         if node.memory_used_mib is None:
             given(_NO_SUMS if node.memory_mib is None else NOT_ASKED)
-        if isinstance(tree := snapshot.tree(node.id, _NEEDS), Failure):
+        if isinstance(tree := snapshot.tree(node.id, _PARTS), Failure):
             findings.append(on(node, unknown(tree.reason)))
     if any(_doubtful(evidence)) and (errors := given(snapshot.servers).errors):
         findings.append(unknown(errors[0].reason))

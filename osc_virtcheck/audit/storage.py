@@ -12,19 +12,18 @@ from osc_virtcheck.audit.finding import (
     passed,
     unknown,
 )
-from osc_virtcheck.audit.rule import Subject, given, probe_rule
+from osc_virtcheck.audit.rule import Reads, Subject, given, probe_rule
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import NOT_ASKED, Failure, Unknown, known
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.fetch import Fetch
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.selection import ServerSelector
 from osc_virtcheck.model.servers import HIDDEN_HOST
-from osc_virtcheck.model.snapshot import Need
 
 _BACKENDS = ('default', 'flat', 'lvm', 'ploop', 'qcow2', 'raw', 'rbd')
 
 
-def read_images(evidence: Evidence) -> Iterator[Needs]:
+def _read_images(fetch: Fetch, evidence: Evidence) -> None:
     """Ask for the images of the servers on hosts that keep disks in Ceph."""
 
     def uses_ceph(node: ComputeNode) -> bool:
@@ -34,8 +33,10 @@ def read_images(evidence: Evidence) -> Iterator[Needs]:
 
     nodes = selection.these(filter(uses_ceph, evidence.nodes))
     if nodes.ids:
-        facts = Need.BOOT_DETAILS | Need.VOLUMES | Need.DISK_FORMATS
-        yield Needs(facts, servers=ServerSelector(nodes=nodes))
+        guests = ServerSelector(nodes=nodes)
+        fetch.server_facts(fetch.servers(guests), 'boot_details')
+        ids = {s.image_id for s in fetch.servers(guests) if not s.from_volume}
+        fetch.disk_formats(sorted(filter(None, ids)))
 
 
 @probe_rule('disk-backend')
@@ -82,7 +83,7 @@ def disk_backend(host: Subject) -> Iterator[Finding]:
         yield passed(f'Local disks are {backend}.')
 
 
-@probe_rule('image-format', Need.DISK_FORMATS, read_images)
+@probe_rule('image-format', Reads(servers=True, more=_read_images))
 def image_format(host: Subject) -> Iterator[Finding]:
     """The images of a host that keeps disks in Ceph are raw.
 

@@ -15,13 +15,10 @@ from osc_virtcheck.model.base import NOT_ASKED, Fact, Unknown, known
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import NO_PROVIDER, Tree
 from osc_virtcheck.model.servers import Server
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.snapshot import Part, Snapshot
 
 # Every server that is not bare metal holds some of these on its host.
 HOST_CLASSES = frozenset({'VCPU', 'PCPU', 'MEMORY_MB'})
-
-# Up to this many nodes, to list the servers of each costs next to nothing.
-FEW_HOSTS = 50
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +35,7 @@ class AllocationAudit:
 
     @functools.cached_property
     def trees(self) -> Mapping[str, Fact[Tree]]:
-        parts = Need.USAGES | Need.ALLOCATIONS
+        parts = Part.USAGES | Part.ALLOCATIONS
         return {
             u: self.snapshot.tree(u, parts)
             for u in (*self.nodes, *self.orphans)
@@ -71,32 +68,8 @@ class AllocationAudit:
         )
 
     @functools.cached_property
-    def doubtful(self) -> Sequence[ComputeNode]:
-        """The nodes whose own lists of servers are worth reading.
-
-        A misplaced allocation leaves one node a consumer short of Nova's count
-        of its servers, and gives another one too many.
-        """
-        placed = known(self.placed)
-        if placed is None or len(self.audited) <= FEW_HOSTS:
-            return self.audited
-
-        def adds_up(node: ComputeNode) -> bool:
-            uuids = known(self.consumer_ids[node.id])
-            # A host that is down has stopped counting.
-            return (
-                uuids is not None
-                and node.is_up
-                and node.server_count == len(uuids & placed)
-            )
-
-        return [node for node in self.audited if not adds_up(node)]
-
-    def suspects(self, compared: Iterable[ComputeNode]) -> list[str]:
-        """Return the UUIDs of consumers and servers that need a second read.
-
-        ``compared`` are the nodes whose own lists of servers were read.
-        """
+    def suspects(self) -> list[str]:
+        """The UUIDs of consumers and servers that need a second read."""
         held, migrations = self.roots_held, self.snapshot.migrations
         if isinstance(migrations, Unknown):
             return []
@@ -107,7 +80,7 @@ class AllocationAudit:
         }
         if (placed := known(self.placed)) is not None:
             found |= held.keys() ^ placed
-        for node in compared:
+        for node in self.audited:
             listed, uuids = (
                 self.snapshot.server_ids_on(node),
                 self.consumer_ids[node.id],
@@ -135,9 +108,7 @@ class AllocationAudit:
     @functools.cached_property
     def second_reads(self) -> Mapping[str, Fact[Consumer]]:
         found = self.snapshot.consumers
-        return {
-            u: found.get(u, NOT_ASKED) for u in self.suspects(self.doubtful)
-        }
+        return {u: found.get(u, NOT_ASKED) for u in self.suspects}
 
     @property
     def consumers(self) -> list[Consumer]:
@@ -165,9 +136,7 @@ class AllocationAudit:
         if isinstance(self.snapshot.migrations, Unknown):
             yield unknown(self.snapshot.migrations.reason)
             return
-        listed = (
-            (n.id, self.snapshot.server_ids_on(n)) for n in self.doubtful
-        )
+        listed = ((n.id, self.snapshot.server_ids_on(n)) for n in self.audited)
         unread = {
             root: fact
             for root, fact in (*listed, *self.consumer_ids.items())

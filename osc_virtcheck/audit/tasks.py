@@ -6,13 +6,13 @@ import shlex
 from osc_virtcheck import wording
 from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import Finding, Severity, or_passed
-from osc_virtcheck.audit.rule import cloud_rule, given
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.audit.rule import Reads, cloud_rule, given
+from osc_virtcheck.model.fetch import CloudList
 
 _STUCK_AFTER = datetime.timedelta(hours=2)
 
 
-@cloud_rule('stuck-server', Need.BUSY_SERVERS)
+@cloud_rule('stuck-server', Reads([CloudList.BUSY_SERVERS]))
 def stuck_server(evidence: Evidence) -> list[Finding]:
     """No server has been building, starting, stopping or deleting for hours.
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from osc_virtcheck import wording
@@ -13,11 +13,11 @@ from osc_virtcheck.capacity.rows import Row, Rows, doubt_remarks
 from osc_virtcheck.model import groups, selection
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import CannotAnswer, ReadError, Unknown
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.snapshot import Part, Snapshot
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,35 +34,29 @@ class Options:
         return self.pools if not classes or DISK in classes else None
 
     @property
-    def parts(self) -> Need:
+    def parts(self) -> Part:
         """Inventories take a request each, and a sum can do without them."""
-        return Need.USAGES | (
-            Need.INVENTORIES if self.by == 'host' else Need.NOTHING
+        return Part.USAGES | (
+            Part.INVENTORIES if self.by == 'host' else Part.NOTHING
         )
 
 
-def _read_providers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    facts = (
-        options.parts
-        | groups.needs(options.by)
-        | Need.ROOT_TRAITS
-        | Need.AGGREGATES
-        | Need.SHARING_PROVIDERS
+def read(fetch: Fetch, options: Options) -> None:
+    nodes = fetch.nodes(
+        options.nodes,
+        CloudList.AGGREGATES,
+        CloudList.SHARING_PROVIDERS,
+        *groups.lists(options.by),
+        parts=options.parts | Part.ROOT_TRAITS,
     )
     if options.nodes.is_everything:
-        facts |= Need.PROVIDERS
+        fetch.lists(CloudList.PROVIDERS)
     if options.disk_pools:
-        facts |= Need.PROBES
-    yield Needs(facts, options.nodes, pools=options.disk_pools)
-
-
-def _read_class_names(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+        fetch.probes(nodes)
+        fetch.pools(nodes, options.disk_pools)
     classes = options.resource_classes
-    if classes and _absent(trees_of(snapshot, options), classes):
-        yield Needs(Need.VOCABULARY)
-
-
-READS = (_read_providers, _read_class_names)
+    if classes and _absent(trees_of(fetch.snapshot, options), classes):
+        fetch.lists(CloudList.VOCABULARY)
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:

@@ -2,32 +2,22 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.capacity import capacity
 from osc_virtcheck.capacity.provider_tree import class_order
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
-from osc_virtcheck.model.base import (
-    NOT_ASKED,
-    Failure,
-    ReadError,
-    items,
-    known,
-    require,
-)
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.base import Failure, ReadError, items, known, require
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.selection import (
     ALL_NODES,
     NodeSelector,
     ServerSelector,
 )
 from osc_virtcheck.model.servers import IDLE_STATUSES, Server
-from osc_virtcheck.model.snapshot import Need, Snapshot
-
-# To list one project's server IDs takes as long as to read this many servers.
-_SERVERS_PER_PROJECT = 10
+from osc_virtcheck.model.snapshot import Part, Snapshot
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,14 +46,9 @@ class _Consumers:
     def __init__(self, snapshot: Snapshot) -> None:
         self.projects: dict[str, str] = {}
         self.idle: set[str] = set()
-        if snapshot.server_index != NOT_ASKED:
-            index = require(snapshot.server_index, 'the servers')
-            self.idle |= index.idle
-            for key, ids in index.by_project.items():
-                self.projects |= dict.fromkeys(ids, key)
-        elif isinstance(snapshot.servers, Failure):
+        self.servers: set[str] = set()
+        if isinstance(snapshot.servers, Failure):
             require(snapshot.servers, 'the servers')
-        self.servers = set(self.projects)
         for server in items(snapshot.servers):
             self._add(server)
         for move in known(snapshot.migrations) or ():
@@ -83,51 +68,29 @@ class _Consumers:
             self.idle.add(server.id)
 
 
-def _read_lists(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    facts = Need.ALLOCATIONS | Need.SHARING_PROVIDERS | Need.PROJECTS
-    yield Needs(facts | Need.PROVIDERS, options.nodes)
+def read(fetch: Fetch, options: Options) -> None:
+    fetch.whole_cloud(options.nodes)
+    fetch.nodes(
+        options.nodes,
+        CloudList.PROVIDERS,
+        CloudList.SHARING_PROVIDERS,
+        CloudList.PROJECTS,
+        parts=Part.ALLOCATIONS,
+    )
     if options.resource_classes:
-        yield Needs(Need.VOCABULARY)
-
-
-def _read_index(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    roots = set(snapshot.roots)
-    if not options.nodes.is_everything:
-        roots &= {
-            s.provider.root_uuid
-            for s in known(snapshot.sharing_providers) or ()
-        }
-    yield Needs(Need.ALLOCATIONS, root_uuids=sorted(roots))
-    projects = known(snapshot.projects) or ()
-    cost = len(projects) * _SERVERS_PER_PROJECT
-    if 0 < cost < len(_held(snapshot, options)):
-        yield Needs(Need.SERVER_INDEX)
-
-
-def _read_records(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    """A facts file has these in place of the index."""
-    if snapshot.server_index == NOT_ASKED:
-        yield Needs(
-            servers=ServerSelector(nodes=options.nodes, all_projects=True)
-        )
-
-
-def _read_migrations(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    if _without_project(snapshot, options):
-        yield Needs(Need.MIGRATIONS)
-
-
-def _read_consumers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    yield Needs(consumers=_without_project(snapshot, options))
-
-
-READS = (
-    _read_lists,
-    _read_index,
-    _read_records,
-    _read_migrations,
-    _read_consumers,
-)
+        fetch.lists(CloudList.VOCABULARY)
+    sharing = known(fetch.snapshot.sharing_providers) or ()
+    roots = {
+        uuid: root.name
+        for uuid, root in fetch.snapshot.roots.items()
+        if options.nodes.is_everything
+        or any(each.provider.root_uuid == uuid for each in sharing)
+    }
+    fetch.providers(roots, Part.ALLOCATIONS)
+    fetch.servers(ServerSelector(nodes=options.nodes, all_projects=True))
+    if _without_project(fetch.snapshot, options):
+        fetch.lists(CloudList.MIGRATIONS)
+        fetch.recheck_consumers(_without_project(fetch.snapshot, options))
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:

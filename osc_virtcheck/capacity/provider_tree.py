@@ -16,7 +16,7 @@ from osc_virtcheck.model.base import Failure, Unknown, known
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.pools import SIZE_TOLERANCE, PoolOptions
 from osc_virtcheck.model.providers import DISK, Provider
-from osc_virtcheck.model.snapshot import Need, Snapshot, WhatIfSnapshot
+from osc_virtcheck.model.snapshot import Part, Snapshot, WhatIfSnapshot
 
 # Placement's default, used where the inventory was not read.
 _NO_MAX_UNIT = 2**31 - 1
@@ -207,7 +207,7 @@ def build_trees(
     snapshot: Snapshot,
     nodes: Sequence[ComputeNode],
     options: PoolOptions | None,
-    parts: Need,
+    parts: Part,
 ) -> dict[str, ProviderTree]:
     """Return each node's tree by its ID, from these parts of providers.
 
@@ -225,7 +225,7 @@ def build_trees(
 
     def tree(
         node: ComputeNode,
-        parts: Need,
+        parts: Part,
         pool_disk: Resource | None = None,
         possible_pool: Resource | None = None,
     ) -> ProviderTree:
@@ -274,7 +274,7 @@ def build_trees(
 
     disks, possible = _pool_disks(
         storage,
-        lambda node: tree(node, Need.USAGES),
+        lambda node: tree(node, Part.USAGES),
         bool(snapshot.unreadable_nodes),
     )
     return {
@@ -317,7 +317,7 @@ def _with_writable(
     if not left or len(disks) != 1:
         return list(resources)
     if isinstance(snapshot, WhatIfSnapshot):
-        before = snapshot.actual.tree(snapshot.original(node).id, Need.USAGES)
+        before = snapshot.actual.tree(snapshot.original(node).id, Part.USAGES)
         added_gib = (disks[0].used or 0) - sum(
             each.used or 0
             for provider in known(before) or ()

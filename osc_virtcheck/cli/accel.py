@@ -138,7 +138,7 @@ class ShowAccel(base.ShowOne):
         )
         asked = hosts.Options(nodes, check=parsed_args.check)
         [verdict] = self.session.ask(
-            hosts.READS_OF_ONE, hosts.answer_for_one, asked
+            hosts.read_one, hosts.answer_for_one, asked
         )
         if parsed_args.long:
             verdict = verdict.with_trait_evidence()
@@ -182,6 +182,6 @@ class ListAccel(base.Lister):
             with_zones=self.uses(parsed_args, 'Zone'),
             check=parsed_args.check,
         )
-        rows = self.session.ask(hosts.READS, hosts.answer, asked)
+        rows = self.session.ask(hosts.read, hosts.answer, asked)
         zones = known(self.session.snapshot.zones) or {}
         return self.table(parsed_args, columns(zones), rows)

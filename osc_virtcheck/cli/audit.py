@@ -143,5 +143,5 @@ class Audit(base.Lister):
             is_local=parsed_args.probe == 'local',
             pools=options.pool_options(parsed_args),
         )
-        rows = self.session.ask(audit.READS, audit.answer, asked)
+        rows = self.session.ask(audit.read, audit.answer, asked)
         return self.table(parsed_args, COLUMNS, rows)

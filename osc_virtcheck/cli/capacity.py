@@ -99,11 +99,11 @@ class ListCapacity(base.Lister):
         if by == 'project':
             by_project = projects.Options(asked.nodes, asked.resource_classes)
             found = self.session.ask(
-                projects.READS, projects.answer, by_project, asked.nodes
+                projects.read, projects.answer, by_project, asked.nodes
             )
             return self.table(parsed_args, PROJECT_COLUMNS, found)
         rows = self.session.ask(
-            capacity.READS, capacity.answer, asked, asked.nodes
+            capacity.read, capacity.answer, asked, asked.nodes
         )
         columns: Sequence[Column[Any]] = (
             HOST_COLUMNS if by == 'host' else GROUP_COLUMNS

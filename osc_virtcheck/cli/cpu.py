@@ -40,7 +40,7 @@ class ListCpu(base.Lister):
         from osc_virtcheck.cpu import listing
 
         nodes = options.node_selector(parsed_args)
-        rows = self.session.ask(listing.READS, listing.answer, nodes)
+        rows = self.session.ask(listing.read, listing.answer, nodes)
         columns: list[Column[listing.Row]] = [
             Column('Group', lambda r: r.name),
             Column('Architecture', lambda r: r.architecture),
@@ -115,7 +115,7 @@ class ListBaseline(base.Lister):
                 'and --cpu-models'
             )
         nodes = options.node_selector(parsed_args, *parsed_args.hypervisors)
-        rows = self.session.ask(baseline.READS, baseline.answer, nodes)
+        rows = self.session.ask(baseline.read, baseline.answer, nodes)
         names, cells = self.table(parsed_args, columns, rows)
         if parsed_args.formatter in ('table', 'value') and 'Config' in names:
             # These lines are to be copied as they stand.

@@ -70,16 +70,17 @@ class DiffFacts(base.Lister):
 
 
 def _open(name: str, asked: diff.Options) -> File:
-    from osc_virtcheck.collect import reads
     from osc_virtcheck.facts import file
     from osc_virtcheck.facts.diff import diff
     from osc_virtcheck.facts.diff.files import File
     from osc_virtcheck.model.base import require
+    from osc_virtcheck.model.fetch import Fetch
 
     stored = file.load(name)
     require(stored.nodes, f'the hypervisors in {name}')
-    collector = reads.from_stored(stored)
-    return File(name, reads.collect(collector, diff.READS, asked))
+    fetch = Fetch(stored)
+    diff.read(fetch, asked)
+    return File(name, fetch.result())
 
 
 def _numbers_as_text(change: Change) -> Change:

@@ -104,5 +104,5 @@ class ListDomainType(base.Lister):
             check=parsed_args.check,
             accept_inferred=parsed_args.accept_inferred,
         )
-        rows = self.session.ask(servers.READS, servers.answer, asked)
+        rows = self.session.ask(servers.read, servers.answer, asked)
         return self.table(parsed_args, COLUMNS, rows)

@@ -93,9 +93,10 @@ class PlanDrain(base.Lister):
             parsed_args.accept_unchecked,
             parsed_args.cross_zone,
             parsed_args.check_empty,
+            has_what_if=bool(parsed_args.changes),
         )
         moves = self.session.ask(
-            drain.READS, drain.answer, asked, asked.targets
+            drain.read, drain.answer, asked, asked.targets
         )
         command = Column('Command', command_of(parsed_args), long=True)
         return self.table(parsed_args, (*COLUMNS, command), moves)

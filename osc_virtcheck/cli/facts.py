@@ -95,7 +95,7 @@ class SaveFacts(base.Command):
                 parsed_args.console_log,
                 earlier if parsed_args.refresh else None,
             )
-            [snapshot] = self.session.ask(save.READS, save.answer, asked)
+            [snapshot] = self.session.ask(save.read, save.answer, asked)
             if old := earlier and known(earlier):
                 _check_replacement(old, snapshot, parsed_args)
             if parsed_args.redact:

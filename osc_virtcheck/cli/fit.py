@@ -254,7 +254,7 @@ class ListFit(base.Lister):
             operation=parsed_args.operation,
             cross_zone=parsed_args.cross_zone,
         )
-        rows = self.session.ask(fit.READS, fit.answer, asked, asked.nodes)
+        rows = self.session.ask(fit.read, fit.answer, asked, asked.nodes)
         leading: list[Column[Any]] = [
             Column('Flavor', lambda r: r.fit.spec.flavor.name)
         ]

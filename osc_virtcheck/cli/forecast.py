@@ -92,7 +92,7 @@ class ListForecast(base.Lister):
             not any(isinstance(c, Boot | Remove) for c in parsed_args.changes),
         )
         rows = self.session.ask(
-            forecast.READS, forecast.answer, asked, asked.nodes
+            forecast.read, forecast.answer, asked, asked.nodes
         )
         columns = COLUMNS
         if by != 'total':

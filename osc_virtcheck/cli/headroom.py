@@ -68,7 +68,7 @@ class ListHeadroom(base.Lister):
             parsed_args.cross_zone,
         )
         rows = self.session.ask(
-            headroom.READS, headroom.answer, asked, asked.nodes
+            headroom.read, headroom.answer, asked, asked.nodes
         )
         columns = COLUMNS
         if by != 'total':

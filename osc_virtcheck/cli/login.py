@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 from osc_lib.command import command
 
+from osc_virtcheck.cli.cache import Cache
 from osc_virtcheck.collect import identity
-from osc_virtcheck.collect.cloud import CloudCollector, Prober
+from osc_virtcheck.collect.cloud import CloudFetch, Prober
 from osc_virtcheck.collect.http import limits
 from osc_virtcheck.collect.http.failures import ApiError, Retrier
-from osc_virtcheck.collect.reads import Collector
 from osc_virtcheck.model.base import CannotAnswer
+from osc_virtcheck.model.fetch import Fetch
 from osc_virtcheck.model.scheduler_config import SchedulerConfig
 from osc_virtcheck.workers import Workers
 
@@ -31,7 +32,9 @@ def connect(
     timeout_s: float,
     prober: Prober | None,
     scheduler_config: SchedulerConfig | None,
-) -> Iterator[Collector]:
+    *,
+    use_cache: bool,
+) -> Iterator[Fetch]:
     app = owner.app
     if not app.options.debug:
         for name in _NOISY_LOGGERS:
@@ -44,7 +47,9 @@ def connect(
 
     def log_in() -> identity.Identity:
         app.prepare_to_run_command(owner)
-        return identity.from_token(app.client_manager.auth_ref)
+        clients = app.client_manager
+        keystone_url = getattr(clients.auth, 'auth_url', None)
+        return identity.from_token(clients.auth_ref, keystone_url)
 
     with limits.enforced(app.client_manager):
         try:
@@ -52,7 +57,22 @@ def connect(
         except ApiError as error:
             raise CannotAnswer(f'Cannot log in: {error}') from error
 
-        connection = app.client_manager.sdk_connection
-        yield CloudCollector(
-            connection, login, workers, timeout_s, prober, scheduler_config
-        ).collect
+        # Without a user, the caches of two logins could not be told apart.
+        cache = (
+            Cache(login, workers.say) if use_cache and login.user_id else None
+        )
+        fetch = CloudFetch(
+            app.client_manager.sdk_connection,
+            login,
+            workers,
+            timeout_s,
+            prober,
+            scheduler_config,
+            cache.load if cache else None,
+        )
+        try:
+            yield fetch
+        finally:
+            # A mistyped name should not waste a whole read.
+            if cache and fetch.is_for_cache:
+                cache.save(fetch.snapshot)

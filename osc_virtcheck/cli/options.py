@@ -110,6 +110,7 @@ def apply_environment(args: argparse.Namespace) -> str | None:
     parsers: dict[str, Callable[[str], object]] = {
         'timeout': _seconds,
         'parallel': _thread_count,
+        'no_cache': _boolean,
     }
     if 'shared_disk' in args and not (
         args.shared_disk or args.shared_disk_all or args.no_shared_disk
@@ -173,6 +174,12 @@ def add_source(parser: Parser) -> None:
         dest='max_age_hours',
         type=_hours,
         default=DEFAULT_MAX_AGE_HOURS,
+    )
+    add_flag(
+        parser,
+        '--no-cache',
+        'Neither use nor update the last read of the whole cloud, which is '
+        "kept in the user's cache folder (Env: VIRTCHECK_NO_CACHE)",
     )
     add_value(
         parser,

@@ -99,7 +99,7 @@ class ListOverview(base.Lister):
         return self.table(
             parsed_args,
             columns,
-            self.session.ask(overview.READS, summary.answer, asked),
+            self.session.ask(overview.read, summary.answer, asked),
         )
 
 
@@ -126,7 +126,7 @@ class _OverviewCommand(base.Command):
             history=forecast.history(args),
             with_projects=with_projects,
         )
-        return self.session.ask(overview.READS, overview.answer, asked)[0]
+        return self.session.ask(overview.read, overview.answer, asked)[0]
 
 
 class WriteMetrics(_OverviewCommand):

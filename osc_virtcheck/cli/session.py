@@ -5,7 +5,7 @@ import contextlib
 import datetime
 import functools
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,12 +13,12 @@ from osc_lib.command import command
 
 from osc_virtcheck import probe, wording
 from osc_virtcheck.cli import login, options, probing, stdout, wrapping
-from osc_virtcheck.collect import cloud, local, reads, scheduler_config
+from osc_virtcheck.collect import cloud, local, scheduler_config
 from osc_virtcheck.facts import file
 from osc_virtcheck.model import age
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import CannotAnswer, describe
-from osc_virtcheck.model.needs import Read
+from osc_virtcheck.model.fetch import Fetch
 from osc_virtcheck.model.scheduler_config import SchedulerConfig
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
 from osc_virtcheck.model.snapshot import Snapshot
@@ -60,7 +60,7 @@ class Session:
 
     def ask(
         self,
-        needs: Iterable[Read[_Options]],
+        read: Callable[[Fetch, _Options], None],
         answer: Callable[[Snapshot, _Options], Answer[_Row]],
         asked: _Options,
         selected: NodeSelector = ALL_NODES,
@@ -80,10 +80,11 @@ class Session:
                 getattr(self._args, 'accept_unchecked', False),
                 self._args.cross_zone,
             )
-            question = Question(assumed, needs, answer)
-            needs, answer = question.reads, question.answer
-        with self._collector() as collector:
-            self.snapshot = reads.collect(collector, needs, asked)
+            question = Question(assumed, read, answer)
+            read, answer = question.read, question.answer
+        with self._fetch() as fetch:
+            read(fetch, asked)
+        self.snapshot = fetch.result()
         self.answer = found = answer(self.snapshot, asked)
         config = self.snapshot.scheduler_config
         if config and 'scheduler_config' in self._args:
@@ -129,14 +130,14 @@ class Session:
             snapshot, is_too_old=self._why_too_old is not None
         )
 
-    def _collector(self) -> contextlib.AbstractContextManager[reads.Collector]:
+    def _fetch(self) -> contextlib.AbstractContextManager[Fetch]:
         config = self._scheduler_config()
         if stored := self._stored:
             if config:
                 stored = msgspec.structs.replace(
                     stored, scheduler_config=config
                 )
-            return contextlib.nullcontext(reads.from_stored(stored))
+            return contextlib.nullcontext(Fetch(stored))
         prober = None
         if settings := probing.settings(self._args):
             workers = self._workers(options.PROBE_PARALLEL)
@@ -149,6 +150,7 @@ class Session:
             self._args.timeout or options.DEFAULT_TIMEOUT_S,
             prober,
             config,
+            use_cache=not self._args.no_cache,
         )
 
     def _scheduler_config(self) -> SchedulerConfig | None:

@@ -96,10 +96,9 @@ class PlanWaves(base.Lister):
             ),
             self.session.progress,
             parsed_args.cross_zone,
+            has_what_if=bool(parsed_args.changes),
         )
-        rows = self.session.ask(
-            waves.READS, waves.answer, asked, asked.targets
-        )
+        rows = self.session.ask(waves.read, waves.answer, asked, asked.targets)
         names = {
             p.id: p.name for p in known(self.session.snapshot.projects) or ()
         }

@@ -1,4 +1,4 @@
-"""Collect facts from a live cloud, and read none of them twice."""
+"""Reads what a question asks for from a live cloud, and nothing twice."""
 
 import datetime
 import functools
@@ -24,7 +24,6 @@ from osc_virtcheck.collect.nova import (
     nodes,
     quotas,
     server_groups,
-    server_ids,
     server_times,
     servers,
     shares,
@@ -35,48 +34,46 @@ from osc_virtcheck.collect.nova.servers import ServerQuery
 from osc_virtcheck.collect.placement.client import Placement
 from osc_virtcheck.collect.suspects import Suspects
 from osc_virtcheck.collect.volumes import Volumes
-from osc_virtcheck.model import selection
+from osc_virtcheck.model import pools, selection
 from osc_virtcheck.model.base import (
     NOT_ASKED,
     Fact,
     Listing,
     Unknown,
     errors_of,
+    items,
     known,
     require,
 )
-from osc_virtcheck.model.needs import Needs
-from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.fetch import CloudList, Fetch
+from osc_virtcheck.model.nodes import Aggregate, ComputeNode
+from osc_virtcheck.model.pools import PoolOptions
 from osc_virtcheck.model.probe import Probe
 from osc_virtcheck.model.scheduler_config import SchedulerConfig
-from osc_virtcheck.model.selection import NodeSelector, ServerSelector
-from osc_virtcheck.model.servers import Server
-from osc_virtcheck.model.snapshot import (
-    ANY_NODE,
-    PROVIDER_PARTS,
-    Cloud,
-    Need,
-    Snapshot,
+from osc_virtcheck.model.selection import (
+    ALL_NODES,
+    ALL_SERVERS,
+    NodeSelector,
+    ServerSelector,
 )
+from osc_virtcheck.model.servers import WHOLE_LIST, Server
+from osc_virtcheck.model.snapshot import PROVIDER_PARTS, Cloud, Part, Snapshot
 from osc_virtcheck.workers import Workers
 
 # Up to this many nodes are looked up by name, and more in the whole list.
 _FEW_NAMES = 20
 
 # These need no other fact, so they are read while Nova lists the nodes.
-_INDEPENDENT = (
-    Need.SERVICES
-    | Need.AGGREGATES
-    | Need.PROJECTS
-    | Need.SERVER_GROUPS
-    | Need.VOCABULARY
-    | Need.FLAVORS
-    | Need.IMAGES
-    | Need.MIGRATIONS
-    | Need.BUSY_SERVERS
-)
+_INDEPENDENT = frozenset(CloudList) - {
+    CloudList.PROVIDERS,
+    CloudList.SHARING_PROVIDERS,
+    CloudList.SEGMENTS,
+    CloudList.DELETED_SERVERS,
+}
 
 Prober = Callable[[Sequence[ComputeNode]], Mapping[str, Fact[Probe]]]
+# Given what is known of the cloud now, returns a snapshot to refresh.
+Earlier = Callable[[Snapshot], Snapshot | None]
 
 
 def now() -> datetime.datetime:
@@ -91,7 +88,9 @@ def _name(connection: Connection) -> str | None:
     return urllib.parse.urlsplit(str(url)).hostname
 
 
-class CloudCollector:
+class CloudFetch(Fetch):
+    """A read that fails is stored in the snapshot as a ``Failure``."""
+
     def __init__(
         self,
         connection: Connection,
@@ -100,6 +99,7 @@ class CloudCollector:
         timeout_s: float,
         prober: Prober | None,
         scheduler_config: SchedulerConfig | None,
+        cached: Earlier | None,
     ) -> None:
         token = Token(connection.session.auth)
         slots = threading.Semaphore(workers.count)
@@ -120,40 +120,41 @@ class CloudCollector:
         neutron = api('Neutron', 'network')
         self._suspects = Suspects(nova, placement, workers)
 
-        # How to read each fact of the whole cloud. An ApiError is stored as
-        # a Failure.
-        self._readers: dict[Need, Callable[[], object]] = {
-            Need.SERVICES: lambda: nodes.check_cells(nova, may_be_recent=True),
-            Need.AGGREGATES: lambda: nodes.aggregates(nova),
-            Need.SHARING_PROVIDERS: placement.sharing_providers,
-            Need.PROJECTS: lambda: projects.read(keystone, None),
-            Need.SERVER_GROUPS: lambda: server_groups.read(nova, login),
-            Need.VOCABULARY: placement.vocabulary,
-            Need.FLAVORS: lambda: flavors.read(nova),
-            Need.IMAGES: lambda: glance.read(self._glance, None),
-            Need.MIGRATIONS: lambda: migrations.read_open(nova),
-            Need.SERVER_INDEX: lambda: server_ids.index(
+        self._unread_lists: dict[CloudList, Callable[[], object]] = {
+            CloudList.SERVICES: lambda: nodes.check_cells(
+                nova, may_be_recent=True
+            ),
+            CloudList.AGGREGATES: lambda: nodes.aggregates(nova),
+            CloudList.PROVIDERS: placement.read_list,
+            CloudList.SHARING_PROVIDERS: placement.sharing_providers,
+            CloudList.PROJECTS: lambda: projects.read(keystone, None),
+            CloudList.SERVER_GROUPS: lambda: server_groups.read(nova, login),
+            CloudList.VOCABULARY: placement.vocabulary,
+            CloudList.FLAVORS: lambda: flavors.read(nova),
+            CloudList.IMAGES: lambda: glance.read(self._glance, None),
+            CloudList.MIGRATIONS: lambda: migrations.read_open(nova),
+            CloudList.BUSY_SERVERS: lambda: server_times.busy(
                 nova,
                 workers,
-                [p.id for p in known(self._snapshot.projects) or ()],
+                self.snapshot.servers if self._is_whole else NOT_ASKED,
             ),
-            Need.BUSY_SERVERS: lambda: server_times.busy(nova, workers),
-            Need.DELETED_SERVERS: lambda: (
-                self._changes.all_deleted(self._snapshot)
+            CloudList.DELETED_SERVERS: lambda: (
+                self._changes.all_deleted(self.snapshot)
                 if self._changes
                 else server_times.deleted(nova, workers)
             ),
-            Need.SEGMENTS: lambda: segments.read(
-                neutron, placement, workers, login, self._snapshot.aggregates
+            CloudList.SEGMENTS: lambda: segments.read(
+                neutron, placement, workers, login, self.snapshot.aggregates
             ),
         }
         self._look_up = functools.cache(functools.partial(nodes.look_up, nova))
         self._find_project = functools.cache(
             functools.partial(projects.find, keystone, login)
         )
+        self._cell_numbers = functools.cache(lambda: attempt(cells.read, nova))
+        self._earlier = cached
         self._changes: Changes | None = None
         self._has_every_node = False
-        self._has_cells = False
         self._queries: set[ServerQuery] = set()
 
         cloud = Cloud(
@@ -163,250 +164,306 @@ class CloudCollector:
             name=_name(connection),
             region=nova.api.region(),
         )
-        self._snapshot = Snapshot(
-            now(), cloud, NOT_ASKED, scheduler_config=scheduler_config
+        super().__init__(
+            Snapshot(
+                now(), cloud, NOT_ASKED, scheduler_config=scheduler_config
+            )
         )
+        # Whether the snapshot is whole, and belongs in the cache.
+        self.is_for_cache = False
+        self._uses_cache = cached is not None
 
-    def collect(self, needs: Needs) -> Snapshot:
-        if needs.earlier:
-            self._start_from(needs.earlier)
-        if needs.image:
-            self._set(images=attempt(glance.read, self._glance, needs.image))
-        if needs.project:
-            self._set(projects=self._find_project(needs.project))
-        if needs.nodes:
-            self._select_nodes(needs.nodes, needs.facts)
-        if needs.servers:
-            self._select_servers(needs.servers)
-        if Need.SERVER_NODES in needs.facts:
-            found = needs.selected_servers(self._snapshot)
-            if names := {s.hypervisor_hostname or '' for s in found} - {''}:
-                self._read_nodes(names)
-        self._read_node_facts(needs, needs.selected_nodes(self._snapshot))
-        self._read_server_facts(needs)
-        self._read_cloud_facts(needs.facts)
-        if Need.CELLS in needs.facts:
-            self._read_cells()
-        nova, uuids = self._nova, [a.uuid for a in needs.aggregates]
-        self._read_each(
-            'aggregate_members', uuids, self._placement.aggregate_members
-        )
-        self._read_each(
-            'quotas',
-            needs.quotas,
-            lambda key: quotas.read(nova, self._keystone, key),
-        )
-        self._read_each(
-            'flavor_access',
-            needs.flavor_access,
-            lambda key: quotas.flavor_access(nova, key),
-        )
-        # If this fails, the second read tries again and tells why.
-        attempt(self._suspects.take_first_look, needs.first_look)
-        if needs.pairings or needs.consumers:
-            self._read_suspects(needs)
-        return self._snapshot
+    def start_from(self, earlier: Snapshot | None) -> None:
+        self._earlier, self._uses_cache = lambda now: earlier, False
 
-    def _start_from(self, earlier: Snapshot) -> None:
+    def lists(self, *lists: CloudList) -> None:
+        if CloudList.SEGMENTS in lists:
+            self._read_lists([CloudList.AGGREGATES])
+        # The rest may build on the first.
+        self._read_lists(_INDEPENDENT.intersection(lists))
+        self._read_lists(lists)
+        super().lists(*lists)
+
+    def cells(self) -> None:
+        self._read_lists([CloudList.SERVICES])
+        if services := known(self.snapshot.services):
+            self._set(services=cells.add_to(services, self._cell_numbers()))
+        super().cells()
+
+    def nodes(
+        self,
+        selector: NodeSelector,
+        *lists: CloudList,
+        parts: Part = Part.NOTHING,
+    ) -> Sequence[ComputeNode]:
+        self._read_zones_and_aggregates(selector)
+        if selector.is_everything:
+            self._read_all_nodes(
+                lists, parts, with_bare_metal=selector.with_bare_metal
+            )
+        elif selector.ids is None:
+            self._read_nodes(selector.names)
+        return super().nodes(selector, *lists, parts=parts)
+
+    def providers(self, roots: Mapping[str, str], parts: Part) -> None:
+        if roots and parts & PROVIDER_PARTS:
+            self._placement.read_trees(roots, parts)
+            self._set(providers=self._placement.providers)
+        super().providers(roots, parts)
+
+    def root_traits(self, nodes: Sequence[ComputeNode]) -> None:
+        self._placement.read_root_traits([n for n in nodes if n.is_qemu])
+        self._set(providers=self._placement.providers)
+        super().root_traits(nodes)
+
+    def probes(
+        self,
+        nodes: Sequence[ComputeNode],
+        *,
+        capabilities: bool = False,
+        domains: bool = False,
+    ) -> None:
+        unprobed = [n for n in nodes if n.id not in self.snapshot.probes]
+        if self._prober and unprobed:
+            self._add('probes', self._prober(unprobed))
+        super().probes(nodes, capabilities=capabilities, domains=domains)
+
+    def pools(
+        self, nodes: Sequence[ComputeNode], options: PoolOptions
+    ) -> None:
+        self._read_lists([CloudList.AGGREGATES])
+        if pools.may_have_peers(self.snapshot, nodes, options):
+            self._read_all_nodes()
+        super().pools(nodes, options)
+
+    def aggregate_members(self, aggregates: Collection[Aggregate]) -> None:
+        uuids = sorted({aggregate.uuid for aggregate in aggregates})
+        read = self._placement.aggregate_members
+        self._read_each('aggregate_members', uuids, read)
+        super().aggregate_members(aggregates)
+
+    def servers(self, selector: ServerSelector) -> list[Server]:
+        hosts = None
+        if not selector.nodes.is_everything:
+            hosts = sorted(
+                {n.service_host for n in self.nodes(selector.nodes)}
+            )
+        if selector.project:
+            self.project(selector.project)
+        project_id = selection.project_id(self.snapshot, selector)
+        if hosts != []:
+            query = ServerQuery(selector.names, project_id, tuple(hosts or ()))
+            self._read_servers(query)
+        return super().servers(selector)
+
+    def nodes_of(self, servers: Sequence[Server]) -> Sequence[ComputeNode]:
+        if names := {s.hypervisor_hostname or '' for s in servers} - {''}:
+            self._read_nodes(names)
+        return super().nodes_of(servers)
+
+    def server_facts(self, servers: Sequence[Server], field: str) -> None:
+        nova, workers = self._nova, self._workers
+        readers: dict[str, Callable[[Sequence[Server]], Sequence[Any]]] = {
+            'console': functools.partial(console.read, nova, workers),
+            'boot_image': self._images.boot_images,
+            'boot_details': self._images.details,
+            'share_ids': functools.partial(
+                shares.read, nova, workers, self._login
+            ),
+        }
+        self._fill_in(servers, field, readers[field])
+        super().server_facts(servers, field)
+
+    def zone_pins(self) -> None:
+        if self._changes and self._changes.hides_zone_pins:
+            read = functools.partial(
+                servers.read_zone_pins, self._nova, self._workers
+            )
+            self._fill_in(items(self.snapshot.servers), 'pinned_zone', read)
+        super().zone_pins()
+
+    def volumes(self, ids: Sequence[str]) -> None:
+        unread = [key for key in ids if key not in self.snapshot.volumes]
+        self._add('volumes', self._volumes.details(unread))
+        super().volumes(ids)
+
+    def disk_formats(self, image_ids: Sequence[str]) -> None:
+        self._add('disk_formats', self._images.disk_formats(image_ids))
+        super().disk_formats(image_ids)
+
+    def image(self, name: str) -> None:
+        if CloudList.IMAGES in self._unread_lists:
+            self._set(images=attempt(glance.read, self._glance, name))
+
+    def project(self, name: str) -> None:
+        self._set(projects=self._find_project(name))
+
+    def quota(self, project_id: str, flavor_ids: Sequence[str]) -> None:
+        read = functools.partial(quotas.read, self._nova, self._keystone)
+        self._read_each('quotas', [project_id], read)
+        read_access = functools.partial(quotas.flavor_access, self._nova)
+        self._read_each('flavor_access', flavor_ids, read_access)
+        super().quota(project_id, flavor_ids)
+
+    def recheck_consumers(self, uuids: Sequence[str]) -> None:
+        unread = [u for u in uuids if u not in self.snapshot.consumers]
+        self._add('consumers', self._suspects.consumers(unread))
+        super().recheck_consumers(uuids)
+
+    def recheck_providers(self, uuids: Sequence[str]) -> None:
+        unread = [u for u in uuids if u not in self.snapshot.pairings]
+        self._add('pairings', self._suspects.providers(unread))
+        super().recheck_providers(uuids)
+
+    def _selects_many(self, selector: NodeSelector) -> bool:
+        if not (selector.is_everything or selector.names):
+            self._read_lists([CloudList.SERVICES, CloudList.AGGREGATES])
+        return super()._selects_many(selector)
+
+    def _read_whole_cloud(self, *, probe: bool) -> None:
+        error_count = len(self._errors)
+        if earlier := self._earlier and self._earlier(self.snapshot):
+            self._start_refresh(earlier)
+        later = {CloudList.BUSY_SERVERS}
+        if not self._changes:
+            # They would be out of date by the time that all servers are read.
+            later.add(CloudList.MIGRATIONS)
+        self._read_all_nodes(_INDEPENDENT - later, PROVIDER_PARTS)
+        if isinstance(self.snapshot.nodes, Unknown):
+            return
+        if probe:
+            # Settings that reach no host should fail before the long read.
+            self.probes(items(self.snapshot.nodes))
+        self.every_provider()
+        self.nodes(ALL_NODES, parts=PROVIDER_PARTS)
+        self.guest_facts(self.servers(ALL_SERVERS))
+        self.lists(*set(CloudList) - {CloudList.DELETED_SERVERS})
+        self.aggregate_members(known(self.snapshot.aggregates) or ())
+        if changes := self._changes:
+            self._add('consumers', changes.same_leaks(self.snapshot))
+            self._add('pairings', changes.same_orphans(self.snapshot))
+        self.is_for_cache = self._uses_cache
+        # The question has not asked for any of these facts yet.
+        del self._errors[error_count:]
+
+    def _start_refresh(self, earlier: Snapshot) -> None:
         self._placement.start_from(known(earlier.providers) or ())
-        refusal = attempt(server_ids.check_filters, self._nova)
+        self._set(first_saved_at=earlier.first_saved_at or earlier.saved_at)
+        refusal = attempt(servers.check_filters, self._nova)
         if earlier.servers_read_after and not refusal:
             self._set(servers_read_after=self._nova.api.clock)
             self._changes = Changes(
-                self._nova, self._workers, earlier, earlier.servers_read_after
+                self._nova,
+                self._volumes,
+                self._workers,
+                earlier,
+                earlier.servers_read_after,
             )
 
-    def _read_suspects(self, needs: Needs) -> None:
-        changes, now, read = self._changes, self._snapshot, self._suspects
-        orphans = changes.same_orphans(now) if changes else {}
-        leaks = changes.same_leaks(now) if changes else {}
-        self._add('pairings', read.pairings(needs.pairings, orphans))
-        self._add('consumers', read.consumers(needs.consumers, leaks))
-
     def _set(self, **facts: object) -> None:
-        self._snapshot = msgspec.structs.replace(self._snapshot, **facts)
+        """A new snapshot has to build its indexes again, so avoid one."""
+        if any(getattr(self.snapshot, k) != v for k, v in facts.items()):
+            self.snapshot = msgspec.structs.replace(self.snapshot, **facts)
 
     def _add(self, field: str, more: Mapping[str, object]) -> None:
-        if more:
-            self._set(**{field: {**getattr(self._snapshot, field), **more}})
+        self._set(**{field: {**getattr(self.snapshot, field), **more}})
 
     def _read_each(
         self, field: str, keys: Sequence[str], read: Callable[[str], object]
     ) -> None:
-        unread = [k for k in keys if k not in getattr(self._snapshot, field)]
+        unread = [k for k in keys if k not in getattr(self.snapshot, field)]
         facts = self._workers.map(lambda key: attempt(read, key), unread)
         self._add(field, dict(zip(unread, facts, strict=True)))
 
-    def _read_cloud_facts(self, facts: Need) -> None:
-        if Need.SEGMENTS in facts:
-            facts |= Need.AGGREGATES
-        # The rest may build on the first.
-        for some in (facts & _INDEPENDENT, facts):
-            needs = [need for need in self._readers if need in some]
-            readers = [self._readers.pop(need) for need in needs]
-            found = self._workers.map(attempt, readers)
-            for need, fact in zip(needs, found, strict=True):
-                self._set(**{str(need.name).lower(): fact})
+    def _read_lists(self, lists: Collection[CloudList]) -> None:
+        unread = [each for each in self._unread_lists if each in lists]
+        readers = [self._unread_lists.pop(each) for each in unread]
+        found = self._workers.map(attempt, readers)
+        for each, fact in zip(unread, found, strict=True):
+            self._set(**{each.field: fact})
 
-    def _read_cells(self) -> None:
-        self._read_cloud_facts(Need.SERVICES)
-        services = known(self._snapshot.services)
-        if services and not self._has_cells:
-            self._has_cells = True
-            self._set(services=attempt(cells.add_to, self._nova, services))
-
-    def _select_nodes(
-        self, selector: NodeSelector, facts: Need = Need.NOTHING
-    ) -> None:
+    def _read_zones_and_aggregates(self, selector: NodeSelector) -> None:
         if selector.zones:
-            self._read_cloud_facts(Need.SERVICES)
-        zones = known(self._snapshot.zones) or {}
+            self._read_lists([CloudList.SERVICES])
+        zones = known(self.snapshot.zones) or {}
         if selector.aggregates or set(selector.zones) - set(zones.values()):
-            self._read_cloud_facts(Need.AGGREGATES)
+            self._read_lists([CloudList.AGGREGATES])
         # A mistyped name should fail before the long read of the nodes.
-        selection.allowed_hosts(self._snapshot, selector)
-        if selector.ids is None:
-            self._read_nodes(
-                selector.names,
-                facts if selector.is_everything else Need.NOTHING,
-                with_bare_metal=selector.with_bare_metal,
-            )
+        selection.allowed_hosts(self.snapshot, selector)
 
-    def _read_nodes(
-        self,
-        names: Collection[str] = (),
-        facts: Need = Need.NOTHING,
-        *,
-        with_bare_metal: bool = True,
-    ) -> None:
+    def _read_nodes(self, names: Collection[str]) -> None:
         """Read the nodes that these names can mean, or with no name, all."""
-        if self._has_every_node:
-            return
-        if 0 < len(names) <= _FEW_NAMES:
+        if not self._has_every_node and 0 < len(names) <= _FEW_NAMES:
             found = attempt(self._workers.map, self._look_up, sorted(names))
             if isinstance(found, Unknown):
                 return self._set(nodes=found)
             if None not in found:
-                listings = filter(None, [known(self._snapshot.nodes), *found])
+                listings = filter(None, [known(self.snapshot.nodes), *found])
                 return self._set(
                     nodes=joined(listings, selection.sorted_nodes)
                 )
+        self._read_all_nodes()
+
+    def _read_all_nodes(
+        self,
+        lists: Collection[CloudList] = (),
+        parts: Part = Part.NOTHING,
+        *,
+        with_bare_metal: bool = True,
+    ) -> None:
+        """Nova's list is slow, so read the other facts meanwhile."""
+        if self._has_every_node:
+            return
         self._has_every_node = True
         jobs: list[Callable[[], object]] = [
             lambda: self._placement.read_while(
-                self._list_nodes, facts, with_bare_metal=with_bare_metal
+                self._list_nodes, parts, with_bare_metal=with_bare_metal
             ),
-            lambda: self._read_meanwhile(facts),
+            lambda: self._read_lists(_INDEPENDENT.intersection(lists)),
         ]
-        self._set(nodes=Workers(2).run(jobs)[0])
-
-    def _read_meanwhile(self, facts: Need) -> None:
-        jobs: list[Callable[[], object]] = [
-            lambda: self._read_cloud_facts(facts & _INDEPENDENT)
-        ]
-        if changes := self._changes:
-            jobs += [lambda: changes.updated, lambda: changes.deleted]
-        self._workers.run(jobs)
+        if self._changes:
+            jobs += [*self._changes.reads, self._cell_numbers]
+        self._set(nodes=Workers(len(jobs)).run(jobs)[0])
 
     def _list_nodes(self) -> Fact[Listing[ComputeNode]]:
         roots = [p for p in known(self._placement.listed()) or () if p.is_root]
         return attempt(nodes.list_all, self._nova, self._workers, roots)
 
-    def _read_node_facts(
-        self, needs: Needs, selected: Sequence[ComputeNode]
-    ) -> None:
-        facts, placement = needs.facts, self._placement
-        # Settings that can reach no host should fail before the long reads.
-        unprobed = [n for n in selected if n.id not in self._snapshot.probes]
-        if Need.PROBES in facts and self._prober and unprobed:
-            self._add('probes', self._prober(unprobed))
-        if needs.pools:
-            self._read_cloud_facts(Need.AGGREGATES)
-            if needs.lists_peers(self._snapshot, selected):
-                self._read_nodes()
-        if Need.PROVIDERS in facts:
-            placement.read_list()
-        if facts & PROVIDER_PARTS:
-            placement.read_trees(needs.roots(self._snapshot, selected), facts)
-        if peers := needs.peers(self._snapshot, selected):
-            placement.read_trees({node.id for node in peers}, Need.USAGES)
-        if Need.ROOT_TRAITS in facts:
-            placement.read_root_traits([n for n in selected if n.is_qemu])
-        self._set(providers=placement.providers)
-        if Need.PLACED_SERVER_IDS in facts:
-            consumers = self._snapshot.allocations
-            placed = attempt(
-                server_ids.placed, self._nova, self._workers, consumers
-            )
-            self._add('server_ids', {ANY_NODE: placed})
-        if Need.SERVER_IDS in facts:
-            self._add(
-                'server_ids',
-                server_ids.by_node(self._nova, self._workers, selected),
-            )
-
-    def _select_servers(self, selector: ServerSelector) -> None:
-        hosts: frozenset[str] = frozenset()
-        if not selector.nodes.is_everything:
-            self._select_nodes(selector.nodes)
-            selected = selection.select_nodes(self._snapshot, selector.nodes)
-            hosts = frozenset(node.service_host for node in selected)
-        if selector.project:
-            self._set(projects=self._find_project(selector.project))
-        project_id = selection.project_id(self._snapshot, selector)
-        query = ServerQuery(selector.names, project_id, hosts)
-        if {query, ServerQuery()} & self._queries or not (
-            hosts or selector.nodes.is_everything
-        ):
+    def _read_servers(self, query: ServerQuery) -> None:
+        if {query, ServerQuery()} & self._queries:
             return
         self._queries.add(query)
-        found = attempt(self._read_servers, query)
-        if earlier := known(self._snapshot.servers):
+        found = attempt(self._list_servers, query)
+        if earlier := known(self.snapshot.servers):
             later = known(found) or Listing(
-                errors=tuple(errors_of('Servers', found))
+                errors=tuple(errors_of(WHOLE_LIST, found))
             )
             found = joined([later, earlier], selection.sorted_servers)
         self._set(servers=found)
 
-    def _read_servers(self, query: ServerQuery) -> Listing[Server]:
+    def _list_servers(self, query: ServerQuery) -> Listing[Server]:
         if query == ServerQuery():
             if not self._changes:
                 self._set(servers_read_after=self._nova.api.clock)
-            elif found := self._changes.all_servers(self._snapshot):
+            elif found := self._changes.all_servers(self.snapshot):
                 return found
-        own_project_id = self._snapshot.cloud.project_id
+        own_project_id = self.snapshot.cloud.project_id
         return servers.read(self._nova, self._workers, query, own_project_id)
 
-    def _read_server_facts(self, needs: Needs) -> None:
-        nova, workers, images = self._nova, self._workers, self._images
-        readers: dict[str, Callable[..., Sequence[Any]]] = {
-            'console': functools.partial(console.read, nova, workers),
-            'boot_image': images.boot_images,
-            'boot_details': functools.partial(
-                images.details, with_volumes=Need.VOLUMES in needs.facts
-            ),
-            'share_ids': functools.partial(
-                shares.read, nova, workers, self._login
-            ),
-        }
-        listing = known(self._snapshot.servers)
-        if not (needs.servers and listing):
-            return
-        volume_ids = needs.volume_ids(self._snapshot)
-        self._add('volumes', self._volumes.details(volume_ids))
+    def _fill_in(
+        self,
+        wanted: Sequence[Server],
+        field: str,
+        read: Callable[[Sequence[Server]], Sequence[object]],
+    ) -> None:
+        """Read a field for those of the servers that lack it."""
+        listing = known(self.snapshot.servers) or Listing()
         by_id = {server.id: server for server in listing.items}
-        for field, wanted in needs.server_facts(self._snapshot):
-            unread = [
-                by_id[s.id] for s in wanted if getattr(s, field) is NOT_ASKED
-            ]
-            for server, fact in zip(
-                unread, readers[field](unread), strict=True
-            ):
+        current = (by_id[server.id] for server in wanted)
+        unread = [s for s in current if getattr(s, field) is NOT_ASKED]
+        if unread:
+            for server, fact in zip(unread, read(unread), strict=True):
                 by_id[server.id] = msgspec.structs.replace(
                     server, **{field: fact}
                 )
-        self._set(servers=Listing(tuple(by_id.values()), listing.errors))
-        self._add(
-            'disk_formats',
-            images.disk_formats(needs.image_ids(self._snapshot)),
-        )
+            self._set(servers=Listing(tuple(by_id.values()), listing.errors))

@@ -10,11 +10,17 @@ from osc_virtcheck.model.servers import Project
 @dataclasses.dataclass(frozen=True)
 class Identity:
     project: Project | None = None
-    is_admin: bool = False
+    roles: frozenset[str] = frozenset()
     service_types: frozenset[str] = frozenset()
+    user_id: str | None = None
+    keystone_url: str | None = None
+
+    @property
+    def is_admin(self) -> bool:
+        return 'admin' in self.roles
 
 
-def from_token(token: AccessInfo | None) -> Identity:
+def from_token(token: AccessInfo | None, keystone_url: str | None) -> Identity:
     """There is no token where the client was given fixed endpoints."""
     if token is None:
         return Identity()
@@ -24,6 +30,8 @@ def from_token(token: AccessInfo | None) -> Identity:
     catalog = token.service_catalog.catalog or ()
     return Identity(
         project,
-        'admin' in map(str.lower, token.role_names or ()),
+        frozenset(map(str.lower, token.role_names or ())),
         frozenset(service['type'] for service in catalog),
+        token.user_id,
+        keystone_url,
     )

@@ -76,15 +76,9 @@ class Images:
                 found[server.id] = self._glance_image(server.image_id, server)
         return [found.get(server.id, server.boot_image) for server in servers]
 
-    def details(
-        self, servers: Sequence[Server], *, with_volumes: bool
-    ) -> list[Fact[BootDetails]]:
+    def details(self, servers: Sequence[Server]) -> list[Fact[BootDetails]]:
         self._read_images(s.image_id for s in servers if _may_lack_traits(s))
-        unsure = [
-            server
-            for server in servers
-            if server.from_volume is None and with_volumes
-        ]
+        unsure = [server for server in servers if server.from_volume is None]
         self._volumes.list_if_many(v for s in unsure for v in s.volume_ids)
         answers = self._workers.map(
             lambda server: attempt(self._has_root_volume, server),

@@ -7,16 +7,11 @@ import dataclasses
 import datetime
 import http
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, TypeVar
 
 from osc_virtcheck.collect.http.failures import ApiError, attempt, malformed
-from osc_virtcheck.collect.nova import (
-    migrations,
-    nodes,
-    server_ids,
-    server_times,
-)
+from osc_virtcheck.collect.nova import migrations, nodes, server_times, servers
 from osc_virtcheck.collect.nova.client import Json, Nova, is_stub
 from osc_virtcheck.collect.placement.client import Placement
 from osc_virtcheck.model.allocations import (
@@ -50,36 +45,24 @@ class Suspects:
         self._nova = nova
         self._placement = placement
         self._workers = workers
-        self._first_looks: dict[str, Fact[_Sighting]] = {}
-        self._settled_at = 0.0
 
-    def take_first_look(self, uuids: Sequence[str]) -> None:
-        if not (new := [u for u in uuids if u not in self._first_looks]):
-            return
-        # A request for a server in a down cell can stall for a minute.
-        nodes.check_cells(self._nova, may_be_recent=True)
-        server_ids.check_filters(self._nova)
-        found = self._workers.map(
-            lambda uuid: attempt(self._sight, uuid), new, 'Reading suspects'
-        )
-        self._first_looks.update(zip(new, found, strict=True))
-        self._settled_at = time.monotonic() + SETTLE_S
+    def consumers(self, uuids: Sequence[str]) -> dict[str, Fact[Consumer]]:
+        return _each_or_none(self._consumers, uuids)
 
-    def consumers(
-        self, uuids: Sequence[str], unchanged: Mapping[str, Consumer]
-    ) -> Mapping[str, Fact[Consumer]]:
-        return _each_or_none(self._consumers, uuids, unchanged)
-
-    def pairings(
-        self, uuids: Sequence[str], unchanged: Mapping[str, ProviderRecheck]
-    ) -> Mapping[str, Fact[ProviderRecheck]]:
-        return _each_or_none(self._pairings, uuids, unchanged)
+    def providers(
+        self, uuids: Sequence[str]
+    ) -> dict[str, Fact[ProviderRecheck]]:
+        return _each_or_none(self._providers, uuids)
 
     def _consumers(self, uuids: Sequence[str]) -> list[Fact[Consumer]]:
         """Read each one's allocations between two looks at its server."""
-        self.take_first_look(uuids)
-        before = [self._first_looks.pop(uuid) for uuid in uuids]
-        time.sleep(max(0, self._settled_at - time.monotonic()))
+        # A request for a server in a down cell can stall for a minute.
+        nodes.check_cells(self._nova, may_be_recent=True)
+        servers.check_filters(self._nova)
+        before = self._workers.map(
+            lambda uuid: attempt(self._sight, uuid), uuids, 'Reading suspects'
+        )
+        time.sleep(SETTLE_S)
         moves = migrations.read_open(self._nova)
         found = self._workers.map(
             lambda pair: attempt(self._consumer, *pair, moves),
@@ -132,13 +115,13 @@ class Suspects:
         records = self._nova.records('/servers/detail', 'servers', params)
         return [record for record in records if record.get('id') == uuid]
 
-    def _pairings(self, uuids: Sequence[str]) -> list[Fact[ProviderRecheck]]:
+    def _providers(self, uuids: Sequence[str]) -> list[Fact[ProviderRecheck]]:
         nodes.check_cells(self._nova)
         return self._workers.map(
-            lambda uuid: attempt(self._pairing, uuid), uuids
+            lambda uuid: attempt(self._provider, uuid), uuids
         )
 
-    def _pairing(self, uuid: str) -> ProviderRecheck:
+    def _provider(self, uuid: str) -> ProviderRecheck:
         node = self._node(uuid)
         return ProviderRecheck(self._placement.has_provider(uuid), node)
 
@@ -167,13 +150,9 @@ class Suspects:
 
 
 def _each_or_none(
-    read: Callable[[Sequence[str]], list[Fact[_T]]],
-    uuids: Sequence[str],
-    unchanged: Mapping[str, _T],
+    read: Callable[[Sequence[str]], list[Fact[_T]]], uuids: Sequence[str]
 ) -> dict[str, Fact[_T]]:
-    unread = [uuid for uuid in uuids if uuid not in unchanged]
-    found = attempt(read, unread) if unread else []
+    found = attempt(read, uuids) if uuids else []
     if isinstance(found, Unknown):
-        found = [found] * len(unread)
-    facts = {**unchanged, **dict(zip(unread, found, strict=True))}
-    return {uuid: facts[uuid] for uuid in uuids}
+        return dict.fromkeys(uuids, found)
+    return dict(zip(uuids, found, strict=True))

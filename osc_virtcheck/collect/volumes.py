@@ -1,5 +1,6 @@
 """Reads volumes from Cinder: many from its list, and a few by their IDs."""
 
+import collections
 import http
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,6 +27,8 @@ from osc_virtcheck.workers import Workers
 _PAGE_SIZE = 1000
 # One volume by its ID takes about as long to read as so many in the list.
 _LISTED_PER_REQUEST = 20
+
+_CINDER = frozenset({'block-storage', 'block-store', 'volumev3', 'volume'})
 
 _DELETED = NotCollected('Cinder no longer has the volume')
 _HIDDEN = NotCollected(
@@ -99,6 +102,22 @@ class Volumes:
                 return None
             found[devices.pop()] = key
         return found if len(found) == len(server.volume_ids) else None
+
+    def attached(self) -> Mapping[str | None, set[str]] | None:
+        """Return all attached volumes by server ID, if this login sees all."""
+        types = self._login.service_types
+        if types and _CINDER.isdisjoint(types):
+            return {}
+        if not self._login.is_admin:
+            return None
+        found = collections.defaultdict(set)
+        with self._workers.progress('Reading volumes') as advance:
+            for wire in paging.by_marker('Cinder', self._page):
+                self._records[wire.id] = _record(wire)
+                for each in wire.attachments:
+                    found[each.server_id].add(wire.id)
+                advance(1)
+        return found
 
     def list_if_many(self, ids: Iterable[str]) -> None:
         """Go on in the list, while that costs less than a request for each."""

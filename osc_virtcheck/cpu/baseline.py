@@ -1,7 +1,5 @@
 """Which CPU model could these hosts share?"""
 
-from collections.abc import Iterator
-
 from osc_virtcheck import wording
 from osc_virtcheck.accel import hosts
 from osc_virtcheck.cpu import models
@@ -9,26 +7,15 @@ from osc_virtcheck.cpu.models import Baseline
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import Failure, known
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.fetch import Fetch
 from osc_virtcheck.model.selection import NodeSelector
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.snapshot import Snapshot
 
 
-def _read_nodes(snapshot: Snapshot, selector: NodeSelector) -> Iterator[Needs]:
-    yield Needs(nodes=selector)
-
-
-def _read_probes(
-    snapshot: Snapshot, selector: NodeSelector
-) -> Iterator[Needs]:
-    nodes = selection.select_nodes(snapshot, selector)
-    yield Needs(
-        Need.ROOT_TRAITS | Need.PROBES,
-        selection.these(n for n in nodes if n.is_qemu),
-    )
-
-
-READS = (_read_nodes, _read_probes)
+def read(fetch: Fetch, selector: NodeSelector) -> None:
+    nodes = [node for node in fetch.nodes(selector) if node.is_qemu]
+    fetch.probes(nodes)
+    fetch.root_traits(nodes)
 
 
 def answer(snapshot: Snapshot, selector: NodeSelector) -> Answer[Baseline]:

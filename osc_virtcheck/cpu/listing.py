@@ -1,13 +1,13 @@
 """Which of these hosts have the same CPU, and where can their guests move?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from osc_virtcheck import wording
 from osc_virtcheck.cpu import cpu_groups
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.fetch import Fetch
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.selection import NodeSelector
 from osc_virtcheck.model.snapshot import Snapshot
@@ -23,11 +23,8 @@ class Row(NamedTuple):
     missing_flags: Mapping[str, Sequence[str]] | None = None
 
 
-def _read(snapshot: Snapshot, selector: NodeSelector) -> Iterator[Needs]:
-    yield Needs(nodes=selector)
-
-
-READS = (_read,)
+def read(fetch: Fetch, selector: NodeSelector) -> None:
+    fetch.nodes(selector)
 
 
 def answer(snapshot: Snapshot, selector: NodeSelector) -> Answer[Row]:

@@ -16,11 +16,11 @@ from osc_virtcheck.forecast.trend import Point, Trend
 from osc_virtcheck.model import groups
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import CannotAnswer, items, known
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.groups import Group
-from osc_virtcheck.model.needs import Needs, Read
 from osc_virtcheck.model.selection import ServerSelector
 from osc_virtcheck.model.servers import Server
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.snapshot import Snapshot
 
 # A group's name and a resource class.
 _Key = tuple[str | None, str]
@@ -51,25 +51,16 @@ class Row:
     room: int = 0
 
 
-def _read_deleted(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+def read(fetch: Fetch, options: Options) -> None:
     if options.history is None:
-        yield Needs(Need.DELETED_SERVERS)
-
-
-def _read_servers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    deleted = known(snapshot.deleted_servers)
-    if options.history is None and deleted:
-        yield Needs(
-            Need.SERVICES | Need.CELLS,
-            servers=ServerSelector(nodes=options.nodes, all_projects=True),
-        )
-
-
-READS: Sequence[Read[Options]] = (
-    *capacity.READS,
-    _read_deleted,
-    _read_servers,
-)
+        fetch.lists(CloudList.DELETED_SERVERS)
+        if known(fetch.snapshot.deleted_servers):
+            fetch.whole_cloud(options.nodes)
+            fetch.cells()
+            fetch.servers(
+                ServerSelector(nodes=options.nodes, all_projects=True)
+            )
+    capacity.read(fetch, options)
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:

@@ -11,8 +11,8 @@ from osc_virtcheck.maintenance.moves import Move
 from osc_virtcheck.maintenance.targets import Targets
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer, Outcome
-from osc_virtcheck.model.base import NOT_ASKED, NotCollected, ReadError, known
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.base import NotCollected, ReadError, known
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.selection import (
@@ -21,7 +21,7 @@ from osc_virtcheck.model.selection import (
     ServerSelector,
 )
 from osc_virtcheck.model.servers import Server
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.snapshot import Part, Snapshot
 from osc_virtcheck.scheduler import host_state
 from osc_virtcheck.scheduler.move import guests, reads
 from osc_virtcheck.scheduler.move.check import MoveChecker
@@ -38,107 +38,39 @@ class Options:
     accept_unchecked: bool = False
     cross_zone: bool = False
     check_empty: bool = False
-    # A question that goes on to use other targets needs those of all.
-    with_all_inventories: bool = False
+    # A what-if can put guests on a host that has none.
+    has_what_if: bool = False
 
     @property
     def guests(self) -> ServerSelector:
         return ServerSelector(nodes=self.sources)
 
 
-def _read_sources(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    yield Needs(servers=options.guests)
-    yield Needs(Need.ALLOCATIONS, options.sources)
-
-
-def _read_targets(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    servers = selection.select_servers(snapshot, options.guests)
-    sources = selection.select_nodes(snapshot, options.sources)
-    ids = {server.id for server in servers}
-    if any(set(unlisted.consumers(snapshot, node)) - ids for node in sources):
-        yield Needs(Need.MIGRATIONS)
-    if not servers:
-        # A mistyped zone is an error all the same.
-        yield Needs(
-            nodes=msgspec.structs.replace(
-                options.targets, names=options.sources.names
-            )
-        )
-        return
-    facts = reads.TARGET_FACTS
-    if options.with_all_inventories:
-        yield Needs(facts, options.targets, pools=options.pools)
+def read(fetch: Fetch, options: Options) -> None:
+    servers = fetch.servers(options.guests)
+    sources = fetch.nodes(options.sources, parts=Part.ALLOCATIONS)
+    if any(unlisted.consumers(fetch.snapshot, node) for node in sources):
+        fetch.lists(CloudList.MIGRATIONS)
+    if servers or options.has_what_if:
+        targets = reads.read_targets(fetch, options.targets, options.pools)
+        reads.read_sources(fetch, options.sources, options.pools)
+        reads.read_guests(fetch, servers, cross_zone=options.cross_zone)
+        zone_of = Scheduler(fetch.snapshot).zone_of
+        zones = set(map(zone_of, sources))
+        worth_a_probe = [
+            node
+            for node in targets
+            if node.in_service
+            and (options.cross_zone or zone_of(node) in zones)
+        ]
+        fetch.probes(worth_a_probe, capabilities=True)
     else:
-        # Placement's summary lacks bare metal, which takes no other guests.
-        targets = msgspec.structs.replace(
-            options.targets,
-            with_bare_metal=any(node.is_bare_metal for node in sources),
-        )
-        yield Needs(facts & ~Need.INVENTORIES, targets, pools=options.pools)
-    yield Needs(reads.SOURCE_FACTS, options.sources, pools=options.pools)
-    yield Needs(reads.GUEST_FACTS, servers=options.guests)
-
-
-def _read_the_rest(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    if found := selection.select_servers(snapshot, options.guests):
-        yield from reads.for_requests(snapshot, found)
-        probed = selection.these(_likely_targets(snapshot, options))
-        yield Needs(Need.PROBES | Need.CAPABILITIES, probed)
-    sources = selection.select_nodes(snapshot, options.sources)
-    yield Needs(consumers=unlisted.without_migration(snapshot, sources))
-
-
-def _likely_targets(snapshot: Snapshot, options: Options) -> list[ComputeNode]:
-    """Return the hosts that are worth a probe."""
-    zone_of = Scheduler(snapshot).zone_of
-    zones = set(
-        map(zone_of, selection.select_nodes(snapshot, options.sources))
+        # A mistyped zone is an error all the same.
+        names = options.sources.names
+        fetch.nodes(msgspec.structs.replace(options.targets, names=names))
+    fetch.recheck_consumers(
+        unlisted.without_migration(fetch.snapshot, sources)
     )
-    return [
-        node
-        for node in selection.select_nodes(snapshot, options.targets)
-        if node.in_service and (options.cross_zone or zone_of(node) in zones)
-    ]
-
-
-def _read_chosen(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    """Read the inventories of the targets that a plan would choose.
-
-    Each costs a request, and all that it adds to Placement's summary is the
-    sizes that one allocation can have. Those only ever rule a host out.
-    """
-    if unread := _without_inventories(snapshot, options):
-        chosen = {m.target.id for m in plan(snapshot, options) if m.target}
-        yield Needs(Need.INVENTORIES, root_uuids=sorted(unread & chosen))
-
-
-def _read_others(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    """Read all, unless the chosen targets still take every guest."""
-    if (unread := _without_inventories(snapshot, options)) and any(
-        move.target is None or move.target.id in unread
-        for move in plan(snapshot, options)
-        if move.check.rules
-    ):
-        yield Needs(Need.INVENTORIES, options.targets, pools=options.pools)
-
-
-def _without_inventories(snapshot: Snapshot, options: Options) -> set[str]:
-    if options.with_all_inventories:
-        return set()
-    return {
-        provider.root_uuid
-        for provider in known(snapshot.providers) or ()
-        if known(provider.usages) and provider.inventories is NOT_ASKED
-    }
-
-
-READS = (
-    _read_sources,
-    _read_targets,
-    _read_the_rest,
-    _read_chosen,
-    _read_others,
-)
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Move]:

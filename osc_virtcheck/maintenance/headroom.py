@@ -10,8 +10,8 @@ from osc_virtcheck.maintenance.host_loss import Headroom
 from osc_virtcheck.model import groups, selection
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import ReadError, errors_of, known
+from osc_virtcheck.model.fetch import Fetch
 from osc_virtcheck.model.groups import Group
-from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.selection import (
@@ -42,27 +42,13 @@ class Options:
         return msgspec.structs.replace(self.nodes, with_bare_metal=False)
 
 
-def _read_hosts(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    yield Needs(reads.SOURCE_FACTS, options.hypervisors, pools=options.pools)
-
-
-def _read_guests(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    yield Needs(reads.GUEST_FACTS, servers=_guests(snapshot, options))
-
-
-def _read_requests(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    servers = selection.match_servers(snapshot, _guests(snapshot, options))
-    return reads.for_requests(snapshot, servers)
-
-
-def _guests(snapshot: Snapshot, options: Options) -> ServerSelector:
-    if options.nodes.is_everything:
-        return ServerSelector(all_projects=True)
-    nodes = selection.select_nodes(snapshot, options.hypervisors)
-    return ServerSelector(nodes=selection.these(nodes))
-
-
-READS = (_read_hosts, _read_guests, _read_requests)
+def read(fetch: Fetch, options: Options) -> None:
+    fetch.whole_cloud(options.nodes)
+    reads.read_sources(fetch, options.hypervisors, options.pools)
+    guests = ServerSelector(nodes=options.hypervisors, all_projects=True)
+    reads.read_guests(
+        fetch, fetch.servers(guests), cross_zone=options.cross_zone
+    )
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Headroom]:

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from osc_virtcheck import wording
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import known, require
+from osc_virtcheck.model.fetch import CloudList
 from osc_virtcheck.model.nodes import Aggregate, ComputeNode
 from osc_virtcheck.model.selection import NodeSelector
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.snapshot import Snapshot
 
 ZONE_NOT_KNOWN = 'zone not known'
 
@@ -33,10 +34,13 @@ class Group:
             yield f'{wording.count(self.unreadable, "host")} may be missing'
 
 
-def needs(by: str) -> Need:
+def lists(by: str) -> list[CloudList]:
     """Return what has to be read to group nodes in this way."""
-    by_name = {'zone': Need.SERVICES, 'aggregate': Need.AGGREGATES}
-    return by_name.get(by, Need.NOTHING)
+    by_name = {
+        'zone': [CloudList.SERVICES],
+        'aggregate': [CloudList.AGGREGATES],
+    }
+    return by_name.get(by, [])
 
 
 def select(snapshot: Snapshot, selector: NodeSelector, by: str) -> list[Group]:

@@ -90,3 +90,5 @@ OWNS_TPM_SECRETS = Capability((2, 104))
 SEV_SNP_AND_TDX = Capability((2, 104))
 # Before, Nova refuses hw_firmware_stateless on an image without UEFI.
 STATELESS_WITHOUT_UEFI = Capability((2, 104))
+# A server's time of update stays as it is.
+CHANGES_ZONE_PINS = Capability((2, 104))

@@ -74,6 +74,9 @@ class ServerSelector(Record, frozen=True):
         )
 
 
+ALL_SERVERS = ServerSelector(all_projects=True)
+
+
 class Match(enum.IntEnum):
     """The ways in which a name can mean a host. The lowest one wins."""
 

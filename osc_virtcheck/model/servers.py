@@ -27,6 +27,9 @@ IDLE_STATUSES = ('SHUTOFF', 'SUSPENDED', 'ERROR')
 # The scheduler hints whose values are the IDs of servers.
 HOST_HINTS = ('same_host', 'different_host')
 
+# The subject of a read error that can have cost any server.
+WHOLE_LIST = 'Servers'
+
 HIDDEN_HOST = Failure(
     'Nova does not show this login which host a server is on (policy rule '
     'os_compute_api:os-extended-server-attributes, admin role by default)'
@@ -209,6 +212,12 @@ class Server(Record, frozen=True):
         image = known(self.boot_image)
         return None if image is None or image.may_be_edited else image
 
+    def without_zone_pin(self) -> 'Server':
+        """Forget whether it is pinned to its own zone, or to none."""
+        if self.pinned_zone not in (None, self.zone):
+            return self
+        return msgspec.structs.replace(self, pinned_zone=NOT_ASKED)
+
     def is_on(self, node: ComputeNode) -> bool:
         # A libvirt service has one node, whatever that was once called.
         return self.service_host == node.service_host and (
@@ -231,13 +240,6 @@ class Server(Record, frozen=True):
         A suspended server is powered off too, but resumes its old domain.
         """
         return self.power_state == _SHUT_DOWN and self.status != 'SUSPENDED'
-
-
-class ServerIndex(Record, frozen=True, tag='server-index'):
-    """The IDs of servers, which are much faster to read than their records."""
-
-    by_project: dict[Id, frozenset[Id]]
-    idle: frozenset[Id]
 
 
 class ServerAt(Record, frozen=True):

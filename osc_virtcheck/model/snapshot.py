@@ -47,41 +47,15 @@ from osc_virtcheck.model.servers import (
     Server,
     ServerAt,
     ServerGroup,
-    ServerIndex,
     Volume,
 )
 from osc_virtcheck.model.text import Id, NodeId, Redact
 
 
-class Need(enum.Flag):
-    """A kind of fact that a question can ask for."""
+class Part(enum.Flag):
+    """A part of a resource provider. Each takes a request of its own."""
 
     NOTHING = 0
-
-    # Of the whole cloud. Each has the name of its field in the snapshot.
-    SERVICES = enum.auto()
-    AGGREGATES = enum.auto()
-    PROVIDERS = enum.auto()
-    SHARING_PROVIDERS = enum.auto()
-    PROJECTS = enum.auto()
-    SERVER_GROUPS = enum.auto()
-    VOCABULARY = enum.auto()
-    FLAVORS = enum.auto()
-    IMAGES = enum.auto()
-    MIGRATIONS = enum.auto()
-    SERVER_INDEX = enum.auto()
-    BUSY_SERVERS = enum.auto()
-    DELETED_SERVERS = enum.auto()
-    SEGMENTS = enum.auto()
-
-    # The cell of each service.
-    CELLS = enum.auto()
-
-    # The IDs of the servers on all nodes, and on each selected node.
-    PLACED_SERVER_IDS = enum.auto()
-    SERVER_IDS = enum.auto()
-
-    # Of each provider of each selected node.
     USAGES = enum.auto()
     INVENTORIES = enum.auto()
     TRAITS = enum.auto()
@@ -89,31 +63,10 @@ class Need(enum.Flag):
     # Only of the root provider, and only of a QEMU node.
     ROOT_TRAITS = enum.auto()
 
-    # Of each selected node, with --probe. A probe reads all its parts. It is
-    # a read error if one of these parts is needed and has failed.
-    PROBES = enum.auto()
-    CAPABILITIES = enum.auto()
-    DOMAINS = enum.auto()
-
-    # Of each selected server.
-    SERVER_NODES = enum.auto()
-    CONSOLES = enum.auto()
-    # The boot images of all, or only those that can decide a domain type.
-    BOOT_IMAGES = enum.auto()
-    QEMU_IMAGES = enum.auto()
-    BOOT_DETAILS = enum.auto()
-    # Whether to ask for these at a request for each server with a volume.
-    VOLUMES = enum.auto()
-    SHARES = enum.auto()
-    DISK_FORMATS = enum.auto()
-    VOLUME_DETAILS = enum.auto()
-
 
 # All that the scheduler sees of a provider.
-PROVIDER_SUMMARY = Need.USAGES | Need.INVENTORIES | Need.TRAITS
-PROVIDER_PARTS = PROVIDER_SUMMARY | Need.ALLOCATIONS
-
-ANY_NODE = '*'
+PROVIDER_SUMMARY = Part.USAGES | Part.INVENTORIES | Part.TRAITS
+PROVIDER_PARTS = PROVIDER_SUMMARY | Part.ALLOCATIONS
 
 
 class Cloud(Record, frozen=True):
@@ -163,9 +116,6 @@ class Snapshot(Record, frozen=True, dict=True):
     # By project ID, and by the ID of a private flavor.
     quotas: dict[Id, Fact[tuple[Quota, ...]]] = {}
     flavor_access: dict[Id, Fact[frozenset[Id]]] = {}
-    # By node ID or ANY_NODE. Much faster to read than the servers.
-    server_ids: dict[NodeId, Fact[frozenset[Id]]] = {}
-    server_index: Fact[ServerIndex] = NOT_ASKED
     # Those with a task that should end within minutes.
     busy_servers: Fact[tuple[ServerAt, ...]] = NOT_ASKED
     # The latest that Nova has not archived.
@@ -183,14 +133,6 @@ class Snapshot(Record, frozen=True, dict=True):
     read_errors: Annotated[tuple[ReadError, ...], Redact('subject')] = ()
     # Whether its file is older than --max-age. A file does not store that.
     is_too_old: bool = False
-
-    def cloud_facts(self, facts: Need) -> dict[str, object]:
-        """Return those of these facts that are fields, by their names."""
-        return {
-            name: getattr(self, name)
-            for name in self.__struct_fields__
-            if Need.__members__.get(name.upper(), Need.NOTHING) & facts
-        }
 
     @property
     def unreadable_nodes(self) -> int:
@@ -216,7 +158,7 @@ class Snapshot(Record, frozen=True, dict=True):
         root = self.roots.get(node.id)
         return root.traits if root else NO_PROVIDER
 
-    def tree(self, root_uuid: str, parts: Need) -> Fact[Tree]:
+    def tree(self, root_uuid: str, parts: Part) -> Fact[Tree]:
         """Return a root's providers, unless a needed part of one failed."""
         if isinstance(self.providers, Unknown):
             return self.providers
@@ -292,9 +234,6 @@ class Snapshot(Record, frozen=True, dict=True):
 
     def server_ids_on(self, node: ComputeNode | None) -> Fact[frozenset[str]]:
         """Return the IDs of the servers on a node, or with None, on any."""
-        key = node.id if node else ANY_NODE
-        if key in self.server_ids:
-            return self.server_ids[key]
         if isinstance(self.servers, Unknown):
             return self.servers
         if self.hides_hosts:
@@ -380,13 +319,13 @@ class WhatIfSnapshot(Snapshot, frozen=True, kw_only=True):
         return {node.id: node for node in items(self.actual.nodes)}
 
 
-def failure_of(provider: Provider, parts: Need) -> Failure | None:
+def failure_of(provider: Provider, parts: Part) -> Failure | None:
     """Return why one of these parts of a provider could not be read."""
     for part, fact in (
-        (Need.USAGES, provider.usages),
-        (Need.INVENTORIES, provider.inventories),
-        (Need.TRAITS, provider.traits),
-        (Need.ALLOCATIONS, provider.allocations),
+        (Part.USAGES, provider.usages),
+        (Part.INVENTORIES, provider.inventories),
+        (Part.TRAITS, provider.traits),
+        (Part.ALLOCATIONS, provider.allocations),
     ):
         if isinstance(fact, Failure) and part in parts:
             return fact

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck import wording
-from osc_virtcheck.accel import hosts
 from osc_virtcheck.accel.accelerator import HostVerdict
 from osc_virtcheck.audit import audit, engine, room
 from osc_virtcheck.audit.finding import Finding
@@ -14,16 +13,16 @@ from osc_virtcheck.audit.rule import Rule
 from osc_virtcheck.capacity import projects
 from osc_virtcheck.capacity.rows import GroupRow, NodeRow, Rows, doubt_remarks
 from osc_virtcheck.forecast import forecast
-from osc_virtcheck.maintenance import headroom, reads
+from osc_virtcheck.maintenance import headroom
 from osc_virtcheck.maintenance.host_loss import Headroom
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import NotCollected, ReadError, Unknown, known
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.groups import Group
-from osc_virtcheck.model.needs import Needs, Read
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import NO_PROVIDER
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.snapshot import Part, Snapshot
 from osc_virtcheck.scheduler import host_state
 from osc_virtcheck.scheduler.fit import fit
 from osc_virtcheck.scheduler.fit.counting import Fit
@@ -116,40 +115,20 @@ class Overview:
         )
 
 
-def _read(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    facts = (
-        host_state.FACTS
-        | hosts.OBSERVED
-        | Need.ALLOCATIONS
-        | Need.SERVICES
-        | (Need.FLAVORS if options.with_flavors else Need.NOTHING)
-        | Need.VOCABULARY
-        | Need.SERVER_GROUPS
+def read(fetch: Fetch, options: Options) -> None:
+    headroom.read(fetch, headroom.Options(options.nodes, pools=options.pools))
+    host_state.read(
+        fetch,
+        options.nodes,
+        options.pools,
+        *([CloudList.FLAVORS] if options.with_flavors else []),
+        parts=Part.ALLOCATIONS,
+        observed=True,
     )
-    yield Needs(facts, options.nodes, pools=options.pools)
-
-
-def _read_zones(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    yield Needs(aggregates=Scheduler(snapshot).aggregates_in_placement)
-
-
-def _for_headroom(snapshot: Snapshot, options: Options) -> headroom.Options:
-    return headroom.Options(options.nodes, pools=options.pools)
-
-
-def _for_projects(
-    snapshot: Snapshot, options: Options
-) -> projects.Options | None:
-    return projects.Options(options.nodes) if options.with_projects else None
-
-
-READS: Sequence[Read[Options]] = (
-    _read,
-    _read_zones,
-    *reads.adapt(headroom.READS, _for_headroom),
-    *audit.READS,
-    *reads.adapt(projects.READS, _for_projects),
-)
+    Scheduler(fetch.snapshot).read_all_aggregates(fetch)
+    audit.read(fetch, options)
+    if options.with_projects:
+        projects.read(fetch, projects.Options(options.nodes))
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
@@ -166,8 +145,8 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
     result.errors += headroom.errors(snapshot, nodes)
     result.errors += _without_zone(snapshot, nodes)
     by_project = []
-    if asked := _for_projects(snapshot, options):
-        found = projects.answer(snapshot, asked)
+    if options.with_projects:
+        found = projects.answer(snapshot, projects.Options(options.nodes))
         by_project = found.rows
         result.errors += found.errors
 

@@ -10,11 +10,11 @@ from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
 from osc_virtcheck.capacity import provider_tree
 from osc_virtcheck.capacity.provider_tree import ProviderTree
 from osc_virtcheck.model.base import known
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.nodes import Aggregate, ComputeNode
 from osc_virtcheck.model.pools import PoolOptions
-from osc_virtcheck.model.snapshot import PROVIDER_SUMMARY, Need, Snapshot
-
-FACTS = PROVIDER_SUMMARY | Need.SHARING_PROVIDERS | Need.AGGREGATES
+from osc_virtcheck.model.selection import NodeSelector
+from osc_virtcheck.model.snapshot import PROVIDER_SUMMARY, Part, Snapshot
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -47,6 +47,31 @@ class HostState:
             return False
         native = self.verdict.architecture
         return None if native is None else architecture != native
+
+
+def read(
+    fetch: Fetch,
+    selector: NodeSelector,
+    pools: PoolOptions,
+    *lists: CloudList,
+    parts: Part = Part.NOTHING,
+    observed: bool = False,
+) -> Sequence[ComputeNode]:
+    """Return the selected nodes, and ask for what ``build_states`` uses.
+
+    With ``observed`` and --probe, the nodes are probed too.
+    """
+    nodes = fetch.nodes(
+        selector,
+        CloudList.SHARING_PROVIDERS,
+        CloudList.AGGREGATES,
+        *lists,
+        parts=PROVIDER_SUMMARY | parts,
+    )
+    if observed:
+        hosts.read_evidence(fetch, nodes)
+    fetch.pools(nodes, pools)
+    return nodes
 
 
 def build_states(

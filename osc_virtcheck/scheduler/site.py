@@ -3,17 +3,17 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import items, known
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.nodes import Aggregate, ComputeNode
 from osc_virtcheck.model.scheduler_config import (
     DEFAULT_FILTERS,
     SchedulerConfig,
 )
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 
 ZONE_FILTER = 'AvailabilityZoneFilter'
@@ -125,18 +125,18 @@ class Scheduler:
             if not (s.cell_is_down or s.host_is_hidden)
         }
 
-    @functools.cached_property
-    def aggregates_in_placement(self) -> Sequence[Aggregate]:
-        """Those of which the prefilters can ask Placement's copy."""
-        zones = [aggregate.zone for aggregate in self.aggregates]
-        return [a for needs in self.needs(zones) for a in needs.aggregates]
-
-    def needs(self, zones: Iterable[str | None]) -> Iterator[Needs]:
-        """Yield Placement's aggregates that requests for these zones use."""
+    def read_aggregates(
+        self, fetch: Fetch, zones: Iterable[str | None]
+    ) -> None:
+        """Ask for Placement's aggregates that requests for these zones use."""
         wanted = [a for zone in set(zones) for a in self.zone_aggregates(zone)]
         if wanted and self.has_zones_in_placement:
-            yield Needs(Need.SERVICES, aggregates=wanted)
+            fetch.lists(CloudList.SERVICES)
+            fetch.aggregate_members(sorted(wanted, key=lambda a: a.name))
         if self.config.limit_tenants_to_placement_aggregate:
-            yield Needs(aggregates=self.tenant_aggregates)
+            fetch.aggregate_members(self.tenant_aggregates)
         if self.config.enable_isolated_aggregate_filtering:
-            yield Needs(aggregates=self.isolated_aggregates)
+            fetch.aggregate_members(self.isolated_aggregates)
+
+    def read_all_aggregates(self, fetch: Fetch) -> None:
+        self.read_aggregates(fetch, (each.zone for each in self.aggregates))

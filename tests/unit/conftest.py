@@ -32,6 +32,9 @@ def _isolated(monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     (tmp_path / 'clouds.yaml').write_text('clouds: {}\n')
     monkeypatch.setenv('OS_CLIENT_CONFIG_FILE', str(tmp_path / 'clouds.yaml'))
+    monkeypatch.setenv('XDG_CACHE_HOME', str(tmp_path / 'cache'))
+    # Most tests change the fake cloud, and leave no trace for a refresh.
+    monkeypatch.setenv('VIRTCHECK_NO_CACHE', 'true')
     monkeypatch.setattr(failures, 'RETRY_DELAYS_S', (0, 0))
     monkeypatch.setattr(breaker, 'OUTAGE_S', 0)
     monkeypatch.setattr(paging, 'HEAD_START_S', 0)

@@ -19,7 +19,7 @@ COMMANDS = {
     for entry in importlib.metadata.distribution('osc-virtcheck').entry_points
 }
 
-SOURCE = 'facts max-age timeout parallel'
+SOURCE = 'facts max-age no-cache timeout parallel'
 HOSTS = 'availability-zone aggregate'
 POOLS = 'shared-disk shared-disk-all no-shared-disk local-disk'
 PROBE = (

@@ -8,7 +8,6 @@ import pathlib
 import pytest
 from msgspec.structs import replace
 
-from osc_virtcheck.collect import reads
 from osc_virtcheck.facts import file
 from osc_virtcheck.facts.diff import diff
 from osc_virtcheck.facts.diff.files import File
@@ -19,6 +18,7 @@ from osc_virtcheck.model.base import (
     Listing,
     ReadError,
 )
+from osc_virtcheck.model.fetch import Fetch
 from osc_virtcheck.model.nodes import Aggregate, Service
 from osc_virtcheck.model.providers import Allocation, Usage
 from osc_virtcheck.model.selection import NodeSelector
@@ -50,11 +50,11 @@ EMULATING = replace(ROOT_A, traits=frozenset(TCG_TRAITS))
 
 def compare(old, new, **options):
     asked = diff.Options(**options)
-    old, new = (
-        File(name, reads.collect(reads.from_stored(facts), diff.READS, asked))
-        for name, facts in (('old', old), ('new', new))
-    )
-    return diff.answer(old, new, asked)
+    files = []
+    for name, facts in (('old', old), ('new', new)):
+        diff.read(fetch := Fetch(facts), asked)
+        files.append(File(name, fetch.result()))
+    return diff.answer(*files, asked)
 
 
 def rows(result):

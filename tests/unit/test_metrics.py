@@ -269,7 +269,7 @@ def test_unseen_server_groups_leave_the_run_incomplete(
     fleet, metrics, monkeypatch
 ):
     # Policy lets this login read all else, as it does the manual's account.
-    monkeypatch.setattr(identity, 'from_token', lambda _: identity.Identity())
+    monkeypatch.setattr(identity, 'from_token', lambda *_: identity.Identity())
     assert Samples(metrics(code=4))('run_complete') == 0
 
 

@@ -10,7 +10,7 @@ import pytest
 from osc_virtcheck.capacity import provider_tree
 from osc_virtcheck.model.pools import BY_PROPERTY
 from osc_virtcheck.model.providers import Inventory, Provider, Usage
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.snapshot import Part
 from osc_virtcheck.scheduler import allocation_candidates
 from osc_virtcheck.scheduler.request.request import Request, RequestGroup
 from tests.unit import snapshots
@@ -36,7 +36,7 @@ def tree_of(*tree):
     nodes = [snapshots.node('root')]
     snapshot = snapshots.snapshot(nodes, providers=tree)
     return provider_tree.build_trees(
-        snapshot, nodes, BY_PROPERTY, Need.USAGES
+        snapshot, nodes, BY_PROPERTY, Part.USAGES
     )['root']
 
 

@@ -1,6 +1,5 @@
 import pytest
 
-from osc_virtcheck.capacity import projects
 from tests.result import pick
 from tests.unit.fake_cloud import stock
 from tests.unit.maintenance.conftest import rack
@@ -11,9 +10,8 @@ BY_PROJECT = 'hypervisor capacity --by project'
 FIGURES = ('Servers', 'Used', 'Share Percent', 'Idle')
 
 
-@pytest.fixture(params=[0, 1000], ids=['by-ids', 'by-records'])
-def used(request, rack, cloud, openstack, saved, monkeypatch):
-    monkeypatch.setattr(projects, '_SERVERS_PER_PROJECT', request.param or 0.1)
+@pytest.fixture
+def used(rack, cloud, openstack, saved):
     rack.host('a')
     rack.host('b')
     rack.guest('running', 'a', 3)

@@ -5,13 +5,13 @@ import pytest
 from osc_virtcheck.accel import hosts, servers
 from osc_virtcheck.audit import audit
 from osc_virtcheck.capacity import capacity
-from osc_virtcheck.collect import reads
 from osc_virtcheck.cpu import baseline, listing
 from osc_virtcheck.facts import save
 from osc_virtcheck.maintenance import drain, headroom
 from osc_virtcheck.maintenance.waves import waves
 from osc_virtcheck.model.answer import Outcome
 from osc_virtcheck.model.base import NOT_ASKED, Failure, Listing
+from osc_virtcheck.model.fetch import Fetch
 from osc_virtcheck.model.flavors import Flavor
 from osc_virtcheck.model.nodes import Cpu, Service
 from osc_virtcheck.model.providers import (
@@ -174,11 +174,8 @@ def test_only_a_failure_that_is_needed_is_a_read_error():
     stored = cloud(services=Failure('no answer'))
 
     def errors(by):
-        options = capacity.Options(by=by)
-        found = reads.collect(
-            reads.from_stored(stored), capacity.READS, options
-        )
-        return [error.reason for error in found.read_errors]
+        capacity.read(fetch := Fetch(stored), capacity.Options(by=by))
+        return [error.reason for error in fetch.result().read_errors]
 
     assert (errors('total'), errors('zone')) == ([], ['no answer'])
 

@@ -18,7 +18,7 @@ from osc_virtcheck.model.base import items, known
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.pools import Declaration, PoolOptions
 from osc_virtcheck.model.providers import DISK, Provider
-from osc_virtcheck.model.snapshot import Need, Snapshot, WhatIfSnapshot
+from osc_virtcheck.model.snapshot import Part, Snapshot, WhatIfSnapshot
 
 
 def storage_by_node(
@@ -95,7 +95,7 @@ def _evidence(
     used_gib = {}
     for nodes in by_size:
         for node in nodes:
-            tree = known(snapshot.tree(node.id, Need.USAGES)) or ()
+            tree = known(snapshot.tree(node.id, Part.USAGES)) or ()
             if amounts := [n for p in tree for n in _used_gib(p)]:
                 used_gib[node.id] = sum(amounts)
         inferred |= signs.infer(nodes, used_gib)

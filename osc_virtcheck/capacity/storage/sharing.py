@@ -10,7 +10,7 @@ from osc_virtcheck.model.base import Unknown, known
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.pools import SIZE_TOLERANCE
 from osc_virtcheck.model.providers import DISK, Provider
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.snapshot import Part, Snapshot
 
 
 def is_reported_by(provider: Provider, node: ComputeNode) -> bool:
@@ -40,7 +40,7 @@ def pools_by_node(
                 inferred[node.id].append(each.provider.name)
         for node in served:
             is_read = not isinstance(
-                snapshot.tree(node.id, Need.USAGES), Unknown
+                snapshot.tree(node.id, Part.USAGES), Unknown
             )
             if is_read and node.id not in evidence.used_gib:
                 observed[node.id].append(each.provider.name)

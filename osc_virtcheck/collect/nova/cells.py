@@ -6,12 +6,13 @@ its row number in the cell's database, so the IDs start again in each cell.
 
 import http
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
 from osc_virtcheck.collect.http.failures import ApiError
 from osc_virtcheck.collect.nova.client import Nova
+from osc_virtcheck.model.base import Fact, Unknown
 from osc_virtcheck.model.nodes import Service
 
 _WITH_ROW_NUMBERS = (2, 52)
@@ -31,14 +32,21 @@ class _Rows(msgspec.Struct):
     services: list[_Row]
 
 
-def add_to(nova: Nova, services: Sequence[Service]) -> tuple[Service, ...]:
-    """Return the services, each with its cell if that can be told."""
-    numbers = {
+def read(nova: Nova) -> dict[str, int]:
+    """Return a number for each service host's cell, if that can be told."""
+    return {
         row.host: number
         for number, cell in enumerate(_cells(_rows(nova)), 1)
         for row in cell
         if row.is_compute
     }
+
+
+def add_to(
+    services: Sequence[Service], numbers: Fact[Mapping[str, int]]
+) -> Fact[tuple[Service, ...]]:
+    if isinstance(numbers, Unknown):
+        return numbers
     return tuple(
         msgspec.structs.replace(service, cell=numbers.get(service.host))
         for service in services

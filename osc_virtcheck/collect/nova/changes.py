@@ -2,7 +2,7 @@
 
 import datetime
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -10,7 +10,8 @@ from osc_virtcheck.collect.http.failures import attempt
 from osc_virtcheck.collect.nova import server_times, servers
 from osc_virtcheck.collect.nova.client import MOST_CLOCK_SKEW, Nova, joined
 from osc_virtcheck.collect.nova.servers import EVERYONES
-from osc_virtcheck.model import selection
+from osc_virtcheck.collect.volumes import Volumes
+from osc_virtcheck.model import releases, selection
 from osc_virtcheck.model.allocations import Consumer, ProviderRecheck
 from osc_virtcheck.model.base import (
     NOT_ASKED,
@@ -21,6 +22,7 @@ from osc_virtcheck.model.base import (
     items,
     known,
 )
+from osc_virtcheck.model.fetch import without_zone_pins
 from osc_virtcheck.model.servers import Server, ServerAt
 from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.workers import Workers
@@ -33,41 +35,69 @@ class Changes:
     def __init__(
         self,
         nova: Nova,
+        volumes: Volumes,
         workers: Workers,
         earlier: Snapshot,
         read_after: datetime.datetime,
     ) -> None:
         self._nova = nova
+        self._volumes = volumes
         self._workers = workers
         self._earlier = earlier
         self._since = {
             'changes-since': (read_after - MOST_CLOCK_SKEW).isoformat()
         }
+        self.hides_zone_pins = releases.CHANGES_ZONE_PINS.is_in(
+            earlier.cloud.newest_compute_microversion
+        )
+        # These need no other fact, so they can start early.
+        self.reads: Sequence[Callable[[], object]] = (
+            lambda: self._updated,
+            lambda: self._deleted,
+            lambda: self._attached,
+        )
 
     @functools.cached_property
-    def updated(self) -> Fact[Listing[Server]]:
+    def _updated(self) -> Fact[Listing[Server]]:
         filters = {**EVERYONES, **self._since, 'deleted': 'false'}
         return attempt(
             servers.read_filtered, self._nova, self._workers, [filters]
         )
 
     @functools.cached_property
-    def deleted(self) -> Fact[tuple[ServerAt, ...]]:
+    def _deleted(self) -> Fact[tuple[ServerAt, ...]]:
         return attempt(
             server_times.deleted, self._nova, self._workers, self._since
         )
 
+    @functools.cached_property
+    def _attached(self) -> Mapping[str | None, set[str]] | None:
+        """Attaching a volume leaves a server's time of update as it is."""
+        return known(attempt(self._volumes.attached))
+
     def all_servers(self, now: Snapshot) -> Listing[Server] | None:
         """Return every server, or None if they have to be read anew."""
-        updated, deleted = known(self.updated), known(self.deleted)
-        if updated is None or updated.errors or deleted is None:
+        updated, deleted = known(self._updated), known(self._deleted)
+        attached = self._attached
+        if (
+            not updated
+            or updated.errors
+            or deleted is None
+            or attached is None
+        ):
             return None
         found = {server.id: server for server in self._earlier_servers(now)}
-        for each in deleted:
-            found.pop(each.server.id, None)
+        for server in (*(each.server for each in deleted), *updated.items):
+            found.pop(server.id, None)
+        zones = known(now.zones) or {}
+        unread = {
+            server.id
+            for server in found.values()
+            if _may_have_changed(server, zones)
+            or set(server.volume_ids) != attached.get(server.id, set())
+        }
         found.update((server.id, server) for server in updated.items)
-
-        unread = self._doubtful(now, found)
+        unread |= self._not_as_listed(now, found)
         if len(unread) * _LISTED_PER_REQUEST > len(found):
             return None
         kept = tuple(found[key] for key in found.keys() - unread)
@@ -77,7 +107,7 @@ class Changes:
     def all_deleted(self, now: Snapshot) -> tuple[ServerAt, ...]:
         """Return the deleted servers, with those that were archived since."""
         before = known(self._earlier.deleted_servers)
-        since, listing = known(self.deleted), known(now.servers)
+        since, listing = known(self._deleted), known(now.servers)
         if before is None or since is None or not listing or listing.errors:
             return server_times.deleted(self._nova, self._workers)
         living = {server.id for server in listing.items}
@@ -124,8 +154,12 @@ class Changes:
         """Yield them without the facts that Nova's times do not cover."""
         before, after = known(self._earlier.images), known(now.images)
         old, new = ({i.id: i for i in some or ()} for some in (before, after))
-        for server in items(self._earlier.servers):
+        for server in items(without_zone_pins(self._earlier).servers):
             stale = {'console', 'share_ids'}
+            if server.volume_ids:
+                stale.add('boot_details')
+            if not server.image_id:
+                stale.add('boot_image')
             stale.update(
                 field
                 for field in ('boot_image', 'boot_details')
@@ -146,21 +180,13 @@ class Changes:
             }
             yield msgspec.structs.replace(server, **drop) if drop else server
 
-    def _doubtful(
+    def _not_as_listed(
         self, now: Snapshot, found: Mapping[str, Server]
     ) -> set[str]:
-        """Return the IDs of the servers that may differ from these.
+        """Return the IDs on which Nova's lists and these servers disagree.
 
-        ``changes-since`` misses a server that was deleted and then archived,
-        and a new zone of a server's host. Older files lack config drives.
+        ``changes-since`` misses a server that was deleted and then archived.
         """
-        zones = known(now.zones) or {}
-        doubtful = {
-            server.id
-            for server in found.values()
-            if server.zone != zones.get(server.service_host or '', server.zone)
-            or server.has_config_drive is None
-        }
         view = msgspec.structs.replace(
             now, servers=Listing(tuple(found.values()))
         )
@@ -173,7 +199,19 @@ class Changes:
             "Listing hosts' servers",
         )
         expected = {s.id for s in found.values() if _filter_for(s) in lists}
-        return doubtful | (expected ^ set().union(*listed))
+        return expected ^ set().union(*listed)
+
+
+def _may_have_changed(server: Server, zones: Mapping[str, str]) -> bool:
+    """Tell whether it can differ now, with its time of update as before."""
+    return (
+        server.zone != zones.get(server.service_host or '', server.zone)
+        or known(server.pinned_zone) not in (None, server.zone)
+        # Policy may have stopped hiding these.
+        or (server.flavor is not None and server.flavor.extra_specs is None)
+        # Older files lack it.
+        or server.has_config_drive is None
+    )
 
 
 def _unconfirmed(now: Snapshot) -> set[tuple[str, str]]:

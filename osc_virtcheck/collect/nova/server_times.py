@@ -13,9 +13,10 @@ import msgspec
 
 from osc_virtcheck.collect.http.api import Params
 from osc_virtcheck.collect.http.failures import ApiError, malformed
-from osc_virtcheck.collect.nova import nodes, server_ids, servers
+from osc_virtcheck.collect.nova import nodes, servers
 from osc_virtcheck.collect.nova.client import Json, Nova, in_utc
-from osc_virtcheck.model.servers import HIDDEN_HOST, ServerAt
+from osc_virtcheck.model.base import Fact, Listing, known
+from osc_virtcheck.model.servers import HIDDEN_HOST, Server, ServerAt
 from osc_virtcheck.workers import Workers
 
 # Moves are left to the list of migrations, and snapshots can take hours.
@@ -53,8 +54,19 @@ def parse(record: Json) -> ServerAt:
         raise malformed('Nova', error) from error
 
 
-def busy(nova: Nova, workers: Workers) -> tuple[ServerAt, ...]:
-    server_ids.check_filters(nova)
+def busy(
+    nova: Nova, workers: Workers, every_server: Fact[Listing[Server]]
+) -> tuple[ServerAt, ...]:
+    """If every server is known, ask only for the tasks that some have."""
+    filters = list(_BUSY)
+    if (listing := known(every_server)) and not listing.errors:
+        seen = {
+            text for s in listing.items for text in (s.status, s.task_state)
+        }
+        filters = [each for each in _BUSY if seen.issuperset(each.values())]
+    if not filters:
+        return ()
+    servers.check_filters(nova)
 
     def read(params: Params) -> list[ServerAt]:
         pages = nova.pages(
@@ -64,7 +76,7 @@ def busy(nova: Nova, workers: Workers) -> tuple[ServerAt, ...]:
 
     found = {
         each.server.id: each
-        for some in workers.map(read, _BUSY)
+        for some in workers.map(read, filters)
         for each in some
     }
     nodes.check_cells(nova)
@@ -79,7 +91,7 @@ def deleted(
     With several cells, Nova cannot page deleted servers by a marker. So each
     page starts at the time at which the last one ended.
     """
-    server_ids.check_filters(nova)
+    servers.check_filters(nova)
     params = {**_DELETED, **(filters or {})}
     found: dict[str, ServerAt] = {}
     listed: set[object] = set()

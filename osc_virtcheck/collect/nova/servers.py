@@ -12,7 +12,7 @@ import msgspec
 from osc_virtcheck.collect.boot_images import boot_image
 from osc_virtcheck.collect.http import paging
 from osc_virtcheck.collect.http.api import Params
-from osc_virtcheck.collect.http.failures import attempt, malformed
+from osc_virtcheck.collect.http.failures import ApiError, attempt, malformed
 from osc_virtcheck.collect.nova import flavors, nodes
 from osc_virtcheck.collect.nova.client import (
     PAGE_SIZE,
@@ -24,9 +24,16 @@ from osc_virtcheck.collect.nova.client import (
     parse_each,
 )
 from osc_virtcheck.model import selection
-from osc_virtcheck.model.base import NOT_ASKED, Listing, ReadError, Unknown
+from osc_virtcheck.model.base import (
+    NOT_ASKED,
+    Fact,
+    Failure,
+    Listing,
+    ReadError,
+    Unknown,
+)
 from osc_virtcheck.model.nodes import down_cell
-from osc_virtcheck.model.servers import HOST_HINTS, Server
+from osc_virtcheck.model.servers import HOST_HINTS, WHOLE_LIST, Server
 from osc_virtcheck.workers import Workers
 
 # 2.98 added a server's own image properties, and this its hints.
@@ -38,9 +45,6 @@ EVERYONES: Params = {'all_tenants': 1, 'limit': PAGE_SIZE}
 _ON_A_HOST = frozenset(
     {'ACTIVE', 'MIGRATING', 'PAUSED', 'SHUTOFF', 'SUSPENDED', 'VERIFY_RESIZE'}
 )
-
-# A list by host costs Nova twice as much for each server as the whole list.
-_FEW_HOSTS = 50
 
 
 class _Image(msgspec.Struct):
@@ -110,7 +114,7 @@ class ServerQuery(NamedTuple):
 
     names: tuple[str, ...] = ()
     project_id: str | None = None
-    service_hosts: frozenset[str] = frozenset()
+    service_hosts: tuple[str, ...] = ()
 
 
 def read(
@@ -128,10 +132,8 @@ def read(
     if query.names:
         found = _search(nova, workers, query.names, scope)
         return joined(found, selection.sorted_servers)
-    filters: list[Params] = [scope]
-    if 0 < len(query.service_hosts) <= _FEW_HOSTS:
-        filters = [{**scope, 'host': h} for h in sorted(query.service_hosts)]
-    return read_filtered(nova, workers, filters)
+    by_host = [{**scope, 'host': host} for host in query.service_hosts]
+    return read_filtered(nova, workers, by_host or [scope])
 
 
 def read_filtered(
@@ -158,6 +160,31 @@ def read_each(
     found = workers.map(search, ids, 'Reading servers')
     errors = _down_cells(nova) if ids else ()
     return joined([*found, Listing(errors=errors)], selection.sorted_servers)
+
+
+def read_zone_pins(
+    nova: Nova, workers: Workers, servers: Sequence[Server]
+) -> list[Fact[str | None]]:
+    """Return each one's pin. A server that is gone stays in its zone."""
+    listing = attempt(read_filtered, nova, workers, [EVERYONES])
+    if isinstance(listing, Unknown):
+        return [listing] * len(servers)
+    pins = {server.id: server.pinned_zone for server in listing.items}
+    missing = Failure(listing.errors[0].reason) if listing.errors else None
+    return [pins.get(s.id, missing or s.zone) for s in servers]
+
+
+def check_filters(nova: Nova) -> None:
+    """Raise unless this login can search the servers of every project.
+
+    Nova drops a filter that policy forbids, and does not say so.
+    """
+    params = {**EVERYONES, 'limit': 1, 'host': 'no such host'}
+    if nova.records('/servers', 'servers', params):
+        raise ApiError(
+            'Nova ignores the filters of this login (policy rule '
+            'os_compute_api:servers:allow_all_filters, admin role by default)'
+        )
 
 
 def list_ids(nova: Nova, params: Params) -> list[str]:
@@ -229,7 +256,7 @@ class _CheckedRead:
             f"Nova's list left out {count} of them twice; check that every "
             'cell answers, and try again'
         )
-        return (ReadError('Servers', reason),)
+        return (ReadError(WHOLE_LIST, reason),)
 
     def _take(self, page: list[Json]) -> None:
         self._parts.append(_parse(self._nova, page))
@@ -297,10 +324,10 @@ def _down_cells(
         reason = (
             f'cannot tell whether a down cell hides some: {services.reason}'
         )
-        return (ReadError('Servers', reason),) if required else ()
+        return (ReadError(WHOLE_LIST, reason),) if required else ()
     named = {params['host'] for params in filters if 'host' in params}
     failure = down_cell(s for s in services if not named or s.host in named)
-    return (ReadError('Servers', failure.reason),) if failure else ()
+    return (ReadError(WHOLE_LIST, failure.reason),) if failure else ()
 
 
 def _parse(nova: Nova, records: Iterable[Json]) -> Listing[Server]:

@@ -37,7 +37,7 @@ from osc_virtcheck.model.providers import (
     Usage,
     Vocabulary,
 )
-from osc_virtcheck.model.snapshot import PROVIDER_PARTS, PROVIDER_SUMMARY, Need
+from osc_virtcheck.model.snapshot import PROVIDER_PARTS, PROVIDER_SUMMARY, Part
 from osc_virtcheck.workers import Workers
 
 _T = TypeVar('_T')
@@ -97,14 +97,16 @@ class Placement:
         path = f'/resource_providers/{provider_uuid}/aggregates'
         return self.get(path, bodies.Aggregates).aggregates
 
-    def read_list(self) -> None:
+    def read_list(self) -> Fact[tuple[Provider, ...]]:
+        """Return ``providers``, with those that were only listed."""
         if isinstance(listed := self.listed(), Unknown):
             self._failure = listed
+        return self.providers
 
     def read_while(
         self,
         list_nodes: Callable[[], Fact[_T]],
-        parts: Need,
+        parts: Part,
         *,
         with_bare_metal: bool,
     ) -> Fact[_T]:
@@ -118,8 +120,8 @@ class Placement:
                 self._complete(provider, parts)
 
         def read() -> None:
-            if parts & (PROVIDER_PARTS | Need.ROOT_TRAITS):
-                # A generation has to be older than what it vouches for.
+            if parts & (PROVIDER_PARTS | Part.ROOT_TRAITS):
+                # Read generations first, so that a later write is detected.
                 listed = known(self.listed()) or ()
                 self._summarise_all()
                 # Short reads would take each free slot before Nova's lists.
@@ -130,7 +132,7 @@ class Placement:
         Workers(2).run([lambda: found.append(list_nodes()), read])
         return found[0]
 
-    def read_trees(self, root_uuids: Collection[str], parts: Need) -> None:
+    def read_trees(self, root_uuids: Collection[str], parts: Part) -> None:
         if self._is_bulk(root_uuids):
             wanted = [
                 p
@@ -271,7 +273,7 @@ class Placement:
             self._summaries.update(body.provider_summaries)
 
     def _in_detail(
-        self, providers: Sequence[Provider], parts: Need
+        self, providers: Sequence[Provider], parts: Part
     ) -> tuple[Provider, ...]:
         return tuple(
             self._workers.map(
@@ -281,7 +283,7 @@ class Placement:
             )
         )
 
-    def _complete(self, provider: Provider, parts: Need) -> Provider:
+    def _complete(self, provider: Provider, parts: Part) -> Provider:
         """Add the parts that are wanted and that no earlier read gave."""
         uuid = provider.uuid
         provider = self._read.get(uuid) or self._unchanged(provider)
@@ -289,18 +291,18 @@ class Placement:
         traits, inventories = provider.traits, provider.inventories
         usages, allocations = provider.usages, provider.allocations
 
-        if traits is NOT_ASKED and (summary or Need.TRAITS in parts):
+        if traits is NOT_ASKED and (summary or Part.TRAITS in parts):
             traits = attempt(self._traits, uuid)
         if inventories is NOT_ASKED and (
-            Need.INVENTORIES in parts
-            or (Need.USAGES in parts and summary is None)
+            Part.INVENTORIES in parts
+            or (Part.USAGES in parts and summary is None)
         ):
             inventories = attempt(self._inventories, uuid)
             if usages is not NOT_ASKED:
                 usages = self._usages(uuid, inventories)
-        if usages is NOT_ASKED and Need.USAGES in parts:
+        if usages is NOT_ASKED and Part.USAGES in parts:
             usages = self._usages(uuid, inventories)
-        if allocations is NOT_ASKED and Need.ALLOCATIONS in parts:
+        if allocations is NOT_ASKED and Part.ALLOCATIONS in parts:
             allocations = attempt(self.allocations, uuid)
 
         self._read[uuid] = msgspec.structs.replace(

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -17,15 +16,11 @@ from osc_virtcheck.facts.diff.names import Names
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import CannotAnswer, ReadError, errors_of, items
-from osc_virtcheck.model.needs import Needs, Read
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
-from osc_virtcheck.model.selection import (
-    ALL_NODES,
-    NodeSelector,
-    ServerSelector,
-)
+from osc_virtcheck.model.selection import ALL_NODES, ALL_SERVERS, NodeSelector
 from osc_virtcheck.model.servers import HIDDEN_HOST
-from osc_virtcheck.model.snapshot import PROVIDER_PARTS, Need, Snapshot
+from osc_virtcheck.model.snapshot import PROVIDER_PARTS, Snapshot
 
 _T = TypeVar('_T')
 _Found = TypeVar('_Found')
@@ -44,27 +39,14 @@ class Options:
     with_ids: bool = False
 
 
-def _read(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    lists = Need.SERVICES | Need.AGGREGATES | Need.PROVIDERS
-    yield Needs(
-        lists | PROVIDER_PARTS | Need.PROBES | Need.CAPABILITIES,
-        ALL_NODES,
-        root_uuids=list(snapshot.roots),
-    )
-    yield Needs(servers=ServerSelector(all_projects=True))
-
-
-def _read_for_audit(
-    read: Read[audit.Options], snapshot: Snapshot, options: Options
-) -> Iterable[Needs]:
-    return read(snapshot, findings.audit_options(snapshot, options.pools))
-
-
-# Of each of the two files.
-READS: Sequence[Read[Options]] = (
-    _read,
-    *(functools.partial(_read_for_audit, read) for read in audit.READS),
-)
+def read(fetch: Fetch, options: Options) -> None:
+    """Ask for the facts of one of the two files."""
+    lists = CloudList.SERVICES, CloudList.AGGREGATES, CloudList.PROVIDERS
+    nodes = fetch.nodes(ALL_NODES, *lists, parts=PROVIDER_PARTS)
+    fetch.probes(nodes, capabilities=True)
+    fetch.every_provider()
+    fetch.servers(ALL_SERVERS)
+    audit.read(fetch, findings.audit_options(fetch.snapshot, options.pools))
 
 
 def answer(old: File, new: File, options: Options) -> Answer[Change]:

@@ -15,7 +15,7 @@ from osc_virtcheck.model.base import Failure, items, known
 from osc_virtcheck.model.pools import PoolOptions
 from osc_virtcheck.model.snapshot import (
     PROVIDER_PARTS,
-    Need,
+    Part,
     Snapshot,
     failure_of,
 )
@@ -105,12 +105,12 @@ class Audit:
 
     def _has_facts(self, rule: Rule, node_id: str) -> bool:
         """Some rules silently skip a host whose facts they lack."""
-        snapshot, parts = self._snapshot, rule.needs & PROVIDER_PARTS
-        if Need.ROOT_TRAITS in rule.needs:
-            parts |= Need.TRAITS
-        if Need.PROBES in rule.needs and node_id not in snapshot.probes:
+        snapshot, parts = self._snapshot, rule.reads.parts & PROVIDER_PARTS
+        if Part.ROOT_TRAITS in rule.reads.parts:
+            parts |= Part.TRAITS
+        if rule.reads.probes and node_id not in snapshot.probes:
             return False
-        if Need.ALLOCATIONS in parts and not self._knows_servers:
+        if Part.ALLOCATIONS in parts and not self._knows_servers:
             return False
         return not (
             parts and isinstance(snapshot.tree(node_id, parts), Failure)

@@ -13,7 +13,7 @@ from osc_virtcheck.facts.redaction.records import Text
 from osc_virtcheck.model.base import items, known
 from osc_virtcheck.model.nodes import LOCAL_ID
 from osc_virtcheck.model.selection import natural
-from osc_virtcheck.model.snapshot import ANY_NODE, Snapshot
+from osc_virtcheck.model.snapshot import Snapshot
 
 _HOST = 'host-'
 _ID = '00000000-0000-4000-8000-'
@@ -53,7 +53,7 @@ class StandIns:
         return self.get(_HOST if text in self._host_ids else _ID, text)
 
     def node_id(self, text: str) -> str:
-        return text if text in (LOCAL_ID, ANY_NODE) else self.id(text)
+        return text if text == LOCAL_ID else self.id(text)
 
     def assign(self) -> None:
         for stem, names in self._by_stem.items():

@@ -2,20 +2,19 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
 
 import msgspec
 
 from osc_virtcheck import wording
-from osc_virtcheck.maintenance import drain, reads, unlisted
+from osc_virtcheck.maintenance import drain, unlisted
 from osc_virtcheck.maintenance.waves.rows import Planner, Row
 from osc_virtcheck.maintenance.waves.search import Progress
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler import host_state
 
 
@@ -30,6 +29,7 @@ class Options:
     with_project_names: bool = False
     progress: Progress = lambda label, total: contextlib.nullcontext(int)
     cross_zone: bool = False
+    has_what_if: bool = False
 
     @property
     def sources(self) -> NodeSelector:
@@ -40,38 +40,26 @@ class Options:
         return msgspec.structs.replace(self.sources, names=())
 
 
-def _read_nodes(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    facts = Need.PROJECTS if options.with_project_names else Need.NOTHING
-    yield Needs(facts | Need.SERVICES, options.sources)
-
-
-def _for_drain(snapshot: Snapshot, options: Options) -> drain.Options:
-    nodes = selection.select_nodes(snapshot, options.sources)
-    sources = selection.these(nodes)
-    return drain.Options(
-        sources,
+def read(fetch: Fetch, options: Options) -> None:
+    fetch.whole_cloud(options.nodes)
+    if options.with_project_names:
+        fetch.lists(CloudList.PROJECTS)
+    sources = fetch.nodes(options.sources, CloudList.SERVICES)
+    plan = drain.Options(
+        selection.these(sources),
         options.targets,
         options.pools,
         cross_zone=options.cross_zone,
-        with_all_inventories=True,
+        has_what_if=options.has_what_if,
     )
-
-
-def _read_unlisted(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    """Unlike in one plan, a server of another source explains nothing."""
-    sources = selection.select_nodes(snapshot, options.sources)
-    if nodes := [n for n in sources if unlisted.consumers(snapshot, n)]:
-        uuids = {
-            uuid
-            for node in nodes
-            for uuid in unlisted.without_migration(snapshot, [node])
-        }
-        # The plan's own reads have asked for these.
-        uuids -= set(unlisted.without_migration(snapshot, sources))
-        yield Needs(Need.MIGRATIONS, consumers=sorted(uuids))
-
-
-READS = (_read_nodes, *reads.adapt(drain.READS, _for_drain), _read_unlisted)
+    drain.read(fetch, plan)
+    # Unlike in one plan, a server of another source explains nothing.
+    uuids = {
+        uuid
+        for node in sources
+        for uuid in unlisted.without_migration(fetch.snapshot, [node])
+    }
+    fetch.recheck_consumers(sorted(uuids))
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:

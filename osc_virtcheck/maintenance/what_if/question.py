@@ -1,10 +1,10 @@
 """Ask any question of the cloud as it would be after some changes."""
 
-from collections.abc import Callable, Iterable, Iterator
+import dataclasses
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from osc_virtcheck.maintenance import drain
-from osc_virtcheck.maintenance.reads import adapt
 from osc_virtcheck.maintenance.what_if.changes import (
     AddHosts,
     Boot,
@@ -19,117 +19,77 @@ from osc_virtcheck.maintenance.what_if.what_if import (
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import items, known
-from osc_virtcheck.model.needs import Needs, Read
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.selection import ALL_NODES
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.snapshot import Part, Snapshot
 from osc_virtcheck.scheduler import host_state
-from osc_virtcheck.scheduler.move.reads import TARGET_FACTS
 from osc_virtcheck.scheduler.site import Scheduler
 
 _Options = TypeVar('_Options')
 _Row = TypeVar('_Row')
 
 
-def _read_lists(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    flavors = Need.FLAVORS if options.changes_of_type(Boot) else Need.NOTHING
-    yield Needs(flavors | Need.SERVICES | Need.AGGREGATES, ALL_NODES)
+@dataclasses.dataclass(frozen=True)
+class Question(Generic[_Options, _Row]):
+    """Another question, whose answer sees the changed snapshot."""
+
+    options: Options
+    read_inner: Callable[[Fetch, _Options], None]
+    answer_inner: Callable[[Snapshot, _Options], Answer[_Row]]
+
+    def read(self, fetch: Fetch, asked: _Options) -> None:
+        options = self.options
+        # A mistyped name should fail before the long reads.
+        if boots := options.changes_of_type(Boot):
+            fetch.lists(CloudList.FLAVORS)
+            selection.find_flavors(fetch.snapshot, [b.flavor for b in boots])
+        if options.changes_of_type(Remove):
+            fetch.whole_cloud()
+        self.read_inner(fetch, asked)
+
+        fetch.nodes(ALL_NODES, CloudList.SERVICES, CloudList.AGGREGATES)
+        copied = [
+            node
+            for change in options.changes_of_type(AddHosts)
+            for node in _listed(fetch.snapshot, change.name)
+        ]
+        host_state.read(fetch, selection.these(copied), options.pools)
+        if any(isinstance(each, Boot | Ratio) for each in options.changes):
+            host_state.read(
+                fetch, options.nodes, options.pools, CloudList.VOCABULARY
+            )
+        if boots:
+            Scheduler(fetch.snapshot).read_aggregates(fetch, ())
+        if options.changes_of_type(Remove):
+            _read_for_removal(fetch, options)
+
+    def answer(self, snapshot: Snapshot, asked: _Options) -> Answer[_Row]:
+        assumed = WhatIf(snapshot, self.options)
+        result = self.answer_inner(assumed.snapshot, asked)
+        assumed.add_to(result)
+        return result
 
 
-def _read_providers(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    # A mistyped name should fail before the long reads.
-    for boot in options.changes_of_type(Boot):
-        selection.find_flavors(snapshot, [boot.flavor])
-    names = [
-        n
-        for c in options.changes_of_type(AddHosts)
-        for n in _listed(snapshot, c.name)
-    ]
-    yield Needs(host_state.FACTS, selection.these(names), pools=options.pools)
-    if any(isinstance(change, Boot | Ratio) for change in options.changes):
-        yield Needs(
-            host_state.FACTS | Need.VOCABULARY,
-            options.nodes,
-            pools=options.pools,
-        )
-    if options.changes_of_type(Boot):
-        yield from Scheduler(snapshot).needs(())
-
-
-def _for_drain(snapshot: Snapshot, options: Options) -> drain.Options | None:
-    if not (changes := options.changes_of_type(Remove)):
-        return None
+def _read_for_removal(fetch: Fetch, options: Options) -> None:
     nodes: list[ComputeNode] = []
-    for change in changes:
+    for change in options.changes_of_type(Remove):
         if change.is_aggregate:
-            nodes += to_remove(snapshot, change)
+            nodes += to_remove(fetch.snapshot, change)
         else:
-            nodes += _listed(snapshot, change.name)
-    return drain.Options(
+            nodes += _listed(fetch.snapshot, change.name)
+    plan = drain.Options(
         selection.these(nodes),
         pools=options.pools,
         cross_zone=options.cross_zone,
-        with_all_inventories=True,
+        has_what_if=True,
     )
-
-
-def _read_for_removal(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    """A drain reads no targets for an empty host, but a change can fill it."""
-    if options.changes_of_type(Remove):
-        sharing = {
-            s.provider.root_uuid
-            for s in known(snapshot.sharing_providers) or ()
-        }
-        yield Needs(
-            TARGET_FACTS,
-            ALL_NODES,
-            pools=options.pools,
-        )
-        yield Needs(
-            Need.ALLOCATIONS,
-            root_uuids=sorted(sharing & snapshot.roots.keys()),
-        )
-
-
-READS = (
-    _read_lists,
-    _read_providers,
-    *adapt(drain.READS, _for_drain),
-    _read_for_removal,
-)
+    drain.read(fetch, plan)
+    sharing = known(fetch.snapshot.sharing_providers) or ()
+    roots = {each.provider.root_uuid: each.provider.name for each in sharing}
+    fetch.providers(roots, Part.ALLOCATIONS)
 
 
 def _listed(snapshot: Snapshot, name: str) -> list[ComputeNode]:
     """Return no node for a name that an earlier change may add."""
     return selection.match_nodes(items(snapshot.nodes), name)[1]
-
-
-class Question(Generic[_Options, _Row]):
-    """Another question, whose reads and answer see the changed snapshot."""
-
-    def __init__(
-        self,
-        options: Options,
-        reads: Iterable[Read[_Options]],
-        answer: Callable[[Snapshot, _Options], Answer[_Row]],
-    ) -> None:
-        self._options, self._answer = options, answer
-        self._last: tuple[Snapshot, WhatIf] | None = None
-        self.reads: list[Read[_Options]] = adapt(READS, lambda *_: options)
-        self.reads += map(self._changed, reads)
-
-    def answer(self, snapshot: Snapshot, asked: _Options) -> Answer[_Row]:
-        assumed = self._assume(snapshot)
-        result = self._answer(assumed.snapshot, asked)
-        assumed.add_to(result)
-        return result
-
-    def _changed(self, read: Read[_Options]) -> Read[_Options]:
-        return lambda snapshot, asked: read(
-            self._assume(snapshot).snapshot, asked
-        )
-
-    def _assume(self, snapshot: Snapshot) -> WhatIf:
-        if self._last is None or self._last[0] != snapshot:
-            self._last = snapshot, WhatIf(snapshot, self._options)
-        return self._last[1]

@@ -1,9 +1,9 @@
 """The filters that keep a server with other servers, or away from them."""
 
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator
 
-from osc_virtcheck.model.base import Fact, Unknown
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.model.base import Fact, Unknown, items
+from osc_virtcheck.model.fetch import Fetch
 from osc_virtcheck.model.selection import ServerSelector
 from osc_virtcheck.model.servers import ServerGroup
 from osc_virtcheck.scheduler.filters import filters
@@ -28,10 +28,8 @@ def groups_by_member(
     }
 
 
-def needs(
-    specs: Iterable[RequestSpec], known_ids: Set[str]
-) -> Iterator[Needs]:
-    """Yield the other servers whose hosts matter to these requests."""
+def read_other_servers(fetch: Fetch, specs: Iterable[RequestSpec]) -> None:
+    """Ask for the servers whose hosts matter to these requests."""
     ids = {
         key
         for spec in specs
@@ -41,8 +39,8 @@ def needs(
         )
         for key in some
     }
-    if others := sorted(ids - known_ids):
-        yield Needs(servers=ServerSelector(tuple(others), all_projects=True))
+    if others := ids - {server.id for server in items(fetch.snapshot.servers)}:
+        fetch.servers(ServerSelector(tuple(sorted(others)), all_projects=True))
 
 
 def is_complete(group: ServerGroup, scheduler: Scheduler) -> bool:

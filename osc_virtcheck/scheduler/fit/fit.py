@@ -4,16 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from osc_virtcheck import wording
-from osc_virtcheck.accel import hosts
 from osc_virtcheck.capacity.storage.record import describe_doubt
 from osc_virtcheck.model import groups, selection
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import ReadError, known
+from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.flavors import Flavor
 from osc_virtcheck.model.groups import Group
-from osc_virtcheck.model.needs import Needs
 from osc_virtcheck.model.servers import Server
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler import host_state
 from osc_virtcheck.scheduler.filters import affinity, chain, prefilters
 from osc_virtcheck.scheduler.filters.chain import FilterChain
@@ -51,61 +50,55 @@ class Row(NamedTuple):
             yield 'cannot tell a pool from local disks'
 
 
-def _read_request(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    facts = (
-        Need.FLAVORS if options.flavors or not options.server else Need.NOTHING
-    )
-    if options.server or options.server_group:
-        facts |= Need.SERVER_GROUPS
-    if options.is_forced:
-        facts |= Need.SERVICES
-    yield Needs(facts, image=options.image, project=options.project)
-    if options.server:
-        facts = Need.BOOT_IMAGES | Need.BOOT_DETAILS | Need.VOLUMES
-        if options.operation != 'boot':
-            facts = reads.GUEST_FACTS
-        yield Needs(facts, servers=options.servers)
-
-
-def _read_nodes(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
+def read(fetch: Fetch, options: Options) -> None:
+    server = _read_request(fetch, options)
     # A mistyped name should fail before the long read of the nodes.
-    specs = specs_of(snapshot, options)
-    facts = (
-        host_state.FACTS
-        | hosts.OBSERVED
-        | Need.VOCABULARY
-        | groups.needs(options.by)
-    )
-    yield Needs(facts, options.nodes, pools=options.pools)
-    server = server_of(snapshot, options)
+    specs = specs_of(fetch.snapshot, options)
+    lists = CloudList.VOCABULARY, *groups.lists(options.by)
+    host_state.read(fetch, options.nodes, options.pools, *lists, observed=True)
     if server and options.operation != 'boot':
-        source = selection.these([fit_move.source_of(snapshot, server)])
-        yield Needs(reads.SOURCE_FACTS, source, pools=options.pools)
-        if options.operation == 'resize':
-            yield Needs(image=server.image_id)
-    yield from affinity.needs(
-        specs, known_ids={server.id} if server else set()
-    )
-    if project_id := quota_project(snapshot, options):
-        flavors = (spec.flavor for spec in specs)
+        source = fit_move.source_of(fetch.snapshot, server)
+        reads.read_sources(fetch, selection.these([source]), options.pools)
+        if options.operation == 'resize' and server.image_id:
+            fetch.image(server.image_id)
+    affinity.read_other_servers(fetch, specs)
+    if project_id := quota_project(fetch.snapshot, options):
         private = [
-            f.id
-            for f in flavors
-            if isinstance(f, Flavor) and f.is_public is False
+            spec.flavor.id
+            for spec in specs
+            if isinstance(spec.flavor, Flavor)
+            and spec.flavor.is_public is False
         ]
-        yield Needs(quotas=[project_id], flavor_access=private)
-
-
-def _read_aggregates(snapshot: Snapshot, options: Options) -> Iterator[Needs]:
-    zones = {spec.zone for spec in specs_of(snapshot, options)}
+        fetch.quota(project_id, private)
+    zones = {spec.zone for spec in specs}
     if options.by == 'zone' or options.nodes.zones:
-        zones.update(
-            g.name for g in groups.select(snapshot, options.nodes, 'zone')
-        )
-    return Scheduler(snapshot).needs(zones)
+        found = groups.select(fetch.snapshot, options.nodes, 'zone')
+        zones.update(group.name for group in found)
+    Scheduler(fetch.snapshot).read_aggregates(fetch, zones)
 
 
-READS = (_read_request, _read_nodes, _read_aggregates)
+def _read_request(fetch: Fetch, options: Options) -> Server | None:
+    if options.flavors or not options.server:
+        fetch.lists(CloudList.FLAVORS)
+    if options.server or options.server_group:
+        fetch.lists(CloudList.SERVER_GROUPS)
+    if options.is_forced:
+        fetch.lists(CloudList.SERVICES)
+    if options.image:
+        fetch.image(options.image)
+    if options.project:
+        fetch.project(options.project)
+    if not options.server:
+        return None
+    servers = fetch.servers(options.servers)
+    if options.operation == 'boot':
+        fetch.server_facts(servers, 'boot_image')
+        fetch.server_facts(servers, 'boot_details')
+    else:
+        fetch.root_traits(fetch.nodes_of(servers))
+        fetch.guest_facts(servers)
+        fetch.zone_pins()
+    return server_of(fetch.snapshot, options)
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from osc_virtcheck.model.base import Fact, Failure, Unknown
 from osc_virtcheck.model.nodes import ComputeNode
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.snapshot import Part, Snapshot
 
 # A class and an amount, for each that is held on each provider.
 Shape = tuple[tuple[str, int], ...]
@@ -14,7 +14,7 @@ Allocations = Mapping[str, Shape]
 
 
 def held_on(snapshot: Snapshot, node: ComputeNode) -> Fact[Allocations]:
-    tree = snapshot.tree(node.id, Need.ALLOCATIONS)
+    tree = snapshot.tree(node.id, Part.ALLOCATIONS)
     if isinstance(tree, Unknown):
         return tree
     held: dict[str, list[tuple[str, int]]] = collections.defaultdict(list)

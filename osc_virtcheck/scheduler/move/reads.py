@@ -1,43 +1,49 @@
-"""The facts that the check of a move rests on."""
+"""Asks for the facts that the check of a move rests on."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 
-from osc_virtcheck.accel import hosts, servers
-from osc_virtcheck.model.needs import Needs
+from osc_virtcheck.accel import hosts
+from osc_virtcheck.model.fetch import CloudList, Fetch
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.pools import PoolOptions
+from osc_virtcheck.model.selection import NodeSelector
 from osc_virtcheck.model.servers import Server
-from osc_virtcheck.model.snapshot import Need, Snapshot
+from osc_virtcheck.model.snapshot import Part
 from osc_virtcheck.scheduler import host_state
 from osc_virtcheck.scheduler.filters import affinity
 from osc_virtcheck.scheduler.request import request_spec
 from osc_virtcheck.scheduler.site import Scheduler
 
-TARGET_FACTS = (
-    host_state.FACTS
-    | Need.VOCABULARY
-    | Need.SERVICES
-    | Need.CELLS
-    | Need.SEGMENTS
-    | Need.SERVER_GROUPS
-)
-SOURCE_FACTS = TARGET_FACTS | hosts.OBSERVED | Need.ALLOCATIONS
-GUEST_FACTS = (
-    servers.FACTS
-    | Need.BOOT_IMAGES
-    | Need.BOOT_DETAILS
-    | Need.VOLUMES
-    | Need.VOLUME_DETAILS
-    | Need.SHARES
-)
+
+def read_targets(
+    fetch: Fetch, selector: NodeSelector, pools: PoolOptions
+) -> Sequence[ComputeNode]:
+    lists = CloudList.VOCABULARY, CloudList.SERVICES, CloudList.SERVER_GROUPS
+    nodes = host_state.read(fetch, selector, pools, *lists)
+    fetch.lists(CloudList.SEGMENTS)
+    fetch.cells()
+    return nodes
 
 
-def for_requests(
-    snapshot: Snapshot, guests: Iterable[Server]
-) -> Iterator[Needs]:
-    """Yield the aggregates and other servers that the requests name."""
+def read_sources(
+    fetch: Fetch, selector: NodeSelector, pools: PoolOptions
+) -> Sequence[ComputeNode]:
+    hosts.read_evidence(fetch, fetch.nodes(selector, parts=Part.ALLOCATIONS))
+    return read_targets(fetch, selector, pools)
+
+
+def read_guests(
+    fetch: Fetch, guests: Sequence[Server], *, cross_zone: bool
+) -> None:
+    """Ask for what the guests need, and for what their requests name."""
+    fetch.nodes_of(guests)
+    fetch.guest_facts(guests)
+    if cross_zone:
+        fetch.zone_pins()
+    snapshot = fetch.snapshot
     groups = affinity.groups_by_member(snapshot.server_groups)
-    by_id = {
-        s.id: request_spec.from_server(s, groups.get(s.id)) for s in guests
-    }
-    if specs := list(filter(None, by_id.values())):
-        yield from Scheduler(snapshot).needs(spec.zone for spec in specs)
-        yield from affinity.needs(specs, known_ids=by_id.keys())
+    found = (request_spec.from_server(s, groups.get(s.id)) for s in guests)
+    if specs := list(filter(None, found)):
+        zones = {s.zone for s in guests} | {spec.zone for spec in specs}
+        Scheduler(snapshot).read_aggregates(fetch, zones)
+        affinity.read_other_servers(fetch, specs)

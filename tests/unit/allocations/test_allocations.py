@@ -4,9 +4,7 @@ import types
 
 import pytest
 
-from osc_virtcheck.audit import suspects as analysis
 from osc_virtcheck.collect import suspects
-from osc_virtcheck.collect.placement.client import Placement
 from tests.unit.allocations.conftest import ago, found
 from tests.unit.fake_cloud import OTHER_PROJECT, stock
 
@@ -195,22 +193,6 @@ def test_all_suspects_share_one_pause(site, openstack, clock, command):
     assert clock.pauses == [3]
 
 
-def test_other_reads_count_towards_the_pause(
-    site, cloud, openstack, clock, monkeypatch
-):
-    def slow_read(placement, uuid):
-        clock.now += 2
-        return frozenset()
-
-    site.hold('a')
-    cloud.add_aggregate('rack', ['a'])
-    monkeypatch.setattr(Placement, 'aggregate_members', slow_read)
-
-    openstack('hypervisor audit')
-
-    assert clock.pauses == [1]
-
-
 def test_a_404_is_not_enough_for_a_leak(site, cloud):
     key = site.server('a', 'a', 'SOFT_DELETED', tenant_id=OTHER_PROJECT)
     cloud.fail(f'/servers/{key}', 404)
@@ -264,7 +246,8 @@ def test_what_cannot_be_read_is_unknown(site, cloud, url, answer, hosts):
     result = site.live(*hosts)
 
     assert (result.column('Severity'), result.code) == (['unknown'], 4)
-    assert len(result.lines) == 1
+    # Servers and migrations each depend on the list of services.
+    assert len(result.lines) == (2 if url == '/os-services' else 1)
 
 
 def test_a_hidden_host_is_not_no_host(site, cloud):
@@ -287,24 +270,14 @@ def test_one_unread_provider_costs_only_its_host(site, cloud):
     ]
 
 
-@pytest.mark.parametrize(
-    ('counts', 'listed'), [((1, 0, 1), 'ab'), ((None,) * 3, 'abc')]
-)
-def test_a_large_cloud_lists_only_hosts_that_do_not_add_up(
-    site, cloud, monkeypatch, counts, listed
-):
-    monkeypatch.setattr(analysis, 'FEW_HOSTS', 2)
-    astray = site.server('a', 'b')
-    site.server('c', 'c')
-    for host, count in zip(cloud.hypervisors, counts, strict=True):
+def test_two_misplaced_allocations_do_not_cancel_out(site, cloud):
+    for number in range(60):
+        site.add_host(f'h{number}')
+    astray = {site.server('a', 'b'), site.server('b', 'a')}
+    for host, count in zip(cloud.hypervisors, [1, 1], strict=False):
         host['running_vms'] = count
 
-    result = site.live()
-
-    assert result.column('Object') == [astray]
-    asked = cloud.requests(r'/servers\?.*host=[abc]\b')
-    assert {request.qs['host'][0] for request in asked} == set(listed)
-    assert not cloud.requests('/servers/detail')
+    assert set(site.live().column('Object')) == astray
 
 
 def test_facts_without_a_second_read_convict_nobody(site, saved):

@@ -13,7 +13,7 @@ from osc_virtcheck.model.deployment import Origin
 from osc_virtcheck.model.libvirt import Domain
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import Provider
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.snapshot import Part
 from tests.unit import snapshots
 from tests.unit.fake_cloud import KVM_TRAITS
 from tests.unit.probe import documents
@@ -136,7 +136,7 @@ def findings(probe, traits=(), rule_id=None):
     rules = [
         rule
         for rule in RULES
-        if Need.ROOT_TRAITS in rule.needs
+        if Part.ROOT_TRAITS in rule.reads.parts
         and rule_id in (None, rule.id)
         and rule.id not in NEED_THE_CLOUD
     ]

@@ -18,7 +18,7 @@ from osc_virtcheck.model.machine import (
     Nesting,
     Validation,
 )
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.snapshot import Part
 from tests.unit.audit.hosts import (
     NEED_THE_CLOUD,
     domain,
@@ -383,7 +383,7 @@ def test_every_rule_of_a_failed_probe_is_unknown():
     probing = [
         rule.id
         for rule in RULES
-        if Need.PROBES in rule.needs and rule.id not in NEED_THE_CLOUD
+        if rule.reads.probes and rule.id not in NEED_THE_CLOUD
     ]
     assert {found[rule_id] for rule_id in probing} == {Severity.UNKNOWN}
     assert summary(UNREAD, KVM_TRAITS) == ['unknown cpu-virtualization']
@@ -419,7 +419,8 @@ def test_losing_evidence_never_turns_a_fault_into_a_pass(healthy, fault, lost):
     assert {f.rule_id for f in results} == {
         rule.id
         for rule in RULES
-        if Need.ROOT_TRAITS in rule.needs and rule.id not in NEED_THE_CLOUD
+        if Part.ROOT_TRAITS in rule.reads.parts
+        and rule.id not in NEED_THE_CLOUD
     }
 
 

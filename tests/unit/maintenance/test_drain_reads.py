@@ -1,4 +1,4 @@
-"""A plan reads the inventories of few hosts, and still minds their limits."""
+"""A plan reads few servers, and minds the limits of each host's inventory."""
 
 import pytest
 
@@ -26,12 +26,9 @@ def hosts(cloud):
     return [cloud.providers[key] for key in found]
 
 
-def test_only_the_source_and_the_target_are_read(cloud, hosts, openstack):
+def test_only_the_servers_of_the_source_are_read(cloud, hosts, openstack):
     assert openstack(PLAN).column('Target') == ['h0']
-    assert [r.path.split('/')[2] for r in cloud.requests('/inventories')] == [
-        cloud.hypervisors[0]['id'],
-        hosts[0]['uuid'],
-    ]
+    assert {r.qs['host'][0] for r in cloud.requests('/servers')} == {'source'}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from osc_virtcheck.facts import file
 from osc_virtcheck.forecast import room
 from osc_virtcheck.model.base import items
 from osc_virtcheck.model.pools import BY_PROPERTY
-from osc_virtcheck.model.snapshot import Need
+from osc_virtcheck.model.snapshot import Part
 from tests.result import pick
 from tests.unit.storage.hosts import add_hosts, pools
 
@@ -124,7 +124,7 @@ class TestWritable:
         add_cluster(cloud, 5)
         snapshot = file.load(saved())
         trees = provider_tree.build_trees(
-            snapshot, items(snapshot.nodes), BY_PROPERTY, Need.USAGES
+            snapshot, items(snapshot.nodes), BY_PROPERTY, Part.USAGES
         ).values()
         assert room.free(trees, 'DISK_GB') == 5
         moved = [tree.without_pool('pool-of-a') for tree in trees]

@@ -105,7 +105,6 @@ def test_storage_that_is_not_known(cloud, openstack, found):
     assert found() == ['warn']
 
 
-def test_one_storage_costs_no_list_of_servers(cloud, ceph, found):
+def test_one_storage_is_no_risk(cloud, ceph, found):
     cloud.add_server('vm', 'a')
     assert found() == []
-    assert not cloud.requests('/servers')

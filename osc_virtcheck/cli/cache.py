@@ -1,0 +1,81 @@
+"""Keeps the last whole read of a cloud in the user's cache folder.
+
+Whatever goes wrong here costs only time: the cloud is then read whole.
+"""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+
+import msgspec
+import platformdirs
+
+import osc_virtcheck
+from osc_virtcheck.cli import atomic
+from osc_virtcheck.collect.identity import Identity
+from osc_virtcheck.facts import file, refresh
+from osc_virtcheck.model.base import NOT_ASKED, CannotAnswer, known
+from osc_virtcheck.model.snapshot import Snapshot
+
+_FIRST_READ = (
+    'Reading the whole cloud. The next question will be quick, as it reads '
+    'only what has changed.'
+)
+
+
+class Cache:
+    """One file for each Keystone, region, user and project."""
+
+    def __init__(self, login: Identity, tell: Callable[[str], None]) -> None:
+        self._login, self._tell = login, tell
+        self._folder = platformdirs.user_cache_path('osc-virtcheck')
+
+    def load(self, now: Snapshot) -> Snapshot | None:
+        """Return the last whole read, if it can be refreshed."""
+        path = self._folder / self._file_name(now)
+        if cached := known(file.read(str(path))):
+            # One login can have several names in clouds.yaml.
+            cloud = msgspec.structs.replace(cached.cloud, name=now.cloud.name)
+            cached = msgspec.structs.replace(cached, cloud=cloud)
+            if not refresh.why_not(cached, now):
+                return cached
+        self._tell(_FIRST_READ)
+        return None
+
+    def save(self, snapshot: Snapshot) -> None:
+        """Keep what a refresh can use. A failed read leaves the old file."""
+        if refresh.why_not(snapshot, snapshot):
+            return
+        kept = msgspec.structs.replace(
+            snapshot,
+            probes={},
+            scheduler_config=None,
+            deleted_servers=NOT_ASKED,
+        )
+        path = self._folder / self._file_name(snapshot)
+        with contextlib.suppress(OSError, CannotAnswer):
+            self._folder.mkdir(0o700, parents=True, exist_ok=True)
+            atomic.write(
+                str(path),
+                lambda: file.encode(kept, compress=True),
+                mode=0o600,
+                keep_access=False,
+            )
+            for other in self._folder.glob(f'{self._owner(snapshot)}-*'):
+                if other != path:
+                    other.unlink()
+
+    def _owner(self, snapshot: Snapshot) -> str:
+        login, cloud = self._login, snapshot.cloud
+        return _digest(
+            login.keystone_url, cloud.region, login.user_id, cloud.project_id
+        )
+
+    def _file_name(self, snapshot: Snapshot) -> str:
+        """Other roles, or another release, can get other facts."""
+        reader = _digest(osc_virtcheck.__version__, *sorted(self._login.roles))
+        return f'{self._owner(snapshot)}-{reader}.json.gz'
+
+
+def _digest(*words: str | None) -> str:
+    return hashlib.sha256(repr(words).encode()).hexdigest()[:16]
