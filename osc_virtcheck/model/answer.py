@@ -60,12 +60,13 @@ class Answer(Generic[_Row]):
         outcomes: Iterable[Outcome],
         unchecked: Iterable[str] = (),
         empty_groups: Sequence[str] = (),
+        advice: str | None = None,
     ) -> None:
         """Add a check, which passes only on what was checked.
 
         ``unchecked`` is what flavors and images ask for, and the outcomes do
         not cover. ``empty_groups`` are the named zones or aggregates that have
-        no selected host.
+        no selected host. ``advice`` replaces the remark on ``unchecked``.
         """
         names, outcomes = list(dict.fromkeys(unchecked)), set(outcomes)
         if empty_groups:
@@ -77,7 +78,8 @@ class Answer(Generic[_Row]):
             self.remarks.append('Nothing was checked: the selection is empty')
         if names and outcomes == {Outcome.CLEAR}:
             self.remarks.append(
-                f'Not checked: {wording.some(names, most=10)}; add '
+                advice
+                or f'Not checked: {wording.some(names, most=10)}; add '
                 '--accept-unchecked to ignore that'
             )
         if names or empty_groups or not selected:

@@ -18,7 +18,7 @@ from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 
 ZONE_FILTER = 'AvailabilityZoneFilter'
 
-_ANY_OTHER = '<project>'
+_ANY_OTHER_PROJECT = '<project>'
 
 
 class Scheduler:
@@ -32,7 +32,7 @@ class Scheduler:
         self.vocabulary = known(snapshot.vocabulary)
         self.aggregates = known(snapshot.aggregates) or ()
         self.config = config = snapshot.scheduler_config or SchedulerConfig()
-        # If not, Nova's defaults count, and an optional filter may be on.
+        # If false, Nova's defaults are assumed, but any filter may be on.
         self.has_config = config.shows_scheduler
 
         by_default = releases.ZONES_IN_PLACEMENT_BY_DEFAULT.is_in(self.newest)
@@ -40,7 +40,7 @@ class Scheduler:
         self.enabled_filters: Sequence[str] = (*old, *DEFAULT_FILTERS)
         if config.enabled_filters is not None:
             self.enabled_filters = config.enabled_filters
-        # Only a facts file can bring these.
+        # Only a facts file can have these. A nova.conf with one is refused.
         self.misspelt_filters = config.misspelt_filters
         asks = config.query_placement_for_availability_zone
         self.has_zones_in_placement = bool(
@@ -76,7 +76,7 @@ class Scheduler:
         """Drop the IDs that no filter uses, so that more specs are equal."""
         project_id, image_id = spec.project_id, spec.image_id
         if project_id is not None and project_id not in self._tenants:
-            project_id = _ANY_OTHER
+            project_id = _ANY_OTHER_PROJECT
         if image_id not in self.config.isolated_images:
             image_id = None
         return dataclasses.replace(
@@ -95,7 +95,7 @@ class Scheduler:
     def placement_members(
         self, aggregates: Iterable[Aggregate]
     ) -> frozenset[str] | None:
-        """Return the root providers in Placement's copies, if known."""
+        """Return the providers that Placement has in these aggregates."""
         found = [
             known(self.snapshot.aggregate_members.get(a.uuid))
             for a in aggregates
@@ -112,7 +112,7 @@ class Scheduler:
 
     @functools.cached_property
     def server_hosts(self) -> Mapping[str, str | None]:
-        """By server ID, from Nova's record or else from its allocation."""
+        """Each server's host, from Nova's record or else its allocation."""
         found: dict[str, str | None] = {
             allocation.consumer_uuid: node.service_host
             for node in items(self.snapshot.nodes)

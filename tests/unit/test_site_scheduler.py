@@ -336,6 +336,7 @@ def test_quota(cloud, run):
 def test_a_file_has_no_quota(run, saved):
     result = run('flavor fit small --project other --need 1 --facts', saved())
     assert (result.code, result.column('Not Checked')) == (4, [['quota']])
+    assert '1 server fits. Quota is not in a facts file' in result.err
 
 
 def test_a_private_flavor(cloud, run):

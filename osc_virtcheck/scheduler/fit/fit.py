@@ -110,16 +110,10 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     if server and options.operation != 'boot':
         move = FitMove(snapshot, server, options)
         states = {key: move.as_target(s) for key, s in states.items()}
-    rows = (
-        Row(
-            row.group,
-            row.fit.with_quota(
-                _quota(snapshot, row.fit.spec, server, options)
-            ),
-            None if move else server,
-        )
-        for row in count_by_group(snapshot, specs, found, states, move)
-    )
+    rows = []
+    for group, fit, _ in count_by_group(snapshot, specs, found, states, move):
+        fit = fit.with_quota(_quota(snapshot, fit.spec, server, options))
+        rows.append(Row(group, fit, None if move else server))
     result = Answer(snapshot, rows)
     result.errors += errors(
         snapshot, specs, of_all=not (options.flavors or options.server)
@@ -128,14 +122,19 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     if doubtful := [node for doubt in doubts for node in doubt.nodes]:
         result.remarks.append(describe_doubt(doubtful))
     if options.need:
-        names = (
-            n for row in result.rows for n in row.fit.not_checked.blocking
-        )
+        names = [n for row in rows for n in row.fit.not_checked.blocking]
+        advice = None
+        if set(names) == {quota.NOT_READ} and not snapshot.quotas:
+            advice = (
+                f'{_servers_fit(options.need)}. Quota is not in a facts file; '
+                'ask the cloud to check it, or add --accept-unchecked'
+            )
         result.check(
             result.rows,
             _outcomes(result, options.need),
             () if options.accept_unchecked else names,
             groups.empty(snapshot, options.nodes, options.by, found),
+            advice,
         )
     return result
 
@@ -168,7 +167,7 @@ def count_by_group(
 def errors(
     snapshot: Snapshot, specs: Sequence[RequestSpec], *, of_all: bool
 ) -> Iterator[ReadError]:
-    """Yield what is missing from these flavors, or from the list of all."""
+    """Yield what could not be read of these flavors, or of their list."""
     if of_all and (listing := known(snapshot.flavors)):
         yield from listing.errors
     for spec in specs:
@@ -189,6 +188,10 @@ def _quota(
     return None
 
 
+def _servers_fit(count: int) -> str:
+    return '1 server fits' if count == 1 else f'{count:,} servers fit'
+
+
 def _outcomes(result: Answer[Row], need: int) -> list[Outcome]:
     """Return the outcomes of ``--need``, and remark on the rows that fail."""
     labels: dict[Outcome, list[str]] = {outcome: [] for outcome in Outcome}
@@ -198,16 +201,10 @@ def _outcomes(result: Answer[Row], need: int) -> list[Outcome]:
         labels[fit.outcome(need, all_read=all_read)].append(
             fit.spec.flavor.name + where
         )
-    servers = wording.count(need, 'server')
     for outcome, verdict in (
-        (Outcome.FOUND, f'no room for {servers}'),
-        (
-            Outcome.UNSETTLED,
-            f'cannot tell whether {servers} fit{"s" * (need == 1)}',
-        ),
+        (Outcome.FOUND, f'no room for {wording.count(need, "server")}'),
+        (Outcome.UNSETTLED, f'cannot tell whether {_servers_fit(need)}'),
     ):
-        if labels[outcome]:
-            result.remarks.append(
-                f'{wording.some(labels[outcome])}: {verdict}'
-            )
+        if names := wording.some(labels[outcome]):
+            result.remarks.append(f'{names}: {verdict}')
     return [outcome for outcome in Outcome if labels[outcome]]

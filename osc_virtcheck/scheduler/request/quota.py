@@ -12,6 +12,8 @@ from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.request.settings import Refused
 
+NOT_READ = 'quota'
+
 
 class QuotaLimit(NamedTuple):
     """The quota that runs out first."""
@@ -49,7 +51,7 @@ def not_checked(project_id: str, snapshot: Snapshot) -> Iterator[str]:
     """Yield what may refuse a request that the functions above allow."""
     quotas = _quotas(project_id, snapshot)
     if not quotas:
-        yield 'quota'
+        yield NOT_READ
     elif _has_unified_limits(quotas, snapshot) is not False:
         yield 'unified limits'
 
