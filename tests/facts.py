@@ -3,11 +3,12 @@
 import msgspec
 
 from osc_virtcheck.facts import file
+from osc_virtcheck.model.fetch import without_zone_pins
 
 
 def timeless(path):
-    """Return the facts, without the times of the reads and the history."""
-    snapshot = file.load(str(path))
+    """Return the facts, without what a refresh is known to change."""
+    snapshot = without_zone_pins(file.load(str(path)))
     facts = msgspec.structs.asdict(snapshot)
     for name in ('saved_at', 'servers_read_after', 'first_saved_at'):
         del facts[name]

@@ -24,6 +24,20 @@ def _needs_a_cloud():
         pytest.exit('Set OS_CLOUD to the admin login of a test cloud', 1)
 
 
+@pytest.fixture(autouse=True, scope='session')
+def _no_cache():
+    """Many tests edit a database by hand, which no refresh can see."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv('VIRTCHECK_NO_CACHE', 'true')
+        yield
+
+
+@pytest.fixture
+def cache_home(tmp_path):
+    """The variables that give a command a cache of this test's own."""
+    return {'VIRTCHECK_NO_CACHE': '', 'XDG_CACHE_HOME': f'{tmp_path}/cache'}
+
+
 def fleet_of(item):
     marker = item.get_closest_marker('fleet')
     return marker.args if marker else USUAL_FLEET

@@ -69,6 +69,12 @@ class Lab:
         code = f'import importlib.metadata as m; print(m.version({package!r}))'
         return int(self.run('python', '-c', code).split('.')[0])
 
+    def archive(self):
+        done = self.nova_manage(
+            'db', 'archive_deleted_rows', '--until-complete', '--all-cells'
+        )
+        assert done.returncode == 1, f'nothing was archived: {done}'
+
     def nova_manage(self, *words):
         return subprocess.run(
             [environment.LAB_SCRIPT, 'nova-manage', *words],

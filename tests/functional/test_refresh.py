@@ -62,13 +62,6 @@ def changes(openstack, old, new):
     }
 
 
-def archive(lab):
-    done = lab.nova_manage(
-        'db', 'archive_deleted_rows', '--until-complete', '--all-cells'
-    )
-    assert done.returncode == 1, f'nothing was archived: {done}'
-
-
 def cron_lines(directory):
     """Return the manual's crontab as scripts, with its paths in a folder."""
     text = MONITORING.read_text().partition('/etc/cron.d/virtcheck')[2]
@@ -93,7 +86,7 @@ def test_the_cron_recipe_follows_a_fleet(lab, openstack, save, tmp_path):
     before, facts = tmp_path / 'before', tmp_path / 'facts.json.gz'
     before.write_bytes(facts.read_bytes())
     done = json.loads(lab.run('churn', 3))
-    archive(lab)
+    lab.archive()
 
     run(often)
     run(daily)
@@ -213,6 +206,7 @@ def test_after_real_churn(
     aggregate,
     openstack,
     save,
+    cache_home,
 ):
     rng, operator = random.Random(1), Operator(admin, placement, undo)
     hosts = sorted(
@@ -226,12 +220,13 @@ def test_after_real_churn(
     servers = [boot(f'churn-{n}', first_host) for n in range(5)]
     with lab.added_host('compute-old'):
         before, refreshed = save('before'), save('refreshed')
+        openstack('hypervisor audit', env=cache_home)
     rng.shuffle(servers)
 
     second_host = add_host('compute-new')
     born = boot('churn-born', second_host)
     operator.delete(servers[0])
-    archive(lab)
+    lab.archive()
     operator.delete(servers[1])
     operator.resize(servers[2], second_host)
     operator.migrate(servers[3], second_host)
@@ -258,6 +253,9 @@ def test_after_real_churn(
         # Some advice repeats the name of the file.
         assert ours.out.replace(str(refreshed), str(whole)) == theirs.out
         assert ours.code == theirs.code
+        if 'capacity --long' not in command:
+            # Live or from a file, and with the cache or without it.
+            assert openstack(command, env=cache_home).json == theirs.json
         if columns is not None:
             hidden = openstack(command, '--facts', redacted)
             assert hidden.code == ours.code

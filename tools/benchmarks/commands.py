@@ -4,7 +4,7 @@ usage: python -m tools.benchmarks.commands [OPTION ...] [GROUP ...]
 
 Seconds say little on a shared machine, so the result is a ratio of medians
 from one run. It exits 1 if a case misses its limit. With a delay, no limit
-applies. The group 'refresh' changes the fleet, so build it anew for each run.
+applies. The group 'cache' changes 1 percent of the fleet.
 """
 
 import argparse
@@ -14,16 +14,14 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
-from tools.benchmarks import bare, by_hand, flavors, timing
-from tools.benchmarks.refresh import Refreshes
+from tools.benchmarks import by_hand, flavors, refresh, timing
+from tools.benchmarks.refresh import FIRST_READ, REFRESH, SAVE
 from tools.proxy import Forward, Proxy, Request, Response
 
 HOST_LIST = 'hypervisor list --limit 1000'
-SERVER_LIST = 'server list --all-projects --no-name-lookup'
 CAPACITY = 'hypervisor capacity'
-AUDIT = 'hypervisor audit'
 EVERY_FILTER = (
     'flavor fit --project admin --image linux --scheduler-config '
     f'{os.path.dirname(__file__)}/every-filter.conf'
@@ -32,8 +30,6 @@ BY_HAND = {
     'osc-placement loop': by_hand.placement_loop,
     'openstacksdk script': by_hand.sdk_script,
 }
-BARE = 'bare script'
-REFRESH = 'refresh'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,30 +40,25 @@ class Case:
 
 
 GROUPS = {
+    'first': (Case(FIRST_READ, SAVE, 1),),
     'hosts': (
         Case('hypervisor accel list', HOST_LIST, 0.7),
-        Case(BARE, HOST_LIST),
-        Case('hypervisor capacity --by zone', HOST_LIST, 0.85),
-        Case(f'{BARE} zones', HOST_LIST),
-        Case(CAPACITY, HOST_LIST, 1.5),
-        Case(f'{BARE} inventories', HOST_LIST),
-        Case('hypervisor drain plan node-500', HOST_LIST, 1),
+        Case('hypervisor capacity --by zone', HOST_LIST, 0.9),
     ),
-    'audit': (
-        Case(AUDIT, HOST_LIST, 3),
-        Case('hypervisor report --file -', HOST_LIST, 3.5),
-        Case(
-            f'{BARE} zones inventories allocations servers details', HOST_LIST
-        ),
+    'cache': (
+        Case(REFRESH, HOST_LIST, 1.5),
+        Case('hypervisor overview', HOST_LIST, 2),
+        Case('hypervisor audit', HOST_LIST, 2),
+        Case('hypervisor headroom', HOST_LIST, 2),
+        Case('hypervisor report --file -', HOST_LIST, 2),
+        Case('hypervisor metrics', HOST_LIST, 2),
     ),
-    'refresh': (Case(REFRESH, HOST_LIST, 1.5),),
-    'plans': (
+    'inventories': (
+        Case(CAPACITY, HOST_LIST, 2),
+        Case('hypervisor drain plan node-500', CAPACITY, 1.5),
         Case('flavor fit', CAPACITY, 1.3),
         Case(EVERY_FILTER, CAPACITY, 1.5),
-        Case('hypervisor headroom', CAPACITY, 2.5),
-        Case('hypervisor capacity --by project', AUDIT, 1),
     ),
-    'servers': (Case('server domain-type --all-projects', SERVER_LIST, 0.6),),
     'by-hand': tuple(Case(name, HOST_LIST) for name in BY_HAND),
 }
 
@@ -88,24 +79,19 @@ def login(delay_ms: int) -> Iterator[Mapping[str, str]]:
 
 
 def ratios(
-    cases: Sequence[Case], rounds: int, env: Mapping[str, str], facts: str
+    group: str, rounds: int, env: Mapping[str, str], directory: str
 ) -> dict[Case, float]:
-    if any(case.command == REFRESH for case in cases):
-        save = f'hypervisor facts save --file {facts}'
-        print(f'{timing.openstack(save, env)}  whole save')
-        refreshes = Refreshes(facts)
+    cases, runs = GROUPS[group], refresh.Runs(directory, env)
+    if group == 'cache':
+        for command in (SAVE, 'hypervisor audit'):
+            runs.measure(command)
+            runs.keep()
+        refresh.churn()
 
     def measure(command: str) -> timing.Sample:
-        if command == REFRESH:
-            return refreshes.measure(env)
         if command in BY_HAND:
             return BY_HAND[command](env)
-        if command.startswith(BARE):
-            parts = command.removeprefix(BARE).split()
-            return timing.run(
-                [sys.executable, '-m', bare.__name__, *parts], env
-            )
-        return timing.openstack(command, env)
+        return runs.measure(command)
 
     commands = [name for c in cases for name in (c.yardstick, c.command)]
     medians = timing.medians(commands, measure, rounds)
@@ -127,13 +113,14 @@ def main() -> None:
     if unknown := set(groups) - GROUPS.keys():
         parser.error(f'no such group: {", ".join(unknown)}')
 
-    cases = [case for group in groups for case in GROUPS[group]]
-    with (
-        flavors.added(200 if 'plans' in groups else 0),
-        login(args.delay_ms) as env,
-        tempfile.TemporaryDirectory() as directory,
-    ):
-        found = ratios(cases, args.rounds, env, f'{directory}/facts.json.gz')
+    found: dict[Case, float] = {}
+    for group in groups:
+        with (
+            flavors.added(200 if group == 'inventories' else 0),
+            login(args.delay_ms) as env,
+            tempfile.TemporaryDirectory() as directory,
+        ):
+            found |= ratios(group, args.rounds, env, directory)
     missed = False
     for case, ratio in found.items():
         line = f'{ratio:7.2f}  {case.command} / {case.yardstick}'

@@ -1,42 +1,50 @@
-"""Times refreshes of a facts file, each after 1 percent of churn."""
+"""Times commands that start from the cache, or from an earlier facts file."""
 
+import os
+import pathlib
+import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Mapping
 
-from osc_virtcheck.collect.nova.client import MOST_CLOCK_SKEW
 from tools import environment
 from tools.benchmarks import timing
 from tools.benchmarks.timing import Sample
 
+FIRST_READ = 'hypervisor overview'
+SAVE = 'hypervisor facts save --file {dir}/facts.json.gz'
+REFRESH = f'{SAVE} --refresh'
 
-class Refreshes:
-    """Needs a fleet that has not been churned yet, and a file of it."""
 
-    def __init__(self, path: str) -> None:
-        self._command = f'hypervisor facts save --refresh --file {path}'
-        self._seed = 0
-        self._churn()
+class Runs:
+    """Each run starts from the same cache and file, as ``keep`` left them."""
 
-    def measure(self, env: Mapping[str, str]) -> Sample:
-        # Each refresh looks back that far, and is to see one churn only.
-        age_s = time.monotonic() - self._churned_at
-        time.sleep(max(0, MOST_CLOCK_SKEW.total_seconds() - age_s))
+    def __init__(self, directory: str, env: Mapping[str, str]) -> None:
+        self._used = pathlib.Path(directory, 'osc-virtcheck')
+        self._kept = pathlib.Path(directory, 'kept')
+        self._kept.mkdir()
+        self._env = {**env, 'XDG_CACHE_HOME': directory}
+
+    def measure(self, command: str) -> Sample:
+        shutil.rmtree(self._used, ignore_errors=True)
+        shutil.copytree(self._kept, self._used)
         before = _requests_so_far()
-        sample = timing.openstack(self._command, env)
-        print(f'{_requests_so_far() - before} requests', file=sys.stderr)
-        self._churn()
+        sample = timing.openstack(command.format(dir=self._used), self._env)
+        print(f'{_requests_so_far() - before:5} requests', file=sys.stderr)
         return sample
 
-    def _churn(self) -> None:
-        self._seed += 1
-        subprocess.run(  # noqa: S603  # our own script
-            [environment.LAB_SCRIPT, 'churn', '1', str(self._seed)],
-            check=True,
-            stdout=subprocess.DEVNULL,
-        )
-        self._churned_at = time.monotonic()
+    def keep(self) -> None:
+        """Let later runs start from what the last one wrote."""
+        shutil.copytree(self._used, self._kept, dirs_exist_ok=True)
+
+
+def churn() -> None:
+    """Change 1 percent of the fleet."""
+    subprocess.run(  # noqa: S603  # our own script
+        [environment.LAB_SCRIPT, 'churn', '1', str(os.getpid())],
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
 
 
 def _requests_so_far() -> int:
