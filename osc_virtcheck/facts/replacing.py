@@ -55,10 +55,10 @@ def other_cloud(
     """Only a whole save may give the same cloud another name."""
     if old.is_redacted:
         return None
-    if files.are_named_apart(old, new):
+    if files.have_different_names(old, new):
         if is_refresh or not files.share_ids(old, new):
             return f'it is of {files.cloud_label(old)}'
-    elif files.are_of_two_clouds(old, new):
+    elif files.are_different_clouds(old, new):
         return 'it is of another cloud with the same name'
     return None
 

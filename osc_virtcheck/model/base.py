@@ -7,6 +7,7 @@ from typing import Annotated, Generic, TypeAlias, TypeVar
 import msgspec
 
 from osc_virtcheck import wording
+from osc_virtcheck.model.text import INHERITED, Reason
 
 T = TypeVar('T')
 
@@ -32,7 +33,7 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
 class Unknown(Record, frozen=True):
     """Stands where a value would. ``reason`` is a clause for an operator."""
 
-    reason: str
+    reason: Reason
 
 
 class Failure(Unknown, frozen=True, tag='failure'):
@@ -51,8 +52,8 @@ NOT_ASKED = NotCollected('it was not collected')
 class ReadError(Record, frozen=True):
     """A failed read, and the host, server or list that it is about."""
 
-    subject: str
-    reason: str
+    subject: Annotated[str, INHERITED]
+    reason: Reason
     # An expected error is shown, but leaves the answer complete.
     is_expected: bool = False
 
@@ -61,7 +62,9 @@ class Listing(Record, Generic[T], frozen=True, tag='listing'):
     """The records of a list that could be read, and what is missing."""
 
     items: tuple[T, ...] = ()
-    errors: tuple[ReadError, ...] = msgspec.field(default=(), name='gaps')
+    errors: Annotated[tuple[ReadError, ...], INHERITED] = msgspec.field(
+        default=(), name='gaps'
+    )
 
 
 def describe(errors: Iterable[ReadError]) -> list[str]:

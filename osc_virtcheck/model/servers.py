@@ -30,6 +30,9 @@ HOST_HINTS = ('same_host', 'different_host')
 # The subject of a read error that can have cost any server.
 WHOLE_LIST = 'Servers'
 
+# How Nova starts the fault of a server that the scheduler could not place.
+NO_VALID_HOST = 'No valid host'
+
 HIDDEN_HOST = Failure(
     'Nova does not show this login which host a server is on (policy rule '
     'os_compute_api:os-extended-server-attributes, admin role by default)'
@@ -196,7 +199,7 @@ class Server(Record, frozen=True):
     @property
     def found_no_host(self) -> bool:
         """Whether it failed in the scheduler. Nova gives no code for that."""
-        return (self.fault or '').startswith('No valid host')
+        return (self.fault or '').startswith(NO_VALID_HOST)
 
     @property
     def from_volume(self) -> bool | None:

@@ -86,6 +86,7 @@ class Snapshot(Record, frozen=True, dict=True):
 
     saved_at: Time
     cloud: Cloud
+    # The redaction rule of a listing is for the subjects of its errors.
     nodes: Annotated[Fact[Listing[ComputeNode]], Redact('host')] = (
         msgspec.field(name='hosts')
     )

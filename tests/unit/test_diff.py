@@ -325,7 +325,7 @@ REGION_TWO = replace(HERE.cloud, region='Two')
             replace(HERE, saved_at=snapshots.NOW - 2 * HOUR),
             '2 hours after new',
         ),
-        (replace(HERE, cloud=REGION_TWO), 'new of the cloud prod in Two'),
+        (replace(HERE, cloud=REGION_TWO), 'new from the cloud prod in Two'),
         (ELSEWHERE, 'no host, server or aggregate in common'),
     ],
     ids=['order', 'renamed', 'unnamed'],

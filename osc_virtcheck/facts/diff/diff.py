@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -19,7 +20,7 @@ from osc_virtcheck.model.base import CannotAnswer, ReadError, errors_of, items
 from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.selection import ALL_NODES, ALL_SERVERS, NodeSelector
-from osc_virtcheck.model.servers import HIDDEN_HOST
+from osc_virtcheck.model.servers import HIDDEN_HOST, WHOLE_LIST
 from osc_virtcheck.model.snapshot import PROVIDER_PARTS, Snapshot
 
 _T = TypeVar('_T')
@@ -53,14 +54,14 @@ def answer(old: File, new: File, options: Options) -> Answer[Change]:
     result: Answer[Change] = Answer(new.snapshot, ())
     result.remarks += files.check(old, new)
     pair = old.snapshot, new.snapshot
-    node_ids = _selected(pair, options.nodes)
+    node_ids = _selected_node_ids(pair, options.nodes)
     for name in (*options.pools.aggregates, *options.pools.local_aggregates):
-        _in_either(pair, selection.find_aggregates, [name])
-    result.errors = [e for f in (old, new) for e in _errors(f, node_ids)]
+        _find_in_either(pair, selection.find_aggregates, [name])
+    result.errors = [e for f in (old, new) for e in _read_errors(f, node_ids)]
 
     names = Names(pair, with_ids=options.with_ids)
-    unlike = files.unlike_probes(*pair)
-    before, after = (files.without_probes(each, unlike) for each in pair)
+    skipped = files.nodes_probed_differently(*pair)
+    before, after = (files.without_probes(each, skipped) for each in pair)
     audits = [findings.Audit(each, options.pools) for each in (before, after)]
     if before.scheduler_config != after.scheduler_config:
         for each in audits:
@@ -75,10 +76,10 @@ def answer(old: File, new: File, options: Options) -> Answer[Change]:
         key=lambda c: (_KINDS.index(c.kind), selection.natural(c.name)),
     )
 
-    result.remarks += _on_gaps(old, new, found)
-    result.remarks += _on_rules(old, new, audits)
-    result.remarks += _on_probes(
-        old, new, unlike if node_ids is None else unlike & node_ids, names
+    result.remarks += _describe_gaps(old, new, found)
+    result.remarks += _describe_skipped_rules(old, new, audits)
+    result.remarks += _describe_skipped_probes(
+        old, new, skipped if node_ids is None else skipped & node_ids, names
     )
     if node_ids is not None and not node_ids:
         result.remarks.append('Nothing was compared: the selection is empty')
@@ -115,7 +116,7 @@ def _compare(
     )
 
 
-def _selected(
+def _selected_node_ids(
     pair: Sequence[Snapshot], selector: NodeSelector
 ) -> frozenset[str] | None:
     """Return the nodes that each option selects in either file."""
@@ -123,7 +124,7 @@ def _selected(
         frozenset(
             node.id
             for part in parts
-            for node in _in_either(pair, selection.select_nodes, part)
+            for node in _find_in_either(pair, selection.select_nodes, part)
         )
         for parts in (
             [NodeSelector(names=(name,)) for name in selector.names],
@@ -135,7 +136,7 @@ def _selected(
     return frozenset.intersection(*by_option) if by_option else None
 
 
-def _in_either(
+def _find_in_either(
     pair: Sequence[Snapshot],
     find: Callable[[Snapshot, _T], Iterable[_Found]],
     wanted: _T,
@@ -153,7 +154,9 @@ def _in_either(
     return found
 
 
-def _errors(file: File, node_ids: frozenset[str] | None) -> list[ReadError]:
+def _read_errors(
+    file: File, node_ids: frozenset[str] | None
+) -> list[ReadError]:
     """Return a file's read errors, without those of unselected hosts."""
     snapshot = file.snapshot
     others = {
@@ -161,7 +164,7 @@ def _errors(file: File, node_ids: frozenset[str] | None) -> list[ReadError]:
         for node in items(snapshot.nodes)
         if node_ids is not None and node.id not in node_ids
     }
-    hidden = errors_of('Servers', snapshot.hides_hosts and HIDDEN_HOST)
+    hidden = errors_of(WHOLE_LIST, snapshot.hides_hosts and HIDDEN_HOST)
     return [
         msgspec.structs.replace(
             e, reason=f'not read for {file.name}: {e.reason}'
@@ -171,7 +174,7 @@ def _errors(file: File, node_ids: frozenset[str] | None) -> list[ReadError]:
     ]
 
 
-def _on_gaps(
+def _describe_gaps(
     old: File, new: File, found: Iterable[Change | Gap]
 ) -> Iterator[str]:
     groups = collections.defaultdict(list)
@@ -196,7 +199,7 @@ def _on_gaps(
             )
 
 
-def _on_rules(
+def _describe_skipped_rules(
     old: File, new: File, audits: Sequence[findings.Audit]
 ) -> Iterator[str]:
     first, second = audits
@@ -207,17 +210,21 @@ def _on_rules(
                 f'{file.name} lacks their facts'
             )
     in_both = first.rules.keys() & second.rules.keys()
-    if unsettled := sorted((first.unsettled | second.unsettled) & in_both):
+    if undecided := sorted((first.undecided | second.undecided) & in_both):
+        path = shlex.quote((new if second.undecided & in_both else old).name)
+        command = f'openstack hypervisor audit --facts {path} --max-age 0'
         yield (
-            f'Compared in part: findings of {wording.some(unsettled)}; '
-            "'hypervisor audit --facts' shows what is unknown in each file"
+            f'Compared in part: findings of {wording.some(undecided)}; '
+            f"'{command}' shows what is unknown"
         )
 
 
-def _on_probes(
-    old: File, new: File, unlike: Iterable[str], names: Names
+def _describe_skipped_probes(
+    old: File, new: File, skipped: Iterable[str], names: Names
 ) -> Iterator[str]:
-    hosts = sorted((names.hosts[key] for key in unlike), key=selection.natural)
+    hosts = sorted(
+        (names.hosts[key] for key in skipped), key=selection.natural
+    )
     unprobed = [file.name for file in (old, new) if not file.snapshot.probes]
     if hosts and unprobed:
         yield (
@@ -226,6 +233,6 @@ def _on_probes(
         )
     elif hosts:
         yield (
-            f'Not compared: the probes of {wording.some(hosts)}, as one saw '
+            f'Not compared: the probes of {wording.some(hosts)}, as one read '
             'less than the other'
         )

@@ -33,9 +33,9 @@ def check(old: File, new: File) -> Iterator[str]:
                 f'{file.name} is redacted, so its names and IDs match no '
                 "other file's; compare the files from before the redaction"
             )
-    clouds = f'{old.name} is of {cloud_label(before)}, and {new.name} of '
-    clouds += cloud_label(after)
-    if are_of_two_clouds(before, after):
+    clouds = f'{old.name} is from {cloud_label(before)}, and {new.name} '
+    clouds += f'from {cloud_label(after)}'
+    if are_different_clouds(before, after):
         raise CannotAnswer(
             f'{clouds}, with no ID in common; give two files of one cloud and '
             'region'
@@ -47,7 +47,7 @@ def check(old: File, new: File) -> Iterator[str]:
             'The files have no host, server or aggregate in common; they may '
             'be of different clouds or regions'
         )
-    elif are_named_apart(before, after):
+    elif have_different_names(before, after):
         yield f'{clouds}, but they have IDs in common'
     if before.saved_at > after.saved_at:
         span = wording.duration(before.saved_at - after.saved_at)
@@ -68,15 +68,15 @@ def cloud_label(snapshot: Snapshot) -> str:
     return f'{cloud} in {region}' if region else cloud
 
 
-def are_of_two_clouds(old: Snapshot, new: Snapshot) -> bool:
+def are_different_clouds(old: Snapshot, new: Snapshot) -> bool:
     """One cloud can have several names, and two clouds the same name."""
     projects = {old.cloud.project_id, new.cloud.project_id} - {None}
     return _have_no_common_id(old, new) and (
-        are_named_apart(old, new) or len(projects) > 1
+        have_different_names(old, new) or len(projects) > 1
     )
 
 
-def are_named_apart(old: Snapshot, new: Snapshot) -> bool:
+def have_different_names(old: Snapshot, new: Snapshot) -> bool:
     return any(
         ours and theirs and ours != theirs
         for ours, theirs in (
@@ -103,7 +103,7 @@ def _ids(snapshot: Snapshot) -> set[str]:
     }
 
 
-def unlike_probes(old: Snapshot, new: Snapshot) -> set[str]:
+def nodes_probed_differently(old: Snapshot, new: Snapshot) -> set[str]:
     """Return the IDs of the nodes whose two probes read different parts.
 
     A probe can overturn a verdict, which would then look like a change.

@@ -70,7 +70,7 @@ class Audit:
         )
 
     @property
-    def unsettled(self) -> set[str]:
+    def undecided(self) -> set[str]:
         """The rules that could not judge everything."""
         return set(self._unknown)
 

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
-from osc_virtcheck.model.base import CannotAnswer, Listing, ReadError, Unknown
+from osc_virtcheck.model.base import CannotAnswer
 from osc_virtcheck.model.snapshot import Snapshot
-from osc_virtcheck.model.text import INHERITED, Public, Reason, Redact
+from osc_virtcheck.model.text import INHERITED, Public, Redact
 
 Text: TypeAlias = Callable[[str], str]
 
@@ -47,11 +47,6 @@ def rewrite(snapshot: Snapshot, rules: Rules) -> Snapshot:
 @functools.cache
 def _field_marks(record: type) -> dict[str, _Mark]:
     hints = typing.get_type_hints(record, include_extras=True)
-    if issubclass(record, Unknown | ReadError):
-        hints['reason'] = Reason
-    if record in (ReadError, Listing):
-        name = 'subject' if record is ReadError else 'errors'
-        hints[name] = Annotated[object, INHERITED]
     return {name: _mark(hint) for name, hint in hints.items()}
 
 

@@ -15,12 +15,11 @@ from osc_virtcheck.facts.redaction.stand_ins import StandIns
 from osc_virtcheck.model.base import NOT_ASKED
 from osc_virtcheck.model.providers import NO_PROVIDER
 from osc_virtcheck.model.scheduler_config import NOVA_FILTERS
-from osc_virtcheck.model.servers import HIDDEN_HOST
+from osc_virtcheck.model.servers import HIDDEN_HOST, NO_VALID_HOST, WHOLE_LIST
 from osc_virtcheck.model.snapshot import Snapshot
 
 # Questions compare a fact with these constants, so their text has to stay.
 _FIXED_REASONS = (NOT_ASKED.reason, NO_PROVIDER.reason, HIDDEN_HOST.reason)
-_NO_VALID_HOST = 'No valid host'
 _RELEASE = re.compile(r'\d{1,6}(\.\d{1,6}){0,2}')
 
 
@@ -56,7 +55,7 @@ def make_rules(snapshot: Snapshot, stand_ins: StandIns) -> Rules:
         'path': keep_if(public.PATH.fullmatch, '/path'),
         'root-device': keep_if(public.DEVICE.fullmatch, 'device'),
         'runner': keep_if(public.RUNNER.fullmatch, 'runner'),
-        'server-subject': keep_if('Servers'.__eq__, 'server'),
+        'server-subject': keep_if(WHOLE_LIST.__eq__, 'server'),
     }
     return lambda kind: special.get(kind) or stand_ins.for_kind(kind)
 
@@ -71,8 +70,8 @@ def _reason(stand_ins: StandIns, text: str) -> str:
 
 def _fault(stand_ins: StandIns, text: str) -> str:
     stand_in = stand_ins.get('fault-', text)
-    if text.startswith(_NO_VALID_HOST):
-        return f'{_NO_VALID_HOST} was found ({stand_in})'
+    if text.startswith(NO_VALID_HOST):
+        return f'{NO_VALID_HOST} was found ({stand_in})'
     return stand_in
 
 
