@@ -67,10 +67,11 @@ def verdicts(
 
     def judge(server: Server) -> GuestVerdict:
         # A facts file can hold hints that were not asked for, or lack some.
-        if not (console_log and snapshot.may_ask_console(server)):
-            server = msgspec.structs.replace(server, console=NOT_ASKED)
-        elif server.console == NOT_ASKED:
+        wanted = console_log and snapshot.may_ask_console(server)
+        if wanted and server.console == NOT_ASKED:
             server = msgspec.structs.replace(server, console=_NO_CONSOLE)
+        elif not wanted and server.console != NOT_ASKED:
+            server = msgspec.structs.replace(server, console=NOT_ASKED)
         node = nodes[server.id]
         if not isinstance(node, ComputeNode):
             return domain_type.judge(server, node, newest)

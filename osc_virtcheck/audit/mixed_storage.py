@@ -185,7 +185,7 @@ def _depends_on_zone_pins(evidence: Evidence) -> bool:
             zone = (
                 choices.scheduler.zone_of(source.node) if is_pinned else None
             )
-            spec = dataclasses.replace(spec, zone=zone, is_pinned=True)
+            spec = msgspec.structs.replace(spec, zone=zone, is_pinned=True)
             severity, _ = choices.harmful(source, spec)
             found = min(found, severity, key=lambda each: each.rank)
             if found is Severity.FAIL:
@@ -240,7 +240,7 @@ def _with_local_disks(
     for guest in guests.on_hosts(evidence.snapshot, states):
         spec = request_spec.from_server(guest.server)
         if spec and guest.has_local_disk:
-            yield guest.source, dataclasses.replace(spec, is_built=True)
+            yield guest.source, msgspec.structs.replace(spec, is_built=True)
 
 
 def _check_servers(

@@ -233,10 +233,13 @@ class ShowOne(_Display, command.ShowOne):
 @functools.cache
 def _collect_garbage_less_often() -> None:
     """Modules and facts are many long-lived objects, and slow to scan."""
+    import atexit
     import gc
 
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
+    # Otherwise Python spends up to a fifth of the time on freeing them.
+    atexit.register(gc.freeze)
 
 
 def _discard_broken_stderr() -> None:

@@ -245,7 +245,7 @@ def _lose(
 def _size(kind: Kind) -> tuple[int, int, int, int]:
     """A sort key. With devices or filters, a guest has the fewest hosts."""
     totals = kind.chain.request.totals
-    hosts = len(kind.found.left)
+    hosts = len(kind.hosts)
     return len(totals), -hosts, kind.memory_mib, sum(totals.values())
 
 

@@ -1,7 +1,8 @@
 """One guest's move: its target and what is not checked, or its blocker."""
 
-import dataclasses
 from collections.abc import Sequence
+
+import msgspec
 
 from osc_virtcheck.maintenance.packing.candidates import Candidate, Claims
 from osc_virtcheck.maintenance.targets import Kind
@@ -19,8 +20,7 @@ from osc_virtcheck.scheduler.site import Scheduler
 from osc_virtcheck.scheduler.unchecked import NotChecked
 
 
-@dataclasses.dataclass(frozen=True)
-class Move:
+class Move(msgspec.Struct, frozen=True):
     check: MoveCheck
     # The guest's host, or one that an earlier move took it to.
     source: ComputeNode
@@ -99,7 +99,7 @@ def placed(
     cpu = kind.rules.judge_cpu(target) if kind.rules else None
     is_likely = cpu and cpu.match is Match.LIKELY
     outcome = Outcome.CLEAR if is_likely else Outcome.UNSETTLED
-    return dataclasses.replace(
+    return msgspec.structs.replace(
         move,
         outcome=max(move.outcome, outcome),
         candidate=candidate,
@@ -107,7 +107,7 @@ def placed(
         not_checked=not_checked(move.check, kind, target),
         not_actual=_not_actual(move, target.node, scheduler.snapshot),
         new_zone=scheduler.zone_of(target.node)
-        if kind.ranks[target].other_zone
+        if kind.rank(target).other_zone
         else None,
     )
 
@@ -126,7 +126,7 @@ def _not_actual(
 def not_checked(
     check: MoveCheck, kind: Kind, target: HostState | None
 ) -> NotChecked:
-    steps = [s for s, hosts in kind.found.undecided.items() if target in hosts]
+    steps = [test.step for test, hosts in kind.undecided if target in hosts]
     # The servers that a hint names may move in this plan too.
     hints = check.guest.server.hints or ()
     steps += (f'hint {key}' for key in hints if key in HOST_HINTS)
@@ -160,7 +160,7 @@ class Blockers:
             self._reasons[key] = _reason(kind, claims, source)
         is_certain = is_proven if fits_alone else kind.is_certain
         names = [unchecked.PCPU_FALLBACK] if kind.may_fall_back else []
-        move = dataclasses.replace(
+        move = msgspec.structs.replace(
             move, not_checked=unchecked.blocking(names), lacks_room=is_certain
         )
         return blocked(move, self._reasons[key], is_certain=is_certain)
@@ -168,14 +168,10 @@ class Blockers:
 
 def last_filter(kind: Kind, source: HostState | None) -> Filter | None:
     """Return the filter that rules out the last other host, if one does."""
-    if any(host is not source for host in kind.found.left):
+    if kind.hosts.has_other_than(source):
         return None
-    steps = (
-        step.test
-        for step in reversed(kind.found.steps)
-        if any(host is not source for host in step.out)
-    )
-    return next((test for test in steps if isinstance(test, Filter)), None)
+    steps = reversed(kind.excluded)
+    return next((t for t, out in steps if out.has_other_than(source)), None)
 
 
 def _reason(kind: Kind, claims: Claims, source: HostState | None) -> str:
@@ -187,7 +183,7 @@ def _reason(kind: Kind, claims: Claims, source: HostState | None) -> str:
     elif has_room(kind, source):
         why = kind.candidates.shortage(claims, source)
         why = f'no room beside the rest of the plan: {why}'
-    elif any(host is not source for host in kind.found.left):
+    elif kind.hosts.has_other_than(source):
         why = f'no room: {kind.candidates.shortage(Claims(), source)}'
     else:
         why = 'there is no other host'
@@ -201,12 +197,12 @@ def _reason(kind: Kind, claims: Claims, source: HostState | None) -> str:
 
 
 def has_room(kind: Kind, source: HostState | None) -> bool:
-    return any(host is not source for host in kind.hosts_with_room)
+    return kind.hosts_with_room.has_other_than(source)
 
 
 def blocked(move: Move, why: str, *, is_certain: bool) -> Move:
     outcome = Outcome.FOUND if is_certain else Outcome.UNSETTLED
-    return dataclasses.replace(
+    return msgspec.structs.replace(
         move,
         blocker='; '.join(filter(None, (why, move.blocker))),
         outcome=max(move.outcome, outcome),

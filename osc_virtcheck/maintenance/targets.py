@@ -1,29 +1,35 @@
 """The hosts that each kind of guest can go to, with the best first."""
 
+import collections
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from osc_virtcheck.maintenance.hosts import Hosts
 from osc_virtcheck.maintenance.packing import finder
 from osc_virtcheck.maintenance.packing.finder import (
     CandidateFinder,
     Candidates,
 )
 from osc_virtcheck.scheduler.filters.chain import FilterChain
-from osc_virtcheck.scheduler.filters.filtering import Filtered
 from osc_virtcheck.scheduler.filters.filters import Filter, Test
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.move.check import TargetRules
-from osc_virtcheck.scheduler.move.guest_cpu import Match
+from osc_virtcheck.scheduler.move.guest_cpu import GuestCpuNeeds, Match
+from osc_virtcheck.scheduler.move.target_filters import Source
 from osc_virtcheck.scheduler.site import Scheduler
 
 _CPU_ORDER = (Match.LIKELY, None, Match.AT_RISK)
+_NONE = Hosts(())
 
 
 class Rank(NamedTuple):
     """What speaks against a target, the worst first. Lower is better."""
 
+    # Whether some filter cannot tell.
+    is_undecided: bool
     cpu: int = 0
     other_zone: bool = False
     other_pool: bool = False
@@ -37,25 +43,23 @@ class Kind:
     chain: FilterChain
     # None for a new server.
     rules: TargetRules | None
-    found: Filtered
-    ranks: Mapping[HostState, Rank]
+    # The filters that rule out some hosts, in order, with those hosts.
+    excluded: Sequence[tuple[Filter, Hosts]]
+    # Likewise, the hosts that stay in because a filter cannot tell.
+    undecided: Sequence[tuple[Filter, Hosts]]
+    rank: Callable[[HostState], Rank]
     # The best first.
     candidates: Candidates
     hosts_are_missing: bool
 
-    @functools.cached_property
-    def undecided(self) -> set[HostState]:
-        """The hosts of which some filter cannot tell."""
-        return set().union(*self.found.undecided.values())
-
-    def rank(self, target: HostState) -> tuple[bool, Rank]:
-        return target in self.undecided, self.ranks[target]
+    @property
+    def hosts(self) -> Hosts:
+        """Those that pass the filters, the best first."""
+        return self.candidates.targets
 
     @functools.cached_property
-    def hosts_with_room(self) -> list[HostState]:
-        return list(
-            filter(self.candidates.finder.candidates, self.candidates.targets)
-        )
+    def hosts_with_room(self) -> Hosts:
+        return self.hosts.where(self.candidates.finder.candidates)
 
     @property
     def memory_mib(self) -> int:
@@ -64,7 +68,7 @@ class Kind:
     @functools.cached_property
     def may_fall_back(self) -> bool:
         return self.chain.request.has_fallback and any(
-            map(self.chain.may_fall_back, self.found.left)
+            map(self.chain.may_fall_back, self.hosts)
         )
 
     def doubts(self, source: HostState | None) -> Iterator[Filter]:
@@ -72,15 +76,10 @@ class Kind:
 
         Those are the ones that are not certain, or that an option lifts.
         """
-        for step in reversed(self.found.steps):
-            test = step.test
-            if not isinstance(test, Filter) or (
-                test.is_certain and not test.next_step
-            ):
-                continue
-            if any(
+        for test, hosts in reversed(self.excluded):
+            if (test.next_step or not test.is_certain) and any(
                 self._could_do(host, test)
-                for host in step.out
+                for host in hosts
                 if host is not source
             ):
                 yield test
@@ -128,53 +127,84 @@ class Targets:
         is_partial: bool = False,
     ) -> None:
         self.scheduler = scheduler
-        self._states = sorted(states, key=finder.free_memory_mib, reverse=True)
+        self._hosts = Hosts(
+            sorted(states, key=finder.free_memory_mib, reverse=True)
+        )
+        self._by_service_host = collections.defaultdict(list)
+        for state in states:
+            self._by_service_host[state.node.service_host].append(state)
         self._when_empty = when_empty
         self._is_partial = is_partial or bool(
             scheduler.snapshot.unreadable_nodes
         )
+        self._tree = functools.cache(
+            finder.tree_when_empty if when_empty else finder.tree_now
+        )
         self._finders: dict[object, CandidateFinder] = {}
-        self._ranks: dict[object, Mapping[HostState, Rank]] = {}
         self._test = functools.cache(self._new_test)
         self._where_room = functools.cache(self._new_where_room)
-        self.for_move = functools.cache(self._for_move)
+        self._rank = functools.cache(self._new_rank)
+        self.for_move = functools.cache(
+            lambda rules: self._kind(rules.chain, rules)
+        )
 
     def for_boot(self, chain: FilterChain) -> Kind:
-        return self._kind(chain, None, dict.fromkeys(self._states, Rank()))
+        return self._kind(chain, None)
 
-    def _for_move(self, rules: TargetRules) -> Kind:
-        if (key := (rules.source, rules.cpu)) not in self._ranks:
-            ranked = sorted(self._ranked(rules), key=lambda pair: pair[1])
-            self._ranks[key] = dict(ranked)
-        return self._kind(rules.chain, rules, self._ranks[key])
-
-    def _kind(
-        self,
-        chain: FilterChain,
-        rules: TargetRules | None,
-        ranks: Mapping[HostState, Rank],
-    ) -> Kind:
-        pool = rules.source.storage.pool if rules else None
-        its_finder = self._finders.setdefault(
-            (chain.request, pool),
-            CandidateFinder(chain.packer, pool, when_empty=self._when_empty),
-        )
-        found = Filtered(list(ranks), self._test)
-        claims = chain.claim_filters
-        found.apply(test for test in chain.filters if test not in claims)
-        found.apply(self._where_room(test, its_finder) for test in claims)
-        undecided = set().union(*found.undecided.values())
+    def _kind(self, chain: FilterChain, rules: TargetRules | None) -> Kind:
+        source, cpu = (rules.source, rules.cpu) if rules else (None, None)
+        pool = source.storage.pool if source else None
+        if (key := (chain.request, pool)) not in self._finders:
+            self._finders[key] = CandidateFinder(
+                chain.packer, pool, self._tree
+            )
+        its_finder, claims = self._finders[key], chain.claim_filters
+        hosts, excluded, undecided = self._hosts, [], []
+        for test in (
+            *(test for test in chain.filters if test not in claims),
+            *(self._where_room(test, its_finder) for test in claims),
+        ):
+            hosts, failed, in_doubt = self._split(hosts, test)
+            if failed:
+                excluded.append((test, failed))
+            if in_doubt:
+                undecided.append((test, in_doubt))
+        rank = self._rank(source, cpu, *(h.shared for _, h in undecided))
         candidates = Candidates(
             its_finder,
-            sorted(found.left, key=undecided.__contains__),
+            hosts.sorted_by(rank),
             (test for test in chain.late_filters if test not in claims),
         )
-        return Kind(chain, rules, found, ranks, candidates, self._is_partial)
+        return Kind(
+            chain,
+            rules,
+            excluded,
+            undecided,
+            rank,
+            candidates,
+            self._is_partial,
+        )
+
+    def _split(self, hosts: Hosts, test: Filter) -> list[Hosts]:
+        """Like ``Hosts.split``, but quick for the filter of a server group."""
+        passes = self._test(test)
+        if test.member_hosts is None:
+            return hosts.split(passes)
+        members = [
+            state
+            for name in test.member_hosts
+            for state in self._by_service_host[name]
+        ]
+        if all(map(passes, itertools.islice(hosts.without(members), 1))):
+            failed = [state for state in members if not passes(state)]
+            return [hosts.without(failed), hosts.only(failed), _NONE]
+        passed = list(filter(passes, members))
+        return [hosts.only(passed), hosts.without(passed), _NONE]
 
     def _new_test(self, test: Filter) -> Test:
         if self._when_empty and (slots := test.slots):
             return lambda state: None if slots.free(state) is None else True
-        return functools.cache(test.passes)
+        return test.passes
 
     @staticmethod
     def _new_where_room(claim: Filter, room: CandidateFinder) -> Filter:
@@ -186,18 +216,29 @@ class Targets:
 
         return dataclasses.replace(claim, passes=passes)
 
-    def _ranked(self, rules: TargetRules) -> Iterator[tuple[HostState, Rank]]:
-        source, matches = rules.source, {}
-        for state in self._states:
+    def _new_rank(
+        self,
+        source: Source | None,
+        cpu: GuestCpuNeeds | None,
+        *undecided: Hosts,
+    ) -> Callable[[HostState], Rank]:
+        cpu_ranks: dict[object, int] = {}
+
+        @functools.cache
+        def rank(state: HostState) -> Rank:
+            is_undecided = any(state in hosts for hosts in undecided)
+            if source is None:
+                return Rank(is_undecided)
             accelerator = state.verdict.accelerator
-            if (cpu := (state.node.cpu, accelerator)) not in matches:
-                matches[cpu] = _CPU_ORDER.index(rules.judge_cpu(state).match)
-            yield (
-                state,
-                Rank(
-                    matches[cpu],
-                    self.scheduler.zone_of(state.node) != source.zone,
-                    state.tree.storage.pool != source.storage.pool,
-                    accelerator is not source.accelerator,
-                ),
+            if (key := (state.node.cpu, accelerator)) not in cpu_ranks:
+                match = cpu.judge(state.verdict).match if cpu else Match.LIKELY
+                cpu_ranks[key] = _CPU_ORDER.index(match)
+            return Rank(
+                is_undecided,
+                cpu_ranks[key],
+                self.scheduler.zone_of(state.node) != source.zone,
+                state.tree.storage.pool != source.storage.pool,
+                accelerator is not source.accelerator,
             )
+
+        return rank

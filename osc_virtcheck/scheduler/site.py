@@ -1,9 +1,10 @@
 """The site's scheduler: its options, and what it knows of the whole cloud."""
 
 import collections
-import dataclasses
 import functools
 from collections.abc import Iterable, Mapping, Sequence
+
+import msgspec
 
 from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import items, known
@@ -32,6 +33,10 @@ class Scheduler:
         self.vocabulary = known(snapshot.vocabulary)
         self.aggregates = known(snapshot.aggregates) or ()
         self.config = config = snapshot.scheduler_config or SchedulerConfig()
+        # Calls a function that builds filters once for each set of arguments.
+        self.shared_filters = functools.cache(
+            lambda build, *arguments: tuple(build(self, *arguments))
+        )
         # If false, Nova's defaults are assumed, but any filter may be on.
         self.has_config = config.shows_scheduler
 
@@ -79,7 +84,7 @@ class Scheduler:
             project_id = _ANY_OTHER_PROJECT
         if image_id not in self.config.isolated_images:
             image_id = None
-        return dataclasses.replace(
+        return msgspec.structs.replace(
             spec, project_id=project_id, image_id=image_id
         )
 

@@ -24,6 +24,8 @@ class NotChecked:
         return len(self.names)
 
     def __add__(self, other: 'NotChecked') -> 'NotChecked':
+        if not (self.names and other.names):
+            return self if self.names else other
         return NotChecked(
             self.names + other.names, self.blocking + other.blocking
         )
@@ -47,7 +49,7 @@ NOTHING = NotChecked()
 def blocking(names: Iterable[str]) -> NotChecked:
     """Return entries for what this server is seen to ask for."""
     found = tuple(names)
-    return NotChecked(found, found)
+    return NotChecked(found, found) if found else NOTHING
 
 
 def informational(names: Iterable[str]) -> NotChecked:

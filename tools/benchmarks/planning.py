@@ -2,8 +2,9 @@
 
 usage: python -m tools.benchmarks.planning FACTS_FILE
 
-Save the file from ``fleet 1200``. The large file has each of its hosts and
-servers ten times, in the same zones. It exits 1 if a ratio misses its limit.
+Save the file from ``fleet 1200``. The large file has each of its hosts,
+servers and server groups ten times, in the same zones. It exits 1 if a ratio
+misses its limit.
 """
 
 import json
@@ -41,6 +42,7 @@ def tenfold(data: bytes) -> bytes:
         facts['servers']['items'],
         facts['providers'],
         facts['services'],
+        facts['server_groups'],
         *(
             aggregate.get('service_hosts', [])
             for aggregate in facts['aggregates']
@@ -82,7 +84,7 @@ def main() -> None:
 
     missed = scaled.peak_mb > _MOST_MB
     for name, ours, yardstick, limit in (
-        ('waves / capacity', waves, capacity, 5),
+        ('waves / capacity', waves, capacity, 4),
         ('drain plan of 100 hosts / capacity', drain, capacity, 2),
         ('waves of ten times the hosts / waves', scaled, waves, 15),
     ):

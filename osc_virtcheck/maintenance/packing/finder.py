@@ -4,9 +4,10 @@ import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from osc_virtcheck.capacity.provider_tree import ProviderTree, Resource
+from osc_virtcheck.maintenance.hosts import Hosts
 from osc_virtcheck.maintenance.packing.candidates import (
     Candidate,
     Claims,
@@ -41,34 +42,45 @@ def slot_costs(tests: Iterable[Filter], target: HostState) -> tuple[Cost, ...]:
     )
 
 
+def with_slots(
+    candidates: Sequence[Candidate], limits: Sequence[Filter]
+) -> Sequence[Candidate]:
+    """Add the slots that these filters count, to the candidates of a host."""
+    if not (candidates and limits):
+        return candidates
+    slots = slot_costs(limits, candidates[0].target)
+    return [Candidate(t, costs + slots, a) for t, costs, a in candidates]
+
+
 class CandidateFinder:
     """Fits one request, of a guest whose disks are in ``pool``, to hosts.
 
-    With ``when_empty``, a host also has the candidates for which its own
-    guests have to leave first.
+    ``tree`` is ``tree_now`` or ``tree_when_empty``.
     """
 
     def __init__(
         self,
         packer: Packer,
         pool: str | None,
-        *,
-        when_empty: bool = False,
+        tree: Callable[[HostState, str | None], ProviderTree],
     ) -> None:
         self.packer = packer
         self._pool = pool
-        self._when_empty = when_empty
+        self._tree = tree
         self.candidates = functools.cache(self._find)
+        self.with_slots = functools.cache(
+            lambda host, limits: with_slots(self.candidates(host), limits)
+        )
         # If some candidates were left out, a failure proves nothing.
         self.is_cut_short = False
 
     def _find(self, target: HostState) -> tuple[Candidate, ...]:
-        tree = self._tree(target)
+        tree = tree_now(target, self._pool)
         resources = {
             r.key: r for some in tree.resources.values() for r in some
         }
         allocations, is_all = self.packer.candidates(
-            _emptied(tree) if self._when_empty else tree, _MOST_PER_HOST
+            self._tree(target, self._pool), _MOST_PER_HOST
         )
         self.is_cut_short |= not is_all
         return tuple(
@@ -87,7 +99,7 @@ class CandidateFinder:
 
     def shortage(self, targets: Iterable[HostState], taken: Taken) -> str:
         """Return the class that most of the hosts of the right kind lack."""
-        trees = [self._tree(target) for target in targets]
+        trees = [tree_now(target, self._pool) for target in targets]
         if not trees:
             return 'no other host'
         parts = list(dict.fromkeys(self.packer.parts))
@@ -102,9 +114,6 @@ class CandidateFinder:
         )
         return short.most_common(1)[0][0] if short else parts[0].name
 
-    def _tree(self, target: HostState) -> ProviderTree:
-        return target.tree.without_pool(self._pool)
-
     def _is_own_pool(self, resource: Resource) -> bool:
         is_disk = resource.resource_class == DISK
         return (
@@ -112,7 +121,13 @@ class CandidateFinder:
         )
 
 
-def _emptied(tree: ProviderTree) -> ProviderTree:
+def tree_now(host: HostState, pool: str | None) -> ProviderTree:
+    return host.tree.without_pool(pool)
+
+
+def tree_when_empty(host: HostState, pool: str | None) -> ProviderTree:
+    """Return the tree as it is once the host's own guests have left."""
+    tree = tree_now(host, pool)
     resources = {
         name: tuple(
             dataclasses.replace(r, used=0) if r.used and not r.pool else r
@@ -129,22 +144,25 @@ class Candidates:
     def __init__(
         self,
         finder: CandidateFinder,
-        targets: Sequence[HostState],
+        targets: Hosts,
         filters: Iterable[Filter] = (),
     ) -> None:
         self.finder = finder
         self.targets = targets
         self.limits = [test for test in filters if test.slots]
+        self.group_limits = tuple(
+            test for test in self.limits if test.member_hosts is not None
+        )
+        self.shared_limits = tuple(
+            test for test in self.limits if test.member_hosts is None
+        )
 
     def __iter__(self) -> Iterator[Candidate]:
         return itertools.chain.from_iterable(map(self.on, self.targets))
 
     def on(self, target: HostState) -> Sequence[Candidate]:
-        found = self.finder.candidates(target)
-        if not (found and self.limits):
-            return found
-        slots = slot_costs(self.limits, target)
-        return [each._replace(costs=each.costs + slots) for each in found]
+        shared = self.finder.with_slots(target, self.shared_limits)
+        return with_slots(shared, self.group_limits)
 
     def shortage(
         self, claims: Claims, without: HostState | None = None

@@ -2,11 +2,16 @@
 
 import dataclasses
 import functools
-from collections.abc import Hashable
+from collections.abc import Callable, Sequence
 
+from osc_virtcheck.maintenance.hosts import Hosts
 from osc_virtcheck.maintenance.packing.candidates import Candidate, Cost
-from osc_virtcheck.maintenance.packing.finder import Candidates, slot_costs
-from osc_virtcheck.maintenance.targets import Kind, Targets
+from osc_virtcheck.maintenance.packing.finder import (
+    CandidateFinder,
+    slot_costs,
+)
+from osc_virtcheck.maintenance.targets import Kind, Rank, Targets
+from osc_virtcheck.scheduler.filters.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.move.check import MoveChecker, TargetRules
 from osc_virtcheck.scheduler.move.guests import Guest
@@ -18,14 +23,21 @@ _ANY = (True,) * 3
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Choice:
-    """Guests that share one of these fit the same hosts in the same way."""
+    """Guests that share one of these fit the same hosts in the same way.
 
-    candidates: Candidates
+    Only their server groups can differ.
+    """
+
+    finder: CandidateFinder
+    limits: tuple[Filter, ...]
     # Equal sets are one object.
     hosts: frozenset[HostState]
 
+    def on(self, target: HostState) -> Sequence[Candidate]:
+        return self.finder.with_slots(target, self.limits)
 
-@dataclasses.dataclass(frozen=True, eq=False)
+
+@dataclasses.dataclass(frozen=True, eq=False, slots=True)
 class Mover:
     """A guest on a host that has yet to be emptied."""
 
@@ -49,8 +61,9 @@ class Movers:
     def __init__(self, checker: MoveChecker, targets: Targets) -> None:
         self._checker, self._targets = checker, targets
         self._sets: dict[frozenset[HostState], frozenset[HostState]] = {}
-        self._choices: dict[Hashable, Choice] = {}
+        self._choices: dict[object, Choice] = {}
         self._choice = functools.cache(self._new_choice)
+        self._hosts = functools.cache(self._new_hosts)
 
     def at_first(self, guest: Guest, rules: TargetRules) -> Mover:
         source, kind = guest.source, self._targets.for_move(rules)
@@ -59,7 +72,7 @@ class Movers:
         )
         held += slot_costs(kind.candidates.limits, source)
         best = next(h for h in kind.hosts_with_room if h is not source)
-        return self._mover(guest, source, rules, held, _risks(kind, best))
+        return self._mover(guest, source, rules, held, _risks(kind.rank(best)))
 
     def after(self, mover: Mover, candidate: Candidate) -> Mover:
         """Its next move starts from that host's CPU, QEMU and storage."""
@@ -83,21 +96,22 @@ class Movers:
         return Mover(guest, source, rules, kind, held, risks, safe, every)
 
     def _new_choice(self, kind: Kind, risks: _Risks) -> Choice:
-        hosts = frozenset(
+        hosts = self._hosts(kind.hosts_with_room, kind.rank, risks)
+        finder, limits = kind.candidates.finder, kind.candidates.shared_limits
+        key = finder, hosts, *(t.slots and t.slots.key for t in limits)
+        return self._choices.setdefault(key, Choice(finder, limits, hosts))
+
+    def _new_hosts(
+        self, hosts: Hosts, rank: Callable[[HostState], Rank], risks: _Risks
+    ) -> frozenset[HostState]:
+        found = frozenset(
             host
-            for host in kind.hosts_with_room
+            for host in hosts
             if risks == _ANY
-            or all(map(bool.__le__, _risks(kind, host), risks))
+            or all(map(bool.__le__, _risks(rank(host)), risks))
         )
-        hosts, found = self._sets.setdefault(hosts, hosts), kind.candidates
-        key = (
-            found.finder,
-            id(hosts),
-            *(t.slots and t.slots.key for t in found.limits),
-        )
-        return self._choices.setdefault(key, Choice(found, hosts))
+        return self._sets.setdefault(found, found)
 
 
-def _risks(kind: Kind, host: HostState) -> _Risks:
-    is_undecided, rank = kind.rank(host)
-    return is_undecided, rank.cpu > 0, rank.other_zone
+def _risks(rank: Rank) -> _Risks:
+    return rank.is_undecided, rank.cpu > 0, rank.other_zone

@@ -5,6 +5,8 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+import msgspec
+
 from osc_virtcheck import wording
 from osc_virtcheck.maintenance import moves
 from osc_virtcheck.maintenance.moves import Move
@@ -157,7 +159,7 @@ class Planner:
         """``later`` has the targets of each guest in the waves to come."""
         made: dict[HostState, list[Move]] = {host: [] for host in wave.hosts}
         for mover, candidate in wave.moves.items():
-            move = dataclasses.replace(
+            move = msgspec.structs.replace(
                 self._moves[mover.guest],
                 source=mover.source.node,
                 later_hosts=later.get(mover.guest, ()),

@@ -82,7 +82,8 @@ class Search:
             spent += _STEPS_PER_ORDER - budget.steps
             ideal = len(self.never_empty), False, best.lower_bound
             is_best = best.cost[:3] == ideal
-            if is_best or not plan.waves or (number and spent > _STEPS):
+            after_next = spent + spent // (number + 1)
+            if is_best or not plan.waves or (number and after_next > _STEPS):
                 break
         return best or plan
 

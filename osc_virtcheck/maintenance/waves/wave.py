@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck.maintenance.packing import search
 from osc_virtcheck.maintenance.packing.candidates import Candidate, Claims
+from osc_virtcheck.maintenance.packing.finder import with_slots
 from osc_virtcheck.maintenance.waves.movers import Mover
 from osc_virtcheck.scheduler.host_state import HostState
 
@@ -85,11 +86,7 @@ class Wave:
         passed: list[tuple[_Queue, Candidate]] = []
         self._release(movers)
         for mover in sorted(movers, key=_hardest_first):
-            queue = self._queue(mover)
-            while (found := queue.first()) and (
-                found.target in self.hosts or not claims.allows(found.costs)
-            ):
-                passed.append((queue, queue.front.pop()))
+            found = self._first_candidate(mover, passed)
             if not found:
                 break
             claims.claim(found.costs)
@@ -108,24 +105,51 @@ class Wave:
                 queue.front.append(found)
         return False
 
+    def _first_candidate(
+        self, mover: Mover, passed: list[tuple[_Queue, Candidate]]
+    ) -> Candidate | None:
+        """Add to ``passed`` the candidates that turn out to be full."""
+        queue, limits = self._queue(mover), mover.kind.candidates.group_limits
+        allows, for_other_groups = self._claims.allows, []
+        while found := queue.first():
+            if found.target in self.hosts or not allows(found.costs):
+                passed.append((queue, queue.front.pop()))
+                continue
+            (found,) = with_slots([found], limits)
+            if not limits or allows(found.costs):
+                break
+            for_other_groups.append(queue.front.pop())
+        queue.front += reversed(for_other_groups)
+        return found
+
+    @property
+    def _must_not_pack(self) -> bool:
+        """A first host is always tried, or it could wrongly be called full."""
+        return self._budget.steps < 0 and len(self.hosts) > 1
+
     def _pack(self, added: Sequence[Mover]) -> bool:
         """Place all guests of the wave anew, with the full search."""
-        # Without this, a host could be called full that is not.
-        if self._budget.steps < 0 and len(self.hosts) > 1:
+        if self._must_not_pack:
             return False
         movers = sorted([*self.moves, *added], key=_hardest_first)
         kinds = collections.defaultdict(list)
         for mover in movers:
-            kinds[self._key(mover)].append(mover)
+            limits = mover.kind.candidates.group_limits
+            kinds[self._key(mover), limits].append(mover)
+        self._budget.steps -= _STEPS_PER_GUEST * sum(
+            len(alike) + len(alike[0].safe.hosts) for alike in kinds.values()
+        )
+        if self._must_not_pack:
+            return False
         self._release(movers)
         guests = []
-        for alike in kinds.values():
-            every = self._candidates(alike[0])
-            found = (c for c in every if c.target not in self.hosts)
-            guests += [self._claims.remaining(found)] * len(alike)
-            self._budget.steps -= _STEPS_PER_GUEST * (
-                len(alike) + len(alike[0].safe.hosts)
+        for (_, limits), alike in kinds.items():
+            found = (
+                with_slots([each], limits)[0]
+                for each in self._candidates(alike[0])
+                if each.target not in self.hosts
             )
+            guests += [self._claims.remaining(found)] * len(alike)
         steps = (
             _STEPS_PER_PACKING if len(self.hosts) > 1 else search.STEPS // 10
         )
@@ -156,7 +180,7 @@ class Wave:
     def _key(self, mover: Mover) -> Hashable:
         """Return what guests with the same candidates have in common."""
         if self.rules.with_risks:
-            return mover.kind
+            return mover.every, mover.kind.rank
         return mover.safe, *self._closed(mover)
 
     def _queue(self, mover: Mover) -> _Queue:
@@ -180,7 +204,7 @@ class Wave:
             hosts = sorted(hosts, key=mover.kind.rank)
         for closed in self._closed(mover):
             hosts = itertools.filterfalse(closed.__contains__, hosts)
-        return itertools.chain.from_iterable(map(choice.candidates.on, hosts))
+        return itertools.chain.from_iterable(map(choice.on, hosts))
 
 
 def _hardest_first(mover: Mover) -> tuple[int, int]:

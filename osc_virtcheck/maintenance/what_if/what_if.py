@@ -135,12 +135,12 @@ class WhatIf:
         pairs = list(zip(wanted, packing.candidates, strict=True))
         for kind in dict.fromkeys(kind for (_, kind), found in pairs if found):
             self._unchecked += kind.chain.not_checked.blocking
-            self._unchecked += kind.found.undecided
+            self._unchecked += (test.step for test, _ in kind.undecided)
         if left := [each for each, found in pairs if not found]:
             flavor, kind = left[0]
             why = kind.candidates.shortage(Claims(packing.candidates))
-            if not kind.found.left and kind.found.steps:
-                why = kind.found.steps[-1].name
+            if not kind.hosts and kind.excluded:
+                why = kind.excluded[-1][0].step
             self._strand(
                 len(left),
                 f'{flavor.name}: {why}',

@@ -1,5 +1,6 @@
 """The filters that keep a server with other servers, or away from them."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 
 from osc_virtcheck.model.base import Fact, Unknown, items
@@ -50,7 +51,7 @@ def is_complete(group: ServerGroup, scheduler: Scheduler) -> bool:
 def apart(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
     if (group := spec.group) and group.policy == 'anti-affinity':
         counts = scheduler.hosts_of(group.member_ids - {spec.moving_id})
-        yield filters.counted(
+        test = filters.counted(
             FILTERS[group.policy],
             'server group',
             Slots(
@@ -62,6 +63,7 @@ def apart(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
             '(max_server_per_host). Add a host, delete a member, or use a '
             'group with soft-anti-affinity.',
         )
+        yield dataclasses.replace(test, member_hosts=counts)
 
 
 def together(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
@@ -77,6 +79,7 @@ def together(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
             'or use a group with soft-affinity.',
             is_certain=is_complete(group, scheduler),
             takes_one_host=not hosts,
+            member_hosts=hosts,
         )
 
 

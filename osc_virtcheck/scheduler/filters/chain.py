@@ -5,6 +5,8 @@ import enum
 import shlex
 from collections.abc import Iterable, Iterator
 
+import msgspec
+
 from osc_virtcheck.model.base import known
 from osc_virtcheck.model.flavors import Flavor, Image
 from osc_virtcheck.model.providers import DISK
@@ -302,7 +304,7 @@ def _edit_matters(
     scheduler: Scheduler,
 ) -> bool:
     """Whether the edited image would change the request."""
-    edited = dataclasses.replace(spec, image=spec.edited_image)
+    edited = msgspec.structs.replace(spec, image=spec.edited_image)
     try:
         other = edited.to_request(scheduler.newest)
     except Refused:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from osc_virtcheck.accel.accelerator import Accelerator
@@ -21,7 +21,7 @@ class Slots(NamedTuple):
     free: Callable[[HostState], int | None]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Filter:
     """One test of a host.
 
@@ -49,6 +49,9 @@ class Filter:
     next_step: str | None = None
     # Replaces '3 hosts' and ``fault``.
     excluded: str | None = None
+    # Of a server group: the service hosts of its members. All other hosts
+    # get the same answer.
+    member_hosts: Collection[str] | None = None
 
 
 IN_SERVICE = (

@@ -93,12 +93,20 @@ def with_image_traits(
 
 def filter_by_zone(
     spec: RequestSpec, scheduler: Scheduler
+) -> Sequence[Filter]:
+    return scheduler.shared_filters(
+        _zone_filters, spec.zone, spec.is_pinned, spec.is_forced
+    )
+
+
+def _zone_filters(
+    scheduler: Scheduler, zone: str | None, is_pinned: bool, is_forced: bool
 ) -> Iterator[Filter]:
-    """Yield the filters for a zone. The default zone has no aggregate."""
-    if not (zone := spec.zone):
+    """The default zone has no aggregate."""
+    if not zone:
         return
     aggregates = scheduler.zone_aggregates(zone)
-    has_filter = scheduler.runs(ZONE_FILTER) and not spec.is_forced
+    has_filter = scheduler.runs(ZONE_FILTER) and not is_forced
     in_placement = bool(aggregates) and scheduler.has_zones_in_placement
     members = scheduler.placement_members(aggregates) if in_placement else None
 
@@ -115,17 +123,17 @@ def filter_by_zone(
             or state.node.id in (members or ())
         )
 
-    cause = '' if spec.is_pinned else _HIDDEN_PIN
+    cause = '' if is_pinned else _HIDDEN_PIN
     yield Filter(
         ZONE_FILTER if has_filter else _ZONE_PREFILTER,
         f'zone {zone}',
         passes,
         f'outside the zone {zone}',
         f'{cause}Add a host to the zone, or boot in another.',
-        spec.is_pinned,
+        is_pinned,
     )
     if in_placement:
-        yield _in_placement(_is_member(scheduler, aggregates), spec.is_pinned)
+        yield _in_placement(_is_member(scheduler, aggregates), is_pinned)
 
 
 def in_own_zone(scheduler: Scheduler) -> Filter | None:

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
+
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import CannotAnswer, items, known, require
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
@@ -71,7 +73,9 @@ def specs_of(snapshot: Snapshot, options: Options) -> list[RequestSpec]:
         specs = [_server_spec(snapshot, server, options)]
         if options.flavors:
             flavors = selection.find_flavors(snapshot, options.flavors)
-            specs = [dataclasses.replace(specs[0], flavor=f) for f in flavors]
+            specs = [
+                msgspec.structs.replace(specs[0], flavor=f) for f in flavors
+            ]
     else:
         flavors = selection.find_flavors(snapshot, options.flavors)
         image = None
@@ -86,7 +90,7 @@ def specs_of(snapshot: Snapshot, options: Options) -> list[RequestSpec]:
     if project_id := quota_project(snapshot, options):
         more = unchecked.blocking(quota.not_checked(project_id, snapshot))
     return [
-        dataclasses.replace(s, not_checked=s.not_checked + more, **changes)
+        msgspec.structs.replace(s, not_checked=s.not_checked + more, **changes)
         for s in specs
     ]
 
@@ -97,7 +101,7 @@ def _server_spec(
     group = affinity.groups_by_member(snapshot.server_groups).get(server.id)
     if spec := request_spec.from_server(server, group):
         is_move = options.operation != 'boot'
-        return dataclasses.replace(
+        return msgspec.structs.replace(
             spec, moving_id=server.id if is_move else None
         )
     why = 'its cell is down' if server.cell_is_down else 'Nova does not say'

@@ -8,9 +8,14 @@ import msgspec
 
 from osc_virtcheck.accel.domain_type import KVM, QEMU
 from osc_virtcheck.model.base import Unknown, known
-from osc_virtcheck.model.servers import Segment
+from osc_virtcheck.model.servers import Segment, ServerGroup
 from osc_virtcheck.scheduler import unchecked
-from osc_virtcheck.scheduler.filters import chain, claim_filters, site_filters
+from osc_virtcheck.scheduler.filters import (
+    affinity,
+    chain,
+    claim_filters,
+    site_filters,
+)
 from osc_virtcheck.scheduler.filters.chain import FilterChain, Refusal
 from osc_virtcheck.scheduler.filters.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
@@ -55,8 +60,7 @@ class TargetRules:
         return self.cpu.judge(target.verdict)
 
 
-@dataclasses.dataclass(frozen=True)
-class MoveCheck:
+class MoveCheck(msgspec.Struct, frozen=True):
     """A move is safe if it has no obstacle and the target passes ``rules``."""
 
     guest: Guest
@@ -84,6 +88,9 @@ class MoveChecker:
             lambda state: target_filters.describe_source(state, scheduler)
         )
         self._writable = functools.cache(target_filters.writable_on_move)
+        self._tenant_filters = functools.cache(
+            lambda test: list(target_filters.strict_tenant_filters(test))
+        )
         self._filters = functools.cache(self._new_filters)
 
     def check(
@@ -142,17 +149,38 @@ class MoveChecker:
         self, guest: Guest, spec: RequestSpec, method: Method
     ) -> FilterChain | Refusal | None:
         is_built = method is not Method.RESIZE
-        spec = dataclasses.replace(
-            self.scheduler.simplified(spec),
-            is_built=is_built,
-            device_amounts=guest.device_amounts if is_built else (),
-            zone=None
-            if self._cross_zone and not spec.is_pinned
-            else spec.zone,
+        leaves_zone = self._cross_zone and not spec.is_pinned
+        return self._shared_chain(
+            msgspec.structs.replace(
+                self.scheduler.simplified(spec),
+                is_built=is_built,
+                device_amounts=guest.device_amounts if is_built else (),
+                zone=None if leaves_zone else spec.zone,
+            )
         )
+
+    def _shared_chain(self, spec: RequestSpec) -> FilterChain | Refusal | None:
         if (key := msgspec.json.encode(spec)) not in self._chains:
-            self._chains[key] = chain.build_chain(spec, self.scheduler)
+            self._chains[key] = self._group_chain(spec) or chain.build_chain(
+                spec, self.scheduler
+            )
         return self._chains[key]
+
+    def _group_chain(self, spec: RequestSpec) -> FilterChain | None:
+        """Let the chains of all server groups share their other filters."""
+        group, scheduler = spec.group, self.scheduler
+        if not (group and group.id and affinity.is_complete(group, scheduler)):
+            return None
+        empty = ServerGroup('', '', group.policy)
+        shared = self._shared_chain(msgspec.structs.replace(spec, group=empty))
+        if not isinstance(shared, FilterChain):
+            return None
+        (own,) = (
+            *affinity.apart(spec, scheduler),
+            *affinity.together(spec, scheduler),
+        )
+        late = (own if t.name == own.name else t for t in shared.late_filters)
+        return dataclasses.replace(shared, late_filters=tuple(late))
 
     def _demands(
         self, guest: Guest, method: Method, spec: RequestSpec
@@ -221,7 +249,7 @@ class MoveChecker:
     ) -> FilterChain:
         first, last = self._filters(source, demands)
         claims = tuple(
-            self._writable(test, source)
+            self._writable(test, source.storage.pool)
             if test.step == claim_filters.WRITABLE
             and demands.method is not Method.RESIZE
             else test
@@ -235,7 +263,7 @@ class MoveChecker:
         tenants = [t for t in late if t.name == site_filters.TENANTS]
         late = [test for test in late if test not in tenants] + last
         for test in tenants:
-            late += target_filters.strict_tenant_filters(test)
+            late += self._tenant_filters(test)
         return dataclasses.replace(
             request_chain,
             host_filters=(*first, *request_chain.host_filters),
@@ -250,11 +278,15 @@ class MoveChecker:
     def _new_filters(
         self, source: Source, demands: Demands
     ) -> tuple[list[Filter], list[Filter]]:
-        scheduler, method = self.scheduler, demands.method
-        return (
-            list(target_filters.before_scheduler(source, method, scheduler)),
-            list(target_filters.after_scheduler(source, demands, scheduler)),
+        first = self.scheduler.shared_filters(
+            target_filters.before_scheduler,
+            source.hypervisor_type,
+            source.architecture,
+            source.cell,
+            demands.method,
         )
+        last = target_filters.after_scheduler(source, demands, self.scheduler)
+        return list(first), list(last)
 
     def _not_checked(self, guest: Guest, method: Method) -> Iterator[str]:
         yield from obstacles.not_checked(guest, method, self._snapshot)

@@ -77,32 +77,32 @@ def describe_source(state: HostState, scheduler: Scheduler) -> Source:
 
 
 def before_scheduler(
-    source: Source, method: Method, scheduler: Scheduler
+    scheduler: Scheduler,
+    hypervisor_type: str | None,
+    architecture: str | None,
+    cell: int | None,
+    method: Method,
 ) -> Iterator[Filter]:
     """Yield what any new host has to have in common with the old one."""
     yield Filter(
         'Conductor',
         'hypervisor type',
-        lambda state: _same(
-            source.hypervisor_type, state.node.hypervisor_type
-        ),
-        f'of another type than {source.hypervisor_type}',
+        lambda state: _same(hypervisor_type, state.node.hypervisor_type),
+        f'of another type than {hypervisor_type}',
         'Add a host of that type.',
     )
     yield Filter(
         'Compute',
         'architecture',
-        lambda state: _same(source.architecture, state.verdict.architecture),
-        f'of another architecture than {source.architecture}',
+        lambda state: _same(architecture, state.verdict.architecture),
+        f'of another architecture than {architecture}',
         'Add a host of that architecture.',
     )
     # Policy can let a resize cross cells. By default it lets nobody.
     yield Filter(
         'Conductor',
         'cell',
-        lambda state: (
-            _same(source.cell, scheduler.cell_of(state.node)) is not False
-        ),
+        lambda state: _same(cell, scheduler.cell_of(state.node)) is not False,
         'in another cell',
         'Add a host to its cell.',
         is_certain=method is not Method.RESIZE,
@@ -160,14 +160,11 @@ def strict_tenant_filters(tenants: Filter) -> Iterator[Filter]:
     )
 
 
-def writable_on_move(writable: Filter, source: Source) -> Filter:
+def writable_on_move(writable: Filter, source_pool: str | None) -> Filter:
     """Adapt the filter for writable disk: a disk on a shared pool stays."""
 
     def free(state: HostState) -> int | None:
-        if (
-            source.storage.pool
-            and source.storage.pool == state.tree.storage.pool
-        ):
+        if source_pool and source_pool == state.tree.storage.pool:
             return sys.maxsize
         count = writable.slots.free(state) if writable.slots else None
         # A ratio above 1 means that disks are expected to stay partly empty.

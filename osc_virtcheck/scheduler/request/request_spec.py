@@ -1,6 +1,5 @@
 """A server to be placed: its flavor and image, and where it may go."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 
 import msgspec
@@ -24,8 +23,7 @@ HIDDEN_SPECS = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
-class RequestSpec:
+class RequestSpec(msgspec.Struct, frozen=True):
     flavor: ServerFlavor
     # None stands for an image that asks for nothing.
     image: Image | BootImage | None = None
@@ -41,9 +39,7 @@ class RequestSpec:
     project_id: str | None = None
     # Set only for affinity or anti-affinity. Soft policies exclude no host.
     group: ServerGroup | None = None
-    hints: Mapping[str, Sequence[str]] = dataclasses.field(
-        default_factory=dict
-    )
+    hints: Mapping[str, Sequence[str]] = msgspec.field(default_factory=dict)
     # A boot with ``--availability-zone <zone>:<host>`` skips the filters.
     is_forced: bool = False
     # The server that moves, which does not count against its own group.
