@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import itertools
 import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -25,6 +26,7 @@ from osc_virtcheck.capacity.storage.record import (
     Backend,
     Storage,
 )
+from osc_virtcheck.maintenance.hosts import Hosts
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import items
 from osc_virtcheck.model.fetch import CloudList, Fetch
@@ -47,7 +49,7 @@ _LASTING_REMEDY = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class _Targets:
     """The hosts that a request can get, once they have room."""
 
@@ -72,7 +74,9 @@ class _Choices:
     def __init__(
         self, scheduler: Scheduler, states: Sequence[HostState]
     ) -> None:
-        self.scheduler, self._states = scheduler, states
+        self.scheduler, self._hosts = scheduler, Hosts(states)
+        # Returns the first of equal sets, so that they are quick to compare.
+        self._shared = functools.cache(lambda hosts: hosts)
         self._targets: dict[bytes, _Targets] = {}
         self._harmful: dict[object, tuple[Severity, frozenset[HostState]]] = {}
 
@@ -110,32 +114,31 @@ class _Choices:
             else:
                 found[Severity.WARN].add(state)
         worst = min(found, key=lambda s: s.rank, default=Severity.PASS)
-        return self._harmful.setdefault(key, (worst, frozenset(found[worst])))
+        self._harmful[key] = worst, self._shared(frozenset(found[worst]))
+        return self._harmful[key]
 
     def _find_targets(self, spec: RequestSpec) -> _Targets:
         found = chain.build_chain(spec, self.scheduler)
         if found is None:
-            in_service = (s for s in self._states if s.node.in_service)
+            in_service = (s for s in self._hosts if s.node.in_service)
             return _Targets(perhaps=frozenset(in_service))
         if not isinstance(found, FilterChain):
             return _Targets()
-        tests = [test for test in found.filters if not test.slots]
-        certain: set[HostState] = set()
-        perhaps: set[HostState] = set()
-        for state in self._states:
-            if not all(
-                map(state.tree.resources_of_class, found.request.totals)
-            ):
-                continue
-            results = {
-                test.passes(state)
-                if test.is_certain
-                else test.passes(state) or None
-                for test in tests
-            }
-            if False not in results:
-                (perhaps if None in results else certain).add(state)
-        return _Targets(frozenset(certain), frozenset(perhaps))
+        hosts, in_doubt = self._hosts, []
+        for test in found.filters:
+            if not test.slots:
+                passed, failed, undecided = hosts.split(test.passes)
+                in_doubt.append(undecided)
+                if test.is_certain:
+                    hosts = passed
+                else:
+                    in_doubt.append(failed)
+        classes = found.request.totals
+        possible = frozenset(
+            s for s in hosts if all(map(s.tree.resources_of_class, classes))
+        )
+        certain = possible.difference(*in_doubt)
+        return _Targets(certain, possible - certain)
 
 
 def _states(evidence: Evidence) -> list[HostState]:
