@@ -59,6 +59,13 @@ def amount(number: int, resource_class: str) -> str:
     return size(gib=number) if resource_class == 'DISK_GB' else f'{number:,}'
 
 
+def resource(number: int, resource_class: str) -> str:
+    """Return ``2 VCPU``, ``4 GiB of memory`` or ``20 GiB of disk``."""
+    names = {'MEMORY_MB': 'of memory', 'DISK_GB': 'of disk'}
+    name = names.get(resource_class, resource_class)
+    return f'{amount(number, resource_class)} {name}'
+
+
 def duration(span: datetime.timedelta) -> str:
     """Return ``45 seconds``, ``3 hours`` or ``12 days``, rounded down."""
     seconds = int(span.total_seconds())

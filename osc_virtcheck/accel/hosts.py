@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterable, Sequence
 
 from osc_virtcheck import wording
-from osc_virtcheck.accel import accelerator, observation, service
+from osc_virtcheck.accel import accelerator, observation, remedies, service
 from osc_virtcheck.accel.accelerator import HostVerdict
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
@@ -69,7 +69,8 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[HostVerdict]:
     if unknown and result.is_complete:
         names = wording.some(v.node.hypervisor_hostname for v in unknown)
         result.remarks.append(
-            f"{names}: no verdict; 'hypervisor accel show' says why"
+            f'{names}: no verdict. To see why: '
+            + remedies.accel_show(unknown[0].node)
         )
     if options.check:
         result.check(nodes, (v.outcome for v in result.rows + unknown))
@@ -79,7 +80,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[HostVerdict]:
 def answer_for_one(
     snapshot: Snapshot, options: Options
 ) -> Answer[HostVerdict]:
-    """The options name one node, of which the machine is shown too."""
+    """Also report what the probe missed of the machine and nova.conf."""
     node = _only_node(snapshot, options)
     verdict = verdicts(snapshot, [node])[node.id]
     result = Answer(snapshot, [verdict])

@@ -44,6 +44,8 @@ class Prerequisite:
     state: State
     seen: str
     remedy: str | None = None
+    # For ``UNKNOWN``, the fact that could not be read, if that is why.
+    missing: Unknown | None = None
 
     @property
     def is_met(self) -> bool | None:
@@ -358,4 +360,4 @@ def _missing(seen: str, remedy: str) -> Prerequisite:
 
 
 def _unknown(fact: Unknown) -> Prerequisite:
-    return Prerequisite(State.UNKNOWN, fact.reason)
+    return Prerequisite(State.UNKNOWN, fact.reason, missing=fact)

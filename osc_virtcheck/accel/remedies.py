@@ -194,12 +194,16 @@ def show_host(node: ComputeNode, probe: Probe | None = None) -> str:
     """Return the command that probes a host and lists its next steps."""
     if probe and node.is_local:
         return 'openstack hypervisor accel show --probe local'
-    name = node.hypervisor_hostname
-    name = node.id if name.startswith('-') else name
-    words = [name, '--probe', probe.transport if probe else 'ssh']
+    words = ['--probe', probe.transport if probe else 'ssh']
     if probe and (pod := _deployment(probe).libvirt_runner):
         words += _cluster_options(pod, 'kube-context', 'kube-namespace')
-    return f'openstack hypervisor accel show {shlex.join(words)}'
+    return accel_show(node, *words)
+
+
+def accel_show(node: ComputeNode, *options: str) -> str:
+    name = node.hypervisor_hostname
+    name = node.id if name.startswith('-') else name
+    return f'openstack hypervisor accel show {shlex.join([name, *options])}'
 
 
 def _cluster_options(

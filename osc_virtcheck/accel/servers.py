@@ -88,6 +88,14 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[GuestVerdict]:
         snapshot,
         (v for v in found if v.may_be_emulated or not options.only_emulated),
     )
+    selector = options.servers
+    # Whoever is shown the hosts can usually list other projects too.
+    if selector.is_own_project and not (
+        selector.names or snapshot.hides_hosts
+    ):
+        result.remarks.append(
+            'Looked at the current project only; add --all-projects for all'
+        )
     hidden = f'{HIDDEN_HOST.reason}; --console-log can still give a hint'
     for server in (verdict.server for verdict in found):
         result.errors += errors_of(server.label, server.console)
@@ -99,15 +107,15 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[GuestVerdict]:
     ]
     if unknown and result.is_complete and not options.shows_evidence:
         result.remarks.append(
-            f'{wording.some(unknown)}: no verdict; --long says why'
+            f'{wording.some(unknown)}: no verdict; add --long to see why'
         )
     if options.check:
         accept = options.accept_inferred
         result.check(found, (v.outcome(accept_inferred=accept) for v in found))
         if not accept and (inferred := sum(v.is_inferred_kvm for v in found)):
             result.remarks.append(
-                f'{wording.count(inferred, "server")}: kvm is only inferred, '
-                'as no API can see a stale guest; --probe settles that, and '
-                '--accept-inferred lets it pass'
+                f'{wording.count(inferred, "server")}: KVM is likely, but not '
+                'confirmed; add --probe ssh to confirm it, or '
+                '--accept-inferred to let it pass'
             )
     return result

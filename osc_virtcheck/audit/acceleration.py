@@ -1,4 +1,4 @@
-"""Rules on what a host is set to give its guests."""
+"""Rules on a host's driver and virt_type."""
 
 from collections.abc import Iterator
 
@@ -13,9 +13,9 @@ from osc_virtcheck.audit.finding import (
 )
 from osc_virtcheck.audit.rule import Subject, given, host_rule, probe_rule
 from osc_virtcheck.model import releases
-from osc_virtcheck.model.base import known
+from osc_virtcheck.model.base import NotCollected, known
 
-_KEPT_DRIVER = "Move its servers to hosts that use Nova's libvirt driver."
+_MOVE_TO_LIBVIRT = "Move its servers to hosts that use Nova's libvirt driver."
 _LIBVIRT = passed('It uses the libvirt driver.')
 _DRIVERS = {
     'libvirt': _LIBVIRT,
@@ -24,7 +24,7 @@ _DRIVERS = {
     'vmwareapi': Finding(
         Severity.WARN,
         'It uses the VMware driver, which Nova marks as experimental.',
-        _KEPT_DRIVER,
+        _MOVE_TO_LIBVIRT,
     ),
     'fake': Finding(
         Severity.WARN,
@@ -35,7 +35,7 @@ _DRIVERS = {
         driver: Finding(
             Severity.FAIL,
             f'It uses the {name} driver, which Nova has removed.',
-            f'{_KEPT_DRIVER[:-1]}, before the next upgrade.',
+            f'{_MOVE_TO_LIBVIRT[:-1]}, before the next upgrade.',
         )
         for driver, name in (
             ('hyperv', 'Hyper-V'),
@@ -51,28 +51,35 @@ _DRIVER_OF_TYPE = {
     'vmware vcenter server': 'vmwareapi',
     'xenserver': 'xenapi',
 }
+_OTHER_ACCELERATORS = {
+    Accelerator.TCG: 'Its guests are emulated.',
+    Accelerator.BROKEN: 'Its KVM is broken.',
+    Accelerator.BARE_METAL: 'It is a bare-metal node.',
+    Accelerator.OTHER: 'It does not use QEMU.',
+}
+_NO_VERDICT = NotCollected('the accelerator is not known')
 _FIRST_WITH_TB_CACHE = (8, 0, 0)
 
 
 @host_rule('emulated-host')
 def emulated_host(host: Subject) -> Iterator[Finding]:
-    """The host emulates every new guest, since ``virt_type`` is ``qemu``.
+    """Every new guest is emulated, since ``virt_type`` is ``qemu``.
 
-    Emulation is many times slower than KVM, and installers fall back to it
-    without a word when they find no KVM.
+    Emulated guests are many times slower. Installers choose ``qemu`` with no
+    warning when they find no KVM.
 
-    :fail: A probe shows that KVM is there and unused.
+    :fail: A probe shows that KVM is available.
     :warn: KVM is missing, or no probe has looked.
     """
     verdict = host.verdict
     if verdict.accelerator is not Accelerator.TCG:
-        yield _otherwise(verdict)
+        yield _without_fault(verdict)
         return
-    severity, text = Severity.WARN, 'virt_type is qemu, so guests are emulated'
+    severity, text = Severity.WARN, 'Guests are emulated: virt_type is qemu'
     if verdict.kvm_usable:
-        severity, text = Severity.FAIL, f'{text}, although KVM is usable'
+        severity, text = Severity.FAIL, f'{text}, although KVM is available'
     elif verdict.kvm_usable is False:
-        text += ', and libvirt offers no KVM'
+        text += ', and KVM is not available'
     yield Finding(severity, f'{text}.', _remedy(verdict))
 
 
@@ -87,30 +94,28 @@ def kvm_broken(host: Subject) -> Iterator[Finding]:
     """
     verdict = host.verdict
     if verdict.accelerator is not Accelerator.BROKEN:
-        yield _otherwise(verdict)
+        yield _without_fault(verdict)
         return
     probe = known(verdict.probe)
     text = (
-        'libvirt offers no KVM, which Nova would use by default.'
+        'KVM is not available, and Nova would use it by default.'
         if probe and service.is_absent(probe)
-        else 'virt_type is kvm but libvirt offers no KVM, so no native guest '
-        'can start.'
+        else 'Guests cannot start: virt_type is kvm, but KVM is not available.'
     )
     yield Finding(Severity.FAIL, text, _remedy(verdict))
 
 
-def _otherwise(verdict: HostVerdict) -> Finding:
+def _without_fault(verdict: HostVerdict) -> Finding:
     if verdict.accelerator is Accelerator.KVM:
         certainty = verdict.certainty.value
         return passed(f'New guests get KVM ({certainty}).')
     if verdict.accelerator is not None:
-        return not_applicable(
-            f'Its accelerator is {verdict.accelerator.value}.'
-        )
+        return not_applicable(_OTHER_ACCELERATORS[verdict.accelerator])
     return Finding(
         Severity.UNKNOWN,
         f'Its accelerator is not known. {" ".join(verdict.evidence)}',
         _remedy(verdict) or None,
+        missing=_NO_VERDICT,
     )
 
 
@@ -180,7 +185,7 @@ def virt_type(host: Subject) -> Iterator[Finding]:
 
 @probe_rule('tb-cache')
 def tb_cache(host: Subject) -> Iterator[Finding]:
-    """An emulating host limits each guest's translation cache.
+    """The translation cache of each emulated guest has a limit.
 
     QEMU lets that cache grow to 1 GiB a guest, which Placement does not
     count. Nova has ``tb_cache_size`` from release 28 (2023.2) on, and applies
@@ -233,6 +238,6 @@ def tb_cache(host: Subject) -> Iterator[Finding]:
                 *remedies.restart_after_edit(probe),
                 'A guest gets the limit at its next hard reboot.',
             ),
-            # Where KVM is usable, the cure is to stop emulating.
+            # Where KVM is usable, the remedy is to use it.
             follows=('emulated-host',) if host.verdict.kvm_usable else (),
         )

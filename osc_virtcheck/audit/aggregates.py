@@ -1,4 +1,4 @@
-"""Rules on what Nova's own tables lack, or Placement's copy of them."""
+"""Rules on aggregates and cell mappings that are out of step."""
 
 import dataclasses
 import shlex
@@ -9,7 +9,6 @@ from osc_virtcheck.audit.finding import (
     Finding,
     Severity,
     not_applicable,
-    on,
     or_passed,
     unknown,
 )
@@ -26,7 +25,7 @@ _AGGREGATE = (
 
 
 def _compared(evidence: Evidence) -> list[Aggregate]:
-    """Each costs a request, so an audit of a few hosts compares only some."""
+    """Each aggregate costs a request, so a small audit skips most."""
     hosts = {node.service_host for node in evidence.nodes}
     return [
         aggregate
@@ -60,13 +59,13 @@ def aggregate_sync(evidence: Evidence) -> list[Finding]:
     nodes = []
     for node in (n for n in evidence.nodes if not n.is_bare_metal):
         if isinstance(tree := evidence.tree(node), Failure):
-            findings.append(on(node, unknown(tree.reason)))
+            findings.append(unknown(tree, node=node))
         elif not isinstance(tree, Unknown):
             nodes.append(node)
     for aggregate in _compared(evidence):
         members = snapshot.aggregate_members.get(aggregate.uuid, NOT_ASKED)
         if isinstance(members, Unknown):
-            findings.append(unknown(members.reason, aggregate.uuid))
+            findings.append(unknown(members, aggregate.uuid))
             continue
         findings += (
             _differs(aggregate, node)
@@ -85,7 +84,7 @@ def _differs(aggregate: Aggregate, node: ComputeNode) -> Finding:
         remedy = 'nova-manage placement sync_aggregates'
     else:
         where = 'in Placement, but not in Nova'
-        remedy = f'Unless that is meant: {_remove(aggregate, node)}'
+        remedy = f'Unless that is intended: {_remove(aggregate, node)}'
     is_used_to_schedule = (
         aggregate.zone or aggregate.names_tenants or aggregate.required_traits
     )

@@ -1,4 +1,4 @@
-"""Rules on who holds what in Placement."""
+"""Rules on the allocations in Placement."""
 
 import collections
 import datetime
@@ -23,7 +23,7 @@ _NOVA_CLASSES = HOST_CLASSES | {'DISK_GB', 'VGPU'}
 # Nova sets no consumer type yet. These are the ones meant for it.
 _NOVA_KINDS = (None, 'INSTANCE', 'MIGRATION')
 # Statuses in which an allocation need not be where the server is.
-_UNSETTLED = ('BUILD', 'VERIFY_RESIZE', 'SOFT_DELETED', 'DELETED')
+_IN_TRANSIT = ('BUILD', 'VERIFY_RESIZE', 'SOFT_DELETED', 'DELETED')
 # nova-compute marks a server as deleted and then waits for its resource
 # tracker's lock, which a busy host holds for long, to free the allocation.
 _FREED_WITHIN = datetime.timedelta(minutes=10)
@@ -100,11 +100,11 @@ def missing_allocation(evidence: Evidence) -> list[Finding]:
 def _judge_each(
     evidence: Evidence,
     judge: Callable[[AllocationAudit, Consumer], Finding | None],
-    all_is_well: str,
+    pass_text: str,
 ) -> list[Finding]:
     audit = given(evidence.allocations)
     findings = [judge(audit, consumer) for consumer in audit.consumers]
-    return or_passed([*findings, *audit.unknowns()], all_is_well)
+    return or_passed([*findings, *audit.unknowns()], pass_text)
 
 
 def _leak(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
@@ -128,10 +128,10 @@ def _leak(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
             f'The deleted server {server.label} holds {describe_held(held)}.'
         )
     elif consumer.kind in _NOVA_KINDS and any(
-        _is_novas(audit, allocation) for allocation in held
+        _looks_like_nova(audit, allocation) for allocation in held
     ):
         text = (
-            'A consumer that is no server and no open migration holds '
+            'A consumer that is neither a server nor an open migration holds '
             f'{describe_held(held)}.'
         )
         other = "another service's claim" if consumer.kind is None else None
@@ -139,16 +139,19 @@ def _leak(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
             other = 'a Zun container' if node else "another Nova's server"
             severity = Severity.WARN
         if other:
-            remedy = (
-                f'Make sure that it is not {other}, by the project and user '
-                f"in '{_ALLOCATION} show {uuid}'. Only then: {remedy}"
+            remedy = remedies.in_order(
+                f'Check by its project and user that it is not {other}: '
+                f'{_ALLOCATION} show {uuid}',
+                f'Only then: {remedy}',
             )
     else:
         return None
     return Finding(severity, text, remedy, consumer.uuid, node=node)
 
 
-def _is_novas(audit: AllocationAudit, allocation: ProviderAllocation) -> bool:
+def _looks_like_nova(
+    audit: AllocationAudit, allocation: ProviderAllocation
+) -> bool:
     """Whether an allocation is of the kind that a server or migration has."""
     if not _NOVA_CLASSES.isdisjoint(allocation.amounts):
         return True
@@ -162,7 +165,7 @@ def _is_novas(audit: AllocationAudit, allocation: ProviderAllocation) -> bool:
 
 
 def _misplaced(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
-    server = at_rest(consumer)
+    server = server_at_rest(consumer)
     if server is None:
         return None
     at_home, elsewhere = _split(audit, consumer, server)
@@ -187,12 +190,12 @@ def _misplaced(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
         remedy = f'{_ALLOCATION} unset {shlex.join([*options, server.id])}'
     else:
         text += f' holds nothing there and {describe_held(strays)}.'
-        remedy = heal(consumer, server)
+        remedy = heal_remedy(consumer, server)
     return Finding(Severity.FAIL, text, remedy, server.id, node=node)
 
 
 def _missing(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
-    server = at_rest(consumer)
+    server = server_at_rest(consumer)
     if server is None or server.service_host is None:
         return None
     node = audit.node_of(server)
@@ -205,20 +208,20 @@ def _missing(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
         Severity.FAIL,
         f'The server {server.label} is on {server.hypervisor_hostname}, but '
         'holds no allocation there.',
-        heal(consumer, server),
+        heal_remedy(consumer, server),
         server.id,
         node=node,
     )
 
 
-def at_rest(consumer: Consumer) -> Server | None:
-    """Return the server, unless anything is happening to it."""
+def server_at_rest(consumer: Consumer) -> Server | None:
+    """Return the server, unless it is busy, moving or has just changed."""
     server = consumer.server
     if (
         server is None
         or consumer.server_changed
         or server.task_state
-        or server.status in _UNSETTLED
+        or server.status in _IN_TRANSIT
         or consumer.moves
     ):
         return None
@@ -257,7 +260,7 @@ def _split(
     return at_home, elsewhere
 
 
-def heal(consumer: Consumer, server: Server) -> str:
+def heal_remedy(consumer: Consumer, server: Server) -> str:
     """Return the way to give a server the allocation that it should have."""
     specs = (server.flavor and server.flavor.extra_specs) or {}
     has_devices = any(
@@ -283,7 +286,7 @@ def heal(consumer: Consumer, server: Server) -> str:
 
 
 def describe_held(allocations: Sequence[ProviderAllocation]) -> str:
-    """Return ``2 VCPU and 512 MEMORY_MB on cmp-1``, for each tree."""
+    """Return ``2 VCPU and 4 GiB of memory on cmp-1``, for each tree."""
     by_root: dict[str, collections.Counter[str]] = {}
     for allocation in allocations:
         amounts = by_root.setdefault(
@@ -298,4 +301,4 @@ def describe_held(allocations: Sequence[ProviderAllocation]) -> str:
 
 def _amounts(amounts: collections.Counter[str]) -> Iterable[str]:
     for name in sorted(amounts, key=class_order):
-        yield f'{amounts[name]:,} {name}'
+        yield wording.resource(amounts[name], name)

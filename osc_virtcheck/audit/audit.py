@@ -94,7 +94,7 @@ def read(fetch: Fetch, options: Options) -> None:
 
 class Run(NamedTuple):
     rules: list[Rule]
-    # All of them, passes too.
+    # Including the passes.
     findings: list[Finding]
     # The rules that need a fact which the facts file does not hold.
     without_facts: list[Rule]
@@ -125,7 +125,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Finding]:
     ran, found, without_facts = run(snapshot, options)
     essential = engine.essential(found)
     if snapshot.is_too_old:
-        found = [_without_pass(finding) for finding in found]
+        found = [_mark_too_old(finding) for finding in found]
     result = Answer(snapshot, found if options.show_passed else essential)
     result.name_left_out(options.nodes, nodes)
     result.check(nodes, [engine.outcome(found, options.fail_on)])
@@ -135,7 +135,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Finding]:
             f'on {wording.count(len(nodes), "hypervisor")}'
         )
     why = (
-        'a local probe asks no cloud'
+        '--probe local reads no cloud'
         if options.is_local
         else options.without_probes
     )
@@ -164,7 +164,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Finding]:
     return result
 
 
-def _without_pass(finding: Finding) -> Finding:
+def _mark_too_old(finding: Finding) -> Finding:
     if finding.severity is not Severity.PASS:
         return finding
     text = unknown('the facts are too old').text

@@ -106,7 +106,7 @@ def nested_migration(host: Subject) -> Iterator[Finding]:
     if flag in _asked_flags(host.config):
         seen = f'cpu_model_extra_flags offers {flag}, and {risk}.'
         yield Finding(Severity.WARN, seen, remedy)
-    elif count := sum(_sees(domain, flag) for domain in host.domains()):
+    elif count := sum(_has_flag(domain, flag) for domain in host.domains()):
         seen = f'{flag} is visible to {wording.count(count, "guest")}'
         yield Finding(Severity.INFO, f'{seen}, and {risk}.', remedy)
     else:
@@ -128,7 +128,7 @@ def _migration_risk(host: Subject, flag: str) -> str | None:
     return None
 
 
-def _sees(domain: Domain, flag: str) -> bool:
+def _has_flag(domain: Domain, flag: str) -> bool:
     cpu = domain.cpu
     if not (cpu and domain.is_active and domain.type == 'kvm'):
         return False
@@ -138,7 +138,7 @@ def _sees(domain: Domain, flag: str) -> bool:
 
 @probe_rule('cpu-sets')
 def cpu_sets(host: Subject) -> Iterator[Finding]:
-    """The options that share out the host's CPUs agree with each other.
+    """The options that divide up the host's CPUs agree with each other.
 
     With ``cpu_power_management``, dedicated CPUs are offline on purpose.
 
@@ -207,7 +207,7 @@ def _refused_cpu_sets(host: Subject) -> Iterator[tuple[str, str]]:
     ):
         if setting.value == frozenset():
             yield (
-                f'{setting.name} comes to no CPU at all',
+                f'{setting.name} selects no CPU at all',
                 remedies.unset_option(probe, setting),
             )
     must_be_online = [config.vcpu_pin_set if pinned else config.cpu_shared_set]

@@ -149,8 +149,9 @@ def _nearly_all_memory(host: Subject) -> Finding | None:
         return None
     return Finding(
         Severity.WARN,
-        f'{huge_mib:,} of its {total_mib:,} MiB are huge pages. Placement '
-        'gives them to any guest, but one with small pages cannot use them.',
+        f'Huge pages take {wording.size(mib=huge_mib)} of its '
+        f'{wording.size(mib=total_mib)}. Placement gives them to any guest, '
+        'but one with small pages cannot use them.',
         'Keep flavors without hw:mem_page_size off this host, or allocate '
         'fewer huge pages.',
     )

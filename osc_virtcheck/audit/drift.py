@@ -55,7 +55,7 @@ def config_drift(evidence: Evidence) -> list[Finding]:
         if isinstance(probe, NotCollected):
             continue
         if isinstance(config, Unknown):
-            findings.append(on_host(unknown(config.reason), verdict))
+            findings.append(on_host(unknown(config), verdict))
             continue
         own = frozenset(
             a.uuid for a in aggregates if node.service_host in a.service_hosts
@@ -78,7 +78,7 @@ def _outliers(
         n: getattr(p.config, name) for n, p in probes.items()
     }
     values = {
-        n: _text(s)
+        n: _normalized(s)
         for n, s in settings.items()
         if not isinstance(s.value, Unknown)
     }
@@ -93,7 +93,7 @@ def _outliers(
                 Severity.WARN,
                 f'{remedies.option(settings[node])} is {value or "not set"}, '
                 f'but {usual or "not set"} on {count:,} of {len(values):,} '
-                'like hosts.',
+                'similar hosts.',
                 _remedy(probes[node], settings[node], usual),
                 node=node,
                 topic=name,
@@ -105,13 +105,13 @@ def _remedy(probe: Probe, setting: Setting[Any], value: str) -> str:
     if value:
         change = remedies.set_option(probe, setting, value)
     return remedies.in_order(
-        'Unless that is meant, empty the host.',
+        'Unless that is intended, empty the host.',
         change,
         *remedies.restart_after_edit(probe),
     )
 
 
-def _text(setting: Setting[Any]) -> str:
+def _normalized(setting: Setting[Any]) -> str:
     value = setting.value
     if isinstance(value, tuple):
         # The order of the models counts, and that of the flags does not.

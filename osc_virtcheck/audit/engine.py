@@ -1,4 +1,4 @@
-"""Runs rules, and decides what their findings come to."""
+"""Runs rules, and merges and sums up their findings."""
 
 import collections
 import dataclasses
@@ -34,7 +34,7 @@ def run(
 
 
 def essential(findings: Sequence[Finding]) -> list[Finding]:
-    """Return what needs attention, with each cause told once.
+    """Return what needs attention, with one finding for each cause.
 
     A finding is left out if one that explains it is there and is no milder.
     Rules that lack the same evidence on a host share one finding.
@@ -56,9 +56,9 @@ def essential(findings: Sequence[Finding]) -> list[Finding]:
         ):
             continue
         if finding.severity is Severity.UNKNOWN:
-            groups[_host_id(finding), finding.object_id, finding.text].append(
-                finding
-            )
+            groups[
+                _host_id(finding), finding.object_id, finding.missing
+            ].append(finding)
         else:
             groups[place].append(finding)
     return [_merged(group) for group in groups.values()]
@@ -70,7 +70,7 @@ def outcome(findings: Iterable[Finding], fail_on: Severity | None) -> Outcome:
     for finding in findings:
         if fail_on and finding.severity.rank <= fail_on.rank:
             return Outcome.FOUND
-        # It is no news that little can be learnt of a host that is down.
+        # Missing facts are expected for a host that is down.
         is_expected = finding.node is not None and not finding.node.is_up
         if finding.severity is Severity.UNKNOWN and not is_expected:
             result = Outcome.UNSETTLED

@@ -27,7 +27,7 @@ _ORPHAN_PARTS = Part.USAGES | Part.TRAITS
 @dataclasses.dataclass(frozen=True)
 class Evidence:
     snapshot: Snapshot
-    # Those under audit.
+    # The nodes under audit.
     nodes: Sequence[ComputeNode]
     is_whole_cloud: bool = False
     has_whole_zones: bool = False
@@ -76,7 +76,7 @@ class Evidence:
 
     @functools.cached_property
     def allocations(self) -> Fact[AllocationAudit]:
-        """Unknown if there is one cause for every node, such as a 403."""
+        """Unknown if all nodes failed for the same cause, such as a 403."""
         snapshot = self.snapshot
         for fact in (snapshot.sharing_providers, self.orphans):
             if isinstance(fact, Unknown):

@@ -1,9 +1,10 @@
-"""What a rule has to say."""
+"""The result of a rule: a severity, a sentence and perhaps a remedy."""
 
 import dataclasses
 import enum
 from collections.abc import Iterable
 
+from osc_virtcheck.model.base import Failure, Unknown
 from osc_virtcheck.model.nodes import ComputeNode
 
 
@@ -44,13 +45,11 @@ class Finding:
     node: ComputeNode | None = None
     # The engine fills this in.
     rule_id: str = ''
-    # What tells it from the rule's other findings on this node and object,
-    # such as a zone. Unlike the text, it stays the same from day to day.
+    # Tells apart a rule's findings on one node and object: a zone, say. A diff
+    # matches findings by it, since their text changes from day to day.
     topic: str | None = None
-
-    def has_reason(self, reason: str) -> bool:
-        """Whether it says that something was not checked, for this reason."""
-        return self.text == unknown(reason).text
+    # If the severity is unknown: the fact that the rule had to do without.
+    missing: Unknown | None = None
 
 
 def passed(text: str) -> Finding:
@@ -61,15 +60,17 @@ def not_applicable(text: str) -> Finding:
     return Finding(Severity.NOT_APPLICABLE, text)
 
 
-def unknown(reason: str, object_id: str | None = None) -> Finding:
-    """Return a finding for missing evidence. ``reason`` is a clause."""
+def unknown(
+    missing: Unknown | str,
+    object_id: str | None = None,
+    node: ComputeNode | None = None,
+) -> Finding:
+    """Return a finding for a missing fact, or for a reason as a clause."""
+    fact = Failure(missing) if isinstance(missing, str) else missing
+    text = f'Not checked: {fact.reason}.'
     return Finding(
-        Severity.UNKNOWN, f'Not checked: {reason}.', None, object_id
+        Severity.UNKNOWN, text, object_id=object_id, node=node, missing=fact
     )
-
-
-def on(node: ComputeNode | None, finding: Finding) -> Finding:
-    return dataclasses.replace(finding, node=node)
 
 
 def or_passed(findings: Iterable[Finding | None], text: str) -> list[Finding]:

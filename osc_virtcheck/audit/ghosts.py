@@ -1,4 +1,4 @@
-"""The rule on domains that Nova made, and no longer knows of."""
+"""The rule on domains that Nova made, but no longer tracks."""
 
 import dataclasses
 import datetime
@@ -58,7 +58,7 @@ def ghost_domain(host: Subject) -> list[Finding]:
         consumer = given(
             evidence.snapshot.consumers.get(domain.uuid, NOT_ASKED)
         )
-        if why := _why(consumer, domain, node, evidence.snapshot.saved_at):
+        if why := _fault(consumer, domain, node, evidence.snapshot.saved_at):
             state = 'active' if domain.is_active else 'defined'
             findings.append(
                 Finding(
@@ -94,7 +94,7 @@ def _remedy(evidence: Evidence, consumer: Consumer, domain: Domain) -> str:
     )
 
 
-def _why(
+def _fault(
     consumer: Consumer,
     domain: Domain,
     node: ComputeNode,
@@ -109,7 +109,7 @@ def _why(
         return None
     if server.status == 'DELETED':
         return f'its server {server.label} is deleted'
-    if allocations.at_rest(consumer) and not server.is_on(node):
+    if allocations.server_at_rest(consumer) and not server.is_on(node):
         return (
             f'Nova has its server {server.label} on '
             f'{server.service_host or "no host"}'

@@ -1,4 +1,4 @@
-"""The rule on server groups whose members are where they may not be."""
+"""The rule on server groups whose policy is broken."""
 
 import collections
 import shlex
@@ -6,13 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from osc_virtcheck.audit import allocations
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    on,
-    or_passed,
-    unknown,
-)
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed, unknown
 from osc_virtcheck.audit.rule import Reads, cloud_rule, given
 from osc_virtcheck.model.base import NOT_ASKED, Failure, known
 from osc_virtcheck.model.fetch import CloudList
@@ -30,7 +24,7 @@ def _suspect_ids(evidence: Evidence) -> Iterator[str]:
 
 
 def _suspects(evidence: Evidence) -> Iterator[tuple[ServerGroup, list[str]]]:
-    """Go by the allocations, which may be stale, and were read at any time."""
+    """Find suspects by their allocations, which may be out of date."""
     snapshot = evidence.snapshot
     groups = affinity.groups_by_member(snapshot.server_groups)
     places: dict[ServerGroup, dict[str, list[str]]] = {}
@@ -83,12 +77,14 @@ def broken_affinity(evidence: Evidence) -> list[Finding]:
     for node in evidence.nodes:
         tree = snapshot.tree(node.id, Part.ALLOCATIONS)
         if isinstance(tree, Failure):
-            findings.append(on(node, unknown(tree.reason)))
+            findings.append(unknown(tree, node=node))
     for group, ids in _suspects(evidence):
         consumers = (
             given(snapshot.consumers.get(key, NOT_ASKED)) for key in ids
         )
-        servers = {s.id: s for s in map(allocations.at_rest, consumers) if s}
+        servers = {
+            s.id: s for s in map(allocations.server_at_rest, consumers) if s
+        }
         places = collections.defaultdict(list)
         for server in servers.values():
             if server.service_host:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel import live_domain
-from osc_virtcheck.accel.domain_type import Cause
+from osc_virtcheck.accel.domain_type import FAILS, Cause
 from osc_virtcheck.audit.finding import (
     Finding,
     Severity,
@@ -34,7 +34,7 @@ def stale_guest(host: Subject) -> Iterator[Finding]:
             continue
         cause = live_domain.cause(domain, verdict)
         if cause is None:
-            yield unknown('it emulates guests, and its virt_type is not known')
+            yield unknown('a guest is emulated, and virt_type is not known')
             return
         if cause is not Cause.STALE:
             continue
@@ -56,12 +56,12 @@ def stale_guest(host: Subject) -> Iterator[Finding]:
         yield Finding(
             Severity.INFO,
             f'Emulated, but not made by Nova: {wording.some(not_novas)}.',
-            'Ask whoever defined them whether emulation is meant.',
+            'Ask their owner whether they are meant to be emulated.',
         )
     elif verdict.virt_type == 'qemu':
         yield not_applicable('virt_type is qemu.')
     elif is_clean:
-        yield passed('No guest is stale.')
+        yield passed('No guest is still emulated from before KVM was set.')
 
 
 @probe_rule('foreign-architecture')
@@ -85,7 +85,7 @@ def foreign_architecture(host: Subject) -> Iterator[Finding]:
             f'{domain.name} is {domain.architecture} on a host that is '
             f'{verdict.architecture}'
         )
-        if live_domain.after_hard_reboot(domain, verdict) == 'fails':
+        if live_domain.after_hard_reboot(domain, verdict) == FAILS:
             yield Finding(
                 Severity.FAIL,
                 f'{seen}, and libvirt has no emulator to start it with.',

@@ -6,13 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    on,
-    or_passed,
-    unknown,
-)
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed, unknown
 from osc_virtcheck.audit.rule import Reads, cloud_rule
 from osc_virtcheck.capacity import rows
 from osc_virtcheck.capacity.provider_tree import Resource, total
@@ -76,8 +70,8 @@ def _down(down: Sequence[ComputeNode]) -> Finding:
 def over_capacity(evidence: Evidence) -> list[Finding]:
     """No provider has given out more than its capacity.
 
-    That comes of lowering a ratio or raising a reservation under running
-    servers. The host takes no new server that needs the class, and
+    That happens if a ratio is lowered or a reservation raised while servers
+    run. The host takes no new server that needs the class, and
     Placement may refuse the writes that move its servers away.
 
     :warn: The use of a class exceeds its capacity on one of a host's
@@ -89,7 +83,7 @@ def over_capacity(evidence: Evidence) -> list[Finding]:
         tree = evidence.tree(node)
         if isinstance(tree, Unknown):
             if tree != NO_PROVIDER:
-                findings.append(on(node, unknown(tree.reason)))
+                findings.append(unknown(tree, node=node))
             continue
         for provider in tree:
             findings += _excesses(provider, node)
@@ -97,7 +91,7 @@ def over_capacity(evidence: Evidence) -> list[Finding]:
         evidence.snapshot.sharing_providers if evidence.is_whole_cloud else ()
     )
     if isinstance(sharing, Unknown):
-        findings.append(unknown(sharing.reason))
+        findings.append(unknown(sharing))
     audited = {node.id for node in evidence.nodes}
     for each in known(sharing) or ():
         if each.provider.root_uuid not in audited:
@@ -109,7 +103,7 @@ def _excesses(
     provider: Provider, node: ComputeNode | None
 ) -> Iterator[Finding]:
     if isinstance(provider.usages, Unknown):
-        yield on(node, unknown(provider.usages.reason, provider.uuid))
+        yield unknown(provider.usages, provider.uuid, node=node)
         return
     for usage in provider.usages:
         name = usage.resource_class
@@ -124,11 +118,11 @@ def _excesses(
         )
         yield Finding(
             Severity.WARN,
-            f'{usage.used:,} {name} are allocated'
-            f'{"" if is_host else f" on {provider.name}"}, and the capacity '
-            f'is {usage.capacity:,}.',
-            f'Check {source}. If the capacity is meant, free '
-            f'{usage.used - usage.capacity:,} {name} by moving servers away.',
+            f'{"The host" if is_host else provider.name} has '
+            f'{wording.resource(usage.used, name)} allocated, but a capacity '
+            f'of {wording.amount(usage.capacity, name)}.',
+            f'Check {source}. If the capacity is right, move servers away to '
+            f'free {wording.resource(-resource.free, name)}.',
             provider.uuid,
             node=node,
             topic=name,

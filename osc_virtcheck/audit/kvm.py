@@ -63,7 +63,7 @@ def dev_kvm(host: Subject) -> Iterator[Finding]:
     the device has no ACL and its group is in ``/etc/group``; elsewhere it
     passes whenever libvirt offers KVM.
 
-    :fail: It is missing or closed to QEMU, and the host is meant to use KVM.
+    :fail: It is missing or denied to QEMU, and the host is meant to use KVM.
     :info: The same, and ``virt_type`` is not ``kvm``.
     """
     yield _finding(host, prerequisites.device(host.probe), _KVM_RULES[:2])
@@ -75,7 +75,7 @@ def _finding(
     if found.state is State.MET:
         return passed(found.seen)
     if found.state is State.UNKNOWN:
-        return unknown(found.seen)
+        return unknown(found.missing or found.seen)
     severity = Severity.WARN
     if host.virt_types and 'kvm' not in host.virt_types:
         severity = Severity.INFO

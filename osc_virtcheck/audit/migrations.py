@@ -70,7 +70,7 @@ def _stuck(audit: AllocationAudit, consumer: Consumer) -> Iterator[Finding]:
             Severity.WARN,
             f'The server {server.label} has been {server.status} for '
             f'{wording.duration(unchanged_for)}, with no open migration.',
-            _look_into(server.id),
+            _investigate(server.id),
             server.id,
             node=_host(audit, consumer),
         )
@@ -109,10 +109,10 @@ def _remedy(consumer: Consumer, move: Migration) -> str:
             'Leave its allocations alone, and abort it: openstack server '
             f'migration abort {server_id} {move.id}'
         )
-    return _look_into(move.server_id)
+    return _investigate(move.server_id)
 
 
-def _look_into(server_id: str) -> str:
+def _investigate(server_id: str) -> str:
     return (
         'Leave its allocations alone until you know where the guest runs. '
         "Look for the move's request ID in both hosts' nova-compute logs: "

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import msgspec
 
 from osc_virtcheck import wording
+from osc_virtcheck.accel import remedies
 from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import (
     Finding,
@@ -89,7 +90,7 @@ class _Choices:
     def harmful(
         self, source: HostState, spec: RequestSpec
     ) -> tuple[Severity, frozenset[HostState]]:
-        """Return the targets with the surest harm, and how sure that is."""
+        """Return the worst severity of a move, and the targets with it."""
         severity, found = self.harmful_among(source, self.targets(spec))
         # A host whose storage is not known is in doubt even with itself.
         return (Severity.PASS if found == {source} else severity), found
@@ -178,7 +179,7 @@ def _read(fetch: Fetch, evidence: Evidence) -> None:
 
 
 def _depends_on_zone_pins(evidence: Evidence) -> bool:
-    """Tell whether the worst severity does, as pins are slow to read."""
+    """Pins are slow to read, so tell if they matter."""
     states = _states(evidence)
     choices = _Choices(Scheduler(evidence.snapshot), states)
 
@@ -287,23 +288,22 @@ def _report_risk(severity: Severity, storage: str, risk: _Risk) -> Finding:
     sources = _names(risk.sources)
     targets = _names(frozenset().union(*risk.targets))
     can = 'can' if severity is Severity.FAIL else 'may be able to'
-    remedy = (
-        'Move them only to a named host, as in the commands of '
-        f"'openstack hypervisor drain plan {shlex.quote(sources[0])}'."
-    )
+    steps = [
+        'Move them only to a named host, with the commands of a drain plan: '
+        f'openstack hypervisor drain plan {shlex.quote(sources[0])}'
+    ]
     if len(targets) <= _MOST_TO_DISABLE:
-        hosts = shlex.join(targets)
-        remedy += (
-            f" To stop the scheduler for now, run 'for host in {hosts}; do "
-            'openstack compute service set --disable $host nova-compute; '
-            "done'."
+        steps.append(
+            'To stop the scheduler for now: for host in '
+            f'{shlex.join(targets)}; do openstack compute service set '
+            '--disable $host nova-compute; done'
         )
     return Finding(
         severity,
         f'The scheduler {can} send {wording.count(risk.servers, "server")} '
         f'with disks in {storage} to {wording.some(targets)}, where those '
         'disks would be lost.',
-        f'{remedy} {_LASTING_REMEDY}',
+        remedies.in_order(*steps, _LASTING_REMEDY),
         topic=f'{storage}, {severity.value}',
     )
 

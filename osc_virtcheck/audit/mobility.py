@@ -28,11 +28,11 @@ def mixed_cpus(evidence: Evidence) -> Iterator[Finding]:
     By default a guest gets the flags of the host on which it starts, and
     can then migrate live only to a host that has them all. No API shows
     whether a common ``cpu_models`` hides the difference, but a probe does.
-    Hosts that emulate do not count.
+    Hosts whose guests are emulated do not count.
 
     :warn: Hosts of one vendor differ in their flags.
-    :info: A zone has several vendors or architectures, which no setting
-        can join.
+    :info: A zone has several vendors or architectures, between which
+        no guest migrates live.
     """
     nodes = [
         verdict.node
@@ -78,9 +78,9 @@ def _check_zone(
                     f'{len(alike):,} sets of CPU flags ({wording.some(names)}'
                     '), so some live migrations fail unless they share a '
                     'custom model.',
-                    "'openstack hypervisor cpu list' shows which moves work, "
-                    "and 'openstack hypervisor cpu baseline --probe ssh' a "
-                    'model for all.',
+                    '(1) See which moves work: openstack hypervisor cpu list '
+                    '(2) Find a model for all of them: openstack hypervisor '
+                    'cpu baseline --probe ssh',
                     topic=f'{zone} {family}' if zone else family,
                 )
             )

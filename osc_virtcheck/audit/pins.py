@@ -29,7 +29,7 @@ def pins_overlap(host: Subject) -> Iterator[Finding]:
     domains = [domain for domain in listing.items if domain.made_by_nova]
     findings = [unknown(error.reason) for error in listing.errors[:1]]
     if len(domains) > 1:
-        # A facts file that lacks these lacks the guests' pins too.
+        # A facts file without NUMA nodes has no pins either.
         given(given(host.probe.capabilities).numa_nodes)
         findings += (
             unknown(f'{each.name}: {each.numa_nodes.reason}', each.uuid)

@@ -123,7 +123,7 @@ def _check_pool(name: str, disk: Resource | None) -> Finding | None:
 
 
 def _check_possible_pools(trees: Iterable[ProviderTree]) -> Iterator[Finding]:
-    """The doubt matters only if they are nearly full as one pool."""
+    """Report hosts that would be nearly full if they shared a pool."""
     hosts = collections.defaultdict(list)
     for tree in trees:
         if tree.possible_pool and not tree.storage.is_known:
@@ -142,9 +142,10 @@ def _check_possible_pools(trees: Iterable[ProviderTree]) -> Iterator[Finding]:
 def _check_writable(subject: str, disk: Resource) -> Finding | None:
     if not (disk.writable and disk.writable.is_nearly_full):
         return None
+    left = wording.size(gib=max(0, disk.writable.gib))
     return Finding(
         Severity.FAIL if disk.writable.is_full else Severity.WARN,
-        f'{subject} has only {max(0, disk.writable.gib):,} GiB left to write.',
+        f'{subject} has only {left} left to write.',
         'Add storage to it, or delete servers, volumes or images there.',
         topic=disk.pool,
     )
@@ -155,10 +156,12 @@ def _check_allocated(name: str, disk: Resource) -> Finding | None:
         return unknown(f'the use of the pool {name} is not known')
     if not disk.used or disk.used < disk.capacity * _NEARLY_FULL:
         return None
+    used = wording.part_of(
+        wording.size(gib=disk.used), wording.size(gib=disk.capacity)
+    )
     return Finding(
         Severity.FAIL if disk.free < 0 else Severity.WARN,
-        f'The pool {name} has {disk.used:,} of {disk.capacity:,} GiB '
-        'allocated.',
+        f'The pool {name} has {used} allocated.',
         'Add storage to it, or delete servers that have disks there.',
         None if disk.is_host_disk else disk.provider.uuid,
         topic=name if disk.is_host_disk else None,

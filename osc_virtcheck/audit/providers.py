@@ -9,7 +9,6 @@ from osc_virtcheck.audit.finding import (
     Finding,
     Severity,
     not_applicable,
-    on,
     or_passed,
     unknown,
 )
@@ -59,18 +58,18 @@ def orphan_provider(evidence: Evidence) -> list[Finding]:
 def _orphan(evidence: Evidence, uuid: str, tree: Fact[Tree]) -> Finding | None:
     pairing = evidence.snapshot.pairings.get(uuid, NOT_ASKED)
     if isinstance(pairing, Unknown):
-        return unknown(pairing.reason, uuid)
+        return unknown(pairing, uuid)
     if pairing.node == 'listed' or not pairing.has_provider:
         return None
     if isinstance(tree, Unknown):
-        return unknown(tree.reason, uuid)
+        return unknown(tree, uuid)
 
     name = tree[0].name
     text = f'The provider {name} has no compute node in Nova.'
     if pairing.node == 'hidden':
         services = evidence.snapshot.services
         if isinstance(services, Unknown):
-            return unknown(services.reason, uuid)
+            return unknown(services, uuid)
         # A node's name need not be its service's, and Ironic's never is.
         hosts = {node.service_host for node in evidence.nodes}
         if unlisted := sorted({service.host for service in services} - hosts):
@@ -132,7 +131,7 @@ def _missing(evidence: Evidence, node: ComputeNode) -> Finding | None:
         else tree
     )
     if isinstance(pairing, Unknown):
-        return on(node, unknown(pairing.reason))
+        return unknown(pairing, node=node)
     if pairing != ProviderRecheck(has_provider=False, node='listed'):
         return None
 
@@ -142,16 +141,16 @@ def _missing(evidence: Evidence, node: ComputeNode) -> Finding | None:
         "it does not, look for Placement's errors in its log."
     )
     roots = evidence.snapshot.roots.values()
-    if rival := next(
+    if namesake := next(
         (r for r in roots if r.name == node.hypervisor_hostname), None
     ):
-        text += f' The provider {rival.uuid} has taken its name.'
-        # To delete it would take the allocations of the host's servers.
+        text += f' The provider {namesake.uuid} has taken its name.'
+        # Deleting it would lose the allocations of the host's servers.
         remedy = (
             'Free the name, then restart nova-compute and audit again: '
             'openstack resource provider set '
-            f'--name={shlex.quote(f"{rival.name}.old")} '
-            f'{shlex.quote(rival.uuid)}'
+            f'--name={shlex.quote(f"{namesake.name}.old")} '
+            f'{shlex.quote(namesake.uuid)}'
         )
     severity = Severity.FAIL if node.in_service else Severity.WARN
     return Finding(severity, text, remedy, node.id, node=node)

@@ -11,7 +11,6 @@ from osc_virtcheck.audit.finding import (
     Finding,
     Severity,
     not_applicable,
-    on,
     or_passed,
     passed,
     unknown,
@@ -110,8 +109,8 @@ def _check_zone(row: Headroom) -> Finding:
         Severity.WARN,
         f'If {row.worst_node.hypervisor_hostname} died, {guests} would find '
         f'no room in {zone} ({row.limited_by}).',
-        'Add a host like it to the zone, or move guests out. '
-        "'openstack hypervisor headroom --long' names each such host.",
+        'Add a host like it to the zone, or move guests out. To list all such '
+        'hosts: openstack hypervisor headroom --long',
     )
 
 
@@ -119,8 +118,8 @@ def _check_zone(row: Headroom) -> Finding:
 def all_reserved(evidence: Evidence) -> list[Finding]:
     """No host in service has all of its memory reserved.
 
-    It looks up and enabled, and never gets a server. The usual cause is a
-    reservation that was copied from a larger host.
+    Such a host is up and enabled, but never gets a server. The usual cause
+    is a reservation that was copied from a larger host.
 
     :warn: Placement has no ``MEMORY_MB`` to give out on a host that is up and
         enabled.
@@ -133,7 +132,7 @@ def all_reserved(evidence: Evidence) -> list[Finding]:
 
 def _reserved(node: ComputeNode, tree: Fact[Tree]) -> Finding | None:
     if isinstance(tree, Failure):
-        return on(node, unknown(tree.reason))
+        return unknown(tree, node=node)
     if node.is_bare_metal or not node.in_service:
         return None
     usages = [u for p in known(tree) or () for u in known(p.usages) or ()]

@@ -32,7 +32,7 @@ _T = TypeVar('_T')
 
 
 class Inconclusive(Exception):
-    """Ends a check with a last finding, since it has nothing to go on."""
+    """Ends a check early, with one last finding."""
 
     def __init__(self, finding: Finding) -> None:
         self.finding = finding
@@ -41,7 +41,7 @@ class Inconclusive(Exception):
 def given(fact: Fact[_T]) -> _T:
     """Return a fact's value, or end the check as ``unknown``."""
     if isinstance(fact, Unknown):
-        raise Inconclusive(unknown(fact.reason))
+        raise Inconclusive(unknown(fact))
     return fact
 
 
@@ -188,8 +188,9 @@ def _until_inconclusive(check: Check[_T], subject: _T) -> Iterator[Finding]:
 
 
 def on_host(finding: Finding, verdict: HostVerdict) -> Finding:
+    """Set the finding's node, and name libvirt as its cause if it is down."""
     probe = known(verdict.probe)
-    libvirt = probe.libvirt if probe else None
-    if isinstance(libvirt, LibvirtDown) and finding.has_reason(libvirt.reason):
+    is_down = probe and isinstance(probe.libvirt, LibvirtDown)
+    if probe and is_down and finding.missing == probe.daemon:
         finding = dataclasses.replace(finding, follows=('libvirt',))
     return dataclasses.replace(finding, node=verdict.node)

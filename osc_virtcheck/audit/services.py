@@ -42,7 +42,7 @@ def libvirt(host: Subject) -> Iterator[Finding]:
     if emulator.state is State.MISSING:
         yield Finding(Severity.FAIL, emulator.seen, emulator.remedy)
     elif emulator.state is State.UNKNOWN:
-        yield unknown(emulator.seen)
+        yield unknown(emulator.missing or emulator.seen)
     else:
         yield passed(f'libvirt {version}'.strip() + ' answers.')
 
@@ -51,7 +51,7 @@ def libvirt(host: Subject) -> Iterator[Finding]:
 def compute_log(host: Subject) -> Iterator[Finding]:
     """The end of nova-compute's log has no complaint that KVM is missing.
 
-    Lines outlive their cause, so this is supporting evidence only. It does
+    Old lines stay after a fix, so this is supporting evidence only. It does
     not apply where the service logs to neither a file nor the journal.
 
     :info: It has one. Only counts and times leave the host.
@@ -70,7 +70,7 @@ def compute_log(host: Subject) -> Iterator[Finding]:
             Severity.INFO,
             f'The log has {wording.count(match.count, "line")} with '
             f'"{match.signature}"{when}.',
-            'libvirt offers KVM now; look further only if such lines recur.'
+            'KVM is available now. Look further only if new lines appear.'
             if host.verdict.kvm_usable
             else 'See the rules cpu-virtualization, kvm-module and dev-kvm.',
             follows=('kvm-broken',),

@@ -5,13 +5,7 @@ from collections.abc import Iterator, Mapping
 from osc_virtcheck import wording
 from osc_virtcheck.audit import allocations
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    on,
-    or_passed,
-    unknown,
-)
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed, unknown
 from osc_virtcheck.audit.rule import Reads, cloud_rule, given
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import NOT_ASKED, Failure, NotCollected, known
@@ -26,7 +20,9 @@ _PARTS = Part.USAGES | Part.INVENTORIES | Part.ALLOCATIONS
 _NO_SUMS = NotCollected("Nova gives a host's use only up to microversion 2.87")
 
 
-def _doubtful(evidence: Evidence) -> Iterator[tuple[ComputeNode, Provider]]:
+def _mismatched_hosts(
+    evidence: Evidence,
+) -> Iterator[tuple[ComputeNode, Provider]]:
     """Yield the hosts whose servers' flavors do not add up to their use."""
     for node in evidence.nodes:
         tree = known(evidence.snapshot.tree(node.id, _PARTS))
@@ -44,7 +40,7 @@ def _doubtful(evidence: Evidence) -> Iterator[tuple[ComputeNode, Provider]]:
 
 
 def _read_servers(fetch: Fetch, evidence: Evidence) -> None:
-    if nodes := [node for node, _ in _doubtful(evidence)]:
+    if nodes := [node for node, _ in _mismatched_hosts(evidence)]:
         fetch.servers(ServerSelector(nodes=selection.these(nodes)))
 
 
@@ -53,7 +49,7 @@ def _suspect_ids(evidence: Evidence) -> Iterator[str]:
 
 
 def _suspects(evidence: Evidence) -> Iterator[tuple[ComputeNode, str]]:
-    for node, root in _doubtful(evidence):
+    for node, root in _mismatched_hosts(evidence):
         servers = {s.id: s for s in evidence.snapshot.servers_on(node)}
         for each in known(root.allocations) or ():
             server = servers.get(each.consumer_uuid)
@@ -80,12 +76,14 @@ def allocation_size(evidence: Evidence) -> list[Finding]:
         if node.memory_used_mib is None:
             given(_NO_SUMS if node.memory_mib is None else NOT_ASKED)
         if isinstance(tree := snapshot.tree(node.id, _PARTS), Failure):
-            findings.append(on(node, unknown(tree.reason)))
-    if any(_doubtful(evidence)) and (errors := given(snapshot.servers).errors):
+            findings.append(unknown(tree, node=node))
+    if any(_mismatched_hosts(evidence)) and (
+        errors := given(snapshot.servers).errors
+    ):
         findings.append(unknown(errors[0].reason))
     for node, uuid in _suspects(evidence):
         consumer = given(snapshot.consumers.get(uuid, NOT_ASKED))
-        server = allocations.at_rest(consumer)
+        server = allocations.server_at_rest(consumer)
         held = [a for a in consumer.allocations if a.provider_uuid == node.id]
         if not (server and server.flavor and held):
             continue
@@ -93,10 +91,10 @@ def allocation_size(evidence: Evidence) -> list[Finding]:
             text = (
                 f'The server {server.label} has '
                 f'{wording.count(server.flavor.vcpus, "vCPU")} and '
-                f'{server.flavor.ram_mib:,} MiB, but holds '
+                f'{wording.size(mib=server.flavor.ram_mib)}, but holds '
                 f'{allocations.describe_held(held)}.'
             )
-            remedy = allocations.heal(consumer, server)
+            remedy = allocations.heal_remedy(consumer, server)
             findings.append(
                 Finding(Severity.FAIL, text, remedy, uuid, node=node)
             )

@@ -123,7 +123,7 @@ def image_format(host: Subject) -> Iterator[Finding]:
         )
     failures = [each for each in formats.values() if isinstance(each, Failure)]
     if failures:
-        yield unknown(failures[0].reason)
+        yield unknown(failures[0])
     elif others:
         return
     elif unseen := sum(isinstance(f, Unknown) for f in formats.values()):

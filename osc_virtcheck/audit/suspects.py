@@ -9,7 +9,7 @@ import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from osc_virtcheck.audit.finding import Finding, on, unknown
+from osc_virtcheck.audit.finding import Finding, unknown
 from osc_virtcheck.model.allocations import Consumer
 from osc_virtcheck.model.base import NOT_ASKED, Fact, Unknown, known
 from osc_virtcheck.model.nodes import ComputeNode
@@ -134,22 +134,22 @@ class AllocationAudit:
     def unknowns(self) -> Iterator[Finding]:
         """Yield a finding for each tree and suspect that cannot be judged."""
         if isinstance(self.snapshot.migrations, Unknown):
-            yield unknown(self.snapshot.migrations.reason)
+            yield unknown(self.snapshot.migrations)
             return
         listed = ((n.id, self.snapshot.server_ids_on(n)) for n in self.audited)
         unread = {
             root: fact
             for root, fact in (*listed, *self.consumer_ids.items())
-            # The servers of a node with no provider have missing-provider.
+            # The rule missing-provider reports a node with no provider.
             if isinstance(fact, Unknown) and fact != NO_PROVIDER
         }
         for root, failure in unread.items():
             node = self.nodes.get(root)
-            yield on(node, unknown(failure.reason, None if node else root))
+            yield unknown(failure, None if node else root, node=node)
         for uuid, consumer in self.second_reads.items():
             if isinstance(consumer, Unknown):
                 node = self.first_node(self.roots_held.get(uuid, ()))
-                yield on(node, unknown(consumer.reason, uuid))
+                yield unknown(consumer, uuid, node=node)
 
     @functools.cached_property
     def _places(self) -> Mapping[str | None, int]:

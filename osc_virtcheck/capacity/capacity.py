@@ -9,7 +9,7 @@ from osc_virtcheck import wording
 from osc_virtcheck.accel import hosts
 from osc_virtcheck.capacity import provider_tree
 from osc_virtcheck.capacity.provider_tree import ProviderTree
-from osc_virtcheck.capacity.rows import Row, Rows, doubt_remarks
+from osc_virtcheck.capacity.rows import Row, RowBuilder, doubt_remarks
 from osc_virtcheck.model import groups, selection
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import CannotAnswer, ReadError, Unknown
@@ -35,7 +35,7 @@ class Options:
 
     @property
     def parts(self) -> Part:
-        """Inventories take a request each, and a sum can do without them."""
+        """Sums need no inventories, which cost a request each."""
         return Part.USAGES | (
             Part.INVENTORIES if self.by == 'host' else Part.NOTHING
         )
@@ -55,38 +55,42 @@ def read(fetch: Fetch, options: Options) -> None:
         fetch.probes(nodes)
         fetch.pools(nodes, options.disk_pools)
     classes = options.resource_classes
-    if classes and _absent(trees_of(fetch.snapshot, options), classes):
+    if classes and _absent_classes(
+        selected_trees(fetch.snapshot, options), classes
+    ):
         fetch.lists(CloudList.VOCABULARY)
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
-    table = rows_of(snapshot, options)
+    builder = row_builder(snapshot, options)
     rows: list[Row] = []
     if options.by == 'host':
-        for tree in table.trees.values():
-            rows += table.node_rows(tree.node)
+        for tree in builder.trees.values():
+            rows += builder.node_rows(tree.node)
     else:
         for group in groups.select(snapshot, options.nodes, options.by):
-            rows += table.group_rows(group)
+            rows += builder.group_rows(group)
     if classes := options.resource_classes:
         rows = [row for row in rows if row.resource_class in (None, *classes)]
     result = Answer(snapshot, rows)
-    add_remarks(result, snapshot, table.trees, options)
+    add_remarks(result, snapshot, builder.trees, options)
     result.remarks += doubt_remarks(rows)
     return result
 
 
-def trees_of(snapshot: Snapshot, options: Options) -> dict[str, ProviderTree]:
+def selected_trees(
+    snapshot: Snapshot, options: Options
+) -> dict[str, ProviderTree]:
     nodes = selection.select_nodes(snapshot, options.nodes)
     return provider_tree.build_trees(
         snapshot, nodes, options.disk_pools, options.parts
     )
 
 
-def rows_of(snapshot: Snapshot, options: Options) -> Rows:
-    trees = trees_of(snapshot, options)
+def row_builder(snapshot: Snapshot, options: Options) -> RowBuilder:
+    trees = selected_trees(snapshot, options)
     nodes = (tree.node for tree in trees.values())
-    return Rows(snapshot, trees, hosts.verdicts(snapshot, nodes))
+    return RowBuilder(snapshot, trees, hosts.verdicts(snapshot, nodes))
 
 
 def add_remarks(
@@ -100,15 +104,15 @@ def add_remarks(
     uncounted = []
     if options.nodes.is_everything and (orphans := snapshot.orphans()):
         names = [provider.name for provider in orphans]
-        uncounted.append(_lacking(names, 'provider', 'hypervisor'))
+        uncounted.append(_describe_missing(names, 'provider', 'hypervisor'))
     if empty := [t for t in trees.values() if not (t.resources or t.failure)]:
         names = [tree.node.hypervisor_hostname for tree in empty]
         uncounted.append(
-            _lacking(names, 'hypervisor', 'provider or no inventory')
+            _describe_missing(names, 'hypervisor', 'provider or no inventory')
         )
     if uncounted:
         result.remarks.append(f'Not counted: {"; ".join(uncounted)}')
-    if absent := _absent(trees, options.resource_classes):
+    if absent := _absent_classes(trees, options.resource_classes):
         result.errors += check_classes(snapshot, absent)
         if result.is_complete:
             result.remarks.append(
@@ -116,12 +120,12 @@ def add_remarks(
             )
 
 
-def _lacking(names: Sequence[str], noun: str, what: str) -> str:
+def _describe_missing(names: Sequence[str], noun: str, what: str) -> str:
     some = wording.some(sorted(names, key=selection.natural), most=2)
     return f'{wording.count(len(names), noun)} with no {what} ({some})'
 
 
-def _absent(
+def _absent_classes(
     trees: Mapping[str, ProviderTree], classes: Sequence[str]
 ) -> list[str]:
     found = {name for tree in trees.values() for name in tree.resources}

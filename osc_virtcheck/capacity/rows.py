@@ -93,7 +93,7 @@ def is_over_capacity(node: ComputeNode | None, resource: Resource) -> bool:
     return not (node and node.is_bare_metal) and resource.free < 0
 
 
-class Rows:
+class RowBuilder:
     """Makes the rows. ``trees`` and ``verdicts`` are keyed by node ID."""
 
     def __init__(

@@ -28,40 +28,32 @@ class SaveFacts(base.Command):
     """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument(
+        options.add_value(
+            parser,
             '--file',
-            metavar='<file>',
+            '<file>',
+            'File to write, with mode 0600, or - for standard output; a '
+            'file is compressed if its name ends in .gz',
             required=True,
-            type=options.name,
-            help=(
-                'File to write, with mode 0600, or - for standard output; a '
-                'file is compressed if its name ends in .gz'
-            ),
         )
-        parser.add_argument(
+        options.add_flag(
+            parser,
             '--console-log',
-            action='store_true',
-            help=(
-                'Also save the hint in the console log of each running '
-                'server, but not the log'
-            ),
+            'Also save the hint in the console log of each running '
+            'server, but not the log',
         )
-        parser.add_argument(
+        options.add_flag(
+            parser,
             '--refresh',
-            action='store_true',
-            help=(
-                'Start from the file that is there, and read only what has '
-                'changed since; give the options that it was saved with'
-            ),
+            'Start from the file that is there, and read only what has '
+            'changed since; give the options that it was saved with',
         )
-        parser.add_argument(
+        options.add_flag(
+            parser,
             '--redact',
-            action='store_true',
-            help=(
-                'Replace every name, address and ID with a stand-in, so that '
-                'the file can go with a bug report; with --facts, make such a '
-                'copy of a file'
-            ),
+            'Replace every name, address and ID with a stand-in, so that '
+            'the file can go with a bug report; with --facts, make such a '
+            'copy of a file',
         )
         options.add_scheduler_config(parser)
         probing.add_options(parser)

@@ -174,7 +174,8 @@ def _moved(
     for column, rest in zip(columns, narrowed, strict=True):
         for row, text in enumerate(column.cells):
             if text != rest.cells[row]:
-                gap = '\n' if '\n' in text else ' '
+                is_list = '\n' in text or text.startswith('(1) ')
+                gap = '\n' if is_list else ' '
                 moved.setdefault(row, []).append(
                     f'{column.header}:{gap}{text}'
                 )

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 # How a command starts. "kubectl may not enter" is a sentence.
 _PROGRAM = r"""
     (?: openstack | \(wait_while\(\) | chgrp | mknod | helm[ ]upgrade
-      | nova-manage[ ](?:cell_v2|placement)
+      | nova-manage[ ](?:cell_v2|placement) | virsh[ ](?:destroy|undefine)
+      | for[ ]host[ ]in | all=\$\(openstack
       | (?:systemctl|journalctl|kubectl|docker|podman|snap)
         [ ](?:-\S+|delete|logs|restart|set)
     )[ ]

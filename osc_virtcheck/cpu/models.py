@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from osc_virtcheck import wording
+from osc_virtcheck.accel import remedies
 from osc_virtcheck.accel.accelerator import HostVerdict
 from osc_virtcheck.cpu import cpu_groups
 from osc_virtcheck.model import releases
@@ -96,7 +97,7 @@ def support(verdict: HostVerdict) -> Fact[CpuSupport]:
             return offer
     return Failure(
         f'its virt_type is {verdict.virt_type}, which libvirt does not offer '
-        "there; see 'openstack hypervisor accel show'"
+        f'there. To see why: {remedies.show_host(verdict.node, known(probe))}'
     )
 
 

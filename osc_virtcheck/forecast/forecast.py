@@ -5,9 +5,10 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from osc_virtcheck import wording
 from osc_virtcheck.capacity import capacity
 from osc_virtcheck.capacity.provider_tree import ProviderTree
-from osc_virtcheck.capacity.rows import GroupRow, Rows, doubt_remarks
+from osc_virtcheck.capacity.rows import GroupRow, RowBuilder, doubt_remarks
 from osc_virtcheck.capacity.storage.hosts import storage_by_node
 from osc_virtcheck.forecast import history, room, trend
 from osc_virtcheck.forecast.archive import DAY
@@ -64,10 +65,10 @@ def read(fetch: Fetch, options: Options) -> None:
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
-    table = capacity.rows_of(snapshot, options)
+    builder = capacity.row_builder(snapshot, options)
     result: Answer[Row] = Answer(snapshot, ())
-    capacity.add_remarks(result, snapshot, table.trees, options)
-    forecast = Forecast(snapshot, table, options)
+    capacity.add_remarks(result, snapshot, builder.trees, options)
+    forecast = Forecast(snapshot, builder, options)
     for group in groups.select(snapshot, options.nodes, options.by):
         result.rows += forecast.group_rows(group)
     result.remarks += doubt_remarks(row.now for row in result.rows)
@@ -75,26 +76,28 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
 
 
 class Forecast:
-    """Adds a trend to the rows of ``table``."""
+    """Adds a trend to the rows of ``builder``."""
 
     def __init__(
-        self, snapshot: Snapshot, table: Rows, options: Options
+        self, snapshot: Snapshot, builder: RowBuilder, options: Options
     ) -> None:
-        self._snapshot, self._table, self._options = snapshot, table, options
+        self._snapshot, self._options = snapshot, options
+        self._builder = builder
         self._earlier = _from_files(snapshot, options)
         self._lifetimes = Lifetimes(snapshot, options.days)
 
     def group_rows(self, group: Group) -> Iterator[Row]:
-        snapshot, table, options = self._snapshot, self._table, self._options
-        trees = [table.trees[node.id] for node in group.nodes]
-        working = [t for t in trees if t.node.id not in table.broken_ids]
+        snapshot, options = self._snapshot, self._options
+        builder = self._builder
+        trees = [builder.trees[node.id] for node in group.nodes]
+        working = [t for t in trees if t.node.id not in builder.broken_ids]
         usable = room.usable([t for t in working if t.node.in_service])
         changes = Changes({})
         if options.history is None:
-            belongs = _members(snapshot, group, options)
+            belongs = _server_filter(snapshot, group, options)
             changes = self._lifetimes.changes(belongs)
 
-        for now in table.group_rows(group):
+        for now in builder.group_rows(group):
             name = now.resource_class or ''
             if name not in (options.resource_classes or [name]):
                 continue
@@ -117,7 +120,7 @@ class Forecast:
 
 
 def _from_now(earlier: Sequence[Point], used: int | None) -> list[Point]:
-    """Without a figure for now, the latest file stands for today."""
+    """If today's use is not known, take the latest file for today."""
     if used is not None:
         return [Point(0, used), *earlier]
     return [Point(each.day - earlier[0].day, each.used) for each in earlier]
@@ -155,13 +158,17 @@ def _row(
     found = trend.extrapolate(points, free)
     notes = [found.note, note]
     if found.days_left is not None and now.free and free < now.free * 0.95:
-        notes.append(f'only {free:,} of {now.free:,} free can be used')
+        name = now.resource_class or ''
+        part = wording.part_of(
+            wording.amount(free, name), wording.amount(now.free, name)
+        )
+        notes.append(f'only {part} free can be used')
     elif now.is_nearly_full:
-        notes.append('little is writable')
+        notes.append('storage nearly full')
     return Row(now, tuple(filter(None, notes)), found, points, free)
 
 
-def _members(
+def _server_filter(
     snapshot: Snapshot, group: Group, options: Options
 ) -> Callable[[Server], bool]:
     """A server of a host that is gone still counts for its zone."""
@@ -206,7 +213,7 @@ def _from_files(
 
 
 def _uses(snapshot: Snapshot, options: Options) -> Iterator[tuple[_Key, int]]:
-    trees = capacity.trees_of(snapshot, options)
+    trees = capacity.selected_trees(snapshot, options)
     for group in groups.select(snapshot, options.nodes, options.by):
         own = [trees[node.id] for node in group.nodes]
         if_shared = [tree.on_possible_pool() for tree in own]

@@ -11,7 +11,12 @@ from osc_virtcheck.audit import audit, engine, room
 from osc_virtcheck.audit.finding import Finding
 from osc_virtcheck.audit.rule import Rule
 from osc_virtcheck.capacity import projects
-from osc_virtcheck.capacity.rows import GroupRow, NodeRow, Rows, doubt_remarks
+from osc_virtcheck.capacity.rows import (
+    GroupRow,
+    NodeRow,
+    RowBuilder,
+    doubt_remarks,
+)
 from osc_virtcheck.forecast import forecast
 from osc_virtcheck.maintenance import headroom
 from osc_virtcheck.maintenance.host_loss import Headroom
@@ -51,7 +56,7 @@ class Zone:
     # By flavor name.
     fits: Mapping[str, Fit]
     headroom: Headroom
-    # Empty unless a history is at hand.
+    # Empty if there is no history.
     forecast: Sequence[forecast.Row]
 
 
@@ -62,11 +67,11 @@ class Overview:
     verdicts: Mapping[str, HostVerdict]
     capacity: Mapping[str, Sequence[NodeRow]]
     zones: Sequence[Zone]
-    # Of all zones together.
+    # For all zones together.
     total: Sequence[GroupRow]
     fits: Mapping[str, Fit]
     projects: Sequence[projects.Row]
-    # All of them, passes too.
+    # Including the passes.
     findings: Sequence[Finding]
     rule_ids: Sequence[str]
     # The rules that need probes, if there are none.
@@ -94,7 +99,7 @@ class Overview:
 
     @property
     def unsettled_zones(self) -> list[str]:
-        """The zones of which it is not known whether they can lose a host."""
+        """The zones that may or may not survive the loss of a host."""
         return [
             zone.group.name or 'no known zone'
             for zone in self.zones
@@ -103,7 +108,7 @@ class Overview:
 
     @property
     def is_complete(self) -> bool:
-        """Whether all was read lately, and every question was settled.
+        """Whether the facts are recent and whole, and settle everything.
 
         Rules that need a probe count only if the hosts were probed.
         """
@@ -138,7 +143,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
     states = host_state.build_states(snapshot, nodes, options.pools)
     verdicts = {key: state.verdict for key, state in states.items()}
     trees = {key: state.tree for key, state in states.items()}
-    table = Rows(snapshot, trees, verdicts)
+    builder = RowBuilder(snapshot, trees, verdicts)
 
     result: Answer[Overview] = Answer(snapshot, ())
     specs = _specs(snapshot, result) if options.with_flavors else []
@@ -154,23 +159,23 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
     for row in fit.count_by_group(snapshot, specs, [total, *zones], states):
         fits[id(row.group)][row.fit.spec.flavor.name] = row.fit
     headrooms = headroom.judge_groups(snapshot, zones, states)
-    trends = _forecast(snapshot, table, options)
+    trends = _forecast(snapshot, builder, options)
     ran = audit.run(snapshot, dataclasses.replace(options, headroom=headrooms))
     overview = Overview(
         snapshot,
         verdicts,
-        {node.id: list(table.node_rows(node)) for node in nodes},
+        {node.id: list(builder.node_rows(node)) for node in nodes},
         [
             Zone(
                 zone,
-                list(table.group_rows(zone)),
+                list(builder.group_rows(zone)),
                 fits[id(zone)],
                 its_headroom,
                 list(trends.group_rows(zone)) if trends else [],
             )
             for zone, its_headroom in zip(zones, headrooms, strict=True)
         ],
-        list(table.group_rows(total)),
+        list(builder.group_rows(total)),
         fits[id(total)],
         by_project,
         ran.findings,
@@ -192,13 +197,13 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
 def _remarks(overview: Overview) -> Iterator[str]:
     if rule_ids := overview.unchecked:
         yield (
-            f'Cannot check {wording.some(rule_ids)}; '
-            "'hypervisor audit' says why"
+            f'Cannot check {wording.some(rule_ids)}. To see why: '
+            'openstack hypervisor audit'
         )
     if zones := overview.unsettled_zones:
         yield (
-            f'Cannot tell whether {wording.some(zones)} can lose a host; '
-            "'hypervisor headroom' says why"
+            f'Cannot tell whether {wording.some(zones)} can lose a host. '
+            'To see why: openstack hypervisor headroom --long'
         )
 
 
@@ -223,11 +228,11 @@ def _without_zone(
 
 
 def _forecast(
-    snapshot: Snapshot, table: Rows, options: Options
+    snapshot: Snapshot, builder: RowBuilder, options: Options
 ) -> forecast.Forecast | None:
     if options.history is None and not known(snapshot.deleted_servers):
         return None
     asked = forecast.Options(
         options.nodes, pools=options.pools, history=options.history
     )
-    return forecast.Forecast(snapshot, table, asked)
+    return forecast.Forecast(snapshot, builder, asked)

@@ -103,7 +103,7 @@ def assert_finds_what_was_planted(lab, result):
 
 
 def run_remedy(lab, remedy):
-    if guarded := re.search(r"'(openstack .*)'\. Only then: (.*)", remedy):
+    if guarded := re.search(r': (openstack .*) \(2\) Only then: (.*)', remedy):
         remedy = ' && '.join(guarded.groups())
     for command in filter(None, re.split(r' && | ?\(\d\) ', remedy)):
         program, *words = shlex.split(command)

@@ -30,7 +30,7 @@ def test_the_remedy_stops_the_scheduler(probed, admin, aggregate, boot):
     line = f'hypervisor audit --rule mixed-storage --availability-zone {zone}'
     result = probed(line)
     assert result.code == 3, result.err
-    [loop] = re.findall("'(for host in .*?)'", result.json[0]['Remedy'])
+    [loop] = re.findall('for host in .*?; done', result.json[0]['Remedy'])
 
     folder = os.path.dirname(environment.OPENSTACK)
     path = os.pathsep.join((folder, os.environ['PATH']))

@@ -35,7 +35,8 @@ def test_qemu_never_means_tcg(cloud, openstack):
     assert result.column('Accelerator') == ['kvm', None]
     assert result.code == 0
     assert result.lines == [
-        "silent.test: no verdict; 'hypervisor accel show' says why"
+        'silent.test: no verdict. To see why: '
+        'openstack hypervisor accel show silent.test'
     ]
 
 

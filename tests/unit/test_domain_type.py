@@ -225,7 +225,7 @@ def test_a_server_on_a_host_that_nova_does_not_list(cloud, openstack):
     cloud.add_host('cmp')
     cloud.add_server('fine', 'cmp')
     cloud.add_server('lost', 'gone')
-    result = openstack('server domain-type')
+    result = openstack('server domain-type --all-projects')
     assert (result.column('Domain Type'), result.code) == (['kvm', None], 4)
     assert result.lines == ['lost: Nova lists no hypervisor for the host gone']
 
@@ -365,7 +365,7 @@ def test_a_host_that_hangs_is_asked_once(cloud, openstack):
     for name in 'abc':
         cloud.add_server(name, 'cmp')
     cloud.fail('/action', {'exc': requests.ReadTimeout})
-    result = openstack('server domain-type --console-log')
+    result = openstack('server domain-type --all-projects --console-log')
     assert (result.column('Certainty'), result.code) == (['inferred'] * 3, 4)
     assert len(cloud.requests('/action')) == len(result.lines) == 1
 
@@ -386,3 +386,21 @@ def test_a_tenant_has_only_the_console(cloud, openstack):
         'hinted',
     )
     assert (hinted.code, hinted.err) == (0, '')
+
+
+@pytest.mark.parametrize(
+    ('options', 'is_said'),
+    [
+        ('', True),
+        ('vm', False),
+        ('--all-projects', False),
+        ('--host a', False),
+    ],
+)
+def test_an_admin_is_told_of_other_projects(
+    cloud, openstack, options, is_said
+):
+    cloud.add_host('a')
+    cloud.add_server('vm', 'a')
+    result = openstack(f'server domain-type {options}')
+    assert (result.code, '--all-projects' in result.err) == (0, is_said)

@@ -45,6 +45,9 @@ class TestWrapping:
             'mknod /dev/kvm c 10 232 && udevadm trigger --name-match=kvm',
             "'chgrp 36 /dev/kvm && chmod g+rw /dev/kvm',",
             "'helm upgrade <release> <chart> --values <file>'.",
+            f'virsh destroy {UUID} && virsh undefine {UUID}',
+            'for host in a b; do openstack compute service set $host; done',
+            'all=$(openstack resource provider aggregate list a) && true',
             'kubectl --context=prod delete pod libvirt-x7',
             'snap set openstack-hypervisor compute.virt-type=kvm',
         ],
@@ -225,7 +228,7 @@ def test_the_demo_fits_and_loses_no_word(openstack, line, width):
 def test_a_finding_is_not_squeezed(openstack, more, width):
     line = f'hypervisor audit compute-01 --facts demo {more} --max-width'
     out = openstack(line, width, output='table').out
-    assert 'virt_type is qemu, so guests' in out
+    assert 'Guests are emulated: virt_type' in out
 
 
 def test_the_command_of_a_move_stays_whole(openstack):
@@ -248,8 +251,10 @@ def test_rows_are_sorted_by_their_whole_text(openstack):
         '--sort-descending --max-width 30',
         output='table',
     ).out
-    rules = [line.strip('| ') for line in out.splitlines()[3:6]]
-    assert rules == ['emulated-host', 'emulated-host', 'kvm-broken']
+    rows = openstack('hypervisor audit --facts demo').json
+    rows.sort(key=lambda row: row['Finding'], reverse=True)
+    rules = [line.strip('| ') for line in out.splitlines()[3:-1]]
+    assert rules == [row['Rule'] for row in rows]
 
 
 @pytest.mark.parametrize('output', ['json', 'yaml', 'csv', 'value'])

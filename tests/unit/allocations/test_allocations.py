@@ -150,7 +150,7 @@ def test_a_stranger_may_be_a_container(site, cloud):
     assert rows[deleted]['Severity'] == 'fail'
     assert rows[stranger]['Severity'] == 'warn'
     assert rows[stranger]['Remedy'].startswith(
-        'Make sure that it is not a Zun'
+        '(1) Check by its project and user that it is not a Zun'
     )
 
 

@@ -61,7 +61,7 @@ def test_over_capacity(site, cloud):
         ('warn', 'over-capacity', None, pool),
     ]
     assert result.json[0]['Finding'] == (
-        '7 VCPU are allocated, and the capacity is 6.'
+        'The host has 7 VCPU allocated, but a capacity of 6.'
     )
 
 

@@ -193,7 +193,7 @@ FAULTS = {
     'cache-on-old-libvirt': (
         {'virt_type': 'qemu', 'kvm': False, 'version': (7, 10, 0)},
         ['warn emulated-host'],
-        'offers no KVM',
+        'KVM is not available',
     ),
     'cache-on-kvm': ({'tb_cache_size': 32}, ['info tb-cache'], 'no effect'),
     'no-driver': ({'compute_driver': None}, ['fail driver'], 'not set'),

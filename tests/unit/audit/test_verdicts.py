@@ -31,7 +31,7 @@ def test_guests_stay_emulated_after_the_fix(site, openstack):
     stale = [site.guest(tree, name, 'qemu') for name in ('a', 'b')]
     site.guest(tree, 'c')
 
-    probed = site.run('server domain-type --long --check')
+    probed = site.run('server domain-type --all-projects --long --check')
     unprobed = openstack('server domain-type --long --check')
     host = site.run('hypervisor accel show cmp --check')
 

@@ -33,7 +33,7 @@ def test_ceph_and_files_in_one_zone(cloud, mixed, openstack):
     assert result.code == 3
     assert '1 server with disks in the pool pool-of-a to c and d' in result.out
 
-    plan = openstack(re.search("'openstack (.*? plan a)'", result.out)[1])
+    plan = openstack(re.search(': openstack (.*? plan a) ', result.out)[1])
     assert plan.column('Target') == ['b']
     assert 'for host in c d; do' in result.out
     for host in cloud.hypervisors[2:]:
