@@ -16,13 +16,11 @@ from cliff.formatters import table
 from osc_virtcheck import wording
 from osc_virtcheck.cli import wrapping
 
-# Sentences get at least this width. A note beside figures may get less, if
-# it then wraps to no more than this many lines.
-_PROSE_WIDTH = 30
-_NOTE_LINES = 4
+# Sentences are never wrapped to less than the first width, nor other text to
+# less than the second. It gets more if it would take too many lines.
+_PROSE_WIDTH, _NOTE_WIDTH = 30, 15
+_MOST_LINES = 4
 _SENTENCE_END = re.compile(r'[.:]( |$)')
-# Text up to this width is never wrapped.
-_SHORT_WIDTH = 15
 # In a pipe or a file, only longer lines wrap, such as a list of hosts.
 _LONGEST_LINE = 240
 # Rows with this many spaces on average hold sentences rather than figures.
@@ -59,12 +57,10 @@ class _Column:
         return self._least_width(commands=False)
 
     def _least_width(self, *, commands: bool) -> int:
-        is_note = self.text_width > _SHORT_WIDTH and not any(
-            map(_SENTENCE_END.search, self.distinct)
-        )
-        lines = _NOTE_LINES if is_note else 1
+        is_prose = any(map(_SENTENCE_END.search, self.distinct))
         return max(
-            min(self.text_width // lines, _PROSE_WIDTH),
+            min(self.text_width, _PROSE_WIDTH if is_prose else _NOTE_WIDTH),
+            min(self.text_width // _MOST_LINES, _PROSE_WIDTH),
             *(
                 wrapping.least_width(text, commands=commands)
                 for text in (self.header, *self.distinct)

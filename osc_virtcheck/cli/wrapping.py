@@ -21,6 +21,8 @@ _PIECE = re.compile(
     | ^\w+[ ]=[ ].*
     # A quotation.
     | \(?'[^']*'(?!\w)\S*
+    # A size and its unit.
+    | [\d.,]+[ ][MGTP]iB\S*
     | \S+
     """,
     re.VERBOSE,

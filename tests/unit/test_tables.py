@@ -95,6 +95,7 @@ class TestWrapping:
                 ['(1) Now:', f'    {REBOOT}', '(2) Wait for', '    it.'],
             ),
             ('仮想 仮想 仮想', ['仮想 仮想', '仮想']),
+            ('It holds 1.5 GiB', ['It holds', '1.5 GiB']),
             (' ' * 13, ['']),
         ],
     )
@@ -127,15 +128,15 @@ class TestLayout:
         ]
 
     def test_then_prose(self):
-        assert draw(self.NAMES, self.ROWS, 31)[4:6] == [
-            '| cmp-1  |    12.5 | over its |',
-            '|        |         | capacity |',
+        assert draw(self.NAMES, self.ROWS, 38)[4:6] == [
+            '| cmp-1  |    12.5 | over its        |',
+            '|        |         | capacity        |',
         ]
 
     def test_then_the_padding_goes(self):
-        assert draw(self.NAMES, self.ROWS, 25)[4:6] == [
-            '|cmp-1 |   12.5|over its|',
-            '|      |       |capacity|',
+        assert draw(self.NAMES, self.ROWS, 32)[4:6] == [
+            '|cmp-1 |   12.5|over its       |',
+            '|      |       |capacity       |',
         ]
 
     def test_a_command_runs_on_with_no_border_after_it(self):
