@@ -4,23 +4,17 @@ from collections.abc import Iterator
 
 from osc_virtcheck.accel import remedies, service
 from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    not_applicable,
-    passed,
-    unknown,
-)
+from osc_virtcheck.audit.finding import Finding, Severity
 from osc_virtcheck.audit.rule import Subject, given, host_rule, probe_rule
 from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import NotCollected, known
 
 _MOVE_TO_LIBVIRT = "Move its servers to hosts that use Nova's libvirt driver."
-_LIBVIRT = passed('It uses the libvirt driver.')
+_LIBVIRT = Finding.passed('It uses the libvirt driver.')
 _DRIVERS = {
     'libvirt': _LIBVIRT,
-    'ironic': not_applicable('It is a bare-metal node.'),
-    'zvm': not_applicable('It uses the z/VM driver.'),
+    'ironic': Finding.not_applicable('It is a bare-metal node.'),
+    'zvm': Finding.not_applicable('It uses the z/VM driver.'),
     'vmwareapi': Finding(
         Severity.WARN,
         'It uses the VMware driver, which Nova marks as experimental.',
@@ -108,9 +102,9 @@ def kvm_broken(host: Subject) -> Iterator[Finding]:
 def _without_fault(verdict: HostVerdict) -> Finding:
     if verdict.accelerator is Accelerator.KVM:
         certainty = verdict.certainty.value
-        return passed(f'New guests get KVM ({certainty}).')
+        return Finding.passed(f'New guests get KVM ({certainty}).')
     if verdict.accelerator is not None:
-        return not_applicable(_OTHER_ACCELERATORS[verdict.accelerator])
+        return Finding.not_applicable(_OTHER_ACCELERATORS[verdict.accelerator])
     return Finding(
         Severity.UNKNOWN,
         f'Its accelerator is not known. {" ".join(verdict.evidence)}',
@@ -147,7 +141,7 @@ def driver(host: Subject) -> Iterator[Finding]:
     elif kind:
         name, key = kind, _DRIVER_OF_TYPE.get(kind.lower(), kind.lower())
     else:
-        yield unknown('Nova gives no hypervisor type')
+        yield Finding.unknown('Nova gives no hypervisor type')
         return
     yield _DRIVERS.get(key) or Finding(
         Severity.WARN,
@@ -167,7 +161,7 @@ def virt_type(host: Subject) -> Iterator[Finding]:
     setting = host.config.virt_type
     value = host.value(setting)
     if value in ('kvm', 'qemu'):
-        yield passed(f'virt_type is {value}.')
+        yield Finding.passed(f'virt_type is {value}.')
     elif value in ('lxc', 'parallels'):
         yield Finding(
             Severity.WARN,
@@ -206,7 +200,9 @@ def tb_cache(host: Subject) -> Iterator[Finding]:
                 'Allow 1 GiB more for each emulated guest, or upgrade Nova.',
             )
         else:
-            yield not_applicable('Nova can limit the cache only from 28.')
+            yield Finding.not_applicable(
+                'Nova can limit the cache only from 28.'
+            )
         return
     size_mib = host.value(setting)
     if given(host.config.virt_type.value) != 'qemu':
@@ -217,7 +213,7 @@ def tb_cache(host: Subject) -> Iterator[Finding]:
                 remedies.unset_option(probe, setting),
             )
         else:
-            yield not_applicable('virt_type is not qemu.')
+            yield Finding.not_applicable('virt_type is not qemu.')
     elif size_mib and has_option is None:
         yield Finding(
             Severity.INFO,
@@ -225,9 +221,13 @@ def tb_cache(host: Subject) -> Iterator[Finding]:
             'On Nova 27, allow 1 GiB more for each emulated guest.',
         )
     elif size_mib:
-        yield passed(f'The cache is limited to {size_mib} MiB a guest.')
+        yield Finding.passed(
+            f'The cache is limited to {size_mib} MiB a guest.'
+        )
     elif (given(probe.daemon).version or (99,)) < _FIRST_WITH_TB_CACHE:
-        yield not_applicable('libvirt can limit the cache only from 8.0.')
+        yield Finding.not_applicable(
+            'libvirt can limit the cache only from 8.0.'
+        )
     else:
         yield Finding(
             Severity.INFO if has_option is None else Severity.WARN,

@@ -5,13 +5,7 @@ import shlex
 
 from osc_virtcheck.audit import providers
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    not_applicable,
-    or_passed,
-    unknown,
-)
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed
 from osc_virtcheck.audit.rule import Reads, cloud_rule, given
 from osc_virtcheck.model.base import NOT_ASKED, Failure, Unknown, known
 from osc_virtcheck.model.fetch import CloudList, Fetch
@@ -59,13 +53,13 @@ def aggregate_sync(evidence: Evidence) -> list[Finding]:
     nodes = []
     for node in (n for n in evidence.nodes if not n.is_bare_metal):
         if isinstance(tree := evidence.tree(node), Failure):
-            findings.append(unknown(tree, node=node))
+            findings.append(Finding.unknown(tree, node=node))
         elif not isinstance(tree, Unknown):
             nodes.append(node)
     for aggregate in _compared(evidence):
         members = snapshot.aggregate_members.get(aggregate.uuid, NOT_ASKED)
         if isinstance(members, Unknown):
-            findings.append(unknown(members, aggregate.uuid))
+            findings.append(Finding.unknown(members, aggregate.uuid))
             continue
         findings += (
             _differs(aggregate, node)
@@ -117,7 +111,7 @@ def unmapped_host(evidence: Evidence) -> list[Finding]:
         that is named after it.
     """
     if not evidence.is_whole_cloud:
-        return [not_applicable('Only some of the hosts are audited.')]
+        return [Finding.not_applicable('Only some of the hosts are audited.')]
     snapshot, findings = evidence.snapshot, []
     listed = {node.service_host for node in evidence.nodes}
     unlisted = {

@@ -9,7 +9,7 @@ from osc_virtcheck import wording
 from osc_virtcheck.audit import engine
 from osc_virtcheck.audit.catalog import RULES
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import Finding, Severity, unknown
+from osc_virtcheck.audit.finding import Finding, Severity
 from osc_virtcheck.audit.rule import Rule
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer, Outcome
@@ -167,7 +167,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Finding]:
 def _mark_too_old(finding: Finding) -> Finding:
     if finding.severity is not Severity.PASS:
         return finding
-    text = unknown('the facts are too old').text
+    text = Finding.unknown('the facts are too old').text
     return dataclasses.replace(finding, severity=Severity.UNKNOWN, text=text)
 
 

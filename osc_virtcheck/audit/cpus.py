@@ -6,12 +6,7 @@ from collections.abc import Iterator
 from osc_virtcheck import wording
 from osc_virtcheck.accel import host_details, remedies, service
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    not_applicable,
-    passed,
-)
+from osc_virtcheck.audit.finding import Finding, Severity
 from osc_virtcheck.audit.rule import Reads, Subject, given, probe_rule
 from osc_virtcheck.model.base import NotCollected
 from osc_virtcheck.model.deployment import NovaConfig
@@ -47,7 +42,9 @@ def nesting(host: Subject) -> Iterator[Finding]:
         )
     if state is None or host.virt_types == {'qemu'}:
         if not is_nested:
-            yield not_applicable('Its guests get no KVM that could nest.')
+            yield Finding.not_applicable(
+                'Its guests get no KVM that could nest.'
+            )
         return
     asked = set() if service.is_absent(probe) else _asked_flags(host.config)
     if wrong := sorted(asked - {processor.extension}):
@@ -70,7 +67,7 @@ def nesting(host: Subject) -> Iterator[Finding]:
             'reload the module, for which no guest may be running.',
         )
     elif not is_nested:
-        yield passed(f'Nesting is {"on" if state.enabled else "off"}.')
+        yield Finding.passed(f'Nesting is {"on" if state.enabled else "off"}.')
 
 
 def _asked_flags(config: NovaConfig) -> set[str]:
@@ -93,14 +90,14 @@ def nested_migration(host: Subject) -> Iterator[Finding]:
     machine = host.machine
     flag, state = given(machine.processor).extension, given(machine.nesting)
     if flag is None or not (state and state.enabled):
-        yield not_applicable('Nesting is off.')
+        yield Finding.not_applicable('Nesting is off.')
         return
     if host.virt_types == {'qemu'}:
-        yield not_applicable('virt_type is qemu.')
+        yield Finding.not_applicable('virt_type is qemu.')
         return
     risk = _migration_risk(host, flag)
     if risk is None:
-        yield passed('Guests can be migrated while they run guests.')
+        yield Finding.passed('Guests can be migrated while they run guests.')
         return
     remedy = 'Stop the inner guests before you migrate or suspend a guest.'
     if flag in _asked_flags(host.config):
@@ -110,7 +107,7 @@ def nested_migration(host: Subject) -> Iterator[Finding]:
         seen = f'{flag} is visible to {wording.count(count, "guest")}'
         yield Finding(Severity.INFO, f'{seen}, and {risk}.', remedy)
     else:
-        yield passed(f'No active guest sees {flag}.')
+        yield Finding.passed(f'No active guest sees {flag}.')
 
 
 def _migration_risk(host: Subject, flag: str) -> str | None:
@@ -168,9 +165,11 @@ def cpu_sets(host: Subject) -> Iterator[Finding]:
             ),
         )
     elif config.cpu_dedicated_set.value and not config.cpu_shared_set.value:
-        yield passed('Only cpu_dedicated_set is set: it takes pinned guests.')
+        yield Finding.passed(
+            'Only cpu_dedicated_set is set: it takes pinned guests.'
+        )
     else:
-        yield passed('The CPU sets are consistent.')
+        yield Finding.passed('The CPU sets are consistent.')
 
 
 def _refused_cpu_sets(host: Subject) -> Iterator[tuple[str, str]]:
@@ -283,7 +282,7 @@ def cpu_mode(host: Subject) -> Iterator[Finding]:
         )
     else:
         named = f' ({", ".join(models)})' if models else ''
-        yield passed(f'cpu_mode is {mode}{named}.')
+        yield Finding.passed(f'cpu_mode is {mode}{named}.')
 
 
 def _other_models(host: Subject) -> list[str]:

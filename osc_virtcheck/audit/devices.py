@@ -5,12 +5,7 @@ from collections.abc import Iterator
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel import remedies
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    not_applicable,
-    passed,
-)
+from osc_virtcheck.audit.finding import Finding, Severity
 from osc_virtcheck.audit.rule import Subject, given, probe_rule
 from osc_virtcheck.model.base import known
 
@@ -28,11 +23,13 @@ def iommu(host: Subject) -> Iterator[Finding]:
     found = given(host.machine.iommu)
     if found.group_count:
         groups = wording.count(found.group_count, 'group')
-        yield passed(f'The IOMMU is on, with {groups}.')
+        yield Finding.passed(f'The IOMMU is on, with {groups}.')
         return
     setting = host.config.device_spec
     if not (given(setting.value) and given(host.config.has_listed_device)):
-        yield not_applicable('The IOMMU is off, and no device needs it.')
+        yield Finding.not_applicable(
+            'The IOMMU is off, and no device needs it.'
+        )
         return
     tables = known(found.acpi_tables)
     if tables and 'DMAR' in tables:
@@ -61,13 +58,13 @@ def vhost_net(host: Subject) -> Iterator[Finding]:
     """
     machine, probe = host.machine, host.probe
     if host.virt_types and 'kvm' not in host.virt_types:
-        yield not_applicable('Only KVM guests use vhost-net.')
+        yield Finding.not_applicable('Only KVM guests use vhost-net.')
     elif (
         known(machine.dev_vhost_net)
         or 'vhost_net' in given(machine.modules)
         or given(machine.dev_vhost_net)
     ):
-        yield passed('vhost-net is available.')
+        yield Finding.passed('vhost-net is available.')
     else:
         config = known(probe.config)
         is_demanded = config and known(config.rx_queue_size.value)
@@ -135,7 +132,7 @@ def huge_pages(host: Subject) -> Iterator[Finding]:
         yield crowded
     elif is_sound:
         sizes = [f'{n:,} of {kib} KiB' for kib, n in by_size.items() if n]
-        yield passed(f'Huge pages: {wording.some(sizes) or "none"}.')
+        yield Finding.passed(f'Huge pages: {wording.some(sizes) or "none"}.')
 
 
 def _nearly_all_memory(host: Subject) -> Finding | None:

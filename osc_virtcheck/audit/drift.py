@@ -6,7 +6,7 @@ from typing import Any
 
 from osc_virtcheck.accel import remedies
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import Finding, Severity, or_passed, unknown
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed
 from osc_virtcheck.audit.rule import Reads, cloud_rule, given, on_host
 from osc_virtcheck.model.base import NotCollected, Unknown
 from osc_virtcheck.model.deployment import Setting
@@ -55,7 +55,7 @@ def config_drift(evidence: Evidence) -> list[Finding]:
         if isinstance(probe, NotCollected):
             continue
         if isinstance(config, Unknown):
-            findings.append(on_host(unknown(config), verdict))
+            findings.append(on_host(Finding.unknown(config), verdict))
             continue
         own = frozenset(
             a.uuid for a in aggregates if node.service_host in a.service_hosts

@@ -51,28 +51,28 @@ class Finding:
     # If the severity is unknown: the fact that the rule had to do without.
     missing: Unknown | None = None
 
+    @staticmethod
+    def passed(text: str) -> 'Finding':
+        return Finding(Severity.PASS, text)
 
-def passed(text: str) -> Finding:
-    return Finding(Severity.PASS, text)
+    @staticmethod
+    def not_applicable(text: str) -> 'Finding':
+        return Finding(Severity.NOT_APPLICABLE, text)
 
-
-def not_applicable(text: str) -> Finding:
-    return Finding(Severity.NOT_APPLICABLE, text)
-
-
-def unknown(
-    missing: Unknown | str,
-    object_id: str | None = None,
-    node: ComputeNode | None = None,
-) -> Finding:
-    """Return a finding for a missing fact, or for a reason as a clause."""
-    fact = Failure(missing) if isinstance(missing, str) else missing
-    text = f'Not checked: {fact.reason}.'
-    return Finding(
-        Severity.UNKNOWN, text, object_id=object_id, node=node, missing=fact
-    )
+    @staticmethod
+    def unknown(
+        missing: Unknown | str,
+        object_id: str | None = None,
+        node: ComputeNode | None = None,
+    ) -> 'Finding':
+        """Return a finding for a missing fact, or for a reason as a clause."""
+        fact = Failure(missing) if isinstance(missing, str) else missing
+        text = f'Not checked: {fact.reason}.'
+        return Finding(
+            Severity.UNKNOWN, text, None, object_id, node=node, missing=fact
+        )
 
 
 def or_passed(findings: Iterable[Finding | None], text: str) -> list[Finding]:
     """Return the findings that there are, or else one pass."""
-    return [finding for finding in findings if finding] or [passed(text)]
+    return list(filter(None, findings)) or [Finding.passed(text)]

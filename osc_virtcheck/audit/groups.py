@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from osc_virtcheck.audit import allocations
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import Finding, Severity, or_passed, unknown
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed
 from osc_virtcheck.audit.rule import Reads, cloud_rule, given
 from osc_virtcheck.model.base import NOT_ASKED, Failure, known
 from osc_virtcheck.model.fetch import CloudList
@@ -77,7 +77,7 @@ def broken_affinity(evidence: Evidence) -> list[Finding]:
     for node in evidence.nodes:
         tree = snapshot.tree(node.id, Part.ALLOCATIONS)
         if isinstance(tree, Failure):
-            findings.append(unknown(tree, node=node))
+            findings.append(Finding.unknown(tree, node=node))
     for group, ids in _suspects(evidence):
         consumers = (
             given(snapshot.consumers.get(key, NOT_ASKED)) for key in ids

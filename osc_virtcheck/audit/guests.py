@@ -5,13 +5,7 @@ from collections.abc import Iterator
 from osc_virtcheck import wording
 from osc_virtcheck.accel import live_domain
 from osc_virtcheck.accel.domain_type import FAILS, Cause
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    not_applicable,
-    passed,
-    unknown,
-)
+from osc_virtcheck.audit.finding import Finding, Severity
 from osc_virtcheck.audit.rule import Subject, probe_rule
 
 
@@ -34,13 +28,17 @@ def stale_guest(host: Subject) -> Iterator[Finding]:
             continue
         cause = live_domain.cause(domain, verdict)
         if cause is None:
-            yield unknown('a guest is emulated, and virt_type is not known')
+            yield Finding.unknown(
+                'a guest is emulated, and virt_type is not known'
+            )
             return
         if cause is not Cause.STALE:
             continue
         if not (domain.is_active or domain.is_suspended):
             is_clean = False
-            yield unknown('libvirt did not say which guests are suspended')
+            yield Finding.unknown(
+                'libvirt did not say which guests are suspended'
+            )
         elif domain.made_by_nova:
             is_clean = False
             how = 'is' if domain.is_active else 'is suspended and will resume'
@@ -59,9 +57,11 @@ def stale_guest(host: Subject) -> Iterator[Finding]:
             'Ask their owner whether they are meant to be emulated.',
         )
     elif verdict.virt_type == 'qemu':
-        yield not_applicable('virt_type is qemu.')
+        yield Finding.not_applicable('virt_type is qemu.')
     elif is_clean:
-        yield passed('No guest is still emulated from before KVM was set.')
+        yield Finding.passed(
+            'No guest is still emulated from before KVM was set.'
+        )
 
 
 @probe_rule('foreign-architecture')
@@ -101,4 +101,4 @@ def foreign_architecture(host: Subject) -> Iterator[Finding]:
                 domain.uuid,
             )
     if is_clean:
-        yield passed('No guest is emulated for its architecture.')
+        yield Finding.passed('No guest is emulated for its architecture.')

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import Finding, Severity, or_passed, unknown
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed
 from osc_virtcheck.audit.rule import Reads, cloud_rule
 from osc_virtcheck.capacity import rows
 from osc_virtcheck.capacity.provider_tree import Resource, total
@@ -83,7 +83,7 @@ def over_capacity(evidence: Evidence) -> list[Finding]:
         tree = evidence.tree(node)
         if isinstance(tree, Unknown):
             if tree != NO_PROVIDER:
-                findings.append(unknown(tree, node=node))
+                findings.append(Finding.unknown(tree, node=node))
             continue
         for provider in tree:
             findings += _excesses(provider, node)
@@ -91,7 +91,7 @@ def over_capacity(evidence: Evidence) -> list[Finding]:
         evidence.snapshot.sharing_providers if evidence.is_whole_cloud else ()
     )
     if isinstance(sharing, Unknown):
-        findings.append(unknown(sharing))
+        findings.append(Finding.unknown(sharing))
     audited = {node.id for node in evidence.nodes}
     for each in known(sharing) or ():
         if each.provider.root_uuid not in audited:
@@ -103,7 +103,7 @@ def _excesses(
     provider: Provider, node: ComputeNode | None
 ) -> Iterator[Finding]:
     if isinstance(provider.usages, Unknown):
-        yield unknown(provider.usages, provider.uuid, node=node)
+        yield Finding.unknown(provider.usages, provider.uuid, node=node)
         return
     for usage in provider.usages:
         name = usage.resource_class

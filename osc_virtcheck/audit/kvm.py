@@ -5,13 +5,7 @@ from collections.abc import Iterator
 from osc_virtcheck import wording
 from osc_virtcheck.accel import prerequisites
 from osc_virtcheck.accel.prerequisites import Prerequisite, State
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    not_applicable,
-    passed,
-    unknown,
-)
+from osc_virtcheck.audit.finding import Finding, Severity
 from osc_virtcheck.audit.rule import Subject, given, probe_rule
 
 # The rules that can explain a line of virt-host-validate, by a word in it.
@@ -48,7 +42,7 @@ def kvm_module(host: Subject) -> Iterator[Finding]:
     :info: It is not, and ``virt_type`` is not ``kvm``.
     """
     if prerequisites.family(host.probe) == 'arm':
-        yield not_applicable('On Arm, KVM is not a module.')
+        yield Finding.not_applicable('On Arm, KVM is not a module.')
     else:
         yield _finding(host, prerequisites.module(host.probe), _KVM_RULES[:1])
 
@@ -73,9 +67,9 @@ def _finding(
     host: Subject, found: Prerequisite, follows: tuple[str, ...] = ()
 ) -> Finding:
     if found.state is State.MET:
-        return passed(found.seen)
+        return Finding.passed(found.seen)
     if found.state is State.UNKNOWN:
-        return unknown(found.missing or found.seen)
+        return Finding.unknown(found.missing or found.seen)
     severity = Severity.WARN
     if host.virt_types and 'kvm' not in host.virt_types:
         severity = Severity.INFO
@@ -97,7 +91,7 @@ def host_validate(host: Subject) -> Iterator[Finding]:
     machine = host.machine
     lines = given(machine.validations)
     if lines is None:
-        yield not_applicable('virt-host-validate is not installed.')
+        yield Finding.not_applicable('virt-host-validate is not installed.')
         return
     failed = [
         line
@@ -118,4 +112,4 @@ def host_validate(host: Subject) -> Iterator[Finding]:
         )
     if not failed:
         tests = wording.count(len(lines), 'test')
-        yield passed(f'virt-host-validate shows no fault in {tests}.')
+        yield Finding.passed(f'virt-host-validate shows no fault in {tests}.')

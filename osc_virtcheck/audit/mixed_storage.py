@@ -13,13 +13,7 @@ import msgspec
 from osc_virtcheck import wording
 from osc_virtcheck.accel import remedies
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    not_applicable,
-    or_passed,
-    unknown,
-)
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed
 from osc_virtcheck.audit.pools import check_declarations
 from osc_virtcheck.audit.rule import Inconclusive, Reads, cloud_rule, given
 from osc_virtcheck.capacity.storage.record import (
@@ -225,7 +219,9 @@ def mixed_storage(evidence: Evidence) -> list[Finding]:
         of storage in one zone.
     """
     if not evidence.has_whole_zones:
-        return [not_applicable("Only some of a zone's hosts are audited.")]
+        return [
+            Finding.not_applicable("Only some of a zone's hosts are audited.")
+        ]
     states, findings = _states(evidence), []
     if not _is_uniform(states):
         given(evidence.snapshot.servers)
@@ -270,7 +266,7 @@ def _report_doubt(risk: _Risk) -> Finding:
     unsure = [s for s in hosts if not s.tree.storage.is_known] or hosts
     names = wording.some(_names(unsure))
     if not any(s.tree.storage.backend is Backend.RBD for s in hosts):
-        return unknown(
+        return Finding.unknown(
             f'the storage of {names} may differ from that of other hosts; '
             f'{HOW_TO_SETTLE}'
         )

@@ -6,13 +6,7 @@ from collections.abc import Iterator, Sequence
 from osc_virtcheck import wording
 from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    not_applicable,
-    passed,
-    unknown,
-)
+from osc_virtcheck.audit.finding import Finding, Severity
 from osc_virtcheck.audit.rule import Reads, cloud_rule, given
 from osc_virtcheck.cpu import cpu_groups
 from osc_virtcheck.model import groups
@@ -49,7 +43,7 @@ def mixed_cpus(evidence: Evidence) -> Iterator[Finding]:
         verdicts = [evidence.verdicts[node.id] for node in zone.nodes]
         yield from _check_zone(zone.name, verdicts)
     if not zones:
-        yield not_applicable('No zone has two audited KVM hosts.')
+        yield Finding.not_applicable('No zone has two audited KVM hosts.')
 
 
 def _check_zone(
@@ -97,10 +91,12 @@ def _check_zone(
     if missing := cpu_groups.ungrouped(nodes):
         count = wording.count(len(missing), 'host')
         findings.append(
-            unknown(f'for {count} in {where}, {cpu_groups.NO_CPU_INFO}')
+            Finding.unknown(
+                f'for {count} in {where}, {cpu_groups.NO_CPU_INFO}'
+            )
         )
     yield from findings or [
-        passed(f'The hosts in {where} give guests one CPU.')
+        Finding.passed(f'The hosts in {where} give guests one CPU.')
     ]
 
 

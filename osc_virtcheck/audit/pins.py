@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from osc_virtcheck import wording
-from osc_virtcheck.audit.finding import Finding, Severity, or_passed, unknown
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed
 from osc_virtcheck.audit.rule import Subject, given, probe_rule
 from osc_virtcheck.model.base import Unknown, known
 from osc_virtcheck.model.libvirt import Domain
@@ -27,12 +27,14 @@ def pins_overlap(host: Subject) -> Iterator[Finding]:
     """
     listing = given(host.probe.domains)
     domains = [domain for domain in listing.items if domain.made_by_nova]
-    findings = [unknown(error.reason) for error in listing.errors[:1]]
+    findings = [Finding.unknown(error.reason) for error in listing.errors[:1]]
     if len(domains) > 1:
         # A facts file without NUMA nodes has no pins either.
         given(given(host.probe.capabilities).numa_nodes)
         findings += (
-            unknown(f'{each.name}: {each.numa_nodes.reason}', each.uuid)
+            Finding.unknown(
+                f'{each.name}: {each.numa_nodes.reason}', each.uuid
+            )
             for each in domains
             if isinstance(each.numa_nodes, Unknown)
         )
@@ -64,7 +66,7 @@ def _overlap(host: Subject, one: Domain, other: Domain) -> Finding | None:
         cpus &= host_numa.pinned_cpus(host.probe, other)
     except Undecided as error:
         both = f'{one.name} and {other.name} are bound to the same CPU'
-        return unknown(f'{both}, but {error}', one.uuid)
+        return Finding.unknown(f'{both}, but {error}', one.uuid)
     if not cpus:
         return None
     are_active = one.is_active and other.is_active

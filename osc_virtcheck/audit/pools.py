@@ -6,13 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from osc_virtcheck import wording
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    not_applicable,
-    or_passed,
-    unknown,
-)
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed
 from osc_virtcheck.audit.rule import Inconclusive, Reads, cloud_rule, given
 from osc_virtcheck.capacity import provider_tree
 from osc_virtcheck.capacity.provider_tree import ProviderTree, Resource
@@ -32,7 +26,7 @@ def check_declarations(evidence: Evidence) -> None:
     try:
         storage_by_node(evidence.snapshot, evidence.nodes, evidence.pools)
     except CannotAnswer as error:
-        raise Inconclusive(unknown(str(error))) from error
+        raise Inconclusive(Finding.unknown(str(error))) from error
 
 
 def _has_whole_pools(evidence: Evidence) -> bool:
@@ -71,7 +65,9 @@ def pool_nearly_full(evidence: Evidence) -> list[Finding]:
     :warn: Less than 10 percent is writable, or 90 percent is allocated.
     """
     if not _has_whole_pools(evidence):
-        return [not_applicable("Only some of a pool's hosts are audited.")]
+        return [
+            Finding.not_applicable("Only some of a pool's hosts are audited.")
+        ]
     given(evidence.snapshot.aggregates)
     given(evidence.snapshot.sharing_providers)
     trees = provider_tree.build_trees(
@@ -112,7 +108,7 @@ def _pool_disks(
 
 def _check_pool(name: str, disk: Resource | None) -> Finding | None:
     if disk is None:
-        return unknown(f'the use of the pool {name} is not known')
+        return Finding.unknown(f'the use of the pool {name} is not known')
     found = [
         _check_writable(f'The pool {name}', disk),
         _check_allocated(name, disk),
@@ -133,7 +129,7 @@ def _check_possible_pools(trees: Iterable[ProviderTree]) -> Iterator[Finding]:
         if finding := _check_writable(f'The storage of {some}', disk):
             yield finding
         elif _check_allocated(some, disk):
-            yield unknown(
+            yield Finding.unknown(
                 f'if the disks of {some} are on a pool, it is nearly full; '
                 f'{HOW_TO_SETTLE}'
             )
@@ -153,7 +149,7 @@ def _check_writable(subject: str, disk: Resource) -> Finding | None:
 
 def _check_allocated(name: str, disk: Resource) -> Finding | None:
     if disk.used is None or disk.capacity is None:
-        return unknown(f'the use of the pool {name} is not known')
+        return Finding.unknown(f'the use of the pool {name} is not known')
     if not disk.used or disk.used < disk.capacity * _NEARLY_FULL:
         return None
     used = wording.part_of(

@@ -5,13 +5,7 @@ from collections.abc import Iterator
 
 from osc_virtcheck import wording
 from osc_virtcheck.audit.evidence import Evidence, read_orphans
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    not_applicable,
-    or_passed,
-    unknown,
-)
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed
 from osc_virtcheck.audit.rule import Reads, cloud_rule, given
 from osc_virtcheck.model.allocations import ProviderRecheck
 from osc_virtcheck.model.base import NOT_ASKED, Fact, Unknown, known
@@ -47,7 +41,7 @@ def orphan_provider(evidence: Evidence) -> list[Finding]:
     :warn: Nova lists no hypervisor for a provider that nova-compute made.
     """
     if not evidence.is_whole_cloud:
-        return [not_applicable('Only some of the hosts are audited.')]
+        return [Finding.not_applicable('Only some of the hosts are audited.')]
     orphans = given(evidence.orphans)
     return or_passed(
         (_orphan(evidence, uuid, tree) for uuid, tree in orphans.items()),
@@ -58,18 +52,18 @@ def orphan_provider(evidence: Evidence) -> list[Finding]:
 def _orphan(evidence: Evidence, uuid: str, tree: Fact[Tree]) -> Finding | None:
     pairing = evidence.snapshot.pairings.get(uuid, NOT_ASKED)
     if isinstance(pairing, Unknown):
-        return unknown(pairing, uuid)
+        return Finding.unknown(pairing, uuid)
     if pairing.node == 'listed' or not pairing.has_provider:
         return None
     if isinstance(tree, Unknown):
-        return unknown(tree, uuid)
+        return Finding.unknown(tree, uuid)
 
     name = tree[0].name
     text = f'The provider {name} has no compute node in Nova.'
     if pairing.node == 'hidden':
         services = evidence.snapshot.services
         if isinstance(services, Unknown):
-            return unknown(services, uuid)
+            return Finding.unknown(services, uuid)
         # A node's name need not be its service's, and Ironic's never is.
         hosts = {node.service_host for node in evidence.nodes}
         if unlisted := sorted({service.host for service in services} - hosts):
@@ -131,7 +125,7 @@ def _missing(evidence: Evidence, node: ComputeNode) -> Finding | None:
         else tree
     )
     if isinstance(pairing, Unknown):
-        return unknown(pairing, node=node)
+        return Finding.unknown(pairing, node=node)
     if pairing != ProviderRecheck(has_provider=False, node='listed'):
         return None
 

@@ -7,14 +7,7 @@ from collections.abc import Iterable
 
 from osc_virtcheck import wording
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    not_applicable,
-    or_passed,
-    passed,
-    unknown,
-)
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed
 from osc_virtcheck.audit.pools import check_declarations
 from osc_virtcheck.audit.rule import (
     Inconclusive,
@@ -74,7 +67,9 @@ def _check_zones(
     evidence: Evidence, rows: Iterable[Headroom] | None
 ) -> list[Finding]:
     if not evidence.has_whole_zones:
-        return [not_applicable("Only some of a zone's hosts are audited.")]
+        return [
+            Finding.not_applicable("Only some of a zone's hosts are audited.")
+        ]
     given(evidence.snapshot.zones)
     if rows is None:
         check_declarations(evidence)
@@ -101,9 +96,9 @@ def _check_zone(row: Headroom) -> Finding:
         text = f'The hosts in {zone} can lose any one of them.'
         if row.not_checked:
             text += f' Not checked: {wording.some(row.not_checked)}.'
-        return passed(text)
+        return Finding.passed(text)
     if row.survives is None or row.worst_node is None:
-        return unknown(f'for {zone}, {"; ".join(row.notes)}')
+        return Finding.unknown(f'for {zone}, {"; ".join(row.notes)}')
     guests = wording.count(row.stranded or 0, 'guest')
     return Finding(
         Severity.WARN,
@@ -132,7 +127,7 @@ def all_reserved(evidence: Evidence) -> list[Finding]:
 
 def _reserved(node: ComputeNode, tree: Fact[Tree]) -> Finding | None:
     if isinstance(tree, Failure):
-        return unknown(tree, node=node)
+        return Finding.unknown(tree, node=node)
     if node.is_bare_metal or not node.in_service:
         return None
     usages = [u for p in known(tree) or () for u in known(p.usages) or ()]

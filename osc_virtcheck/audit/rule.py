@@ -8,12 +8,7 @@ from typing import TypeVar
 from osc_virtcheck.accel import remedies, service
 from osc_virtcheck.accel.accelerator import HostVerdict
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    not_applicable,
-    unknown,
-)
+from osc_virtcheck.audit.finding import Finding, Severity
 from osc_virtcheck.model.base import (
     Fact,
     Failure,
@@ -41,7 +36,7 @@ class Inconclusive(Exception):
 def given(fact: Fact[_T]) -> _T:
     """Return a fact's value, or end the check as ``unknown``."""
     if isinstance(fact, Unknown):
-        raise Inconclusive(unknown(fact))
+        raise Inconclusive(Finding.unknown(fact))
     return fact
 
 
@@ -63,7 +58,9 @@ class Subject:
     @property
     def config(self) -> NovaConfig:
         if service.is_absent(self.probe):
-            raise Inconclusive(not_applicable('Nova is not installed.'))
+            raise Inconclusive(
+                Finding.not_applicable('Nova is not installed.')
+            )
         return given(self.probe.config)
 
     def value(self, setting: Setting[_T]) -> _T:
@@ -94,7 +91,7 @@ class Subject:
         listing = given(self.probe.domains)
         yield from listing.items
         if listing.errors:
-            raise Inconclusive(unknown(listing.errors[0].reason))
+            raise Inconclusive(Finding.unknown(listing.errors[0].reason))
 
 
 Check = Callable[[_T], Iterable[Finding]]

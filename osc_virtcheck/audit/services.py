@@ -5,13 +5,7 @@ from collections.abc import Iterator
 from osc_virtcheck import wording
 from osc_virtcheck.accel import prerequisites, remedies, service
 from osc_virtcheck.accel.prerequisites import State
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    not_applicable,
-    passed,
-    unknown,
-)
+from osc_virtcheck.audit.finding import Finding, Severity
 from osc_virtcheck.audit.rule import Subject, given, probe_rule
 from osc_virtcheck.model.base import NotCollected
 from osc_virtcheck.model.libvirt import LibvirtDown
@@ -42,9 +36,9 @@ def libvirt(host: Subject) -> Iterator[Finding]:
     if emulator.state is State.MISSING:
         yield Finding(Severity.FAIL, emulator.seen, emulator.remedy)
     elif emulator.state is State.UNKNOWN:
-        yield unknown(emulator.missing or emulator.seen)
+        yield Finding.unknown(emulator.missing or emulator.seen)
     else:
-        yield passed(f'libvirt {version}'.strip() + ' answers.')
+        yield Finding.passed(f'libvirt {version}'.strip() + ' answers.')
 
 
 @probe_rule('compute-log')
@@ -57,11 +51,11 @@ def compute_log(host: Subject) -> Iterator[Finding]:
     :info: It has one. Only counts and times leave the host.
     """
     if service.is_absent(host.probe):
-        yield not_applicable('Nova is not installed.')
+        yield Finding.not_applicable('Nova is not installed.')
         return
     log = given(host.probe.deployment).log_matches
     if isinstance(log, NotCollected):
-        yield not_applicable(f'There is no log to read: {log.reason}.')
+        yield Finding.not_applicable(f'There is no log to read: {log.reason}.')
         return
     matches = given(log)
     for match in matches:
@@ -77,7 +71,7 @@ def compute_log(host: Subject) -> Iterator[Finding]:
             topic=match.signature,
         )
     if not matches:
-        yield passed('The end of the log has no complaint about KVM.')
+        yield Finding.passed('The end of the log has no complaint about KVM.')
 
 
 @probe_rule('restart-pending')
@@ -115,6 +109,6 @@ def restart_pending(host: Subject) -> Iterator[Finding]:
         if verdict.kvm_usable is False and service.uncopied_files(probe):
             restart = remedies.in_order(*verdict.host_steps) or restart
     else:
-        yield passed('No file is newer than the service.')
+        yield Finding.passed('No file is newer than the service.')
         return
     yield Finding(Severity.WARN, seen, restart)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from osc_virtcheck import wording
 from osc_virtcheck.audit import allocations
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import Finding, Severity, or_passed, unknown
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed
 from osc_virtcheck.audit.rule import Reads, cloud_rule, given
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import NOT_ASKED, Failure, NotCollected, known
@@ -76,11 +76,11 @@ def allocation_size(evidence: Evidence) -> list[Finding]:
         if node.memory_used_mib is None:
             given(_NO_SUMS if node.memory_mib is None else NOT_ASKED)
         if isinstance(tree := snapshot.tree(node.id, _PARTS), Failure):
-            findings.append(unknown(tree, node=node))
+            findings.append(Finding.unknown(tree, node=node))
     if any(_mismatched_hosts(evidence)) and (
         errors := given(snapshot.servers).errors
     ):
-        findings.append(unknown(errors[0].reason))
+        findings.append(Finding.unknown(errors[0].reason))
     for node, uuid in _suspects(evidence):
         consumer = given(snapshot.consumers.get(uuid, NOT_ASKED))
         server = allocations.server_at_rest(consumer)

@@ -5,13 +5,7 @@ from collections.abc import Iterator
 from osc_virtcheck import wording
 from osc_virtcheck.accel import remedies
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import (
-    Finding,
-    Severity,
-    not_applicable,
-    passed,
-    unknown,
-)
+from osc_virtcheck.audit.finding import Finding, Severity
 from osc_virtcheck.audit.rule import Reads, Subject, given, probe_rule
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import NOT_ASKED, Failure, Unknown, known
@@ -80,7 +74,7 @@ def disk_backend(host: Subject) -> Iterator[Finding]:
         if backend == 'default':
             is_cow = host.value(config.use_cow_images)
             backend = 'qcow2' if is_cow else 'flat'
-        yield passed(f'Local disks are {backend}.')
+        yield Finding.passed(f'Local disks are {backend}.')
 
 
 @probe_rule('image-format', Reads(servers=True, more=_read_images))
@@ -97,7 +91,7 @@ def image_format(host: Subject) -> Iterator[Finding]:
     """
     config, snapshot = host.config, host.evidence.snapshot
     if given(config.images_type.value) != 'rbd':
-        yield not_applicable('Its disks are not in Ceph.')
+        yield Finding.not_applicable('Its disks are not in Ceph.')
         return
     if errors := given(snapshot.servers).errors:
         given(Failure(f'some servers were not read: {errors[0].reason}'))
@@ -123,14 +117,14 @@ def image_format(host: Subject) -> Iterator[Finding]:
         )
     failures = [each for each in formats.values() if isinstance(each, Failure)]
     if failures:
-        yield unknown(failures[0])
+        yield Finding.unknown(failures[0])
     elif others:
         return
     elif unseen := sum(isinstance(f, Unknown) for f in formats.values()):
         # Most are deleted, and a deleted image slows no further build.
         images = wording.count(unseen, 'image')
-        yield not_applicable(
+        yield Finding.not_applicable(
             f'Glance does not show {images}; the rest are raw.'
         )
     else:
-        yield passed('None of its servers has an image to convert.')
+        yield Finding.passed('None of its servers has an image to convert.')

@@ -9,7 +9,7 @@ import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from osc_virtcheck.audit.finding import Finding, unknown
+from osc_virtcheck.audit.finding import Finding
 from osc_virtcheck.model.allocations import Consumer
 from osc_virtcheck.model.base import NOT_ASKED, Fact, Unknown, known
 from osc_virtcheck.model.nodes import ComputeNode
@@ -134,7 +134,7 @@ class AllocationAudit:
     def unknowns(self) -> Iterator[Finding]:
         """Yield a finding for each tree and suspect that cannot be judged."""
         if isinstance(self.snapshot.migrations, Unknown):
-            yield unknown(self.snapshot.migrations)
+            yield Finding.unknown(self.snapshot.migrations)
             return
         listed = ((n.id, self.snapshot.server_ids_on(n)) for n in self.audited)
         unread = {
@@ -145,11 +145,11 @@ class AllocationAudit:
         }
         for root, failure in unread.items():
             node = self.nodes.get(root)
-            yield unknown(failure, None if node else root, node=node)
+            yield Finding.unknown(failure, None if node else root, node=node)
         for uuid, consumer in self.second_reads.items():
             if isinstance(consumer, Unknown):
                 node = self.first_node(self.roots_held.get(uuid, ()))
-                yield unknown(consumer, uuid, node=node)
+                yield Finding.unknown(consumer, uuid, node=node)
 
     @functools.cached_property
     def _places(self) -> Mapping[str | None, int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from osc_virtcheck.cli import base, options, probing
@@ -24,8 +24,10 @@ def _cloud_only_column(name: str) -> Column[HostVerdict]:
     )
 
 
-def _is_qemu(verdict: HostVerdict) -> bool:
-    return verdict.node.is_qemu
+def _probed_column(
+    name: str, value: Callable[[HostVerdict], object], *, long: bool = False
+) -> Column[HostVerdict]:
+    return Column(name, value, long=long, probe_fills=lambda v: v.node.is_qemu)
 
 
 FIELDS: tuple[Column[HostVerdict], ...] = (
@@ -38,9 +40,9 @@ FIELDS: tuple[Column[HostVerdict], ...] = (
     Column('hypervisor_version', lambda v: v.hypervisor_version),
     Column('architecture', lambda v: v.architecture),
     Column('host_cpu', lambda v: v.host_cpu),
-    Column('virt_type', lambda v: v.virt_type, probe_fills=_is_qemu),
-    Column('kvm_usable', lambda v: v.kvm_usable, probe_fills=_is_qemu),
-    Column('accelerator', lambda v: v.accelerator, probe_fills=_is_qemu),
+    _probed_column('virt_type', lambda v: v.virt_type),
+    _probed_column('kvm_usable', lambda v: v.kvm_usable),
+    _probed_column('accelerator', lambda v: v.accelerator),
     Column('certainty', lambda v: v.certainty),
     Column('evidence', lambda v: v.evidence),
     Column('next_steps', lambda v: v.next_steps),
@@ -54,16 +56,12 @@ def _probe_fields(verdict: HostVerdict) -> list[Column[HostVerdict]]:
     from osc_virtcheck.model.base import known
 
     def constant(name: str, value: object) -> Column[HostVerdict]:
-        return Column(name, lambda v: value, probe_fills=_is_qemu)
+        return _probed_column(name, lambda v: value)
 
     details = dataclasses.asdict(host_details.from_probe(known(verdict.probe)))
     return [
         *(constant(name, value) for name, value in details.items()),
-        Column(
-            'emulated_guests',
-            lambda v: v.emulated_guests,
-            probe_fills=_is_qemu,
-        ),
+        _probed_column('emulated_guests', lambda v: v.emulated_guests),
     ]
 
 
@@ -72,13 +70,9 @@ def columns(zones: Mapping[str, str]) -> tuple[Column[HostVerdict], ...]:
         Column('Hypervisor Hostname', lambda v: v.node.hypervisor_hostname),
         Column('State', lambda v: v.node.state),
         Column('Status', lambda v: v.node.status),
-        Column('Accelerator', lambda v: v.accelerator, probe_fills=_is_qemu),
+        _probed_column('Accelerator', lambda v: v.accelerator),
         Column('Certainty', lambda v: v.certainty),
-        Column(
-            'Emulated Guests',
-            lambda v: v.emulated_guests,
-            probe_fills=_is_qemu,
-        ),
+        _probed_column('Emulated Guests', lambda v: v.emulated_guests),
         Column('ID', lambda v: v.node.id, long=True),
         Column('Host', lambda v: v.node.service_host, long=True),
         Column('Zone', lambda v: zones.get(v.node.service_host), long=True),
@@ -87,15 +81,8 @@ def columns(zones: Mapping[str, str]) -> tuple[Column[HostVerdict], ...]:
             'Hypervisor Version', lambda v: v.hypervisor_version, long=True
         ),
         Column('Architecture', lambda v: v.architecture, long=True),
-        Column(
-            'Virt Type', lambda v: v.virt_type, long=True, probe_fills=_is_qemu
-        ),
-        Column(
-            'KVM Usable',
-            lambda v: v.kvm_usable,
-            long=True,
-            probe_fills=_is_qemu,
-        ),
+        _probed_column('Virt Type', lambda v: v.virt_type, long=True),
+        _probed_column('KVM Usable', lambda v: v.kvm_usable, long=True),
     )
 
 

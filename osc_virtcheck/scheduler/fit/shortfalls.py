@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.capacity.provider_tree import Resource
-from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.scheduler.allocation_candidates import Part
 from osc_virtcheck.scheduler.host_state import HostState
 
@@ -53,15 +52,9 @@ class _Miss:
 
 
 def amounts(resources: Sequence[tuple[str, int]]) -> str:
-    return wording.some((_amount(*each) for each in resources), most=20)
-
-
-def _amount(resource_class: str, number: int) -> str:
-    if resource_class == 'MEMORY_MB':
-        return f'{wording.size(mib=number)} of memory'
-    if resource_class == DISK:
-        return f'{wording.size(gib=number)} of disk'
-    return f'{number:,} {resource_class}'
+    return wording.some(
+        (wording.resource(n, name) for name, n in resources), most=20
+    )
 
 
 def describe(
@@ -115,11 +108,11 @@ def _nearest(miss: _Miss) -> str:
     elif not each.provider.is_root:
         where += f' (provider {each.provider.name})'
     name = each.resource_class
-    free = _amount(name, max(0, each.free))
+    free = wording.resource(max(0, each.free), name)
     if miss.exceeds_max_unit and each.free > each.max_unit:
         return (
             f'Nearest: {where} has {free} free, but one server gets at most '
-            f'{_amount(name, each.max_unit)} (max_unit).'
+            f'{wording.resource(each.max_unit, name)} (max_unit).'
         )
     if each.free >= miss.amount:
         return (
@@ -136,7 +129,7 @@ def _remedy(miss: _Miss) -> str:
     elif not each.allows(miss.amount):
         remedy = 'Ask for such an amount, or change the inventory'
     else:
-        missing = _amount(name, miss.amount - each.free)
+        missing = wording.resource(miss.amount - each.free, name)
         remedy = f'Free {missing} there, or add capacity'
     if not miss.largest:
         return f'{remedy}.'
