@@ -173,7 +173,7 @@ def _read(fetch: Fetch, evidence: Evidence) -> None:
 
 
 def _depends_on_zone_pins(evidence: Evidence) -> bool:
-    """Pins are slow to read, so tell if they matter."""
+    """Tell whether pins can change the worst severity, as reading is slow."""
     states = _states(evidence)
     choices = _Choices(Scheduler(evidence.snapshot), states)
 
@@ -190,10 +190,9 @@ def _depends_on_zone_pins(evidence: Evidence) -> bool:
                 break
         return found
 
-    best_case = worst(is_pinned=True)
-    return best_case is not Severity.FAIL and best_case != worst(
-        is_pinned=False
-    )
+    if (with_pins := worst(is_pinned=True)) is Severity.FAIL:
+        return False
+    return with_pins is not worst(is_pinned=False)
 
 
 @cloud_rule(
@@ -283,7 +282,10 @@ def _report_doubt(risk: _Risk) -> Finding:
 def _report_risk(severity: Severity, storage: str, risk: _Risk) -> Finding:
     sources = _names(risk.sources)
     targets = _names(frozenset().union(*risk.targets))
-    can = 'can' if severity is Severity.FAIL else 'may be able to'
+    can, unless = 'can', ''
+    if severity is not Severity.FAIL:
+        can = 'may be able to'
+        unless = ' A zone pin or a filter that was not checked may prevent it.'
     steps = [
         'Move them only to a named host, with the commands of a drain plan: '
         f'openstack hypervisor drain plan {shlex.quote(sources[0])}'
@@ -298,7 +300,7 @@ def _report_risk(severity: Severity, storage: str, risk: _Risk) -> Finding:
         severity,
         f'The scheduler {can} send {wording.count(risk.servers, "server")} '
         f'with disks in {storage} to {wording.some(targets)}, where those '
-        'disks would be lost.',
+        f'disks would be lost.{unless}',
         remedies.in_order(*steps, _LASTING_REMEDY),
         topic=f'{storage}, {severity.value}',
     )

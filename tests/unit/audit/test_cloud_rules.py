@@ -136,7 +136,8 @@ def test_broken_affinity(found, rack, cloud, policy, hosts, rules, expected):
     assert found('broken-affinity') == expected
 
 
-def test_a_failed_read_is_no_pass(found, cloud, openstack):
+def test_a_failed_read_is_no_pass(found, rack, cloud, openstack):
+    rack.guest('going', 'a', **{'OS-EXT-STS:task_state': 'deleting'})
     cloud.fail('task_state=deleting', 500)
 
     plain = openstack('hypervisor audit')
