@@ -20,7 +20,7 @@ COLUMNS: tuple[Column[Move], ...] = (
     Column('Target', lambda r: r.target and r.target.service_host),
     Column('CPU', lambda r: r.cpu and r.cpu.match),
     Column('Blocker', lambda r: r.blocker),
-    Column('Not Checked', lambda r: r.to_note),
+    Column('Not Checked', lambda r: r.not_checked_column),
     Column('Status', lambda r: r.server.status, long=True),
     Column('Method', lambda r: r.method, long=True),
     Column('CPU Reason', lambda r: r.cpu and r.cpu.reason, long=True),

@@ -27,7 +27,9 @@ def _host_columns(project: Callable[[Move], str]) -> tuple[Column[Row], ...]:
         Column('Lower Bound', lambda r: r.lower_bound, long=True),
         Column(
             'Not Checked',
-            lambda r: sorted({n for m in r.moves for n in m.to_note}),
+            lambda r: sorted(
+                {n for m in r.moves for n in m.not_checked_column}
+            ),
             long=True,
         ),
     )

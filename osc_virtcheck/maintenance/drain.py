@@ -128,10 +128,8 @@ def _compare_with_allocations(
     snapshot: Snapshot, sources: Sequence[ComputeNode], result: Answer[Move]
 ) -> None:
     """Say which sources are empty, and which may have a guest not listed."""
-    listing, doubts = (
-        known(snapshot.servers),
-        unlisted.errors(snapshot, sources),
-    )
+    listing = known(snapshot.servers)
+    doubts = unlisted.errors(snapshot, sources)
     result.errors += doubts
     empty = [
         n.hypervisor_hostname for n in sources if not snapshot.servers_on(n)
@@ -144,14 +142,15 @@ def _compare_with_allocations(
             result.remarks.append(
                 f'{node.hypervisor_hostname}: the allocations of '
                 f'{wording.some(leaked)} belong to no server on it; '
-                "'hypervisor audit' says whether they are leaked"
+                'to see if they are leaked, run: openstack hypervisor audit '
+                '--rule leaked-allocation'
             )
 
 
 def _is_empty(
     snapshot: Snapshot, sources: Sequence[ComputeNode], result: Answer[Move]
 ) -> Iterator[Outcome]:
-    """A failed read, or a guest that may be missing, is an error already."""
+    """A failed read or an unlisted guest is among the errors already."""
     if result.rows:
         hosts = dict.fromkeys(move.source.service_host for move in result.rows)
         count = wording.count(len(result.rows), 'guest')
@@ -173,7 +172,7 @@ def _remarks(moves: Sequence[Move]) -> Iterator[str]:
         if m.method and m.server.status == 'SHUTOFF' and not m.blocker
     ]
     if cold:
-        yield f'{wording.some(cold)}: stopped, so to be migrated cold'
+        yield f'{wording.some(cold)}: stopped, so the migration is cold'
     if down := {m.source.service_host for m in moves if not m.source.is_up}:
         yield (
             f'{wording.some(sorted(down))}: down; power it off before you '

@@ -85,7 +85,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Headroom]:
 def errors(
     snapshot: Snapshot, nodes: Iterable[ComputeNode]
 ) -> Iterator[ReadError]:
-    """Yield an error for each node and guest whose facts are of no use."""
+    """Yield an error for each node and guest whose facts are missing."""
     for node in nodes:
         if not node.is_bare_metal:
             yield from errors_of(

@@ -10,10 +10,10 @@ from osc_virtcheck.maintenance import moves
 from osc_virtcheck.maintenance.packing import search
 from osc_virtcheck.maintenance.packing.candidates import Claims
 from osc_virtcheck.maintenance.packing.search import Packing
-from osc_virtcheck.maintenance.targets import Kind, Targets
+from osc_virtcheck.maintenance.targets import GuestClass, Targets
 from osc_virtcheck.model.answer import Outcome
 from osc_virtcheck.model.base import Failure, Unknown, known
-from osc_virtcheck.model.groups import ZONE_NOT_KNOWN, Group
+from osc_virtcheck.model.groups import Group, Leftover
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler import unchecked
@@ -25,7 +25,7 @@ from osc_virtcheck.scheduler.move.guests import Method
 from osc_virtcheck.scheduler.move.obstacles import Obstacle
 from osc_virtcheck.scheduler.unchecked import NotChecked
 
-# For all the hosts of a group together.
+# The budget of the search, for all hosts of a group together.
 STEPS = 2 * search.STEPS
 _LEAST_STEPS = 100_000
 
@@ -36,9 +36,9 @@ class Headroom:
     # Those that are up and enabled. Bare-metal nodes are not counted.
     nodes: int
     survives: bool | None
-    # If all can be lost, the one whose guests hold the most memory.
+    # If no loss strands a guest, the host whose guests hold the most memory.
     worst_node: ComputeNode | None = None
-    # In the best packing that was found.
+    # The guests of that host with no room, in the best packing found.
     stranded: int | None = None
     limited_by: str | None = None
     # The hosts whose loss is certain to strand a guest.
@@ -70,7 +70,8 @@ class _Loss:
 
     host: HostState
     # The largest first, in the order of the packing.
-    guests: Sequence[tuple[MoveCheck, Kind]]
+    checks: Sequence[MoveCheck]
+    guests: Sequence[GuestClass]
     # One for each of the guests that Nova would not evacuate at all.
     obstacles: Sequence[Obstacle]
     packing: Packing
@@ -87,21 +88,16 @@ class _Loss:
 
     @property
     def may_fall_back(self) -> bool:
-        """Whether it is fatal only if Nova's PCPU fallback finds no host."""
-        sure = self.packing.with_doubts(
-            not kind.may_fall_back for _, kind in self.guests
+        """Whether Nova's fallback from PCPU to VCPU could save the guests."""
+        sure = self.packing.allowing_for(
+            not g.may_fall_back for g in self.guests
         )
         return not dataclasses.replace(self, packing=sure).is_fatal
 
     @property
     def severity(self) -> tuple[bool, int, int]:
-        memory_mib = sum(kind.memory_mib for _, kind in self.guests)
+        memory_mib = sum(guest.memory_mib for guest in self.guests)
         return self.is_fatal, self.stranded, memory_mib
-
-    @property
-    def stranded_kinds(self) -> list[Kind]:
-        pairs = zip(self.guests, self.packing.candidates, strict=True)
-        return [kind for (_, kind), candidate in pairs if not candidate]
 
     @property
     def limited_by(self) -> str | None:
@@ -109,35 +105,38 @@ class _Loss:
             return max(self.obstacles, key=lambda each: each.is_certain).name
         if not self.stranded:
             return None
-        kind = max(self.stranded_kinds, key=lambda each: each.has_all_hosts)
-        if last := moves.last_filter(kind, self.host):
+        pairs = zip(self.guests, self.packing.candidates, strict=True)
+        stranded = (guest for guest, candidate in pairs if not candidate)
+        guest = max(stranded, key=lambda each: each.has_all_hosts)
+        if last := guest.last_filter(self.host):
             return last.step
-        return kind.candidates.shortage(
-            Claims(self.packing.candidates), self.host
-        )
+        claims = Claims(self.packing.candidates)
+        return guest.candidates.shortage(claims, self.host)
 
-    def doubt(self) -> str:
-        """Return why a guest is neither placed nor stranded for certain."""
+    def why_undecided(self) -> str:
+        """Return why it is not certain that a guest is stranded."""
         if self.obstacles:
             return self.obstacles[0].text
-        for _, kind in self.guests:
-            for test in kind.doubts(self.host):
+        for guest in self.guests:
+            for test in guest.liftable_filters(self.host):
                 if test.next_step and not test.is_certain:
                     return f'it needs hosts {test.fault}; {test.next_step}'
-        if not all(kind.has_all_hosts for _, kind in self.guests):
-            return 'the scheduler may take a host that is left out here'
-        return 'the search neither found a packing nor ruled one out'
+        if not all(guest.has_all_hosts for guest in self.guests):
+            return 'the scheduler may accept a host that is excluded here'
+        return 'the search for a packing ended without an answer'
 
     def unchecked_needs(self) -> Iterator[str]:
         """Yield what the guests ask for and the packing ignores."""
-        pairs = zip(self.guests, self.packing.candidates, strict=True)
-        for (check, kind), candidate in pairs:
+        chosen = self.packing.candidates
+        for check, guest, candidate in zip(
+            self.checks, self.guests, chosen, strict=True
+        ):
             target = candidate and candidate.target
-            yield from moves.not_checked(check, kind, target).blocking
+            yield from moves.not_checked(check, guest, target).blocking
             yield from (obstacle.name for obstacle in check.obstacles)
-            if not candidate and kind.may_fall_back:
+            if not candidate and guest.may_fall_back:
                 yield unchecked.PCPU_FALLBACK
-            # Its host then has less room than Placement says.
+            # Its host has less room than Placement says.
             if not check.guest.held:
                 yield 'servers with no allocation'
 
@@ -171,7 +170,7 @@ def judge_group(
     if (
         not members
         or group.unreadable
-        or group.remark == ZONE_NOT_KNOWN
+        or group.leftover is Leftover.ZONE_NOT_KNOWN
         or any(state.node.in_service for state in free_unknown)
     ):
         return row
@@ -181,9 +180,9 @@ def judge_group(
     names = sorted({n for loss in losses for n in loss.unchecked_needs()})
     not_checked = row.not_checked + unchecked.blocking(names)
     row = dataclasses.replace(row, not_checked=not_checked.distinct())
-    risks = [o for x in losses for c, _ in x.guests for o in c.obstacles]
+    risks = [o for x in losses for c in x.checks for o in c.obstacles]
     if (doubts or risks) and not worst.is_fatal:
-        notes = [f'for some guest, {risks[0].text}'] if risks else []
+        notes = [f'a guest may stay down: {o.text}' for o in risks[:1]]
         return dataclasses.replace(row, notes=(*row.notes, *notes))
     row = dataclasses.replace(
         row,
@@ -192,7 +191,8 @@ def judge_group(
         critical_nodes=tuple(x.host.node for x in losses if x.is_fatal),
     )
     if worst.stranded and not worst.is_fatal:
-        return dataclasses.replace(row, notes=(*row.notes, worst.doubt()))
+        why = worst.why_undecided()
+        return dataclasses.replace(row, notes=(*row.notes, why))
     return dataclasses.replace(
         row,
         survives=not worst.is_fatal,
@@ -226,34 +226,32 @@ def _lose(
     host: HostState, checks: Sequence[MoveCheck], targets: Targets
 ) -> _Loss:
     """Pack by first fit, which settles most hosts."""
-    by_kind, obstacles = collections.defaultdict(list), []
+    by_class, obstacles = collections.defaultdict(list), []
     for check in checks:
         if check.rules:
-            by_kind[targets.for_move(check.rules)].append(check)
+            by_class[targets.for_move(check.rules)].append(check)
         else:
             obstacles.append(
                 next(o for o in check.obstacles if not o.needs_room)
             )
-    pairs = [
-        (check, kind)
-        for kind in sorted(by_kind, key=_size, reverse=True)
-        for check in by_kind[kind]
-    ]
-    return _Loss(host, pairs, obstacles, _pack(host, pairs, steps=0))
+    order = sorted(by_class, key=_size, reverse=True)
+    checks = [check for each in order for check in by_class[each]]
+    classes = [each for each in order for _ in by_class[each]]
+    return _Loss(host, checks, classes, obstacles, _pack(host, classes, 0))
 
 
-def _size(kind: Kind) -> tuple[int, int, int, int]:
-    """A sort key. With devices or filters, a guest has the fewest hosts."""
-    totals = kind.chain.request.totals
-    hosts = len(kind.hosts)
-    return len(totals), -hosts, kind.memory_mib, sum(totals.values())
+def _size(guest: GuestClass) -> tuple[int, int, int, int]:
+    """A sort key. Guests with devices or few targets count as large."""
+    totals = guest.chain.request.totals
+    hosts = len(guest.hosts)
+    return len(totals), -hosts, guest.memory_mib, sum(totals.values())
 
 
 def _pack(
-    host: HostState, pairs: Sequence[tuple[MoveCheck, Kind]], steps: int
+    host: HostState, classes: Sequence[GuestClass], steps: int
 ) -> Packing:
-    packing = search.pack([kind.candidates for _, kind in pairs], host, steps)
-    return packing.with_doubts(kind.has_all_hosts for _, kind in pairs)
+    packing = search.pack([each.candidates for each in classes], host, steps)
+    return packing.allowing_for(each.has_all_hosts for each in classes)
 
 
 def _missing_facts(
@@ -288,7 +286,7 @@ def _notes(
         yield f'{wording.count(nodes, "bare-metal node")} left out'
     down = [state.node for state in members if not state.node.is_up]
     if count := sum(len(snapshot.servers_on(node)) for node in down):
-        yield f'no room set aside for {wording.count(count, "guest")} now down'
+        yield f'ignores {wording.count(count, "guest")} whose host is down'
     accelerators = [state.verdict.accelerator for state in members]
     if broken := accelerators.count(Accelerator.BROKEN):
         yield f'{broken:,} with KVM broken'

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 import msgspec
 
+from osc_virtcheck import wording
+from osc_virtcheck.maintenance.hosts import Hosts
 from osc_virtcheck.maintenance.packing.candidates import Candidate, Claims
-from osc_virtcheck.maintenance.targets import Kind
+from osc_virtcheck.maintenance.targets import GuestClass
+from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Certainty, Outcome
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.servers import HOST_HINTS, Server
@@ -16,8 +19,9 @@ from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.move.check import MoveCheck, MoveChecker
 from osc_virtcheck.scheduler.move.guest_cpu import CpuVerdict, Match
 from osc_virtcheck.scheduler.move.guests import Guest, Method
-from osc_virtcheck.scheduler.site import Scheduler
 from osc_virtcheck.scheduler.unchecked import NotChecked
+
+_MOST_NAMES = 4
 
 
 class Move(msgspec.Struct, frozen=True):
@@ -35,7 +39,7 @@ class Move(msgspec.Struct, frozen=True):
     lacks_room: bool = False
     # The hosts that the later moves of a plan take the guest to.
     later_hosts: Sequence[str] = ()
-    # Why it is not a move in the cloud as it is now, if it is not.
+    # Set if the plan is not about the cloud as it is now.
     not_actual: str | None = None
 
     @property
@@ -47,8 +51,7 @@ class Move(msgspec.Struct, frozen=True):
         return self.candidate.target.node if self.candidate else None
 
     @property
-    def to_note(self) -> tuple[str, ...]:
-        """What the column Not Checked shows."""
+    def not_checked_column(self) -> tuple[str, ...]:
         zone = [f'move to zone {self.new_zone}'] if self.new_zone else []
         return (*self.not_checked, *zone)
 
@@ -57,7 +60,7 @@ class Move(msgspec.Struct, frozen=True):
         return self.check.method if self.target else None
 
 
-def prepare(guest: Guest, checker: MoveChecker) -> Move:
+def choose_method(guest: Guest, checker: MoveChecker) -> Move:
     """Return the move with the least downtime, and with no target yet."""
     cost = None
     if not guest.source.node.is_up:
@@ -76,8 +79,10 @@ def prepare(guest: Guest, checker: MoveChecker) -> Move:
             cost = f'cannot live-migrate: {only_live[0].text}'
     move = Move(check, guest.source.node)
     for obstacle in reversed(check.obstacles):
-        move = blocked(move, obstacle.text, is_certain=obstacle.is_certain)
-    return blocked(move, cost, is_certain=True) if cost else move
+        move = with_blocker(
+            move, obstacle.text, is_certain=obstacle.is_certain
+        )
+    return with_blocker(move, cost, is_certain=True) if cost else move
 
 
 def disk_loss(guest: Guest) -> str | None:
@@ -92,11 +97,11 @@ def disk_loss(guest: Guest) -> str | None:
     return 'its disks are lost unless both hosts share them'
 
 
-def placed(
-    move: Move, kind: Kind, candidate: Candidate, scheduler: Scheduler
+def with_target(
+    move: Move, guest_class: GuestClass, candidate: Candidate
 ) -> Move:
-    target = candidate.target
-    cpu = kind.rules.judge_cpu(target) if kind.rules else None
+    target, scheduler = candidate.target, guest_class.scheduler
+    cpu = guest_class.rules.judge_cpu(target) if guest_class.rules else None
     is_likely = cpu and cpu.match is Match.LIKELY
     outcome = Outcome.CLEAR if is_likely else Outcome.UNSETTLED
     return msgspec.structs.replace(
@@ -104,10 +109,10 @@ def placed(
         outcome=max(move.outcome, outcome),
         candidate=candidate,
         cpu=cpu,
-        not_checked=not_checked(move.check, kind, target),
+        not_checked=not_checked(move.check, guest_class, target),
         not_actual=_not_actual(move, target.node, scheduler.snapshot),
         new_zone=scheduler.zone_of(target.node)
-        if kind.rank(target).other_zone
+        if guest_class.rank(target).other_zone
         else None,
     )
 
@@ -119,88 +124,100 @@ def _not_actual(
         snapshot.added_nodes.keys() & {move.source.id, target.id}
         or not snapshot.is_actual(move.server)
     ):
-        return '--what-if made its move up'
+        return 'the move exists only in --what-if'
     return 'the facts are too old' if snapshot.is_too_old else None
 
 
 def not_checked(
-    check: MoveCheck, kind: Kind, target: HostState | None
+    check: MoveCheck, guest_class: GuestClass, target: HostState | None
 ) -> NotChecked:
-    steps = [test.step for test, hosts in kind.undecided if target in hosts]
+    steps = [t.step for t, hosts in guest_class.undecided if target in hosts]
     # The servers that a hint names may move in this plan too.
     hints = check.guest.server.hints or ()
     steps += (f'hint {key}' for key in hints if key in HOST_HINTS)
     return (
         check.not_checked
         # A claim was judged for one guest, and a plan can send a host several.
-        + unchecked.blocking(kind.chain.claim_checks)
-        + kind.chain.not_checked
+        + unchecked.blocking(guest_class.chain.claim_checks)
+        + guest_class.chain.not_checked
         + unchecked.blocking(steps)
     ).distinct()
 
 
 class Blockers:
-    """Says why guests have no target, once for each kind, as that is slow."""
+    """Says why guests have no target. It caches the slow parts by class."""
 
     def __init__(self) -> None:
-        self._reasons: dict[tuple[Kind, bool], str] = {}
+        self._cache: dict[object, tuple[str, Filter | None]] = {}
 
     def add(
         self,
         move: Move,
-        kind: Kind,
+        guest_class: GuestClass,
         claims: Claims,
         *,
         is_proven: bool,
         source: HostState | None = None,
     ) -> Move:
-        """``source`` has to be given if it can be among the kind's targets."""
-        fits_alone = has_room(kind, source)
-        if (key := (kind, fits_alone)) not in self._reasons:
-            self._reasons[key] = _reason(kind, claims, source)
-        is_certain = is_proven if fits_alone else kind.is_certain
-        names = [unchecked.PCPU_FALLBACK] if kind.may_fall_back else []
+        """``source`` has to be given if it can be among the targets."""
+        fits_alone = guest_class.hosts_with_room.has_other_than(source)
+        if (key := (guest_class, fits_alone)) not in self._cache:
+            taken = claims if fits_alone else Claims()
+            tests = guest_class.liftable_filters(source)
+            self._cache[key] = (
+                guest_class.candidates.shortage(taken, source),
+                next((test for test in tests if test.next_step), None),
+            )
+        shortage, liftable = self._cache[key]
+        if last := guest_class.last_filter(source):
+            last, why = _exclusion(guest_class, last, source)
+        elif fits_alone:
+            why = f'no room after the other moves: limited by {shortage}'
+        elif guest_class.hosts.has_other_than(source):
+            why = f'no room: limited by {shortage}'
+        else:
+            why = 'no target: there is no other host'
+        if liftable:
+            if liftable is not last:
+                why += f'; there is room on hosts {liftable.fault}'
+            why += f'; {liftable.next_step}'
+        if guest_class.hosts_are_missing:
+            why += '; some hosts could not be read'
+        is_certain = is_proven if fits_alone else guest_class.is_certain
+        names = [unchecked.PCPU_FALLBACK] if guest_class.may_fall_back else []
         move = msgspec.structs.replace(
             move, not_checked=unchecked.blocking(names), lacks_room=is_certain
         )
-        return blocked(move, self._reasons[key], is_certain=is_certain)
+        return with_blocker(move, why, is_certain=is_certain)
 
 
-def last_filter(kind: Kind, source: HostState | None) -> Filter | None:
-    """Return the filter that rules out the last other host, if one does."""
-    if kind.hosts.has_other_than(source):
-        return None
-    steps = reversed(kind.excluded)
-    return next((t for t, out in steps if out.has_other_than(source)), None)
+def _exclusion(
+    guest_class: GuestClass, last: Filter, source: HostState | None
+) -> tuple[Filter | None, str]:
+    """Return the filter to blame, and a blocker that names it.
+
+    If the last hosts are all in other zones, blame one in the guest's zone.
+    """
+    skipped, in_zone = [source] if source else [], guest_class.is_in_own_zone
+    hosts = dict(guest_class.excluded)[last].without(skipped)
+    if not last.next_step or hosts.where(in_zone):
+        return last, f'no target: {_cause(last, hosts)}'
+    for test, excluded in reversed(guest_class.excluded):
+        if hosts := excluded.without(skipped).where(in_zone):
+            return test, f'no target in its zone: {_cause(test, hosts)}'
+    return None, 'no target in its zone: there is no other host'
 
 
-def _reason(kind: Kind, claims: Claims, source: HostState | None) -> str:
-    closing = next(
-        (test for test in kind.doubts(source) if test.next_step), None
-    )
-    if last := last_filter(kind, source):
-        why = f'only hosts {last.fault} are left'
-    elif has_room(kind, source):
-        why = kind.candidates.shortage(claims, source)
-        why = f'no room beside the rest of the plan: {why}'
-    elif kind.hosts.has_other_than(source):
-        why = f'no room: {kind.candidates.shortage(Claims(), source)}'
-    else:
-        why = 'there is no other host'
-    if closing:
-        if closing is not last:
-            why += f'; there is room on hosts {closing.fault}'
-        why += f'; {closing.next_step}'
-    if kind.hosts_are_missing:
-        why += '; some hosts could not be read'
-    return why
+def _cause(test: Filter, hosts: Hosts) -> str:
+    if not test.cause:
+        return f'it cannot go to hosts {test.fault}'
+    if len(hosts) > _MOST_NAMES:
+        return f'{test.cause} {wording.count(len(hosts), "host")}'
+    names = sorted((h.node.service_host for h in hosts), key=selection.natural)
+    return f'{test.cause} {wording.some(names)}'
 
 
-def has_room(kind: Kind, source: HostState | None) -> bool:
-    return kind.hosts_with_room.has_other_than(source)
-
-
-def blocked(move: Move, why: str, *, is_certain: bool) -> Move:
+def with_blocker(move: Move, why: str, *, is_certain: bool) -> Move:
     outcome = Outcome.FOUND if is_certain else Outcome.UNSETTLED
     return msgspec.structs.replace(
         move,

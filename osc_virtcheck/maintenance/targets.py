@@ -1,4 +1,4 @@
-"""The hosts that each kind of guest can go to, with the best first."""
+"""The hosts that each class of guest can go to, with the best first."""
 
 import collections
 import dataclasses
@@ -26,7 +26,7 @@ _NONE = Hosts(())
 
 
 class Rank(NamedTuple):
-    """What speaks against a target, the worst first. Lower is better."""
+    """The drawbacks of a target, the worst first. Lower is better."""
 
     # Whether some filter cannot tell.
     is_undecided: bool
@@ -37,9 +37,10 @@ class Rank(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Kind:
-    """Guests that can stand in for each other."""
+class GuestClass:
+    """Guests to be placed that have the same size and the same targets."""
 
+    scheduler: Scheduler
     chain: FilterChain
     # None for a new server.
     rules: TargetRules | None
@@ -71,10 +72,11 @@ class Kind:
             map(self.chain.may_fall_back, self.hosts)
         )
 
-    def doubts(self, source: HostState | None) -> Iterator[Filter]:
-        """Yield the filters that close a host which might do, the last first.
+    def liftable_filters(self, source: HostState | None) -> Iterator[Filter]:
+        """Yield the filters without which one more host would be a target.
 
-        Those are the ones that are not certain, or that an option lifts.
+        Only uncertain filters count, and those that an option turns off. The
+        last filter of the chain comes first.
         """
         for test, hosts in reversed(self.excluded):
             if (test.next_step or not test.is_certain) and any(
@@ -84,18 +86,30 @@ class Kind:
             ):
                 yield test
 
+    def is_in_own_zone(self, host: HostState) -> bool:
+        return not self.rank(host).other_zone
+
+    def last_filter(self, source: HostState | None) -> Filter | None:
+        """Return the filter that excludes the last other host, if one does."""
+        if self.hosts.has_other_than(source):
+            return None
+        steps = reversed(self.excluded)
+        return next(
+            (t for t, out in steps if out.has_other_than(source)), None
+        )
+
     @property
     def is_certain(self) -> bool:
-        """False if the scheduler might take a host that is left out here."""
+        """False if the scheduler might take a host that is not a target."""
         return self.has_all_hosts and not self.may_fall_back
 
     @functools.cached_property
     def has_all_hosts(self) -> bool:
-        """Whether all that could take the request, as it stands, are here."""
+        """Like ``is_certain``, but without Nova's fallback from PCPU."""
         return not (
             self.hosts_are_missing
             or (self.hosts_with_room and self.candidates.finder.is_cut_short)
-            or not all(test.is_certain for test in self.doubts(None))
+            or not all(test.is_certain for test in self.liftable_filters(None))
         )
 
     def _could_do(self, host: HostState, without: Filter) -> bool:
@@ -112,7 +126,7 @@ class Kind:
 
 
 class Targets:
-    """Sorts guests into kinds, so that the filters run once for each kind.
+    """Sorts guests into classes, so that the filters run once for each.
 
     With ``when_empty``, a host counts as it would be without its own guests.
     With ``is_partial``, the scheduler could take hosts that are not given.
@@ -145,13 +159,12 @@ class Targets:
         self._where_room = functools.cache(self._new_where_room)
         self._rank = functools.cache(self._new_rank)
         self.for_move = functools.cache(
-            lambda rules: self._kind(rules.chain, rules)
+            lambda rules: self.classify(rules.chain, rules)
         )
 
-    def for_boot(self, chain: FilterChain) -> Kind:
-        return self._kind(chain, None)
-
-    def _kind(self, chain: FilterChain, rules: TargetRules | None) -> Kind:
+    def classify(
+        self, chain: FilterChain, rules: TargetRules | None = None
+    ) -> GuestClass:
         source, cpu = (rules.source, rules.cpu) if rules else (None, None)
         pool = source.storage.pool if source else None
         if (key := (chain.request, pool)) not in self._finders:
@@ -175,7 +188,8 @@ class Targets:
             hosts.sorted_by(rank),
             (test for test in chain.late_filters if test not in claims),
         )
-        return Kind(
+        return GuestClass(
+            self.scheduler,
             chain,
             rules,
             excluded,
@@ -208,7 +222,7 @@ class Targets:
 
     @staticmethod
     def _new_where_room(claim: Filter, room: CandidateFinder) -> Filter:
-        """A claim also fails on a full host, where it is not the cause."""
+        """Let a full host pass, so that its blocker is the lack of room."""
 
         def passes(state: HostState) -> bool | None:
             result = claim.passes(state)

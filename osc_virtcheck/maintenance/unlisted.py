@@ -1,4 +1,4 @@
-"""Explain an allocation on a host whose list of servers lacks its consumer."""
+"""Allocations on a host whose consumer is not among the host's servers."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -17,7 +17,7 @@ from osc_virtcheck.scheduler.move import allocations
 
 
 def consumers(snapshot: Snapshot, node: ComputeNode) -> list[str]:
-    """Return the UUIDs that hold an allocation, and are no server on it."""
+    """Return the UUIDs with an allocation that are not its servers."""
     held = known(allocations.held_on(snapshot, node)) or {}
     return sorted(held.keys() - {s.id for s in snapshot.servers_on(node)})
 

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import enum
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck import wording
@@ -12,7 +13,12 @@ from osc_virtcheck.model.nodes import Aggregate, ComputeNode
 from osc_virtcheck.model.selection import NodeSelector
 from osc_virtcheck.model.snapshot import Snapshot
 
-ZONE_NOT_KNOWN = 'zone not known'
+
+class Leftover(enum.Enum):
+    """Why some hosts are in no named group."""
+
+    ZONE_NOT_KNOWN = 'zone not known'
+    NO_AGGREGATE = 'in no aggregate'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,7 +26,7 @@ class Group:
     # None for the total, and for the hosts that belong to no named group.
     name: str | None
     nodes: tuple[ComputeNode, ...]
-    remark: str | None = None
+    leftover: Leftover | None = None
     # How many of Nova's records could not be read. Any may belong here.
     unreadable: int = 0
     # Whether the hosts are grouped or selected by zone.
@@ -28,8 +34,8 @@ class Group:
 
     @property
     def notes(self) -> Iterator[str]:
-        if self.remark:
-            yield self.remark
+        if self.leftover:
+            yield self.leftover.value
         if self.unreadable:
             yield f'{wording.count(self.unreadable, "host")} may be missing'
 
@@ -93,7 +99,7 @@ def by_zone(
     members = collections.defaultdict(list)
     for node in nodes:
         members[zones.get(node.service_host)].append(node)
-    return _ordered(members, ZONE_NOT_KNOWN)
+    return _ordered(members, Leftover.ZONE_NOT_KNOWN)
 
 
 def _by_aggregate(
@@ -110,14 +116,14 @@ def _by_aggregate(
     for node in nodes:
         for name in names[node.service_host] or (None,):
             members[name].append(node)
-    return _ordered(members, 'in no aggregate')
+    return _ordered(members, Leftover.NO_AGGREGATE)
 
 
 def _ordered(
-    members: Mapping[str | None, Sequence[ComputeNode]], remark: str
+    members: Mapping[str | None, Sequence[ComputeNode]], leftover: Leftover
 ) -> list[Group]:
     names = sorted(filter(None, members), key=selection.natural)
     groups = [Group(name, tuple(members[name])) for name in names]
     if None in members:
-        groups.append(Group(None, tuple(members[None]), remark))
+        groups.append(Group(None, tuple(members[None]), leftover))
     return groups

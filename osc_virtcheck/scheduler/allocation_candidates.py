@@ -54,7 +54,7 @@ class Part:
         return '+'.join(name for name, _ in self.resources)
 
     def offers(self, tree: ProviderTree) -> list[Offer]:
-        """Return what each provider with these classes and traits has."""
+        """Return the offer of each provider with the classes and traits."""
         (first, _), *others = self.resources
         offers: list[Offer] = [
             (each,)
@@ -99,6 +99,15 @@ class Part:
 _Room = Mapping[Part, Mapping[Offer, int]]
 
 
+class Count(NamedTuple):
+    """How many servers fit on one node."""
+
+    at_most: int
+    # False if the search for the best packing took too many steps. That needs
+    # unequal request groups that compete for many providers.
+    is_exact: bool = True
+
+
 class _Slot(NamedTuple):
     """One part's turn in the search for candidates."""
 
@@ -107,7 +116,7 @@ class _Slot(NamedTuple):
     # Whether the next part is an equal one.
     is_repeated: bool
     is_isolated: bool
-    # Those that later parts can still bring to the unnumbered group.
+    # The traits that later parts can still bring to the unnumbered group.
     traits_ahead: frozenset[str]
 
 
@@ -151,24 +160,19 @@ class Packer:
         has_repeats = len(parts) > len(self._repeats)
         self._parts_compete = self._unequal_parts_compete or has_repeats
         self._loose_classes = [p.name for p in parts if not p.is_numbered]
-        # If not, they are independent on every host.
+        # False if the parts are independent on every host.
         self.parts_can_interfere = self._parts_compete or bool(self._required)
 
-    def count(self, tree: ProviderTree) -> int:
-        """Return the most servers that fit, one after the other.
-
-        Where unequal groups compete for many providers and the search for
-        the best packing grows too long, this is a bound from above.
-        """
+    def count(self, tree: ProviderTree) -> Count:
         room = self._room(tree)
         bound = self._bound(tree, room)
         needs_search = self._unequal_parts_compete or self._traits_bind(tree)
         if not (bound and needs_search):
-            return bound
+            return Count(bound)
         try:
-            return _best_packing(self._allocations(room), bound)
+            return Count(_best_packing(self._allocations(room), bound))
         except _SearchTooLong:
-            return bound
+            return Count(bound, is_exact=False)
 
     def candidates(
         self, tree: ProviderTree, most: int
@@ -188,7 +192,7 @@ class Packer:
         return found, True
 
     def parts_are_independent(self, tree: ProviderTree) -> bool:
-        """Whether as many fit as of the part of which the fewest do."""
+        """Whether the scarcest part alone decides how many servers fit."""
         return not (self._parts_compete or self._traits_bind(tree))
 
     def _traits_bind(self, tree: ProviderTree) -> bool:
@@ -214,7 +218,7 @@ class Packer:
         )
 
     def _bound(self, tree: ProviderTree, room: _Room) -> int:
-        """Return a count from above. With no need to search, it is exact."""
+        """Return an upper bound, which is exact if no search is needed."""
         request, traits = self.request, tree.root_traits
         if request.root_required - traits or request.root_forbidden & traits:
             return 0

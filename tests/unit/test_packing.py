@@ -164,7 +164,7 @@ def test_the_count_is_the_best_packing_and_no_candidate_is_missed(
         expected = most(allocations, tree)
         packer, space = allocation_candidates.Packer(request), tree_of(*tree)
 
-        assert packer.count(space) == expected, (request, tree)
+        assert packer.count(space) == (expected, True), (request, tree)
         found, is_all = packer.candidates(space, most=999)
         assert is_all
         assert {
@@ -188,10 +188,9 @@ def test_a_search_that_is_cut_short_never_counts_too_few(
     for _ in range(300):
         request, tree = generate(rng)
         expected = most(list(every_allocation(request, tree)), tree)
-        excesses.add(
-            allocation_candidates.Packer(request).count(tree_of(*tree))
-            - expected
-        )
+        count = allocation_candidates.Packer(request).count(tree_of(*tree))
+        assert count.at_most == expected or not count.is_exact
+        excesses.add(count.at_most - expected)
     assert min(excesses) == 0 < max(excesses)
 
 
@@ -205,7 +204,7 @@ def test_a_wide_tree_does_not_explode(policy, groups, fits):
         tuple(RequestGroup(f'_{n}', (('VF', 1),)) for n in range(groups)),
         policy,
     )
-    assert allocation_candidates.Packer(request).count(space) == fits
+    assert allocation_candidates.Packer(request).count(space).at_most == fits
 
 
 def sixteen_groups(policy, *kinds):
@@ -243,7 +242,7 @@ def test_sixteen_groups_on_64_providers(policy, kinds, fast, slow, fits):
         *(provider(f'fast-{i}', FAST, VF=n) for i, n in enumerate(fast)),
         *(provider(f'slow-{i}', VF=n) for i, n in enumerate(slow)),
     )
-    assert sixteen_groups(policy, *kinds).count(space) == fits
+    assert sixteen_groups(policy, *kinds).count(space).at_most == fits
 
 
 def test_max_unit_limits_equal_groups_on_a_wide_tree():
@@ -251,4 +250,4 @@ def test_max_unit_limits_equal_groups_on_a_wide_tree():
         provider('root', max_unit=8, VF=999),
         *(provider(f'vf-{n}', VF=1) for n in range(64)),
     )
-    assert sixteen_groups('none', (1,)).count(space) == 8
+    assert sixteen_groups('none', (1,)).count(space) == (8, True)

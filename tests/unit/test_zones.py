@@ -103,6 +103,6 @@ class TestPlacementsAggregates:
 
         assert pick(row, 'Target', 'Blocker') == (
             None,
-            "only hosts missing from their zone's aggregate in Placement are "
-            'left',
+            "no target: it cannot go to hosts missing from their zone's "
+            'aggregate in Placement',
         )

@@ -104,7 +104,7 @@ def main() -> None:
     parser.add_argument(
         '--against',
         metavar='FILE',
-        help='also time this version of scheduler/packing.py',
+        help='also time this version of scheduler/allocation_candidates.py',
     )
     args = parser.parse_args()
     packers = [Packer]
@@ -118,7 +118,7 @@ def main() -> None:
         for make in packers:
             packer = make(request)
             ratio = cpu_seconds(packer, tree) / plain_s
-            label += f'{packer.count(tree):7}{ratio:9.1f}'
+            label += f'{packer.count(tree).at_most:7}{ratio:9.1f}'
         print(label, flush=True)
 
 

@@ -1,4 +1,4 @@
-"""How many guests counting alone shows to have no room."""
+"""A lower bound on the guests with no room, found without a search."""
 
 import collections
 import itertools

@@ -50,7 +50,7 @@ class Claims(collections.defaultdict[ResourceKey, int]):
             self[key] += amount * times
 
     def remaining(self, candidates: Iterable[Candidate]) -> list[Candidate]:
-        """Return those that still fit, with only what is left as free."""
+        """Return those that still fit, with the claims taken off ``free``."""
         return [
             Candidate(
                 target,

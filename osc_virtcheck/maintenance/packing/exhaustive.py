@@ -1,7 +1,7 @@
 """Try every packing, one host after another.
 
-A host is done only if the hosts after it can hold all that is left. So where
-little is free, few branches of the search have to be followed.
+The search goes on to the next host only if the later hosts can hold all guests
+that are left. So where little is free, it follows few branches.
 """
 
 import collections
@@ -150,7 +150,7 @@ class Search:
         )
 
     def _reach(self, options: Sequence[_Option], capacity: int) -> list[int]:
-        """For each option, add what it and the later ones can take."""
+        """Return the most demand that can be met from each option on."""
         reach: list[int] = []
         for kind, alike in itertools.groupby(options[::-1], lambda o: o.kind):
             capacity += self._demands[kind] * self._left[kind]

@@ -34,7 +34,7 @@ def free_memory_mib(state: HostState) -> int:
 
 
 def slot_costs(tests: Iterable[Filter], target: HostState) -> tuple[Cost, ...]:
-    """Count the places that a filter allows on a host like any resource."""
+    """Count a filter's limit on the servers of a host like a resource."""
     return tuple(
         Cost((target.node.service_host, test.slots.key), 1, free)
         for test in tests
@@ -53,7 +53,7 @@ def with_slots(
 
 
 class CandidateFinder:
-    """Fits one request, of a guest whose disks are in ``pool``, to hosts.
+    """Finds the candidates of one request. ``pool`` has the guest's disks.
 
     ``tree`` is ``tree_now`` or ``tree_when_empty``.
     """
@@ -98,7 +98,7 @@ class CandidateFinder:
         )
 
     def shortage(self, targets: Iterable[HostState], taken: Taken) -> str:
-        """Return the class that most of the hosts of the right kind lack."""
+        """Return the resource class that the most hosts are short of."""
         trees = [tree_now(target, self._pool) for target in targets]
         if not trees:
             return 'no other host'
@@ -167,7 +167,7 @@ class Candidates:
     def shortage(
         self, claims: Claims, without: HostState | None = None
     ) -> str:
-        """Return why no candidate is left beside these claims."""
+        """Return the name of what has run out, after these claims."""
         targets = [target for target in self.targets if target is not without]
         for test in self.limits:
             if any(
@@ -176,7 +176,5 @@ class Candidates:
                 for target in targets
                 for candidate in self.finder.candidates(target)
             ):
-                if test.step == 'server group':
-                    return test.fault.removeprefix('ruled out by the ')
-                return test.step
+                return (test.slots and test.slots.name) or test.step
         return self.finder.shortage(targets, claims)

@@ -45,7 +45,7 @@ class Packing:
     def is_best(self) -> bool:
         return self.stranded == self.least_stranded
 
-    def with_doubts(self, are_certain: Iterable[bool]) -> 'Packing':
+    def allowing_for(self, are_certain: Iterable[bool]) -> 'Packing':
         """Lower the bound for each guest that may have further candidates."""
         if not self.stranded:
             return self
@@ -72,7 +72,7 @@ def pack(
         return [each for each in candidates if each.target is not without]
 
     found = _first_fit(guests, without)
-    # The kinds that found room can have candidates on every host.
+    # Start with the stranded kinds, as the others can have many candidates.
     pairs = zip(guests, found, strict=True)
     stranded = {id(kind) for kind, candidate in pairs if not candidate}
     few = _by_kind(
@@ -144,9 +144,9 @@ def _all_hosts(
 
 
 def _few_hosts(guests: _Guests, best: Packing, steps: int) -> Packing:
-    """Pack a few hosts anew with some stranded guests, again and again.
+    """Repack a few hosts with some stranded guests, many times.
 
-    A packing that is only as good is taken too, as it opens other choices.
+    An equally good packing is taken too, as it opens other choices.
     """
     rng = random.Random(1)  # noqa: S311  # only has to be repeatable
     chosen, spent = list(best.candidates), 0

@@ -1,4 +1,4 @@
-"""The number of waves that counting alone shows to be needed.
+"""A lower bound on the number of waves, found without a search.
 
 Take a set of hosts, and the guests that can never leave it. In every wave,
 the hosts that stay in service have to hold them all. So the hosts that are out
@@ -39,13 +39,13 @@ class LowerBound:
         for mover in movers:
             for (_, name), amount, _ in mover.held:
                 self._held[name][mover.source] += amount
-            for test in mover.kind.candidates.limits:
+            for test in mover.guest_class.candidates.limits:
                 if test.slots:
                     self._slots[test.slots.key] = test.slots
-            hosts = mover.choice(with_risks=with_risks).hosts
+            hosts = mover.targets(with_risks=with_risks).hosts
             # With risks, this is a proof, which needs every filter to be sure.
             if mover.source in hosts and (
-                mover.kind.is_certain or not with_risks
+                mover.guest_class.is_certain or not with_risks
             ):
                 by_set[hosts].append(mover)
         amounts = {hosts: _amounts(some) for hosts, some in by_set.items()}
@@ -57,7 +57,7 @@ class LowerBound:
             )
 
     def never_empty(self) -> set[HostState]:
-        """Return the hosts that cannot be out even alone."""
+        """Return the hosts that cannot be emptied, even one at a time."""
         found: set[HostState] = set()
         for limit in self._limits:
             too_large = min(
@@ -111,8 +111,8 @@ def _amounts(movers: Iterable[Mover]) -> collections.Counter[tuple[str, int]]:
     """Count the guests by the least that each takes of a class."""
     found: collections.Counter[tuple[str, int]] = collections.Counter()
     for mover in movers:
-        totals = mover.kind.chain.request.totals
-        limits = mover.kind.candidates.limits
+        totals = mover.guest_class.chain.request.totals
+        limits = mover.guest_class.candidates.limits
         found.update(
             (name, min(amount, totals[name]))
             for (_, name), amount in mover.guest.held.items()

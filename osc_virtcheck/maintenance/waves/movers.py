@@ -1,16 +1,17 @@
-"""Where a guest may go from the host that it is on by then."""
+"""The targets of each guest, which change when an earlier wave moves it."""
 
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 
 from osc_virtcheck.maintenance.hosts import Hosts
+from osc_virtcheck.maintenance.moves import Move
 from osc_virtcheck.maintenance.packing.candidates import Candidate, Cost
 from osc_virtcheck.maintenance.packing.finder import (
     CandidateFinder,
     slot_costs,
 )
-from osc_virtcheck.maintenance.targets import Kind, Rank, Targets
+from osc_virtcheck.maintenance.targets import GuestClass, Rank, Targets
 from osc_virtcheck.scheduler.filters.filters import Filter
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.move.check import MoveChecker, TargetRules
@@ -22,7 +23,7 @@ _ANY = (True,) * 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Choice:
+class TargetSet:
     """Guests that share one of these fit the same hosts in the same way.
 
     Only their server groups can differ.
@@ -41,19 +42,24 @@ class Choice:
 class Mover:
     """A guest on a host that has yet to be emptied."""
 
-    guest: Guest
+    # With no target yet.
+    move: Move
     source: HostState
     rules: TargetRules
-    kind: Kind
+    guest_class: GuestClass
     # What the source gets back.
     held: tuple[Cost, ...]
-    # Those that its first move cannot avoid.
+    # The risks that its first move cannot avoid.
     risks: _Risks
-    safe: Choice
-    # With targets that have other risks too.
-    every: Choice
+    # The targets with no other risks, and all targets.
+    safe: TargetSet
+    every: TargetSet
 
-    def choice(self, *, with_risks: bool) -> Choice:
+    @property
+    def guest(self) -> Guest:
+        return self.move.check.guest
+
+    def targets(self, *, with_risks: bool) -> TargetSet:
         return self.every if with_risks else self.safe
 
 
@@ -61,45 +67,50 @@ class Movers:
     def __init__(self, checker: MoveChecker, targets: Targets) -> None:
         self._checker, self._targets = checker, targets
         self._sets: dict[frozenset[HostState], frozenset[HostState]] = {}
-        self._choices: dict[object, Choice] = {}
-        self._choice = functools.cache(self._new_choice)
+        self._target_sets: dict[object, TargetSet] = {}
+        self._target_set = functools.cache(self._new_target_set)
         self._hosts = functools.cache(self._new_hosts)
 
-    def at_first(self, guest: Guest, rules: TargetRules) -> Mover:
-        source, kind = guest.source, self._targets.for_move(rules)
-        held = tuple(
-            Cost(key, amount, 0) for key, amount in guest.held.items()
-        )
-        held += slot_costs(kind.candidates.limits, source)
-        best = next(h for h in kind.hosts_with_room if h is not source)
-        return self._mover(guest, source, rules, held, _risks(kind.rank(best)))
+    def before_waves(self, move: Move, rules: TargetRules) -> Mover:
+        guest, guest_class = move.check.guest, self._targets.for_move(rules)
+        source = guest.source
+        held = tuple(Cost(key, n, 0) for key, n in guest.held.items())
+        held += slot_costs(guest_class.candidates.limits, source)
+        best = next(h for h in guest_class.hosts_with_room if h is not source)
+        risks = _risks(guest_class.rank(best))
+        return self._mover(move, source, rules, held, risks)
 
     def after(self, mover: Mover, candidate: Candidate) -> Mover:
         """Its next move starts from that host's CPU, QEMU and storage."""
-        guest, host = mover.guest, candidate.target
-        rules = self._checker.onward(guest, mover.rules, host)
+        host = candidate.target
+        rules = self._checker.onward(mover.guest, mover.rules, host)
         # The disk is likely to stay in its pool when the guest moves on.
         pools = {each.key for each in candidate.allocation if each.pool}
         held = tuple(cost for cost in candidate.costs if cost.key not in pools)
-        return self._mover(guest, host, rules, held, mover.risks)
+        return self._mover(mover.move, host, rules, held, mover.risks)
 
     def _mover(
         self,
-        guest: Guest,
-        source: HostState,
+        move: Move,
+        host: HostState,
         rules: TargetRules,
         held: tuple[Cost, ...],
         risks: _Risks,
     ) -> Mover:
-        kind = self._targets.for_move(rules)
-        safe, every = self._choice(kind, risks), self._choice(kind, _ANY)
-        return Mover(guest, source, rules, kind, held, risks, safe, every)
+        guest_class = self._targets.for_move(rules)
+        safe = self._target_set(guest_class, risks)
+        every = self._target_set(guest_class, _ANY)
+        return Mover(move, host, rules, guest_class, held, risks, safe, every)
 
-    def _new_choice(self, kind: Kind, risks: _Risks) -> Choice:
-        hosts = self._hosts(kind.hosts_with_room, kind.rank, risks)
-        finder, limits = kind.candidates.finder, kind.candidates.shared_limits
+    def _new_target_set(self, guest: GuestClass, risks: _Risks) -> TargetSet:
+        hosts = self._hosts(guest.hosts_with_room, guest.rank, risks)
+        finder, limits = (
+            guest.candidates.finder,
+            guest.candidates.shared_limits,
+        )
         key = finder, hosts, *(t.slots and t.slots.key for t in limits)
-        return self._choices.setdefault(key, Choice(finder, limits, hosts))
+        found = TargetSet(finder, limits, hosts)
+        return self._target_sets.setdefault(key, found)
 
     def _new_hosts(
         self, hosts: Hosts, rank: Callable[[HostState], Rank], risks: _Risks

@@ -28,6 +28,9 @@ from osc_virtcheck.scheduler.move.guests import Guest
 from osc_virtcheck.scheduler.site import Scheduler
 
 _PROOF_STEPS = 100_000
+_SPLIT_GROUP = (
+    'its affinity group is on several hosts; bring it together first'
+)
 _RENAMED = 'its compute service has several nodes; delete the old ones'
 
 
@@ -75,8 +78,6 @@ class Planner:
             is_partial=bool(self._renamed),
         )
         self._movers = Movers(self._checker, self._targets)
-        # Each guest's move, before it has a target.
-        self._moves: dict[Guest, Move] = {}
         self._blockers = moves.Blockers()
 
     def rows(
@@ -130,28 +131,28 @@ class Planner:
         total = sum(len(self._snapshot.servers_on(node)) for node in sources)
         with self._progress('Filtering hosts', total) as advance:
             for guest in guests.on_hosts(self._snapshot, list(ready)):
-                source = guest.source
-                move = moves.prepare(guest, self._checker)
-                rules = move.check.rules
-                kind = self._targets.for_move(rules) if rules else None
-                if kind and not moves.has_room(kind, source):
-                    move = self._blockers.add(
-                        move, kind, Claims(), is_proven=True, source=source
-                    )
-                elif kind and guest.group and guest.group.policy == 'affinity':
-                    # It has a target only because the group is on two hosts.
-                    move = moves.blocked(
-                        move,
-                        'its affinity group is split; join it first',
-                        is_certain=False,
-                    )
-                if rules and not move.blocker:
-                    ready[source].append(self._movers.at_first(guest, rules))
+                move = self._first_move(guest)
+                if move.check.rules and not move.blocker:
+                    mover = self._movers.before_waves(move, move.check.rules)
+                    ready[guest.source].append(mover)
                 else:
-                    blocked[source].append(move)
-                self._moves[guest] = move
+                    blocked[guest.source].append(move)
                 advance(1)
         return ready, blocked
+
+    def _first_move(self, guest: Guest) -> Move:
+        move, source = moves.choose_method(guest, self._checker), guest.source
+        if not move.check.rules:
+            return move
+        guest_class = self._targets.for_move(move.check.rules)
+        if not guest_class.hosts_with_room.has_other_than(source):
+            return self._blockers.add(
+                move, guest_class, Claims(), is_proven=True, source=source
+            )
+        if guest.group and guest.group.policy == 'affinity':
+            # It has a target only because the group is on two hosts.
+            return moves.with_blocker(move, _SPLIT_GROUP, is_certain=False)
+        return move
 
     def _wave_rows(
         self, number: int, wave: Wave, later: Mapping[Guest, Sequence[str]]
@@ -160,20 +161,17 @@ class Planner:
         made: dict[HostState, list[Move]] = {host: [] for host in wave.hosts}
         for mover, candidate in wave.moves.items():
             move = msgspec.structs.replace(
-                self._moves[mover.guest],
+                mover.move,
                 source=mover.source.node,
                 later_hosts=later.get(mover.guest, ()),
             )
-            made[mover.source].append(
-                moves.placed(move, mover.kind, candidate, self._scheduler)
-            )
+            move = moves.with_target(move, mover.guest_class, candidate)
+            made[mover.source].append(move)
         for host, some in made.items():
             some.sort(
                 key=lambda m: (selection.natural(m.server.label), m.server.id)
             )
-            outcome = max(
-                (move.outcome for move in some), default=Outcome.CLEAR
-            )
+            outcome = max((m.outcome for m in some), default=Outcome.CLEAR)
             row = self._row(host, outcome)
             yield host, dataclasses.replace(row, wave=number, moves=some)
 
@@ -185,20 +183,21 @@ class Planner:
         is_proven: bool,
     ) -> Iterator[Move]:
         """Yield the guests that stay if it is drained after the last wave."""
-        movers = sorted(plan.left[host], key=lambda m: -m.kind.memory_mib)
-        kinds = [remaining(mover.kind.candidates) for mover in movers]
+        left = plan.left[host]
+        movers = sorted(left, key=lambda mover: -mover.guest_class.memory_mib)
+        classes = [remaining(mover.guest_class.candidates) for mover in movers]
         found = packing.pack(
-            kinds, host, 0 if plan.waves else _PROOF_STEPS, all_or_none=True
+            classes, host, 0 if plan.waves else _PROOF_STEPS, all_or_none=True
         )
         # With no wave at all, no other order of the hosts could have helped.
         if found.least_stranded and not plan.waves:
-            is_proven |= all(mover.kind.is_certain for mover in movers)
+            is_proven |= all(mover.guest_class.is_certain for mover in movers)
         taken = Claims(found.candidates, plan.claims)
         for mover, candidate in zip(movers, found.candidates, strict=True):
             if not candidate:
                 yield self._blockers.add(
-                    self._moves[mover.guest],
-                    mover.kind,
+                    mover.move,
+                    mover.guest_class,
                     taken,
                     is_proven=is_proven,
                     source=host,

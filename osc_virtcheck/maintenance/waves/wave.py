@@ -12,7 +12,7 @@ from osc_virtcheck.maintenance.packing.finder import with_slots
 from osc_virtcheck.maintenance.waves.movers import Mover
 from osc_virtcheck.scheduler.host_state import HostState
 
-# What it takes to place one guest by first fit, and to pack a wave anew.
+# What it takes to place one guest by first fit, and to repack a wave.
 _STEPS_PER_GUEST = 100
 _STEPS_PER_PACKING = 100_000
 
@@ -59,9 +59,7 @@ class Wave:
         self.moves: dict[Mover, Candidate] = {}
         self.rules = rules
         self._claims, self._budget = claims, budget
-        self._arrivals: dict[HostState, list[Mover]] = collections.defaultdict(
-            list
-        )
+        self._arrivals = collections.defaultdict[HostState, list[Mover]](list)
         self._queues: dict[Hashable, _Queue] = {}
         # The targets of the guests that have to wait for a later wave.
         self._kept: dict[_Hosts, None] = {}
@@ -109,7 +107,8 @@ class Wave:
         self, mover: Mover, passed: list[tuple[_Queue, Candidate]]
     ) -> Candidate | None:
         """Add to ``passed`` the candidates that turn out to be full."""
-        queue, limits = self._queue(mover), mover.kind.candidates.group_limits
+        queue = self._queue(mover)
+        limits = mover.guest_class.candidates.group_limits
         allows, for_other_groups = self._claims.allows, []
         while found := queue.first():
             if found.target in self.hosts or not allows(found.costs):
@@ -128,22 +127,22 @@ class Wave:
         return self._budget.steps < 0 and len(self.hosts) > 1
 
     def _pack(self, added: Sequence[Mover]) -> bool:
-        """Place all guests of the wave anew, with the full search."""
+        """Place all guests of the wave again, with the full search."""
         if self._must_not_pack:
             return False
         movers = sorted([*self.moves, *added], key=_hardest_first)
-        kinds = collections.defaultdict(list)
+        classes = collections.defaultdict(list)
         for mover in movers:
-            limits = mover.kind.candidates.group_limits
-            kinds[self._key(mover), limits].append(mover)
+            limits = mover.guest_class.candidates.group_limits
+            classes[self._key(mover), limits].append(mover)
         self._budget.steps -= _STEPS_PER_GUEST * sum(
-            len(alike) + len(alike[0].safe.hosts) for alike in kinds.values()
+            len(alike) + len(alike[0].safe.hosts) for alike in classes.values()
         )
         if self._must_not_pack:
             return False
         self._release(movers)
         guests = []
-        for (_, limits), alike in kinds.items():
+        for (_, limits), alike in classes.items():
             found = (
                 with_slots([each], limits)[0]
                 for each in self._candidates(alike[0])
@@ -162,7 +161,7 @@ class Wave:
         self._queues.clear()
         chosen = filter(None, packing.candidates)
         self._record(
-            dict(zip(itertools.chain(*kinds.values()), chosen, strict=True))
+            dict(zip(itertools.chain(*classes.values()), chosen, strict=True))
         )
         for candidate in self.moves.values():
             self._claims.claim(candidate.costs)
@@ -180,7 +179,7 @@ class Wave:
     def _key(self, mover: Mover) -> Hashable:
         """Return what guests with the same candidates have in common."""
         if self.rules.with_risks:
-            return mover.every, mover.kind.rank
+            return mover.every, mover.guest_class.rank
         return mover.safe, *self._closed(mover)
 
     def _queue(self, mover: Mover) -> _Queue:
@@ -189,7 +188,7 @@ class Wave:
         return self._queues[key]
 
     def _closed(self, mover: Mover) -> list[_Hosts]:
-        """Return the kept sets of hosts that this guest does not need."""
+        """Return the sets of hosts that are kept for other guests."""
         return [
             hosts
             for hosts in self._kept
@@ -198,14 +197,14 @@ class Wave:
         ]
 
     def _candidates(self, mover: Mover) -> Iterator[Candidate]:
-        choice = mover.choice(with_risks=self.rules.with_risks)
-        hosts: Iterable[HostState] = self._in_order(choice.hosts)
+        targets = mover.targets(with_risks=self.rules.with_risks)
+        hosts: Iterable[HostState] = self._in_order(targets.hosts)
         if self.rules.with_risks:
-            hosts = sorted(hosts, key=mover.kind.rank)
+            hosts = sorted(hosts, key=mover.guest_class.rank)
         for closed in self._closed(mover):
             hosts = itertools.filterfalse(closed.__contains__, hosts)
-        return itertools.chain.from_iterable(map(choice.on, hosts))
+        return itertools.chain.from_iterable(map(targets.on, hosts))
 
 
 def _hardest_first(mover: Mover) -> tuple[int, int]:
-    return len(mover.safe.hosts), -mover.kind.memory_mib
+    return len(mover.safe.hosts), -mover.guest_class.memory_mib

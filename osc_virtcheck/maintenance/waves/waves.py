@@ -84,9 +84,8 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
         result.remarks.append(f'{wording.some(left)}: cannot be emptied')
     made = [move for row in result.rows for move in row.moves]
     if leaving := sum(bool(move.new_zone) for move in made):
-        result.remarks.append(
-            f'{wording.count(leaving, "move")} to another zone'
-        )
+        verb = 'leaves its' if leaving == 1 else 'leave their'
+        result.remarks.append(f'{wording.count(leaving, "move")} {verb} zone')
     names = dict.fromkeys(n for m in made for n in m.not_checked.blocking)
     if names and not options.accept_unchecked:
         result.remarks.append(

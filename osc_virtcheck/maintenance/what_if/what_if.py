@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from osc_virtcheck import wording
 from osc_virtcheck.maintenance import drain, planner, unlisted
 from osc_virtcheck.maintenance.packing.candidates import Claims
-from osc_virtcheck.maintenance.targets import Kind, Targets
+from osc_virtcheck.maintenance.targets import GuestClass, Targets
 from osc_virtcheck.maintenance.what_if import edits
 from osc_virtcheck.maintenance.what_if.changes import (
     AddHosts,
@@ -44,12 +44,16 @@ class Options:
     accept_unchecked: bool = False
     cross_zone: bool = False
 
-    def changes_of_type(self, kind: type[_C]) -> list[_C]:
-        return [change for change in self.changes if isinstance(change, kind)]
+    def changes_of_type(self, change_type: type[_C]) -> list[_C]:
+        return [
+            change
+            for change in self.changes
+            if isinstance(change, change_type)
+        ]
 
 
 class WhatIf:
-    """The snapshot after the changes, and what has to be said of it."""
+    """The snapshot after the changes, with remarks on them."""
 
     def __init__(self, snapshot: Snapshot, options: Options) -> None:
         self.snapshot, self._options = edits.unchanged(snapshot), options
@@ -60,15 +64,16 @@ class WhatIf:
         self._unchecked: list[str] = []
         # Once guests are placed, another choice might have left more room.
         self._has_placed = False
-        for kind, alike in itertools.groupby(options.changes, type):
+        for change_type, alike in itertools.groupby(options.changes, type):
             changes: list[Any] = list(alike)
-            if kind is Remove:
+            if change_type is Remove:
                 self._remove(changes)
-            elif kind is Boot:
+            elif change_type is Boot:
                 self._boot(changes)
             else:
+                apply = self._add if change_type is AddHosts else self._ratio
                 for change in changes:
-                    (self._add if kind is AddHosts else self._ratio)(change)
+                    apply(change)
 
     def add_to(self, answer: Answer[Any]) -> None:
         answer.remarks[:0] = (
@@ -126,21 +131,21 @@ class WhatIf:
         nodes = selection.select_nodes(snapshot, options.nodes)
         states = host_state.build_states(snapshot, nodes, options.pools)
         targets = Targets(list(states.values()), Scheduler(snapshot))
-        wanted: list[tuple[Flavor, Kind]] = []
+        wanted: list[tuple[Flavor, GuestClass]] = []
         for change in changes:
             (flavor,) = selection.find_flavors(snapshot, [change.flavor])
-            wanted += [(flavor, _kind(flavor, targets))] * change.count
+            wanted += [(flavor, _guest_class(flavor, targets))] * change.count
             self._assumed.append(f'{change.count:,} more of {flavor.name}')
-        packing = planner.pack([kind for _, kind in wanted])
+        packing = planner.pack([guest for _, guest in wanted])
         pairs = list(zip(wanted, packing.candidates, strict=True))
-        for kind in dict.fromkeys(kind for (_, kind), found in pairs if found):
-            self._unchecked += kind.chain.not_checked.blocking
-            self._unchecked += (test.step for test, _ in kind.undecided)
+        for guest in dict.fromkeys(g for (_, g), found in pairs if found):
+            self._unchecked += guest.chain.not_checked.blocking
+            self._unchecked += (test.step for test, _ in guest.undecided)
         if left := [each for each, found in pairs if not found]:
-            flavor, kind = left[0]
-            why = kind.candidates.shortage(Claims(packing.candidates))
-            if not kind.hosts and kind.excluded:
-                why = kind.excluded[-1][0].step
+            flavor, guest = left[0]
+            why = guest.candidates.shortage(Claims(packing.candidates))
+            if last := guest.last_filter(None):
+                why = last.step
             self._strand(
                 len(left),
                 f'{flavor.name}: {why}',
@@ -198,8 +203,8 @@ class WhatIf:
         is_proven &= not self._has_placed
         self._outcomes.add(Outcome.FOUND if is_proven else Outcome.UNSETTLED)
         self._remarks.append(
-            f'{wording.count(count, "guest")} left out of the rows, with '
-            f'no room {"" if is_proven else "found "}({why})'
+            f'No room {"" if is_proven else "found "}for '
+            f'{wording.count(count, "guest")} ({why}); the rows leave them out'
         )
 
 
@@ -213,7 +218,7 @@ def to_remove(snapshot: Snapshot, change: Remove) -> Sequence[ComputeNode]:
     return selection.select_nodes(snapshot, selector)
 
 
-def _kind(flavor: Flavor, targets: Targets) -> Kind:
+def _guest_class(flavor: Flavor, targets: Targets) -> GuestClass:
     chain = build_chain(RequestSpec(flavor), targets.scheduler)
     if chain is None:
         raise CannotAnswer(f'{flavor.name}: {request_spec.HIDDEN_SPECS}')
@@ -221,7 +226,7 @@ def _kind(flavor: Flavor, targets: Targets) -> Kind:
         raise CannotAnswer(
             f'{flavor.name} is {chain.name}: {chain.reasons[0]}'
         )
-    return targets.for_boot(chain)
+    return targets.classify(chain)
 
 
 def _new_server(flavor: Flavor, name: str) -> Server:

@@ -51,19 +51,23 @@ def is_complete(group: ServerGroup, scheduler: Scheduler) -> bool:
 def apart(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
     if (group := spec.group) and group.policy == 'anti-affinity':
         counts = scheduler.hosts_of(group.member_ids - {spec.moving_id})
+        name = f'anti-affinity group {group.name}'
         test = filters.counted(
             FILTERS[group.policy],
             'server group',
             Slots(
                 group.id,
                 lambda s: group.max_per_host - counts[s.node.service_host],
+                name,
             ),
-            f'ruled out by the anti-affinity group {group.name}',
+            f'ruled out by the {name}',
             f'Each has {group.max_per_host:,} of its members '
             '(max_server_per_host). Add a host, delete a member, or use a '
             'group with soft-anti-affinity.',
         )
-        yield dataclasses.replace(test, member_hosts=counts)
+        yield dataclasses.replace(
+            test, cause=f'its {name} rules out', member_hosts=counts
+        )
 
 
 def together(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
@@ -79,6 +83,7 @@ def together(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
             'or use a group with soft-affinity.',
             is_certain=is_complete(group, scheduler),
             takes_one_host=not hosts,
+            cause=f'its affinity group {group.name} rules out',
             member_hosts=hosts,
         )
 

@@ -47,7 +47,7 @@ def filter_by_claim(
             claims.count(
                 request,
                 probe,
-                at_most=packer.count(state.tree),
+                at_most=packer.count(state.tree).at_most,
                 cpu_allocation_ratio=ratio(state, 'VCPU'),
                 ram_allocation_ratio=ratio(state, 'MEMORY_MB'),
             )
@@ -59,7 +59,7 @@ def filter_by_claim(
             return None
         if found and found.limited_by == step:
             return found.count
-        return packer.count(state.tree)
+        return packer.count(state.tree).at_most
 
     def host_remedy(state: HostState) -> str:
         found = claimed(state)

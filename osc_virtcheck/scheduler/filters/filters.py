@@ -19,6 +19,8 @@ class Slots(NamedTuple):
     key: str
     # How many more the host can take, if that is known.
     free: Callable[[HostState], int | None]
+    # What the column Limited By shows, if not the filter's step.
+    name: str | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -49,6 +51,8 @@ class Filter:
     next_step: str | None = None
     # Replaces '3 hosts' and ``fault``.
     excluded: str | None = None
+    # For a blocker, in place of ``fault``. The names of the hosts follow it.
+    cause: str | None = None
     # Of a server group: the service hosts of its members. All other hosts
     # get the same answer.
     member_hosts: Collection[str] | None = None
@@ -60,6 +64,7 @@ IN_SERVICE = (
         'disabled',
         lambda state: state.node.is_enabled,
         'whose compute service is disabled',
+        cause='the compute service is disabled on',
         host_remedy=lambda state: (
             "To enable one, run 'openstack compute service set --enable "
             f"{shlex.quote(state.node.service_host)} nova-compute'."
@@ -71,12 +76,14 @@ IN_SERVICE = (
         lambda state: state.node.is_up,
         'whose compute service is down',
         'Start nova-compute there, or undo a forced down.',
+        cause='the compute service is down on',
     ),
     Filter(
         'Compute',
         'KVM broken',
         lambda state: state.verdict.accelerator is not Accelerator.BROKEN,
         'on which KVM is broken',
+        cause='KVM is broken on',
         host_remedy=lambda state: (
             "To see why, run 'openstack hypervisor accel show "
             f"{shlex.quote(state.name)}'."

@@ -295,7 +295,8 @@ class Counter:
             for index, state in enumerate(filtered.left):
                 if packer.parts_are_independent(state.tree):
                     continue
-                if (count := packer.count(state.tree)) < counts[index]:
+                count = packer.count(state.tree).at_most
+                if count < counts[index]:
                     limits[index] = names[0]
                 counts[index] = count
         by_host = dict(zip(filtered.left, limits, strict=True))

@@ -33,7 +33,8 @@ def test_room_is_counted_across_the_plan(rack, plan, saved):
 
     assert targets(result) == {'one': 'c', 'two': None}
     assert (
-        blockers(result)['two'] == 'no room beside the rest of the plan: VCPU'
+        blockers(result)['two']
+        == 'no room after the other moves: limited by VCPU'
     )
     assert result.code == 3
     replay = plan('a b --facts', saved())
@@ -83,6 +84,31 @@ def test_what_rules_a_host_out(rack, cloud, plan):
     assert blockers(plan())['trait'].endswith('add --cross-zone to use them')
 
 
+@pytest.mark.parametrize(
+    ('disabled', 'why'),
+    [
+        ('', 'there is no other host'),
+        ('cb', 'the compute service is disabled on b and c'),
+        ('bcdef', 'the compute service is disabled on 5 hosts'),
+    ],
+)
+def test_a_blocker_starts_with_the_guests_own_zone(
+    rack, cloud, plan, disabled, why
+):
+    rack.host('a')
+    rack.host('far')
+    rack.host('far-and-disabled', status='disabled')
+    for name in disabled:
+        rack.host(name, status='disabled')
+    cloud.add_aggregate('near', f'a{disabled}', availability_zone='near')
+    rack.guest('vm', 'a')
+
+    assert blockers(plan()) == {
+        'vm': f'no target in its zone: {why}; there is room on hosts in '
+        'another zone; add --cross-zone to use them'
+    }
+
+
 def test_an_old_nova_does_not_say_what_is_pinned(rack, cloud, plan):
     cloud.versions = ('2.1', '2.95')
     rack.host('a')
@@ -93,7 +119,7 @@ def test_an_old_nova_does_not_say_what_is_pinned(rack, cloud, plan):
     result = plan()
 
     assert blockers(result) == {
-        'vm': 'only hosts outside the zone near are left'
+        'vm': 'no target: it cannot go to hosts outside the zone near'
     }
     assert result.code == 4
 
@@ -257,7 +283,7 @@ def test_nova_may_pin_on_a_host_without_pcpu(rack, plan, used, code):
 
     result = plan()
 
-    assert blockers(result) == {'vm': 'no room: PCPU'}
+    assert blockers(result) == {'vm': 'no room: limited by PCPU'}
     assert result.column('Not Checked') == [[] if used else ['PCPU fallback']]
     assert result.code == code
 

@@ -59,7 +59,9 @@ class TestStorage:
         row, code = plan()
 
         assert (row['Target'], row['Command'], code) == (None, None, 4)
-        assert row['Blocker'].startswith('no room: VCPU; there is room on')
+        assert row['Blocker'].startswith(
+            'no room: limited by VCPU; there is room on'
+        )
         assert row['Blocker'].endswith('--shared-disk or --local-disk')
 
     @pytest.mark.parametrize(
@@ -372,7 +374,10 @@ def test_another_cell(pair, rack, cloud, plan):
 
     row, code = plan()
 
-    assert (row['Blocker'], code) == ('only hosts in another cell are left', 3)
+    assert (row['Blocker'], code) == (
+        'no target: it cannot go to hosts in another cell',
+        3,
+    )
 
 
 class TestZones:

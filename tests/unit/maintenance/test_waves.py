@@ -105,7 +105,10 @@ def test_a_blocked_host_holds_up_no_other(rack, plan, openstack):
 
     assert waves(rows) == {'a': 1, 'b': None, 'c': None, 'd': None}
     assert rows['b']['Blocker'] == 'asleep: resume it first'
-    assert 'on-c: only hosts with a hypervisor older' in rows['c']['Blocker']
+    assert (
+        'on-c: no target: it cannot go to hosts with a hypervisor older'
+        in rows['c']['Blocker']
+    )
     assert 'its host is down' in rows['d']['Blocker']
     assert code == 3
     moves = openstack(WAVES, '--moves')
@@ -120,7 +123,7 @@ def test_too_full_for_any_wave(rack, plan):
     assert pick(rows['a'], 'Wave', 'Guests', 'Blocker') == (
         None,
         None,
-        'on-a: no room beside the rest of the plan: VCPU',
+        'on-a: no room after the other moves: limited by VCPU',
     )
     assert (moves, code) == ([], 3)
 

@@ -75,7 +75,7 @@ def test_guests_with_no_room(ask):
     result = ask(f'{CPUS} --by total', 'boot=f:4:6')
     assert (result.column('Used'), result.code) == ([22], 3)
     assert (
-        '2 guests left out of the rows, with no room (f:4: VCPU)'
+        'No room for 2 guests (f:4: VCPU); the rows leave them out'
         in result.lines
     )
 
@@ -83,7 +83,7 @@ def test_guests_with_no_room(ask):
 def test_no_proof_after_guests_were_placed(ask):
     result = ask(CPUS, 'remove-host=b', 'boot=f:4:3')
     assert result.code == 4
-    assert 'no room found' in result.err
+    assert 'No room found' in result.err
 
 
 def test_the_order_counts(ask):
