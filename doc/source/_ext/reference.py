@@ -10,7 +10,6 @@ from sphinx.util.nodes import nested_parse_with_titles
 
 from osc_virtcheck.audit.catalog import RULES
 from osc_virtcheck.audit.rule import Rule
-from osc_virtcheck.model.snapshot import Need
 from osc_virtcheck.report import metrics
 
 
@@ -48,7 +47,7 @@ class Metrics(SphinxDirective):
 
 
 def _entry(rule: Rule) -> Iterator[str]:
-    needs = 'a probe' if Need.PROBES in rule.needs else 'the APIs'
+    needs = 'a probe' if rule.reads.probes else 'the APIs'
     yield from (f'.. _rule-{rule.id}:', '', rule.id, '=' * len(rule.id), '')
     yield from rule.description.splitlines()
     yield from (f':needs: {needs}', '')
