@@ -50,19 +50,15 @@ FIELDS: tuple[Column[HostVerdict], ...] = (
 
 
 def _probe_fields(verdict: HostVerdict) -> list[Column[HostVerdict]]:
-    import dataclasses
-
     from osc_virtcheck.accel import host_details
     from osc_virtcheck.model.base import known
 
     def constant(name: str, value: object) -> Column[HostVerdict]:
         return _probed_column(name, lambda v: value)
 
-    details = dataclasses.asdict(host_details.from_probe(known(verdict.probe)))
-    return [
-        *(constant(name, value) for name, value in details.items()),
-        _probed_column('emulated_guests', lambda v: v.emulated_guests),
-    ]
+    details = vars(host_details.from_probe(known(verdict.probe)))
+    details = {**details, 'emulated_guests': verdict.emulated_guests}
+    return [constant(name, value) for name, value in details.items()]
 
 
 def columns(zones: Mapping[str, str]) -> tuple[Column[HostVerdict], ...]:

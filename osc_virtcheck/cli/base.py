@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import abc
 import argparse
+import atexit
+import dataclasses
 import functools
 import os
 import sys
@@ -33,24 +35,15 @@ _OUT_OF_MEMORY = (
 )
 
 
+@dataclasses.dataclass
 class Column(Generic[_Row]):
-    """A column's name, and how to get its value from a row.
+    """A column's name, and how to get its value from a row."""
 
-    ``probe_fills`` tells of a row whether a probe would replace its null.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        value: Callable[[_Row], object],
-        *,
-        long: bool = False,
-        probe_fills: Callable[[_Row], bool] | None = None,
-    ) -> None:
-        self.name = name
-        self.value = value
-        self.long = long
-        self.probe_fills = probe_fills
+    name: str
+    value: Callable[[_Row], object]
+    long: bool = False
+    # Tells of a row whether a probe would replace its null.
+    probe_fills: Callable[[_Row], bool] | None = None
 
 
 class _HelpFormatter(argparse.RawDescriptionHelpFormatter):
@@ -93,8 +86,6 @@ class Command(command.Command):
         return probing.misuse(args)
 
     def run(self, parsed_args: argparse.Namespace) -> int:
-        import atexit
-
         from osc_virtcheck import wording
         from osc_virtcheck.cli import signals
         from osc_virtcheck.cli.session import Session
@@ -121,13 +112,7 @@ class Command(command.Command):
             return self.session.finish()
 
     def write_file(
-        self,
-        name: str,
-        produce: Callable[[], bytes],
-        *,
-        mode: int | None = None,
-        keep_access: bool = True,
-        starts_with: bytes = b'',
+        self, name: str, produce: Callable[[], bytes], **settings: Any
     ) -> None:
         """Write UTF-8 text to stdout, or a file as ``atomic.write`` does."""
         from osc_virtcheck.cli import atomic, stdout
@@ -135,13 +120,7 @@ class Command(command.Command):
         if atomic.is_stdout(name):
             stdout.write(self.app.stdout, produce().decode(), 'utf-8')
         else:
-            atomic.write(
-                name,
-                produce,
-                mode=mode,
-                keep_access=keep_access,
-                starts_with=starts_with,
-            )
+            atomic.write(name, produce, **settings)
 
 
 class _Display(Command, display.DisplayCommandBase[Any]):
@@ -233,7 +212,6 @@ class ShowOne(_Display, command.ShowOne):
 @functools.cache
 def _collect_garbage_less_often() -> None:
     """Modules and facts are many long-lived objects, and slow to scan."""
-    import atexit
     import gc
 
     gc.freeze()

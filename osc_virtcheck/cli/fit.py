@@ -28,6 +28,7 @@ class _StepRow(NamedTuple):
     line: Line
 
 
+FLAVOR_COLUMN: Column[Any] = Column('Flavor', lambda r: r.fit.spec.flavor.name)
 FIT_COLUMNS: tuple[Column[Row], ...] = (
     Column('Fits', lambda r: r.fit.fits),
     Column('Hosts', lambda r: r.fit.nodes),
@@ -60,53 +61,44 @@ def _hint(text: str) -> tuple[str, str]:
 
 def _add_request(parser: argparse.ArgumentParser) -> None:
     """Add the parts of a request that say where a server may go."""
-    parser.add_argument(
+    options.add_value(
+        parser,
         '--project',
-        metavar='<project>',
-        type=options.name,
-        help=(
-            'Apply the aggregates, private flavors and quota of this project '
-            '(name or ID)'
-        ),
+        '<project>',
+        'Apply the aggregates, private flavors and quota of this project '
+        '(name or ID)',
     )
-    parser.add_argument(
+    options.add_value(
+        parser,
         '--server-group',
-        metavar='<group>',
-        type=options.name,
-        help='Boot into this server group (name or ID)',
+        '<group>',
+        'Boot into this server group (name or ID)',
     )
-    parser.add_argument(
+    options.add_value(
+        parser,
         '--host',
-        metavar='<hypervisor>',
-        type=options.name,
-        help=(
-            f'Ask for this hypervisor ({options.HYPERVISOR_FORMS}); with '
-            '--availability-zone <zone>:<host> in its place, the filters do '
-            'not run'
-        ),
+        '<hypervisor>',
+        f'Ask for this hypervisor ({options.HYPERVISOR_FORMS}); with '
+        '--availability-zone <zone>:<host> in its place, the filters do '
+        'not run',
     )
-    parser.add_argument(
+    options.add_list(
+        parser,
         '--hint',
-        metavar='<key>=<value>',
+        '<key>=<value>',
+        'Scheduler hint: same_host or different_host, with the ID of a '
+        'server (repeat option to add hints)',
         dest='hints',
-        action='append',
-        default=[],
         type=_hint,
-        help=(
-            'Scheduler hint: same_host or different_host, with the ID of a '
-            'server (repeat option to add hints)'
-        ),
     )
-    parser.add_argument(
+    options.add_value(
+        parser,
         '--operation',
-        metavar='<operation>',
-        type=str.lower,
+        '<operation>',
+        'What to do with --server: boot (default), resize (to <flavor>), '
+        'live-migrate, cold-migrate or evacuate',
         choices=('boot', 'resize', 'live-migrate', 'cold-migrate', 'evacuate'),
         default='boot',
-        help=(
-            'What to do with --server: boot (default), resize (to <flavor>), '
-            'live-migrate, cold-migrate or evacuate'
-        ),
     )
 
 
@@ -125,68 +117,59 @@ class ListFit(base.Lister):
     """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument(
+        options.add_value(
+            parser,
             'flavors',
-            metavar='<flavor>',
+            '<flavor>',
+            'Flavors to count, each alone (name or ID) (default: all)',
             nargs='*',
-            type=options.name,
-            help='Flavors to count, each alone (name or ID) (default: all)',
         )
-        parser.add_argument(
+        options.add_value(
+            parser,
             '--server',
-            metavar='<server>',
-            type=options.name,
-            help=(
-                'Take the request from this server of any project, such as '
-                "one that failed with 'No valid host', and explain the "
-                'answer (name or ID)'
-            ),
+            '<server>',
+            'Take the request from this server of any project, such as '
+            "one that failed with 'No valid host', and explain the "
+            'answer (name or ID)',
         )
-        parser.add_argument(
+        options.add_value(
+            parser,
             '--image',
-            metavar='<image>',
-            type=options.name,
-            help=(
-                'Also apply the properties of this image (name or ID) '
-                '(default: an image that asks for nothing)'
-            ),
+            '<image>',
+            'Also apply the properties of this image (name or ID) '
+            '(default: an image that asks for nothing)',
         )
-        parser.add_argument(
+        options.add_flag(
+            parser,
             '--boot-from-volume',
-            action='store_true',
-            help='Put the root disk on a volume, and not on the host',
+            'Put the root disk on a volume, and not on the host',
         )
-        parser.add_argument(
+        options.add_value(
+            parser,
             '--by',
-            metavar='<grouping>',
-            type=str.lower,
+            '<grouping>',
+            'Give rows for the total (default), or for each zone, '
+            'aggregate or host',
             choices=tuple(_GROUP_COLUMNS),
-            help=(
-                'Give rows for the total (default), or for each zone, '
-                'aggregate or host'
-            ),
         )
-        parser.add_argument(
+        options.add_flag(
+            parser,
             '--explain',
-            action='store_true',
-            help='List each step that narrows the hosts, with its reason',
+            'List each step that narrows the hosts, with its reason',
         )
-        parser.add_argument(
+        options.add_value(
+            parser,
             '--need',
-            metavar='<count>',
+            '<count>',
+            'Ask for this many servers at once: exit with 3 if fewer fit, '
+            'of any flavor or in any group, and with 4 if that is not '
+            'known',
             type=options.count,
-            help=(
-                'Ask for this many servers at once: exit with 3 if fewer fit, '
-                'of any flavor or in any group, and with 4 if that is not '
-                'known'
-            ),
         )
         _add_request(parser)
         options.add_accept_unchecked(parser, '--need')
         options.add_host_filters(parser)
-        options.add_pools(parser)
-        options.add_what_if(parser)
-        options.add_scheduler_config(parser)
+        options.add_planning(parser)
         probing.add_options(parser)
 
     def misuse(self, args: argparse.Namespace) -> str | None:
@@ -219,9 +202,7 @@ class ListFit(base.Lister):
             )
         return super().misuse(args)
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[list[str], list[list[Any]]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.model.selection import NodeSelector
         from osc_virtcheck.scheduler.fit import explanation, fit, fit_options
 
@@ -255,9 +236,7 @@ class ListFit(base.Lister):
             cross_zone=parsed_args.cross_zone,
         )
         rows = self.session.ask(fit.read, fit.answer, asked, asked.nodes)
-        leading: list[Column[Any]] = [
-            Column('Flavor', lambda r: r.fit.spec.flavor.name)
-        ]
+        leading = [FLAVOR_COLUMN]
         if title := _GROUP_COLUMNS[by]:
             leading.append(Column(title, lambda r: r.group.name))
         if not parsed_args.explain and (

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from osc_virtcheck.audit.audit import Ignore
     from osc_virtcheck.maintenance.what_if.changes import Change
     from osc_virtcheck.model.pools import PoolOptions
     from osc_virtcheck.model.selection import NodeSelector
@@ -44,8 +45,11 @@ def _variable(option: str) -> str:
 
 def env_list(option: str) -> list[str]:
     """Return the default for a repeatable option, separated by commas."""
-    items = (item.strip() for item in (env(option) or '').split(','))
-    return [item for item in items if item]
+    return _items(env(option) or '')
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(',') if item.strip()]
 
 
 def name(text: str) -> str:
@@ -111,16 +115,14 @@ def apply_environment(args: argparse.Namespace) -> str | None:
         'timeout': _seconds,
         'parallel': _thread_count,
         'no_cache': _boolean,
+        'local_disk': _items,
+        'scheduler_config': _items,
+        'ignore': lambda text: [_ignore(item) for item in _items(text)],
     }
     if 'shared_disk' in args and not (
         args.shared_disk or args.shared_disk_all or args.no_shared_disk
     ):
-        args.shared_disk = env_list('shared-disk')
-        parsers['shared_disk_all'] = _boolean
-    if 'local_disk' in args and not args.local_disk:
-        args.local_disk = env_list('local-disk')
-    if 'scheduler_config' in args and not args.scheduler_config:
-        args.scheduler_config = env_list('scheduler-config')
+        parsers |= {'shared_disk': _items, 'shared_disk_all': _boolean}
     for option, parse in parsers.items():
         if (text := env(option)) and not getattr(args, option, True):
             try:
@@ -329,7 +331,9 @@ def _change(text: str) -> Change:
         ) from error
 
 
-def add_what_if(parser: argparse.ArgumentParser) -> None:
+def add_planning(parser: argparse.ArgumentParser) -> None:
+    """Add the options of a command that sums capacity or places guests."""
+    add_pools(parser)
     add_list(
         parser,
         '--what-if',
@@ -346,12 +350,6 @@ def add_what_if(parser: argparse.ArgumentParser) -> None:
         'Let a guest that is not pinned to its availability zone move to '
         'another (default: each guest stays in its zone)',
     )
-
-
-def add_planning(parser: argparse.ArgumentParser) -> None:
-    """Add the options of a command that sums capacity or places guests."""
-    add_pools(parser)
-    add_what_if(parser)
     add_scheduler_config(parser)
 
 
@@ -370,3 +368,37 @@ def add_accept_unchecked(parser: argparse.ArgumentParser, check: str) -> None:
         f'Let {check} pass although a flavor or image asks for something '
         'that is not checked, such as huge pages or a PCI alias',
     )
+
+
+def add_ignore(parser: argparse.ArgumentParser) -> None:
+    add_list(
+        parser,
+        '--ignore',
+        '<rule>[:<hypervisor>]',
+        'Leave out a rule, everywhere or on one hypervisor (repeat option '
+        'to ignore more) (Env: VIRTCHECK_IGNORE, separated by commas)',
+        type=_ignore,
+    )
+
+
+def _ignore(text: str) -> Ignore:
+    rule_id, colon, host = text.partition(':')
+    return known_rule(rule_id), name(host).strip() if colon else None
+
+
+def known_rule(text: str) -> str:
+    import difflib
+
+    from osc_virtcheck.audit.catalog import RULES
+
+    rule_ids = [rule.id for rule in RULES]
+    wanted = text.strip().lower()
+    if wanted in rule_ids:
+        return wanted
+    close = difflib.get_close_matches(wanted, rule_ids, n=1)
+    advice = (
+        f'did you mean {close[0]}?'
+        if close
+        else f'the rules are {", ".join(sorted(rule_ids))}'
+    )
+    raise argparse.ArgumentTypeError(f'no rule is named {text!r}; {advice}')

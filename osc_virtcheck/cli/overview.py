@@ -19,7 +19,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     options.add_host_filters(parser)
     options.add_pools(parser)
     options.add_scheduler_config(parser)
-    audit.add_ignore(parser)
+    options.add_ignore(parser)
     probing.add_options(parser)
 
 
@@ -30,7 +30,7 @@ def _options(
 
     return Options(
         options.node_selector(args),
-        ignores=audit.ignores(args),
+        ignores=args.ignore,
         without_probes=session.without_probes,
         pools=options.pool_options(args),
         **more,
@@ -53,7 +53,7 @@ def _details(command: str, args: argparse.Namespace) -> str:
     if name in ('headroom', 'audit'):
         words += (f'--scheduler-config={p}' for p in args.scheduler_config)
     if name == 'audit':
-        ignores = (':'.join(filter(None, each)) for each in args.ignores)
+        ignores = (':'.join(filter(None, each)) for each in args.ignore)
         words += (f'--ignore={each}' for each in ignores)
     words += [f'--facts={args.facts}'] if args.facts else []
     if args.max_age_hours != options.DEFAULT_MAX_AGE_HOURS:
@@ -78,9 +78,6 @@ class ListOverview(base.Lister):
         audit.add_fail_on(parser)
         _add_options(parser)
 
-    def misuse(self, args: argparse.Namespace) -> str | None:
-        return audit.misuse_of_ignore(args) or probing.misuse(args)
-
     def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.report import overview, summary
 
@@ -96,11 +93,8 @@ class ListOverview(base.Lister):
             Column('Summary', lambda r: r.summary),
             Column('Details', lambda r: _details(r.command, parsed_args)),
         )
-        return self.table(
-            parsed_args,
-            columns,
-            self.session.ask(overview.read, summary.answer, asked),
-        )
+        rows = self.session.ask(overview.read, summary.answer, asked)
+        return self.table(parsed_args, columns, rows)
 
 
 class _OverviewCommand(base.Command):
@@ -113,7 +107,7 @@ class _OverviewCommand(base.Command):
             return '--file would replace the file of --facts'
         if any(options.is_same_file(old, args.file) for old in args.history):
             return '--file would replace a file of --history'
-        return audit.misuse_of_ignore(args) or probing.misuse(args)
+        return super().misuse(args)
 
     def overview(
         self, args: argparse.Namespace, *, with_projects: bool = False

@@ -13,36 +13,30 @@ if TYPE_CHECKING:
 _REMOTE = ('ssh', 'kubectl', 'libvirt')
 _ADDRESSES = ('hostname', 'service-host', 'ip')
 
-# Each option's field in the settings, its metavar and its help.
+# Each option's metavar and help.
 _OPTIONS = {
     'ssh-config': (
-        'ssh_config',
         '<file>',
         "Configuration file for ssh (default: ssh's own)",
     ),
     'ssh-user': (
-        'ssh_user',
         '<user>',
         "User to log in as (default: as ssh's configuration says)",
     ),
     'probe-address': (
-        'address',
         '<address>',
         'What to reach a host by: hostname (its hypervisor hostname, the '
         'default), service-host or ip',
     ),
     'kube-context': (
-        'kube_context',
         '<context>',
         'Context for kubectl (default: the current one)',
     ),
     'kube-namespace': (
-        'kube_namespace',
         '<namespace>',
         'Namespace of the libvirt pods (default: openstack)',
     ),
     'libvirt-uri': (
-        'libvirt_uri',
         '<uri>',
         'URI for --probe libvirt, with {host} for the address (default: '
         'qemu+ssh://{host}/system)',
@@ -66,7 +60,7 @@ def add_options(
         + ('; local looks at this machine, with no cloud' if local else ''),
         choices=(*_REMOTE, 'local') if local else _REMOTE,
     )
-    for option, (_, metavar, text) in _OPTIONS.items():
+    for option, (metavar, text) in _OPTIONS.items():
         options.add_value(
             group,
             f'--{option}',
@@ -126,8 +120,8 @@ def settings(args: argparse.Namespace) -> ProbeSettings | None:
     if getattr(args, 'probe', None) is None:
         return None
     chosen: dict[str, Any] = {
-        field: value
-        for option, (field, _, _) in _OPTIONS.items()
+        _dest(option.removeprefix('probe-')): value
+        for option in _OPTIONS
         if (value := _value(args, option))
     }
     timeout_s = args.timeout or options.PROBE_TIMEOUT_S

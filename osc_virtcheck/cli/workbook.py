@@ -45,19 +45,14 @@ def render(overview: Overview, *, with_servers: bool) -> bytes:
             for number, row in enumerate(rows, 1):
                 for place, value in enumerate(row):
                     # write() would make a formula or link of a tenant's text.
-                    write = (
-                        sheet.write_string
-                        if isinstance(value, str)
-                        else sheet.write
-                    )
-                    write(number, place, value)
+                    if isinstance(value, str):
+                        sheet.write_string(number, place, value)
+                    else:
+                        sheet.write(number, place, value)
             for place, column in enumerate(columns):
                 widest = max((len(str(row[place])) for row in rows), default=0)
-                sheet.set_column(
-                    place,
-                    place,
-                    min(_WIDEST, max(widest, len(column.name) + 3) + 1),
-                )
+                width = max(widest, len(column.name) + 3) + 1
+                sheet.set_column(place, place, min(width, _WIDEST))
             sheet.freeze_panes(1, 0)
             sheet.autofilter(0, 0, len(rows), len(columns) - 1)
     return data.getvalue()
@@ -73,58 +68,33 @@ def _cell(value: object) -> object:
 
 def _sheets(overview: Overview, with_servers: bool) -> Iterator[_Sheet]:
     snapshot, zones = overview.snapshot, overview.zones
-    pair = (
-        Column[Any]('Field', lambda r: r[0]),
-        Column[Any]('Value', lambda r: r[1]),
-    )
-    yield 'Cloud', pair, _about(overview)
+    hosts = overview.verdicts.values()
+    field = Column[Any]('Field', lambda r: r[0])
+    value = Column[Any]('Value', lambda r: r[1])
+    yield 'Cloud', (field, value), _about(overview)
     yield 'Findings', audit.COLUMNS, engine.essential(overview.findings)
-    yield (
-        'Hosts',
-        accel.columns(known(snapshot.zones) or {}),
-        overview.verdicts.values(),
-    )
-    by_zone = (Column[Any]('Zone', lambda r: r.group), *capacity.GROUP_COLUMNS)
-    yield (
-        'Capacity by zone',
-        by_zone,
-        (row for zone in zones for row in zone.capacity),
-    )
-    yield (
-        'Capacity by host',
-        capacity.HOST_COLUMNS,
-        (r for rows in overview.capacity.values() for r in rows),
-    )
+    yield 'Hosts', accel.columns(known(snapshot.zones) or {}), hosts
+
+    zone = Column[Any]('Zone', lambda r: r.group)
+    by_zone = (row for each in zones for row in each.capacity)
+    yield 'Capacity by zone', (zone, *capacity.GROUP_COLUMNS), by_zone
+    by_host = (row for rows in overview.capacity.values() for row in rows)
+    yield 'Capacity by host', capacity.HOST_COLUMNS, by_host
     yield 'Capacity by project', capacity.PROJECT_COLUMNS, overview.projects
+
     zone = Column[Any]('Zone', lambda r: r.group.name)
-    flavor = Column[Any]('Flavor', lambda r: r.fit.spec.flavor.name)
-    yield (
-        'Fit',
-        (flavor, zone, *fit.FIT_COLUMNS),
-        (Row(z.group, z.fits[name]) for name in overview.fits for z in zones),
+    fits = (
+        Row(z.group, z.fits[name]) for name in overview.fits for z in zones
     )
-    yield (
-        'Headroom',
-        (zone, *headroom.COLUMNS),
-        (each.headroom for each in zones),
-    )
-    if rows := [row for each in zones for row in each.forecast]:
-        yield (
-            'Forecast',
-            (Column[Any]('Zone', lambda r: r.now.group), *forecast.COLUMNS),
-            rows,
-        )
+    yield 'Fit', (fit.FLAVOR_COLUMN, zone, *fit.FIT_COLUMNS), fits
+    yield 'Headroom', (zone, *headroom.COLUMNS), (z.headroom for z in zones)
+    if trends := [row for each in zones for row in each.forecast]:
+        zone = Column[Any]('Zone', lambda r: r.now.group)
+        yield 'Forecast', (zone, *forecast.COLUMNS), trends
     if with_servers:
-        found = (
-            s
-            for v in overview.verdicts.values()
-            for s in snapshot.servers_on(v.node)
-        )
-        yield (
-            'Servers',
-            domain_type.COLUMNS,
-            servers.verdicts(snapshot, selection.sorted_servers(found)),
-        )
+        guests = (s for host in hosts for s in snapshot.servers_on(host.node))
+        verdicts = servers.verdicts(snapshot, selection.sorted_servers(guests))
+        yield 'Servers', domain_type.COLUMNS, verdicts
 
 
 def _about(overview: Overview) -> Iterator[tuple[str, object]]:
