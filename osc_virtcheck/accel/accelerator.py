@@ -89,6 +89,10 @@ class HostVerdict:
         """The accelerator as a word, for places that allow no null."""
         return self.accelerator.value if self.accelerator else 'unknown'
 
+    @property
+    def show_command(self) -> str:
+        return remedies.show_host(self.node, known(self.probe))
+
     @functools.cached_property
     def architecture(self) -> str | None:
         probe = known(self.probe)
@@ -122,10 +126,8 @@ class HostVerdict:
         return len(self.emulated_domains)
 
     def is_foreign(self, domain: Domain) -> bool:
-        return architecture.domain_architecture(domain) not in (
-            None,
-            self.architecture,
-        )
+        name = architecture.domain_architecture(domain)
+        return name not in (None, self.architecture)
 
     @property
     def stale_domains(self) -> list[Domain]:
@@ -165,9 +167,8 @@ class HostVerdict:
 
     @property
     def outcome(self) -> Outcome:
-        if self.accelerator in (Accelerator.TCG, Accelerator.BROKEN):
-            return Outcome.FOUND
-        if self.emulated_domains:
+        lacks_kvm = self.accelerator in (Accelerator.TCG, Accelerator.BROKEN)
+        if lacks_kvm or self.emulated_domains:
             return Outcome.FOUND
         return Outcome.CLEAR if self.accelerator else Outcome.UNSETTLED
 

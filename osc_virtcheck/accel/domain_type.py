@@ -9,6 +9,8 @@ import dataclasses
 import enum
 import shlex
 
+from oslo_utils import strutils
+
 from osc_virtcheck.accel import architecture, remedies
 from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
 from osc_virtcheck.model.answer import Certainty, Outcome
@@ -21,7 +23,6 @@ FAILS = 'fails'
 
 # A server in one of these states, and on no host, has no domain anywhere.
 _WITHOUT_DOMAIN = frozenset({'DELETED', 'ERROR', 'SHELVED_OFFLOADED'})
-_TRUE = frozenset({'1', 'on', 't', 'true', 'y', 'yes'})
 _ORIGINS = {
     'nova': 'The image that it booted from',
     'glance': 'Its image, as Glance has it now,',
@@ -75,18 +76,18 @@ def judge(
     if host is None:
         return _without_host(server)
     if isinstance(host, Unknown):
-        verdict = _unknown(server, f'Its host is not known: {host.reason}.')
+        verdict = unknown(server, f'Its host is not known: {host.reason}.')
         return _with_console(verdict, None)
     if host.node.is_qemu:
         return _with_console(_on_qemu(server, host, newest), host)
     if host.accelerator is None:
-        return _unknown(server, *host.evidence)
+        return unknown(server, *host.evidence)
     return GuestVerdict(
         server, host.virt_type, Certainty.INFERRED, host.evidence
     )
 
 
-def _unknown(server: Server, *evidence: str) -> GuestVerdict:
+def unknown(server: Server, *evidence: str) -> GuestVerdict:
     return GuestVerdict(server, None, Certainty.UNKNOWN, evidence)
 
 
@@ -94,7 +95,7 @@ def _without_host(server: Server) -> GuestVerdict:
     if server.status in _WITHOUT_DOMAIN:
         evidence = ('It is on no host, so it has no domain.',)
         return GuestVerdict(server, None, Certainty.INFERRED, evidence)
-    return _unknown(server, 'It has no host yet.')
+    return unknown(server, 'It has no host yet.')
 
 
 def _on_qemu(
@@ -104,30 +105,17 @@ def _on_qemu(
         server, host, newest
     )
     if foreign:
-        verdict = GuestVerdict(
-            server,
-            QEMU,
-            Certainty.INFERRED,
-            (),
-            Cause.FOREIGN_ARCHITECTURE,
-            after_hard_reboot=QEMU,
-            next_step=remedies.avoid_foreign_architecture(
-                host.architecture, guest_architecture
-            ),
+        step = remedies.avoid_foreign_architecture(
+            host.architecture, guest_architecture
         )
+        verdict = _emulated(server, Cause.FOREIGN_ARCHITECTURE, step)
     elif host.accelerator is Accelerator.TCG:
-        verdict = GuestVerdict(
-            server,
-            QEMU,
-            Certainty.INFERRED,
-            ('It is emulated, because its host has virt_type qemu.',),
-            Cause.HOST_CONFIGURED,
-            after_hard_reboot=QEMU,
-            next_step=f'Move its host to KVM first: {_show_host(host)}',
-        )
+        step = f'Move its host to KVM first: {host.show_command}'
+        seen = 'It is emulated, because its host has virt_type qemu.'
+        verdict = _emulated(server, Cause.HOST_CONFIGURED, step, seen)
     elif host.accelerator in (None, Accelerator.OTHER):
         evidence = [f'About its host: {line}' for line in host.evidence]
-        verdict = _unknown(server, *evidence)
+        verdict = unknown(server, *evidence)
     elif host.accelerator is Accelerator.BROKEN:
         verdict = _on_broken(server, host, native=foreign is False)
     else:
@@ -188,10 +176,19 @@ def _check_architecture(
     return True, wanted, (f'{differs}, so Nova emulates it.',)
 
 
+def _emulated(
+    server: Server, cause: Cause, next_step: str, *evidence: str
+) -> GuestVerdict:
+    verdict = GuestVerdict(server, QEMU, Certainty.INFERRED, evidence, cause)
+    return dataclasses.replace(
+        verdict, after_hard_reboot=QEMU, next_step=next_step
+    )
+
+
 def _on_kvm(server: Server, *, native: bool) -> GuestVerdict:
     configured = 'Its host gives new guests KVM.'
     if not native:
-        return _unknown(server, configured)
+        return unknown(server, configured)
     caveat = (
         'It is stopped, and its next start gives it KVM.'
         if server.is_stopped
@@ -218,15 +215,11 @@ def _on_broken(
     elif native:
         evidence.append('It is stopped, and its next start will fail.')
     return dataclasses.replace(
-        _unknown(server, *evidence),
+        unknown(server, *evidence),
         after_hard_reboot=FAILS if native else None,
         next_step='Fix its host before a stop or hard reboot: '
-        + _show_host(host),
+        + host.show_command,
     )
-
-
-def _show_host(host: HostVerdict) -> str:
-    return remedies.show_host(host.node, known(host.probe))
 
 
 def _confirm_by_probe(server: Server) -> str:
@@ -284,4 +277,4 @@ def _hides_hypervisor(server: Server) -> bool:
         specs.get('hide_hypervisor_id'),
         image.properties.get('img_hide_hypervisor_id') if image else None,
     )
-    return any(value and value.strip().lower() in _TRUE for value in values)
+    return any(map(strutils.bool_from_string, values))

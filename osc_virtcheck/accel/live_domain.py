@@ -12,6 +12,7 @@ from osc_virtcheck.accel.domain_type import (
     QEMU,
     Cause,
     GuestVerdict,
+    unknown,
 )
 from osc_virtcheck.model.answer import Certainty
 from osc_virtcheck.model.base import Failure, Unknown, known
@@ -41,12 +42,11 @@ def observe(inferred: GuestVerdict, host: HostVerdict) -> GuestVerdict:
     if domain and (domain.is_active or server.status == 'SUSPENDED'):
         return _live(inferred, host, domain)
     if server.status in _MOVING:
-        evidence = ('It is moving, and does not run on the host Nova names.',)
-        return GuestVerdict(server, None, Certainty.UNKNOWN, evidence)
+        seen = 'It is moving, and does not run on the host Nova names.'
+        return unknown(server, seen)
     if domain or server.is_stopped:
         return _stopped(inferred, host, domain)
-    evidence = ('libvirt on its host has no domain for it.',)
-    return GuestVerdict(server, None, Certainty.UNKNOWN, evidence)
+    return unknown(server, 'libvirt on its host has no domain for it.')
 
 
 def cause(domain: Domain, host: HostVerdict) -> Cause | None:
@@ -78,7 +78,7 @@ def after_hard_reboot(domain: Domain, host: HostVerdict) -> str | None:
 
 def next_step(domain: Domain, host: HostVerdict) -> str | None:
     """Return what to do about one guest. Its host always comes first."""
-    command = remedies.show_host(host.node, known(host.probe))
+    command = host.show_command
     why = cause(domain, host)
     if why is Cause.FOREIGN_ARCHITECTURE:
         return remedies.avoid_foreign_architecture(
@@ -179,15 +179,12 @@ def _stopped(
         return inferred
     if after not in (KVM, QEMU):
         result = 'will fail' if after == FAILS else 'is not predictable'
-        return GuestVerdict(
-            inferred.server,
-            None,
-            Certainty.UNKNOWN,
-            (f'It is not running, and its next start {result}.',),
+        seen = f'It is not running, and its next start {result}.'
+        return dataclasses.replace(
+            unknown(inferred.server, seen),
             architecture=architecture.domain_architecture(domain),
             after_hard_reboot=after,
-            next_step='Fix its host before you start it: '
-            + remedies.show_host(host.node, known(host.probe)),
+            next_step=f'Fix its host before you start it: {host.show_command}',
         )
     next_domain = msgspec.structs.replace(domain, type=after)
     return GuestVerdict(

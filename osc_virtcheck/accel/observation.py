@@ -51,14 +51,10 @@ def _not_observed(
     steps: tuple[str, ...] = (f'Fix what stopped the probe. {_AGAIN}.',)
     if inferred.accelerator is Accelerator.BROKEN:
         steps = (KEEP_GUESTS_RUNNING, *steps)
+    line = f'The probe did not see libvirt: {why.reason}.'
+    evidence = (*inferred.evidence, line)
     return dataclasses.replace(
-        inferred,
-        probe=probe,
-        evidence=(
-            *inferred.evidence,
-            f'The probe did not see libvirt: {why.reason}.',
-        ),
-        host_steps=steps,
+        inferred, probe=probe, evidence=evidence, host_steps=steps
     )
 
 
@@ -204,12 +200,8 @@ def _steps_without_kvm(verdict: HostVerdict, probe: Probe) -> tuple[str, ...]:
     if service.is_absent(probe):
         return fix, f'{_AGAIN}.'
     if verdict.accelerator is Accelerator.BROKEN:
-        return (
-            KEEP_GUESTS_RUNNING,
-            fix,
-            remedies.restart_nova(probe),
-            f'{_AGAIN}.',
-        )
+        restart = remedies.restart_nova(probe)
+        return KEEP_GUESTS_RUNNING, fix, restart, f'{_AGAIN}.'
     if service.virt_type_on_disk(probe) == 'kvm':
         return (
             'Do not restart nova-compute yet: with virt_type kvm it could '

@@ -1,7 +1,5 @@
 """Rules on a host's driver and virt_type."""
 
-from collections.abc import Iterator
-
 from osc_virtcheck.accel import remedies, service
 from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
 from osc_virtcheck.audit.finding import Finding, Severity
@@ -9,16 +7,15 @@ from osc_virtcheck.audit.rule import Subject, given, host_rule, probe_rule
 from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import NotCollected, known
 
-_MOVE_TO_LIBVIRT = "Move its servers to hosts that use Nova's libvirt driver."
-_LIBVIRT = Finding.passed('It uses the libvirt driver.')
+_MOVE_TO_LIBVIRT = "Move its servers to hosts that use Nova's libvirt driver"
 _DRIVERS = {
-    'libvirt': _LIBVIRT,
+    'libvirt': Finding.passed('It uses the libvirt driver.'),
     'ironic': Finding.not_applicable('It is a bare-metal node.'),
     'zvm': Finding.not_applicable('It uses the z/VM driver.'),
     'vmwareapi': Finding(
         Severity.WARN,
         'It uses the VMware driver, which Nova marks as experimental.',
-        _MOVE_TO_LIBVIRT,
+        f'{_MOVE_TO_LIBVIRT}.',
     ),
     'fake': Finding(
         Severity.WARN,
@@ -29,7 +26,7 @@ _DRIVERS = {
         driver: Finding(
             Severity.FAIL,
             f'It uses the {name} driver, which Nova has removed.',
-            f'{_MOVE_TO_LIBVIRT[:-1]}, before the next upgrade.',
+            f'{_MOVE_TO_LIBVIRT}, before the next upgrade.',
         )
         for driver, name in (
             ('hyperv', 'Hyper-V'),
@@ -56,7 +53,7 @@ _FIRST_WITH_TB_CACHE = (8, 0, 0)
 
 
 @host_rule('emulated-host')
-def emulated_host(host: Subject) -> Iterator[Finding]:
+def emulated_host(host: Subject) -> Finding:
     """Every new guest is emulated, since ``virt_type`` is ``qemu``.
 
     Emulated guests are many times slower. Installers choose ``qemu`` with no
@@ -67,18 +64,17 @@ def emulated_host(host: Subject) -> Iterator[Finding]:
     """
     verdict = host.verdict
     if verdict.accelerator is not Accelerator.TCG:
-        yield _without_fault(verdict)
-        return
+        return _without_fault(verdict)
     severity, text = Severity.WARN, 'Guests are emulated: virt_type is qemu'
     if verdict.kvm_usable:
         severity, text = Severity.FAIL, f'{text}, although KVM is available'
     elif verdict.kvm_usable is False:
         text += ', and KVM is not available'
-    yield Finding(severity, f'{text}.', _remedy(verdict))
+    return Finding(severity, f'{text}.', _remedy(verdict))
 
 
 @host_rule('kvm-broken')
-def kvm_broken(host: Subject) -> Iterator[Finding]:
+def kvm_broken(host: Subject) -> Finding:
     """``virt_type`` is ``kvm``, but libvirt offers no KVM.
 
     Nova has no fallback and never checks, so the host looks healthy while
@@ -88,15 +84,14 @@ def kvm_broken(host: Subject) -> Iterator[Finding]:
     """
     verdict = host.verdict
     if verdict.accelerator is not Accelerator.BROKEN:
-        yield _without_fault(verdict)
-        return
+        return _without_fault(verdict)
     probe = known(verdict.probe)
     text = (
         'KVM is not available, and Nova would use it by default.'
         if probe and service.is_absent(probe)
         else 'Guests cannot start: virt_type is kvm, but KVM is not available.'
     )
-    yield Finding(Severity.FAIL, text, _remedy(verdict))
+    return Finding(Severity.FAIL, text, _remedy(verdict))
 
 
 def _without_fault(verdict: HostVerdict) -> Finding:
@@ -118,7 +113,7 @@ def _remedy(verdict: HostVerdict) -> str:
 
 
 @host_rule('driver')
-def driver(host: Subject) -> Iterator[Finding]:
+def driver(host: Subject) -> Finding:
     """Nova still maintains the host's compute driver.
 
     The hypervisor type names the driver. A probe reads ``compute_driver``.
@@ -131,19 +126,17 @@ def driver(host: Subject) -> Iterator[Finding]:
     if probe and (known(probe.config) or host.verdict.node.is_local):
         setting = host.config.compute_driver
         if not (name := host.value(setting)):
-            yield Finding(
+            return Finding(
                 Severity.FAIL,
                 'compute_driver is not set, so nova-compute cannot start.',
                 remedies.set_option(probe, setting, 'libvirt.LibvirtDriver'),
             )
-            return
         key = name.removeprefix('nova.virt.').partition('.')[0]
     elif kind:
         name, key = kind, _DRIVER_OF_TYPE.get(kind.lower(), kind.lower())
     else:
-        yield Finding.unknown('Nova gives no hypervisor type')
-        return
-    yield _DRIVERS.get(key) or Finding(
+        return Finding.unknown('Nova gives no hypervisor type')
+    return _DRIVERS.get(key) or Finding(
         Severity.WARN,
         f'Its driver ({name}) is not one of those in Nova.',
         "Check that its maker supports this cloud's release of Nova.",
@@ -151,7 +144,7 @@ def driver(host: Subject) -> Iterator[Finding]:
 
 
 @probe_rule('virt-type')
-def virt_type(host: Subject) -> Iterator[Finding]:
+def virt_type(host: Subject) -> Finding:
     """``[libvirt] virt_type`` has a value that Nova supports.
 
     :fail: Nova refuses the value, as it does ``xen``, ``uml`` and a value
@@ -161,24 +154,23 @@ def virt_type(host: Subject) -> Iterator[Finding]:
     setting = host.config.virt_type
     value = host.value(setting)
     if value in ('kvm', 'qemu'):
-        yield Finding.passed(f'virt_type is {value}.')
-    elif value in ('lxc', 'parallels'):
-        yield Finding(
+        return Finding.passed(f'virt_type is {value}.')
+    if value in ('lxc', 'parallels'):
+        return Finding(
             Severity.WARN,
             f'virt_type is {value}, which is deprecated.',
             'Rebuild its servers on hosts that use KVM.',
         )
-    else:
-        yield Finding(
-            Severity.FAIL,
-            f"virt_type is '{value}', with which a current nova-compute "
-            'cannot start.',
-            remedies.set_option(host.probe, setting, 'kvm'),
-        )
+    return Finding(
+        Severity.FAIL,
+        f"virt_type is '{value}', with which a current nova-compute "
+        'cannot start.',
+        remedies.set_option(host.probe, setting, 'kvm'),
+    )
 
 
 @probe_rule('tb-cache')
-def tb_cache(host: Subject) -> Iterator[Finding]:
+def tb_cache(host: Subject) -> Finding:
     """The translation cache of each emulated guest has a limit.
 
     QEMU lets that cache grow to 1 GiB a guest, which Placement does not
@@ -194,50 +186,44 @@ def tb_cache(host: Subject) -> Iterator[Finding]:
     has_option = releases.TB_CACHE_SIZE.is_in(newest)
     if not host.verdict.node.is_local and has_option is False:
         if setting.origin:
-            yield Finding(
+            return Finding(
                 Severity.INFO,
                 'tb_cache_size has no effect before Nova 28.',
                 'Allow 1 GiB more for each emulated guest, or upgrade Nova.',
             )
-        else:
-            yield Finding.not_applicable(
-                'Nova can limit the cache only from 28.'
-            )
-        return
+        return Finding.not_applicable('Nova can limit the cache only from 28.')
     size_mib = host.value(setting)
     if given(host.config.virt_type.value) != 'qemu':
         if size_mib:
-            yield Finding(
+            return Finding(
                 Severity.INFO,
                 'tb_cache_size has no effect, as virt_type is not qemu.',
                 remedies.unset_option(probe, setting),
             )
-        else:
-            yield Finding.not_applicable('virt_type is not qemu.')
-    elif size_mib and has_option is None:
-        yield Finding(
+        return Finding.not_applicable('virt_type is not qemu.')
+    if size_mib and has_option is None:
+        return Finding(
             Severity.INFO,
             'tb_cache_size is set. Nova 28 applies it, and Nova 27 does not.',
             'On Nova 27, allow 1 GiB more for each emulated guest.',
         )
-    elif size_mib:
-        yield Finding.passed(
+    if size_mib:
+        return Finding.passed(
             f'The cache is limited to {size_mib} MiB a guest.'
         )
-    elif (given(probe.daemon).version or (99,)) < _FIRST_WITH_TB_CACHE:
-        yield Finding.not_applicable(
+    if (given(probe.daemon).version or (99,)) < _FIRST_WITH_TB_CACHE:
+        return Finding.not_applicable(
             'libvirt can limit the cache only from 8.0.'
         )
-    else:
-        yield Finding(
-            Severity.INFO if has_option is None else Severity.WARN,
-            'Each emulated guest can take 1 GiB more than its flavor, for '
-            'its translation cache. Nova 28 and later can limit that.',
-            remedies.in_order(
-                remedies.set_option(probe, setting, '128'),
-                *remedies.restart_after_edit(probe),
-                'A guest gets the limit at its next hard reboot.',
-            ),
-            # Where KVM is usable, the remedy is to use it.
-            follows=('emulated-host',) if host.verdict.kvm_usable else (),
-        )
+    return Finding(
+        Severity.INFO if has_option is None else Severity.WARN,
+        'Each emulated guest can take 1 GiB more than its flavor, for '
+        'its translation cache. Nova 28 and later can limit that.',
+        remedies.in_order(
+            remedies.set_option(probe, setting, '128'),
+            *remedies.restart_after_edit(probe),
+            'A guest gets the limit at its next hard reboot.',
+        ),
+        # Where KVM is usable, the remedy is to use it.
+        follows=('emulated-host',) if host.verdict.kvm_usable else (),
+    )

@@ -3,7 +3,7 @@
 import collections
 import datetime
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel import remedies
@@ -287,18 +287,13 @@ def heal_remedy(consumer: Consumer, server: Server) -> str:
 
 def describe_held(allocations: Sequence[ProviderAllocation]) -> str:
     """Return ``2 VCPU and 4 GiB of memory on cmp-1``, for each tree."""
-    by_root: dict[str, collections.Counter[str]] = {}
+    by_root: dict[str, collections.Counter[str]]
+    by_root = collections.defaultdict(collections.Counter)
     for allocation in allocations:
-        amounts = by_root.setdefault(
-            allocation.root_name, collections.Counter()
-        )
-        amounts.update(allocation.amounts)
-    return '; '.join(
-        f'{wording.some(_amounts(amounts))} on {name}'
-        for name, amounts in by_root.items()
-    )
-
-
-def _amounts(amounts: collections.Counter[str]) -> Iterable[str]:
-    for name in sorted(amounts, key=class_order):
-        yield wording.resource(amounts[name], name)
+        by_root[allocation.root_name].update(allocation.amounts)
+    parts = []
+    for root, amounts in by_root.items():
+        names = sorted(amounts, key=class_order)
+        held = (wording.resource(amounts[name], name) for name in names)
+        parts.append(f'{wording.some(held)} on {root}')
+    return '; '.join(parts)

@@ -11,6 +11,7 @@ from osc_virtcheck.audit.catalog import RULES
 from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import Finding, Severity
 from osc_virtcheck.audit.rule import Rule
+from osc_virtcheck.maintenance.host_loss import Headroom
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import NOT_ASKED
@@ -37,6 +38,8 @@ class Options:
     # Whether the one host is this machine, with no cloud.
     is_local: bool = False
     pools: PoolOptions = BY_PROPERTY
+    # By zone, if the caller reads and computes it anyway.
+    headroom: Sequence[Headroom] | None = None
 
     @functools.cached_property
     def rules(self) -> list[Rule]:
@@ -52,10 +55,8 @@ class Options:
 
     def _chosen(self) -> Iterator[Rule]:
         for rule in RULES:
-            if (
-                rule.id in (self.rule_ids or [rule.id])
-                and (rule.id, None) not in self.ignores
-            ):
+            is_named = not self.rule_ids or rule.id in self.rule_ids
+            if is_named and (rule.id, None) not in self.ignores:
                 yield rule
 
     def _can_run(self, rule: Rule) -> bool:
@@ -175,7 +176,12 @@ def _evidence(snapshot: Snapshot, options: Options) -> Evidence:
     nodes = selection.select_nodes(snapshot, options.nodes)
     has_whole_zones = not (options.nodes.names or options.nodes.aggregates)
     return Evidence(
-        snapshot, nodes, options.is_whole_cloud, has_whole_zones, options.pools
+        snapshot,
+        nodes,
+        options.is_whole_cloud,
+        has_whole_zones,
+        options.pools,
+        options.headroom,
     )
 
 

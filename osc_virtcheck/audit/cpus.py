@@ -52,8 +52,7 @@ def nesting(host: Subject) -> Iterator[Finding]:
             Severity.WARN,
             f'cpu_model_extra_flags asks for {wording.some(wrong)}, which '
             'this CPU lacks.',
-            remedies.edit(
-                probe,
+            host.edit(
                 host.config.cpu_model_extra_flags,
                 f'Remove {wording.some(wrong)} from cpu_model_extra_flags',
             ),
@@ -77,7 +76,7 @@ def _asked_flags(config: NovaConfig) -> set[str]:
 
 
 @probe_rule('nested-migration')
-def nested_migration(host: Subject) -> Iterator[Finding]:
+def nested_migration(host: Subject) -> Finding:
     """A guest that runs guests of its own can be migrated from this host.
 
     On AMD the result of migrating or suspending one is undefined. On Intel
@@ -90,24 +89,20 @@ def nested_migration(host: Subject) -> Iterator[Finding]:
     machine = host.machine
     flag, state = given(machine.processor).extension, given(machine.nesting)
     if flag is None or not (state and state.enabled):
-        yield Finding.not_applicable('Nesting is off.')
-        return
+        return Finding.not_applicable('Nesting is off.')
     if host.virt_types == {'qemu'}:
-        yield Finding.not_applicable('virt_type is qemu.')
-        return
+        return Finding.not_applicable('virt_type is qemu.')
     risk = _migration_risk(host, flag)
     if risk is None:
-        yield Finding.passed('Guests can be migrated while they run guests.')
-        return
+        return Finding.passed('Guests can be migrated while they run guests.')
     remedy = 'Stop the inner guests before you migrate or suspend a guest.'
     if flag in _asked_flags(host.config):
         seen = f'cpu_model_extra_flags offers {flag}, and {risk}.'
-        yield Finding(Severity.WARN, seen, remedy)
-    elif count := sum(_has_flag(domain, flag) for domain in host.domains()):
+        return Finding(Severity.WARN, seen, remedy)
+    if count := sum(_has_flag(domain, flag) for domain in host.domains()):
         seen = f'{flag} is visible to {wording.count(count, "guest")}'
-        yield Finding(Severity.INFO, f'{seen}, and {risk}.', remedy)
-    else:
-        yield Finding.passed(f'No active guest sees {flag}.')
+        return Finding(Severity.INFO, f'{seen}, and {risk}.', remedy)
+    return Finding.passed(f'No active guest sees {flag}.')
 
 
 def _migration_risk(host: Subject, flag: str) -> str | None:
@@ -147,18 +142,16 @@ def cpu_sets(host: Subject) -> Iterator[Finding]:
     is_sound = True
     for text, remedy in _refused_cpu_sets(host):
         is_sound = False
-        yield Finding(
-            Severity.FAIL, f'{text}, which nova-compute refuses.', remedy
-        )
+        yield Finding.refused(text, remedy)
     if not is_sound:
         return
-    probe, config = host.probe, host.config
+
+    config = host.config
     if config.vcpu_pin_set.value:
         yield Finding(
             Severity.WARN,
             'vcpu_pin_set is deprecated.',
-            remedies.edit(
-                probe,
+            host.edit(
                 config.vcpu_pin_set,
                 'Replace it with [compute] cpu_shared_set or '
                 'cpu_dedicated_set',
@@ -186,10 +179,8 @@ def _refused_cpu_sets(host: Subject) -> Iterator[tuple[str, str]]:
         yield (
             'The dedicated and shared sets both have CPU '
             f'{wording.ranges(both)}',
-            remedies.edit(
-                probe,
-                config.cpu_shared_set,
-                'Take them out of one of the sets',
+            host.edit(
+                config.cpu_shared_set, 'Take them out of one of the sets'
             ),
         )
     reserved = config.reserved_host_cpus
@@ -218,7 +209,7 @@ def _refused_cpu_sets(host: Subject) -> Iterator[tuple[str, str]]:
             yield (
                 f'{setting.name} has the offline CPU '
                 f'{wording.ranges(offline)}',
-                remedies.edit(probe, setting, 'Take them out of the set'),
+                host.edit(setting, 'Take them out of the set'),
             )
 
 
@@ -228,7 +219,7 @@ def _read_aggregates(fetch: Fetch, evidence: Evidence) -> None:
 
 
 @probe_rule('cpu-mode', Reads(more=_read_aggregates))
-def cpu_mode(host: Subject) -> Iterator[Finding]:
+def cpu_mode(host: Subject) -> Finding:
     """``cpu_mode`` and ``cpu_models`` agree, and suit the other hosts.
 
     Unset, the mode is ``host-model``, and on Arm ``host-passthrough``.
@@ -247,32 +238,27 @@ def cpu_mode(host: Subject) -> Iterator[Finding]:
     mode = host_details.cpu_mode(probe, config)
     models = host.value(config.cpu_models)
     has_cpus = given(config.virt_type.value) not in ('lxc', 'parallels')
-    refused = ', which nova-compute refuses.'
     unset = remedies.unset_option(probe, setting)
     if mode not in _MODES or not (has_cpus or mode == 'none'):
-        yield Finding(Severity.FAIL, f"cpu_mode is '{mode}'{refused}", unset)
-    elif mode == 'custom' and not models:
-        yield Finding(
-            Severity.FAIL,
-            f'cpu_mode is custom without cpu_models{refused}',
-            remedies.edit(
-                probe, config.cpu_models, 'Name a model in cpu_models'
-            ),
+        return Finding.refused(f"cpu_mode is '{mode}'", unset)
+    if mode == 'custom' and not models:
+        return Finding.refused(
+            'cpu_mode is custom without cpu_models',
+            host.edit(config.cpu_models, 'Name a model in cpu_models'),
         )
-    elif models and mode != 'custom':
-        yield Finding(
-            Severity.FAIL,
-            f'{config.cpu_models.name} is set in mode {mode}{refused}',
+    if models and mode != 'custom':
+        return Finding.refused(
+            f'{config.cpu_models.name} is set in mode {mode}',
             remedies.set_option(probe, setting, 'custom'),
         )
-    elif mode == 'none' and has_cpus:
-        yield Finding(
+    if mode == 'none' and has_cpus:
+        return Finding(
             Severity.WARN,
             "cpu_mode is none, so guests get QEMU's minimal CPU.",
             unset,
         )
-    elif mode == 'host-passthrough' and (others := _other_models(host)):
-        yield Finding(
+    if mode == 'host-passthrough' and (others := _other_models(host)):
+        return Finding(
             Severity.WARN,
             'cpu_mode is host-passthrough, so guests cannot migrate live to '
             f'the hosts with {wording.some(others)}.',
@@ -280,9 +266,8 @@ def cpu_mode(host: Subject) -> Iterator[Finding]:
             'and migrate only within it. On x86 you can instead give all '
             'hosts one custom model.',
         )
-    else:
-        named = f' ({", ".join(models)})' if models else ''
-        yield Finding.passed(f'cpu_mode is {mode}{named}.')
+    named = f' ({", ".join(models)})' if models else ''
+    return Finding.passed(f'cpu_mode is {mode}{named}.')
 
 
 def _other_models(host: Subject) -> list[str]:

@@ -14,7 +14,7 @@ _LARGEST_BASE_KIB = 64
 
 
 @probe_rule('iommu')
-def iommu(host: Subject) -> Iterator[Finding]:
+def iommu(host: Subject) -> Finding:
     """A host that passes PCI devices through has its IOMMU on.
 
     :fail: ``[pci] device_spec`` lists a device that this host has, and the
@@ -23,14 +23,12 @@ def iommu(host: Subject) -> Iterator[Finding]:
     found = given(host.machine.iommu)
     if found.group_count:
         groups = wording.count(found.group_count, 'group')
-        yield Finding.passed(f'The IOMMU is on, with {groups}.')
-        return
+        return Finding.passed(f'The IOMMU is on, with {groups}.')
     setting = host.config.device_spec
     if not (given(setting.value) and given(host.config.has_listed_device)):
-        yield Finding.not_applicable(
+        return Finding.not_applicable(
             'The IOMMU is off, and no device needs it.'
         )
-        return
     tables = known(found.acpi_tables)
     if tables and 'DMAR' in tables:
         remedy = "Add intel_iommu=on to the kernel's command line"
@@ -38,7 +36,7 @@ def iommu(host: Subject) -> Iterator[Finding]:
         remedy = "Remove what turns it off from the kernel's command line"
     else:
         remedy = 'Enable the IOMMU (VT-d, AMD-Vi or SMMU) in the firmware'
-    yield Finding(
+    return Finding(
         Severity.FAIL,
         f'{remedies.option(setting)} lists a device of this host, but the '
         'IOMMU is off.',
@@ -47,7 +45,7 @@ def iommu(host: Subject) -> Iterator[Finding]:
 
 
 @probe_rule('vhost-net')
-def vhost_net(host: Subject) -> Iterator[Finding]:
+def vhost_net(host: Subject) -> Finding:
     """A KVM host has vhost-net, which moves guests' packets in the kernel.
 
     The module loads on first use, so the device alone is enough.
@@ -58,26 +56,25 @@ def vhost_net(host: Subject) -> Iterator[Finding]:
     """
     machine, probe = host.machine, host.probe
     if host.virt_types and 'kvm' not in host.virt_types:
-        yield Finding.not_applicable('Only KVM guests use vhost-net.')
-    elif (
+        return Finding.not_applicable('Only KVM guests use vhost-net.')
+    if (
         known(machine.dev_vhost_net)
         or 'vhost_net' in given(machine.modules)
         or given(machine.dev_vhost_net)
     ):
-        yield Finding.passed('vhost-net is available.')
-    else:
-        config = known(probe.config)
-        is_demanded = config and known(config.rx_queue_size.value)
-        yield Finding(
-            Severity.FAIL if is_demanded else Severity.WARN,
-            'The vhost_net module is missing, '
-            + (
-                'and with rx_queue_size no guest starts without it.'
-                if is_demanded
-                else 'so networking is slower and multiqueue fails.'
-            ),
-            remedies.load_module('vhost_net'),
-        )
+        return Finding.passed('vhost-net is available.')
+    config = known(probe.config)
+    is_demanded = config and known(config.rx_queue_size.value)
+    return Finding(
+        Severity.FAIL if is_demanded else Severity.WARN,
+        'The vhost_net module is missing, '
+        + (
+            'and with rx_queue_size no guest starts without it.'
+            if is_demanded
+            else 'so networking is slower and multiqueue fails.'
+        ),
+        remedies.load_module('vhost_net'),
+    )
 
 
 @probe_rule('huge-pages')
@@ -113,9 +110,7 @@ def huge_pages(host: Subject) -> Iterator[Finding]:
                 f'reserved_huge_pages reserves {reserved.count} pages of '
                 f'{reserved.size_kib} KiB on node {reserved.node}, which has '
                 f'{total}.',
-                remedies.edit(
-                    host.probe, setting, 'Allocate more, or reserve fewer'
-                ),
+                host.edit(setting, 'Allocate more, or reserve fewer'),
             )
     for domain in host.domains():
         for size_kib in sorted(domain.huge_page_sizes_kib):

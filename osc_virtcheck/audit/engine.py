@@ -56,9 +56,8 @@ def essential(findings: Sequence[Finding]) -> list[Finding]:
         ):
             continue
         if finding.severity is Severity.UNKNOWN:
-            groups[
-                _host_id(finding), finding.object_id, finding.missing
-            ].append(finding)
+            gap = _host_id(finding), finding.object_id, finding.missing
+            groups[gap].append(finding)
         else:
             groups[place].append(finding)
     return [_merged(group) for group in groups.values()]

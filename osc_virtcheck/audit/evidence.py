@@ -9,6 +9,7 @@ from osc_virtcheck.accel import hosts
 from osc_virtcheck.accel.accelerator import HostVerdict
 from osc_virtcheck.audit import suspects
 from osc_virtcheck.audit.suspects import AllocationAudit
+from osc_virtcheck.maintenance.host_loss import Headroom
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import Fact, Unknown, known
 from osc_virtcheck.model.fetch import Fetch
@@ -32,6 +33,8 @@ class Evidence:
     is_whole_cloud: bool = False
     has_whole_zones: bool = False
     pools: PoolOptions = BY_PROPERTY
+    # By zone, if the caller reads and computes it anyway.
+    headroom: Sequence[Headroom] | None = None
 
     @functools.cached_property
     def verdicts(self) -> Mapping[str, HostVerdict]:

@@ -56,6 +56,11 @@ class Finding:
         return Finding(Severity.PASS, text)
 
     @staticmethod
+    def refused(fault: str, remedy: str) -> 'Finding':
+        text = f'{fault}, which nova-compute refuses.'
+        return Finding(Severity.FAIL, text, remedy)
+
+    @staticmethod
     def not_applicable(text: str) -> 'Finding':
         return Finding(Severity.NOT_APPLICABLE, text)
 

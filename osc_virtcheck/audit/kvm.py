@@ -18,7 +18,7 @@ _EXPLAINED_BY = {
 
 
 @probe_rule('cpu-virtualization')
-def cpu_virtualization(host: Subject) -> Iterator[Finding]:
+def cpu_virtualization(host: Subject) -> Finding:
     """The CPU, as the firmware left it, can run KVM.
 
     That takes ``vmx`` or ``svm`` on x86, a kernel started at EL2 on Arm,
@@ -29,11 +29,11 @@ def cpu_virtualization(host: Subject) -> Iterator[Finding]:
     :warn: POWER runs KVM nested, or with the slow ``kvm_pr``.
     :info: It cannot, and ``virt_type`` is not ``kvm``.
     """
-    yield _finding(host, prerequisites.cpu(host.probe))
+    return _finding(host, prerequisites.cpu(host.probe))
 
 
 @probe_rule('kvm-module')
-def kvm_module(host: Subject) -> Iterator[Finding]:
+def kvm_module(host: Subject) -> Finding:
     """The KVM module for this CPU is loaded or built in.
 
     On x86, ``kvm`` without ``kvm_intel`` or ``kvm_amd`` is not enough.
@@ -42,13 +42,12 @@ def kvm_module(host: Subject) -> Iterator[Finding]:
     :info: It is not, and ``virt_type`` is not ``kvm``.
     """
     if prerequisites.family(host.probe) == 'arm':
-        yield Finding.not_applicable('On Arm, KVM is not a module.')
-    else:
-        yield _finding(host, prerequisites.module(host.probe), _KVM_RULES[:1])
+        return Finding.not_applicable('On Arm, KVM is not a module.')
+    return _finding(host, prerequisites.module(host.probe), _KVM_RULES[:1])
 
 
 @probe_rule('dev-kvm')
-def dev_kvm(host: Subject) -> Iterator[Finding]:
+def dev_kvm(host: Subject) -> Finding:
     """``/dev/kvm`` exists, and QEMU's user may read and write it.
 
     The user that counts is QEMU's, by number: a container can give the same
@@ -60,7 +59,7 @@ def dev_kvm(host: Subject) -> Iterator[Finding]:
     :fail: It is missing or denied to QEMU, and the host is meant to use KVM.
     :info: The same, and ``virt_type`` is not ``kvm``.
     """
-    yield _finding(host, prerequisites.device(host.probe), _KVM_RULES[:2])
+    return _finding(host, prerequisites.device(host.probe), _KVM_RULES[:2])
 
 
 def _finding(

@@ -1,12 +1,12 @@
 """Rules on whether guests can move between hosts."""
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
 from osc_virtcheck.audit.evidence import Evidence
-from osc_virtcheck.audit.finding import Finding, Severity
+from osc_virtcheck.audit.finding import Finding, Severity, or_passed
 from osc_virtcheck.audit.rule import Reads, cloud_rule, given
 from osc_virtcheck.cpu import cpu_groups
 from osc_virtcheck.model import groups
@@ -33,71 +33,58 @@ def mixed_cpus(evidence: Evidence) -> Iterator[Finding]:
         for verdict in evidence.verdicts.values()
         if verdict.node.is_qemu and verdict.accelerator is not Accelerator.TCG
     ]
-    zones = (
-        groups.by_zone(nodes, given(evidence.snapshot.zones))
-        if nodes[1:]
-        else []
-    )
-    zones = [zone for zone in zones if len(zone.nodes) > 1]
+    zones = []
+    if len(nodes) > 1:
+        found = groups.by_zone(nodes, given(evidence.snapshot.zones))
+        zones = [zone for zone in found if len(zone.nodes) > 1]
     for zone in zones:
-        verdicts = [evidence.verdicts[node.id] for node in zone.nodes]
-        yield from _check_zone(zone.name, verdicts)
+        where = f'zone {zone.name}' if zone.name else 'no known zone'
+        yield from or_passed(
+            _check_zone(evidence, zone, where),
+            f'The hosts in {where} give guests one CPU.',
+        )
     if not zones:
         yield Finding.not_applicable('No zone has two audited KVM hosts.')
 
 
 def _check_zone(
-    zone: str | None, verdicts: Sequence[HostVerdict]
+    evidence: Evidence, zone: groups.Group, where: str
 ) -> Iterator[Finding]:
-    where = f'zone {zone}' if zone else 'no known zone'
-    nodes = [verdict.node for verdict in verdicts]
-    models = {verdict.node.id: _custom_cpu(verdict) for verdict in verdicts}
     families = collections.defaultdict(list)
-    for group in cpu_groups.group_hosts(nodes):
+    for group in cpu_groups.group_hosts(zone.nodes):
         key = group.signature
-        families[f'{key.vendor or ""} {key.architecture}'.strip()].append(
-            group
-        )
+        family = f'{key.vendor or ""} {key.architecture}'.strip()
+        families[family].append(group)
 
-    findings = []
     for family, alike in families.items():
         members = [node for group in alike for node in group.nodes]
-        configured = {models[node.id] for node in members}
+        configured = {_custom_cpu(evidence.verdicts[n.id]) for n in members}
         if len(alike) > 1 and (None in configured or len(configured) > 1):
             names = sorted({m for group in alike for m in group.models})
-            findings.append(
-                Finding(
-                    Severity.WARN,
-                    f'The {len(members):,} {family} hosts in {where} have '
-                    f'{len(alike):,} sets of CPU flags ({wording.some(names)}'
-                    '), so some live migrations fail unless they share a '
-                    'custom model.',
-                    '(1) See which moves work: openstack hypervisor cpu list '
-                    '(2) Find a model for all of them: openstack hypervisor '
-                    'cpu baseline --probe ssh',
-                    topic=f'{zone} {family}' if zone else family,
-                )
+            yield Finding(
+                Severity.WARN,
+                f'The {len(members):,} {family} hosts in {where} have '
+                f'{len(alike):,} sets of CPU flags ({wording.some(names)}), '
+                'so some live migrations fail unless they share a custom '
+                'model.',
+                '(1) See which moves work: openstack hypervisor cpu list '
+                '(2) Find a model for all of them: openstack hypervisor '
+                'cpu baseline --probe ssh',
+                topic=f'{zone.name} {family}' if zone.name else family,
             )
     if len(families) > 1:
-        findings.append(
-            Finding(
-                Severity.INFO,
-                f'The hosts in {where} are {wording.some(families)}, and no '
-                'guest migrates live from one kind to another.',
-                'Keep spare room in each kind, and give each an aggregate.',
-                topic=zone,
-            )
+        yield Finding(
+            Severity.INFO,
+            f'The hosts in {where} are {wording.some(families)}, and no '
+            'guest migrates live from one kind to another.',
+            'Keep spare room in each kind, and give each an aggregate.',
+            topic=zone.name,
         )
-    if missing := cpu_groups.ungrouped(nodes):
+    if missing := cpu_groups.ungrouped(zone.nodes):
         count = wording.count(len(missing), 'host')
-        findings.append(
-            Finding.unknown(
-                f'for {count} in {where}, {cpu_groups.NO_CPU_INFO}'
-            )
+        yield Finding.unknown(
+            f'for {count} in {where}, {cpu_groups.NO_CPU_INFO}'
         )
-    yield from findings or [
-        Finding.passed(f'The hosts in {where} give guests one CPU.')
-    ]
 
 
 def _custom_cpu(verdict: HostVerdict) -> object:

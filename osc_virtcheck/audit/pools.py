@@ -73,13 +73,8 @@ def pool_nearly_full(evidence: Evidence) -> list[Finding]:
     trees = provider_tree.build_trees(
         evidence.snapshot, evidence.nodes, evidence.pools, Part.USAGES
     )
-    findings = [
-        *(
-            _check_pool(name, disk)
-            for name, disk in _pool_disks(evidence, trees)
-        ),
-        *_check_possible_pools(trees.values()),
-    ]
+    findings = [_check_pool(*pool) for pool in _pool_disks(evidence, trees)]
+    findings += _check_possible_pools(trees.values())
     return or_passed(findings, 'No pool is nearly full.')
 
 
@@ -87,16 +82,13 @@ def _pool_disks(
     evidence: Evidence, trees: Mapping[str, ProviderTree]
 ) -> Iterator[tuple[str, Resource | None]]:
     """Yield each pool's name and disk, which is None if it was not read."""
-    snapshot, nodes = evidence.snapshot, evidence.nodes
-    disks = {
-        d.key: d for t in trees.values() for d in t.resources_of_class(DISK)
-    }
+    snapshot = evidence.snapshot
+    disks = provider_tree.distinct(trees.values(), DISK)
     yield from ((disk.pool, disk) for disk in disks.values() if disk.pool)
+    by_node = storage_by_node(snapshot, evidence.nodes, evidence.pools)
     unread = {
         storage.pool
-        for node, storage in storage_by_node(
-            snapshot, nodes, evidence.pools
-        ).items()
+        for node, storage in by_node.items()
         if storage.pool and isinstance(evidence.tree(node), Failure)
     }
     yield from ((n, None) for n in sorted(unread) if (n, DISK) not in disks)

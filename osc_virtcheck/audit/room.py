@@ -2,20 +2,12 @@
 
 import contextlib
 import dataclasses
-import functools
-from collections.abc import Iterable
 
 from osc_virtcheck import wording
 from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import Finding, Severity, or_passed
 from osc_virtcheck.audit.pools import check_declarations
-from osc_virtcheck.audit.rule import (
-    Inconclusive,
-    Reads,
-    Rule,
-    cloud_rule,
-    given,
-)
+from osc_virtcheck.audit.rule import Inconclusive, Reads, cloud_rule, given
 from osc_virtcheck.maintenance import headroom
 from osc_virtcheck.maintenance.host_loss import Headroom
 from osc_virtcheck.model.base import Fact, Failure, known
@@ -27,13 +19,11 @@ from osc_virtcheck.scheduler import host_state
 
 
 def _read(fetch: Fetch, evidence: Evidence) -> None:
-    with contextlib.suppress(Inconclusive):
-        check_declarations(evidence)
-        if evidence.has_whole_zones:
-            headroom.read(
-                fetch,
-                headroom.Options(evidence.selector, pools=evidence.pools),
-            )
+    if evidence.has_whole_zones and evidence.headroom is None:
+        with contextlib.suppress(Inconclusive):
+            check_declarations(evidence)
+            asked = headroom.Options(evidence.selector, pools=evidence.pools)
+            headroom.read(fetch, asked)
 
 
 @cloud_rule(
@@ -51,27 +41,12 @@ def no_headroom(evidence: Evidence) -> list[Finding]:
     :warn: If some host died, one of its guests would find no room in the zone.
     :info: There is room, and a guest asks for something that is not checked.
     """
-    return _check_zones(evidence, None)
-
-
-def with_headroom(rule: Rule, rows: Iterable[Headroom]) -> Rule:
-    """Let ``no-headroom`` use rows that the caller reads and computes."""
-    if rule.id != no_headroom.id:
-        return rule
-    check = functools.partial(_check_zones, rows=rows)
-    reads = dataclasses.replace(rule.reads, more=None)
-    return dataclasses.replace(rule, check=check, reads=reads)
-
-
-def _check_zones(
-    evidence: Evidence, rows: Iterable[Headroom] | None
-) -> list[Finding]:
     if not evidence.has_whole_zones:
         return [
             Finding.not_applicable("Only some of a zone's hosts are audited.")
         ]
     given(evidence.snapshot.zones)
-    if rows is None:
+    if (rows := evidence.headroom) is None:
         check_declarations(evidence)
         snapshot, nodes = evidence.snapshot, evidence.nodes
         states = host_state.build_states(snapshot, nodes, evidence.pools)

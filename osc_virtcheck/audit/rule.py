@@ -74,9 +74,13 @@ class Subject:
                 f'{name} has a malformed value, which Nova refuses. A '
                 'comment on its line, or an indented line below it, is part '
                 'of the value.',
-                remedies.edit(self.probe, setting, f'Correct {name}'),
+                self.edit(setting, f'Correct {name}'),
             )
         )
+
+    def edit(self, setting: Setting[_T], change: str) -> str:
+        """Complete a remedy with the place in which to change an option."""
+        return remedies.edit(self.probe, setting, change)
 
     @property
     def virt_types(self) -> set[str]:
@@ -94,7 +98,8 @@ class Subject:
             raise Inconclusive(Finding.unknown(listing.errors[0].reason))
 
 
-Check = Callable[[_T], Iterable[Finding]]
+# A check returns its one finding, or returns or yields several.
+Check = Callable[[_T], Finding | Iterable[Finding]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -137,7 +142,9 @@ def cloud_rule(
     rule_id: str, reads: Reads = _NO_READS
 ) -> Callable[[Check[Evidence]], Rule]:
     """Make a rule of a check that sees all the evidence at once."""
-    return lambda check: Rule(rule_id, reads, _description(check), check)
+    return lambda check: Rule(
+        rule_id, reads, inspect.getdoc(check) or '', check
+    )
 
 
 def host_rule(
@@ -158,7 +165,9 @@ def host_rule(
         with_traits = dataclasses.replace(
             reads, parts=reads.parts | Part.ROOT_TRAITS
         )
-        return Rule(rule_id, with_traits, _description(check), each_host)
+        return Rule(
+            rule_id, with_traits, inspect.getdoc(check) or '', each_host
+        )
 
     return make
 
@@ -173,13 +182,10 @@ def probe_rule(
     return host_rule(rule_id, dataclasses.replace(reads, probes=True))
 
 
-def _description(check: Check[_T]) -> str:
-    return inspect.getdoc(check) or ''
-
-
 def _until_inconclusive(check: Check[_T], subject: _T) -> Iterator[Finding]:
     try:
-        yield from check(subject)
+        found = check(subject)
+        yield from [found] if isinstance(found, Finding) else found
     except Inconclusive as end:
         yield end.finding
 

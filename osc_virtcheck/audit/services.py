@@ -12,7 +12,7 @@ from osc_virtcheck.model.libvirt import LibvirtDown
 
 
 @probe_rule('libvirt')
-def libvirt(host: Subject) -> Iterator[Finding]:
+def libvirt(host: Subject) -> Finding:
     """libvirt accepts a connection, and has an emulator.
 
     The daemon exits when it is idle and its socket starts it again, so the
@@ -23,22 +23,20 @@ def libvirt(host: Subject) -> Iterator[Finding]:
     """
     probe = host.probe
     if isinstance(probe.libvirt, LibvirtDown):
-        yield Finding(
+        return Finding(
             Severity.FAIL,
             f'{probe.libvirt.reason}.',
             remedies.in_order(
                 remedies.libvirt_log(probe), remedies.restart_libvirt(probe)
             ),
         )
-        return
     version = '.'.join(map(str, given(probe.daemon).version or ()))
     emulator = prerequisites.emulator(probe)
     if emulator.state is State.MISSING:
-        yield Finding(Severity.FAIL, emulator.seen, emulator.remedy)
-    elif emulator.state is State.UNKNOWN:
-        yield Finding.unknown(emulator.missing or emulator.seen)
-    else:
-        yield Finding.passed(f'libvirt {version}'.strip() + ' answers.')
+        return Finding(Severity.FAIL, emulator.seen, emulator.remedy)
+    if emulator.state is State.UNKNOWN:
+        return Finding.unknown(emulator.missing or emulator.seen)
+    return Finding.passed(f'libvirt {version}'.strip() + ' answers.')
 
 
 @probe_rule('compute-log')
@@ -75,7 +73,7 @@ def compute_log(host: Subject) -> Iterator[Finding]:
 
 
 @probe_rule('restart-pending')
-def restart_pending(host: Subject) -> Iterator[Finding]:
+def restart_pending(host: Subject) -> Finding:
     """nova-compute runs with the options that its files have now.
 
     The other rules read the files. This is a hint, since tools rewrite files
@@ -89,8 +87,7 @@ def restart_pending(host: Subject) -> Iterator[Finding]:
     restart = remedies.restart_nova(probe)
     if service.is_stopped(probe) and not service.is_absent(probe):
         steps = remedies.in_order(remedies.nova_log(probe), restart)
-        yield Finding(Severity.INFO, 'nova-compute is not running.', steps)
-        return
+        return Finding(Severity.INFO, 'nova-compute is not running.', steps)
     on_disk = given(host.config.virt_type.value)
     given(given(probe.deployment).process)
     changed = service.newer_files(probe) + service.uncopied_files(probe)
@@ -109,6 +106,5 @@ def restart_pending(host: Subject) -> Iterator[Finding]:
         if verdict.kvm_usable is False and service.uncopied_files(probe):
             restart = remedies.in_order(*verdict.host_steps) or restart
     else:
-        yield Finding.passed('No file is newer than the service.')
-        return
-    yield Finding(Severity.WARN, seen, restart)
+        return Finding.passed('No file is newer than the service.')
+    return Finding(Severity.WARN, seen, restart)

@@ -34,7 +34,7 @@ def _read_images(fetch: Fetch, evidence: Evidence) -> None:
 
 
 @probe_rule('disk-backend')
-def disk_backend(host: Subject) -> Iterator[Finding]:
+def disk_backend(host: Subject) -> Finding:
     """``[libvirt] images_type`` works with the other disk options.
 
     Servers that boot from a volume are not affected.
@@ -46,35 +46,30 @@ def disk_backend(host: Subject) -> Iterator[Finding]:
     probe, config = host.probe, host.config
     backend = host.value(config.images_type)
     if backend not in _BACKENDS:
-        yield Finding(
-            Severity.FAIL,
-            f"images_type is '{backend}', which nova-compute refuses.",
+        return Finding.refused(
+            f"images_type is '{backend}'",
             # With another type, Nova would not find the disks of its guests.
-            remedies.edit(
-                probe,
+            host.edit(
                 config.images_type,
                 "Set images_type to the type that this host's disks have",
             ),
         )
-    elif backend == 'rbd' and not host.value(config.force_raw_images):
-        yield Finding(
-            Severity.FAIL,
-            'images_type is rbd with force_raw_images off, which '
-            'nova-compute refuses.',
+    if backend == 'rbd' and not host.value(config.force_raw_images):
+        return Finding.refused(
+            'images_type is rbd with force_raw_images off',
             remedies.set_option(probe, config.force_raw_images, 'true'),
         )
-    elif backend == 'lvm':
-        yield Finding(
+    if backend == 'lvm':
+        return Finding(
             Severity.WARN,
             'images_type is lvm, so servers with local disks cannot be '
             'resized or cold-migrated.',
             'Boot from volumes, or empty the host and change images_type.',
         )
-    else:
-        if backend == 'default':
-            is_cow = host.value(config.use_cow_images)
-            backend = 'qcow2' if is_cow else 'flat'
-        yield Finding.passed(f'Local disks are {backend}.')
+    if backend == 'default':
+        is_cow = host.value(config.use_cow_images)
+        backend = 'qcow2' if is_cow else 'flat'
+    return Finding.passed(f'Local disks are {backend}.')
 
 
 @probe_rule('image-format', Reads(servers=True, more=_read_images))

@@ -81,10 +81,8 @@ class AllocationAudit:
         if (placed := known(self.placed)) is not None:
             found |= held.keys() ^ placed
         for node in self.audited:
-            listed, uuids = (
-                self.snapshot.server_ids_on(node),
-                self.consumer_ids[node.id],
-            )
+            listed = self.snapshot.server_ids_on(node)
+            uuids = self.consumer_ids[node.id]
             if isinstance(listed, Unknown):
                 continue
             if isinstance(uuids, Unknown):

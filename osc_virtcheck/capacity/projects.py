@@ -2,28 +2,18 @@
 
 import collections
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from osc_virtcheck import wording
-from osc_virtcheck.capacity import capacity
+from osc_virtcheck.capacity.capacity import Options, check_classes
 from osc_virtcheck.capacity.provider_tree import class_order
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import Failure, ReadError, items, known, require
 from osc_virtcheck.model.fetch import CloudList, Fetch
-from osc_virtcheck.model.selection import (
-    ALL_NODES,
-    NodeSelector,
-    ServerSelector,
-)
+from osc_virtcheck.model.selection import ServerSelector
 from osc_virtcheck.model.servers import IDLE_STATUSES, Server
 from osc_virtcheck.model.snapshot import Part, Snapshot
-
-
-@dataclasses.dataclass(frozen=True)
-class Options:
-    nodes: NodeSelector = ALL_NODES
-    resource_classes: Sequence[str] = ()
 
 
 @dataclasses.dataclass
@@ -124,7 +114,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
         options.nodes, selection.select_nodes(snapshot, options.nodes)
     )
     if absent := [name for name in wanted if name not in totals]:
-        result.errors += capacity.check_classes(snapshot, absent)
+        result.errors += check_classes(snapshot, absent)
     if unknown := _without_project(snapshot, options, consumers):
         what = wording.count(len(unknown), 'consumer')
         result.errors.append(

@@ -9,7 +9,7 @@ import msgspec
 
 from osc_virtcheck.capacity import writable
 from osc_virtcheck.capacity.storage import sharing
-from osc_virtcheck.capacity.storage.hosts import storage_by_node
+from osc_virtcheck.capacity.storage.hosts import storage_by_node, used_gib
 from osc_virtcheck.capacity.storage.record import Storage, possible_pools
 from osc_virtcheck.capacity.writable import Writable
 from osc_virtcheck.model.base import Failure, Unknown, known
@@ -123,23 +123,22 @@ class ProviderTree:
         """
         if pool is None or pool != self.storage.pool:
             return self
-        disks = tuple(map(_as_in_placement, self.resources_of_class(DISK)))
-        return self._with_disks(disks)
+        return self._with_disks(
+            dataclasses.replace(disk.in_placement or disk, writable=None)
+            for disk in self.resources_of_class(DISK)
+        )
 
     def on_possible_pool(self) -> 'ProviderTree':
         """Return the tree, assuming that the node shares its possible pool."""
         if not (pool := self.possible_pool):
             return self
-        return self._with_disks(
-            tuple(
-                _in_pool(d, pool, self.node)
-                for d in self.resources_of_class(DISK)
-            )
-        )
+        disks = self.resources_of_class(DISK)
+        return self._with_disks(_in_pool(d, pool, self.node) for d in disks)
 
-    def _with_disks(self, disks: tuple[Resource, ...]) -> 'ProviderTree':
+    def _with_disks(self, disks: Iterable[Resource]) -> 'ProviderTree':
+        resources = {**self.resources, DISK: tuple(disks)}
         return dataclasses.replace(
-            self, resources={**self.resources, DISK: disks}, possible_pool=None
+            self, resources=resources, possible_pool=None
         )
 
     def is_read(self, classes: Iterable[str]) -> bool:
@@ -170,6 +169,13 @@ def add(resources: Sequence[Resource]) -> Resource:
     )
 
 
+def distinct(
+    trees: Iterable[ProviderTree], name: str
+) -> dict[ResourceKey, Resource]:
+    """Return the nodes' resources of one class, with each pool once."""
+    return {r.key: r for tree in trees for r in tree.resources_of_class(name)}
+
+
 def total(figures: Iterable[int | None]) -> int | None:
     """Return a sum, which is not known if any part of it is not."""
     figures = list(figures)
@@ -191,15 +197,8 @@ def resources_of(
             if found
             else {'resource_class': name, 'max_unit': _NO_MAX_UNIT}
         )
-        resources.append(
-            Resource(
-                provider,
-                capacity=usage.capacity,
-                used=usage.used,
-                pool=pool,
-                **fields,
-            )
-        )
+        fields |= {'capacity': usage.capacity, 'used': usage.used}
+        resources.append(Resource(provider, pool=pool, **fields))
     return resources
 
 
@@ -236,15 +235,11 @@ def build_trees(
             for p in known(found) or ()
             if p.uuid not in shared_uuids or p.is_root
         ]
-        resources = [
-            r
-            for p in providers
-            if p.uuid not in shared_uuids
-            for r in resources_of(p)
-        ]
         if isinstance(found, Failure):
             resources = _from_nova(node)
         else:
+            own = (p for p in providers if p.uuid not in shared_uuids)
+            resources = [each for p in own for each in resources_of(p)]
             resources = _with_writable(resources, snapshot, node, its_storage)
         resources += (r for _, some in served[node.id] for r in some)
         if pool_disk and not isinstance(found, Failure):
@@ -317,13 +312,8 @@ def _with_writable(
     if not left or len(disks) != 1:
         return list(resources)
     if isinstance(snapshot, WhatIfSnapshot):
-        before = snapshot.actual.tree(snapshot.original(node).id, Part.USAGES)
-        added_gib = (disks[0].used or 0) - sum(
-            each.used or 0
-            for provider in known(before) or ()
-            for each in resources_of(provider)
-            if each.resource_class == DISK
-        )
+        before = used_gib(snapshot.actual, snapshot.original(node))
+        added_gib = (disks[0].used or 0) - (before or 0)
         # A disk that leaves a pool may never have been written.
         left = left.minus(max(0, added_gib) if storage.pool else added_gib)
     return [
@@ -405,7 +395,3 @@ def _in_pool(
         writable=pool_disk.writable,
         in_placement=resource.in_placement or resource,
     )
-
-
-def _as_in_placement(disk: Resource) -> Resource:
-    return dataclasses.replace(disk.in_placement or disk, writable=None)

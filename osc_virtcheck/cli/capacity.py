@@ -97,9 +97,8 @@ class ListCapacity(base.Lister):
             options.pool_options(parsed_args),
         )
         if by == 'project':
-            by_project = projects.Options(asked.nodes, asked.resource_classes)
             found = self.session.ask(
-                projects.read, projects.answer, by_project, asked.nodes
+                projects.read, projects.answer, asked, asked.nodes
             )
             return self.table(parsed_args, PROJECT_COLUMNS, found)
         rows = self.session.ask(

@@ -33,9 +33,6 @@ class Signature:
         ours = self.architecture, self.vendor, self.model
         return ours == (other.architecture, other.vendor, other.model)
 
-    def can_move_to(self, other: 'Signature') -> bool:
-        return self.is_same_kind(other) and self.flags <= other.flags
-
 
 @dataclasses.dataclass(frozen=True)
 class CpuGroup:
@@ -55,7 +52,8 @@ class CpuGroup:
             group.name
             for group in groups
             if group is not self
-            and self.signature.can_move_to(group.signature)
+            and self.signature.is_same_kind(group.signature)
+            and self.signature.flags <= group.signature.flags
         ]
 
     def missing_flags(

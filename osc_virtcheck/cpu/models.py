@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from osc_virtcheck import wording
-from osc_virtcheck.accel import remedies
 from osc_virtcheck.accel.accelerator import HostVerdict
 from osc_virtcheck.cpu import cpu_groups
 from osc_virtcheck.model import releases
@@ -97,7 +96,7 @@ def support(verdict: HostVerdict) -> Fact[CpuSupport]:
             return offer
     return Failure(
         f'its virt_type is {verdict.virt_type}, which libvirt does not offer '
-        f'there. To see why: {remedies.show_host(verdict.node, known(probe))}'
+        f'there. To see why: {verdict.show_command}'
     )
 
 
@@ -133,26 +132,20 @@ def _baseline(
     newest: Microversion,
 ) -> Baseline:
     read = [(v.node, s) for v in verdicts if (s := known(support(v)))]
-    notes = []
+    baseline = Baseline(*family, [node for node, _ in read])
     if unread := len(verdicts) - len(read):
-        notes.append(f'{wording.count(unread, "host")} not read')
-    offers = [offer for _, offer in read]
-    nodes = [node for node, _ in read]
-    if nodes and family[0] in _HOST_CPU_ONLY and family[2] == 'kvm':
-        return _passthrough(Baseline(*family, nodes, notes=tuple(notes)))
-    model = None
-    if offers and isinstance(best := choose(offers, family[1]), CpuModel):
-        model = best
-    elif offers:
-        notes.append(str(best))
-    baseline = Baseline(
-        *family,
-        nodes,
-        model.name if model else None,
-        notes=tuple(notes),
-    )
-    if model is None:
+        hosts = wording.count(unread, 'host')
+        baseline = _with_note(baseline, f'{hosts} not read')
+    if not read:
         return baseline
+    if baseline.architecture in _HOST_CPU_ONLY and baseline.virt_type == 'kvm':
+        return _passthrough(baseline)
+
+    offers = [offer for _, offer in read]
+    model = choose(offers, baseline.vendor)
+    if isinstance(model, str):
+        return _with_note(baseline, model)
+    baseline = dataclasses.replace(baseline, model=model.name)
     return _with_flags(
         baseline, known(model.features), offers, group_names, newest
     )

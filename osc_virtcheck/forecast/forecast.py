@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.capacity import capacity
-from osc_virtcheck.capacity.provider_tree import ProviderTree
+from osc_virtcheck.capacity.provider_tree import ProviderTree, distinct
 from osc_virtcheck.capacity.rows import GroupRow, RowBuilder, doubt_remarks
 from osc_virtcheck.capacity.storage.hosts import storage_by_node
 from osc_virtcheck.forecast import history, room, trend
@@ -134,12 +134,7 @@ def _pool_serves_others(
     options: Options,
 ) -> bool:
     """If so, the servers of this group are not all that fill the pool."""
-    keys = {
-        r.key[0]
-        for tree in trees
-        for r in tree.resources_of_class(name)
-        if r.pool
-    }
+    keys = {r.key[0] for r in distinct(trees, name).values() if r.pool}
     if not keys:
         return False
     storage = storage_by_node(snapshot, group.nodes, options.pools)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from osc_virtcheck import wording
-from osc_virtcheck.capacity.provider_tree import ProviderTree, total
+from osc_virtcheck.capacity.provider_tree import ProviderTree, distinct, total
 from osc_virtcheck.forecast.archive import DAY, ServerRecords
 from osc_virtcheck.forecast.trend import Point
 from osc_virtcheck.model.base import NotCollected, items, known
@@ -30,10 +30,7 @@ def used(trees: Sequence[ProviderTree], name: str) -> int | None:
     """Return the use of these hosts, including any out of service."""
     if any(tree.failure for tree in trees):
         return None
-    resources = {
-        r.key: r for tree in trees for r in tree.resources_of_class(name)
-    }
-    return total(each.used for each in resources.values())
+    return total(each.used for each in distinct(trees, name).values())
 
 
 class Lifetimes:

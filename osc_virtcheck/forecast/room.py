@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from osc_virtcheck.capacity.provider_tree import ProviderTree
+from osc_virtcheck.capacity.provider_tree import ProviderTree, distinct
 from osc_virtcheck.forecast import history
 
 # Every server needs one class of each set on its host.
@@ -27,16 +27,12 @@ def usable(trees: Sequence[ProviderTree]) -> list[ProviderTree]:
 
 def free(trees: Iterable[ProviderTree], name: str) -> int:
     """Count each pool once, and limit a disk to its writable space."""
-    resources = {
-        r.key: r for tree in trees for r in tree.resources_of_class(name)
-    }
     return sum(
         max(0, min(r.free, r.writable.gib) if r.writable else r.free)
-        for r in resources.values()
+        for r in distinct(trees, name).values()
     )
 
 
 def _unallocated(tree: ProviderTree, name: str) -> int:
     """What the scheduler sees as free. It ignores the writable space."""
-    resources = {r.key: r for r in tree.resources_of_class(name)}
-    return sum(max(0, each.free) for each in resources.values())
+    return sum(max(0, each.free) for each in distinct([tree], name).values())

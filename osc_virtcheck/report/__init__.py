@@ -1,1 +1,1 @@
-"""Everything at once: the overview as metrics or HTML, and all facts."""
+"""Everything at once: the overview as a summary, metrics or HTML."""

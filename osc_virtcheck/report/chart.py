@@ -27,11 +27,8 @@ def draw(rows: Iterable[Row]) -> Chart | None:
     if row is None:
         return None
     trend, (_, used) = row.trend, row.points[0]
-    first, last, limit = (
-        row.points[-1].day,
-        max(1, trend.latest or 0),
-        used + row.room,
-    )
+    first, last = row.points[-1].day, max(1, trend.latest or 0)
+    limit = used + row.room
     most = max(limit, *(point.used for point in row.points), 1)
 
     def line(*points: tuple[float | None, int]) -> str:

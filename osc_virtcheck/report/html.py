@@ -14,7 +14,7 @@ import osc_virtcheck
 from osc_virtcheck import wording
 from osc_virtcheck.accel.accelerator import HostVerdict
 from osc_virtcheck.audit import engine
-from osc_virtcheck.audit.finding import Finding, Severity
+from osc_virtcheck.audit.finding import Finding
 from osc_virtcheck.capacity.rows import NodeRow
 from osc_virtcheck.model.base import describe
 from osc_virtcheck.report import chart
@@ -97,15 +97,12 @@ def render(overview: Overview) -> bytes:
         for h in zone.group.nodes
     ]
     findings = engine.essential(overview.findings)
+    charts = (chart.draw(zone.forecast) for zone in overview.zones)
     page = environment.from_string(_read('page.html')).render(
         overview=overview,
         errors=describe(overview.errors),
         nodes=nodes,
-        charts=list(
-            filter(
-                None, (chart.draw(zone.forecast) for zone in overview.zones)
-            )
-        ),
+        charts=list(filter(None, charts)),
         accelerators=collections.Counter(h.verdict.label for h in nodes),
         severities=collections.Counter(f.severity.value for f in findings),
         finding_groups=_by_rule(findings),
@@ -135,11 +132,9 @@ def _digest(text: str) -> str:
 
 
 def _by_rule(findings: Iterable[Finding]) -> list[list[Finding]]:
-    groups: dict[tuple[Severity, str], list[Finding]] = {}
+    groups = collections.defaultdict(list)
     for finding in findings:
-        groups.setdefault((finding.severity, finding.rule_id), []).append(
-            finding
-        )
+        groups[finding.severity, finding.rule_id].append(finding)
     return list(groups.values())
 
 

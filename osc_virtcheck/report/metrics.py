@@ -163,11 +163,7 @@ def _add_capacity(
     labels: _Labels,
 ) -> None:
     for row in rows:
-        amounts = {
-            'capacity': row.capacity,
-            'used': row.used,
-            'free': row.free,
-        }
+        amounts = {figure: getattr(row, figure) for figure in _FIGURES}
         if row.writable_gib is not None:
             amounts['writable'] = row.writable_gib
         for figure, amount in amounts.items():

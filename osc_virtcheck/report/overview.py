@@ -2,15 +2,13 @@
 
 import collections
 import dataclasses
-import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel.accelerator import HostVerdict
-from osc_virtcheck.audit import audit, engine, room
+from osc_virtcheck.audit import audit, engine
 from osc_virtcheck.audit.finding import Finding
-from osc_virtcheck.audit.rule import Rule
-from osc_virtcheck.capacity import projects
+from osc_virtcheck.capacity import capacity, projects
 from osc_virtcheck.capacity.rows import (
     GroupRow,
     NodeRow,
@@ -43,10 +41,6 @@ class Options(audit.Options):
     history: Iterable[Snapshot] | None = None
     # ``answer`` sets this, so that the audit does not compute it again.
     headroom: Sequence[Headroom] = ()
-
-    @functools.cached_property
-    def rules(self) -> list[Rule]:
-        return [room.with_headroom(r, self.headroom) for r in super().rules]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,7 +127,7 @@ def read(fetch: Fetch, options: Options) -> None:
     Scheduler(fetch.snapshot).read_all_aggregates(fetch)
     audit.read(fetch, options)
     if options.with_projects:
-        projects.read(fetch, projects.Options(options.nodes))
+        projects.read(fetch, capacity.Options(options.nodes))
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
@@ -151,7 +145,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
     result.errors += _without_zone(snapshot, nodes)
     by_project = []
     if options.with_projects:
-        found = projects.answer(snapshot, projects.Options(options.nodes))
+        found = projects.answer(snapshot, capacity.Options(options.nodes))
         by_project = found.rows
         result.errors += found.errors
 

@@ -127,23 +127,17 @@ def _capacity(overview: Overview) -> tuple[Severity, str]:
         text += f'. Disk use is not known in {wording.some(unsure)}'
     if is_unread:
         text += '. Some hosts were not read'
+    at_least = [doubt.used_percent_if_local for doubt in doubts]
+    at_most = [doubt.used_percent_if_shared for doubt in doubts]
     severity = _first_met(
-        (Severity.WARN, low or _is_high(fullest.used_percent)),
-        (
-            Severity.WARN,
-            any(_is_high(d.used_percent_if_local) for d in doubts),
-        ),
-        (Severity.UNKNOWN, is_unread),
-        (
-            Severity.UNKNOWN,
-            any(_is_high(d.used_percent_if_shared) for d in doubts),
-        ),
+        (Severity.WARN, low or _any_high(fullest.used_percent, *at_least)),
+        (Severity.UNKNOWN, is_unread or _any_high(*at_most)),
     )
     return severity, text
 
 
-def _is_high(used_percent: float | None) -> bool:
-    return (used_percent or 0) >= _NEARLY_FULL
+def _any_high(*used_percents: float | None) -> bool:
+    return any((each or 0) >= _NEARLY_FULL for each in used_percents)
 
 
 def _headroom(overview: Overview) -> tuple[Severity, str]:
@@ -187,10 +181,9 @@ def _out_of_service(overview: Overview) -> tuple[Severity, str]:
         (Severity.UNKNOWN, unread),
         (Severity.INFO, disabled),
     )
-    return (
-        severity,
-        f'Hosts: {text}' if text else 'No host is down or disabled',
-    )
+    if not text:
+        return severity, 'No host is down or disabled'
+    return severity, f'Hosts: {text}'
 
 
 def _findings(overview: Overview) -> tuple[Severity, str]:

@@ -89,18 +89,12 @@ def _against_pool(
     if local := [node for node in seen if seen[node].is_local]:
         yield f'a probe shows local disks on {_names(local)}'
     probed = {
-        n: (storage.pool, storage.uses_files)
-        for n in nodes
-        if (storage := evidence.probed.get(n.id)) and storage.pool
+        n: evidence.probed[n.id] for n in nodes if n.id in evidence.probed
     }
-    if others := _minority(probed):
+    pooled = {n: (s.pool, s.uses_files) for n, s in probed.items() if s.pool}
+    if others := _minority(pooled):
         yield f'a probe shows {_names(others)} on another pool than the rest'
-    with_files = {
-        node: storage.uses_files
-        for node in nodes
-        if (storage := evidence.probed.get(node.id))
-    }
-    if others := _minority(with_files):
+    if others := _minority({n: s.uses_files for n, s in probed.items()}):
         yield f'a probe shows another images_type on {_names(others)}'
     if len(seen) == len(nodes):
         return

@@ -17,7 +17,7 @@ from osc_virtcheck.model.answer import Certainty
 from osc_virtcheck.model.base import items, known
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.pools import Declaration, PoolOptions
-from osc_virtcheck.model.providers import DISK, Provider
+from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.model.snapshot import Part, Snapshot, WhatIfSnapshot
 
 
@@ -42,11 +42,11 @@ def storage_by_node(
     _check_declarations(nodes, members, evidence, options)
 
     found = _undeclared(snapshot, peers, members, evidence)
-    if options.none:
-        found = {
-            node: storage if storage.is_known else _declared(storage)
-            for node, storage in found.items()
-        }
+    for node, storage in found.items():
+        if options.none and not storage.is_known:
+            found[node] = dataclasses.replace(
+                storage, certainty=Certainty.DECLARED
+            )
     for declaration, its_nodes in members.items():
         for node in its_nodes:
             found[node] = _as_declared(node, declaration, evidence)
@@ -92,20 +92,22 @@ def _evidence(
 ) -> Evidence:
     seen: dict[str, Storage] = {}
     inferred: dict[str, Storage] = {}
-    used_gib = {}
+    used = {}
     for nodes in by_size:
         for node in nodes:
-            tree = known(snapshot.tree(node.id, Part.USAGES)) or ()
-            if amounts := [n for p in tree for n in _used_gib(p)]:
-                used_gib[node.id] = sum(amounts)
-        inferred |= signs.infer(nodes, used_gib)
+            if (amount := used_gib(snapshot, node)) is not None:
+                used[node.id] = amount
+        inferred |= signs.infer(nodes, used)
         seen |= probed.observe(snapshot, nodes, inferred)
-    return Evidence(seen, inferred, used_gib)
+    return Evidence(seen, inferred, used)
 
 
-def _used_gib(provider: Provider) -> list[int]:
-    usages = known(provider.usages) or ()
-    return [each.used for each in usages if each.resource_class == DISK]
+def used_gib(snapshot: Snapshot, node: ComputeNode) -> int | None:
+    """Return the disk that is allocated on a node, if it has any to give."""
+    tree = known(snapshot.tree(node.id, Part.USAGES)) or ()
+    usages = (each for p in tree for each in known(p.usages) or ())
+    amounts = [each.used for each in usages if each.resource_class == DISK]
+    return sum(amounts) if amounts else None
 
 
 def _check_declarations(
@@ -162,10 +164,8 @@ def _undeclared(
 
     providers, found = sharing.pools_by_node(snapshot, nodes, evidence), {}
     for node in nodes:
-        inferred, seen = (
-            evidence.inferred[node.id],
-            evidence.probed.get(node.id),
-        )
+        inferred = evidence.inferred[node.id]
+        seen = evidence.probed.get(node.id)
         if node in confirmed:
             found[node] = _with_groups(confirmed[node], inferred)
         elif node.id in providers:
@@ -228,7 +228,3 @@ def _with_backend(storage: Storage, seen: Storage) -> Storage:
         uses_files=seen.uses_files,
         rbd_pool=seen.rbd_pool,
     )
-
-
-def _declared(storage: Storage) -> Storage:
-    return dataclasses.replace(storage, certainty=Certainty.DECLARED)
