@@ -157,7 +157,7 @@ def _row(
         part = wording.part_of(
             wording.amount(free, name), wording.amount(now.free, name)
         )
-        notes.append(f'only {part} free can be used')
+        notes.append(f'{part} can be used')
     elif now.is_nearly_full:
         notes.append('storage nearly full')
     return Row(now, tuple(filter(None, notes)), found, points, free)

@@ -58,7 +58,7 @@ def test_only_room_that_can_be_used_counts(growing, rack, cloud, openstack):
     [row] = openstack(CPUS).json
 
     assert row['Days Left'] == before
-    assert 'only 3 of 19 free can be used' in row['Note']
+    assert '3 of 19 can be used' in row['Note']
 
 
 @pytest.mark.parametrize(
