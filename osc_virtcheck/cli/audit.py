@@ -9,6 +9,7 @@ from osc_virtcheck.cli import base, options, probing
 from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
+    from osc_virtcheck.audit import audit
     from osc_virtcheck.audit.finding import Finding, Severity
 
 COLUMNS: tuple[Column[Finding], ...] = (
@@ -22,6 +23,18 @@ COLUMNS: tuple[Column[Finding], ...] = (
     Column('Remedy', lambda f: f.remedy),
     Column('Host', lambda f: f.node and f.node.service_host, long=True),
 )
+
+
+def add_ignore(parser: argparse.ArgumentParser) -> None:
+    options.add_list(
+        parser,
+        '--ignore',
+        '<rule>[:<hypervisor>]',
+        'Leave out a rule, everywhere or on one hypervisor (repeat option '
+        'to ignore more) (Env: VIRTCHECK_IGNORE, separated by commas)',
+        dest='ignores',
+        type=_ignore,
+    )
 
 
 def add_fail_on(parser: argparse.ArgumentParser) -> None:
@@ -40,6 +53,42 @@ def fail_on(args: argparse.Namespace) -> Severity | None:
     from osc_virtcheck.audit.finding import Severity
 
     return None if args.fail_on == 'never' else Severity(args.fail_on)
+
+
+def ignores(args: argparse.Namespace) -> list[audit.Ignore]:
+    """Raises ``ArgumentTypeError`` for a bad value in the environment."""
+    return args.ignores or [_ignore(t) for t in options.env_list('ignore')]
+
+
+def misuse_of_ignore(args: argparse.Namespace) -> str | None:
+    try:
+        ignores(args)
+    except argparse.ArgumentTypeError as error:
+        return f'VIRTCHECK_IGNORE: {error}'
+    return None
+
+
+def _ignore(text: str) -> audit.Ignore:
+    rule_id, colon, name = text.partition(':')
+    return _rule_id(rule_id), options.name(name).strip() if colon else None
+
+
+def _rule_id(text: str) -> str:
+    import difflib
+
+    from osc_virtcheck.audit.catalog import RULES
+
+    rule_ids = [rule.id for rule in RULES]
+    wanted = text.strip().lower()
+    if wanted in rule_ids:
+        return wanted
+    close = difflib.get_close_matches(wanted, rule_ids, n=1)
+    advice = (
+        f'did you mean {close[0]}?'
+        if close
+        else f'the rules are {", ".join(sorted(rule_ids))}'
+    )
+    raise argparse.ArgumentTypeError(f'no rule is named {text!r}; {advice}')
 
 
 class Audit(base.Lister):
@@ -62,9 +111,9 @@ class Audit(base.Lister):
             '<rule>',
             'Run only this rule (repeat option to add rules)',
             dest='rule_ids',
-            type=options.known_rule,
+            type=_rule_id,
         )
-        options.add_ignore(parser)
+        add_ignore(parser)
         add_fail_on(parser)
         options.add_flag(
             parser,
@@ -77,7 +126,9 @@ class Audit(base.Lister):
         probing.add_options(parser, local=True)
 
     def misuse(self, args: argparse.Namespace) -> str | None:
-        return probing.misuse(args, names_hosts=bool(args.hypervisors))
+        return misuse_of_ignore(args) or probing.misuse(
+            args, names_hosts=bool(args.hypervisors)
+        )
 
     def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.audit import audit
@@ -85,7 +136,7 @@ class Audit(base.Lister):
         asked = audit.Options(
             options.node_selector(parsed_args, *parsed_args.hypervisors),
             parsed_args.rule_ids,
-            parsed_args.ignore,
+            ignores(parsed_args),
             fail_on(parsed_args),
             parsed_args.show_passed,
             self.session.without_probes,

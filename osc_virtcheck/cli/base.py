@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import abc
 import argparse
-import atexit
-import dataclasses
 import functools
 import os
 import sys
@@ -35,15 +33,24 @@ _OUT_OF_MEMORY = (
 )
 
 
-@dataclasses.dataclass
 class Column(Generic[_Row]):
-    """A column's name, and how to get its value from a row."""
+    """A column's name, and how to get its value from a row.
 
-    name: str
-    value: Callable[[_Row], object]
-    long: bool = False
-    # Tells of a row whether a probe would replace its null.
-    probe_fills: Callable[[_Row], bool] | None = None
+    ``probe_fills`` tells of a row whether a probe would replace its null.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        value: Callable[[_Row], object],
+        *,
+        long: bool = False,
+        probe_fills: Callable[[_Row], bool] | None = None,
+    ) -> None:
+        self.name = name
+        self.value = value
+        self.long = long
+        self.probe_fills = probe_fills
 
 
 class _HelpFormatter(argparse.RawDescriptionHelpFormatter):
@@ -86,6 +93,8 @@ class Command(command.Command):
         return probing.misuse(args)
 
     def run(self, parsed_args: argparse.Namespace) -> int:
+        import atexit
+
         from osc_virtcheck import wording
         from osc_virtcheck.cli import signals
         from osc_virtcheck.cli.session import Session
@@ -212,6 +221,7 @@ class ShowOne(_Display, command.ShowOne):
 @functools.cache
 def _collect_garbage_less_often() -> None:
     """Modules and facts are many long-lived objects, and slow to scan."""
+    import atexit
     import gc
 
     gc.freeze()

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from osc_virtcheck.audit.audit import Ignore
     from osc_virtcheck.maintenance.what_if.changes import Change
     from osc_virtcheck.model.pools import PoolOptions
     from osc_virtcheck.model.selection import NodeSelector
@@ -117,7 +116,6 @@ def apply_environment(args: argparse.Namespace) -> str | None:
         'no_cache': _boolean,
         'local_disk': _items,
         'scheduler_config': _items,
-        'ignore': lambda text: [_ignore(item) for item in _items(text)],
     }
     if 'shared_disk' in args and not (
         args.shared_disk or args.shared_disk_all or args.no_shared_disk
@@ -368,37 +366,3 @@ def add_accept_unchecked(parser: argparse.ArgumentParser, check: str) -> None:
         f'Let {check} pass although a flavor or image asks for something '
         'that is not checked, such as huge pages or a PCI alias',
     )
-
-
-def add_ignore(parser: argparse.ArgumentParser) -> None:
-    add_list(
-        parser,
-        '--ignore',
-        '<rule>[:<hypervisor>]',
-        'Leave out a rule, everywhere or on one hypervisor (repeat option '
-        'to ignore more) (Env: VIRTCHECK_IGNORE, separated by commas)',
-        type=_ignore,
-    )
-
-
-def _ignore(text: str) -> Ignore:
-    rule_id, colon, host = text.partition(':')
-    return known_rule(rule_id), name(host).strip() if colon else None
-
-
-def known_rule(text: str) -> str:
-    import difflib
-
-    from osc_virtcheck.audit.catalog import RULES
-
-    rule_ids = [rule.id for rule in RULES]
-    wanted = text.strip().lower()
-    if wanted in rule_ids:
-        return wanted
-    close = difflib.get_close_matches(wanted, rule_ids, n=1)
-    advice = (
-        f'did you mean {close[0]}?'
-        if close
-        else f'the rules are {", ".join(sorted(rule_ids))}'
-    )
-    raise argparse.ArgumentTypeError(f'no rule is named {text!r}; {advice}')

@@ -19,7 +19,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     options.add_host_filters(parser)
     options.add_pools(parser)
     options.add_scheduler_config(parser)
-    options.add_ignore(parser)
+    audit.add_ignore(parser)
     probing.add_options(parser)
 
 
@@ -30,7 +30,7 @@ def _options(
 
     return Options(
         options.node_selector(args),
-        ignores=args.ignore,
+        ignores=audit.ignores(args),
         without_probes=session.without_probes,
         pools=options.pool_options(args),
         **more,
@@ -53,7 +53,7 @@ def _details(command: str, args: argparse.Namespace) -> str:
     if name in ('headroom', 'audit'):
         words += (f'--scheduler-config={p}' for p in args.scheduler_config)
     if name == 'audit':
-        ignores = (':'.join(filter(None, each)) for each in args.ignore)
+        ignores = (':'.join(filter(None, each)) for each in args.ignores)
         words += (f'--ignore={each}' for each in ignores)
     words += [f'--facts={args.facts}'] if args.facts else []
     if args.max_age_hours != options.DEFAULT_MAX_AGE_HOURS:
@@ -77,6 +77,9 @@ class ListOverview(base.Lister):
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         audit.add_fail_on(parser)
         _add_options(parser)
+
+    def misuse(self, args: argparse.Namespace) -> str | None:
+        return audit.misuse_of_ignore(args) or probing.misuse(args)
 
     def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.report import overview, summary
@@ -107,7 +110,7 @@ class _OverviewCommand(base.Command):
             return '--file would replace the file of --facts'
         if any(options.is_same_file(old, args.file) for old in args.history):
             return '--file would replace a file of --history'
-        return super().misuse(args)
+        return audit.misuse_of_ignore(args) or probing.misuse(args)
 
     def overview(
         self, args: argparse.Namespace, *, with_projects: bool = False
