@@ -111,8 +111,7 @@ def _open_earlier(args: argparse.Namespace) -> Fact[Snapshot]:
     if isinstance(earlier, Unknown):
         has_content = os.path.exists(name) and os.path.getsize(name)
         if has_content and not file.has_known_header(name):
-            cause = earlier.reason.partition('; ')[0]
-            why = f'{cause}; {atomic.USE_ANOTHER}'
+            why = f'{earlier.reason}; {atomic.USE_ANOTHER}'
     elif args.refresh:
         given = {
             '--probe': args.probe,

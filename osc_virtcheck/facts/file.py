@@ -10,13 +10,7 @@ from typing import IO, cast
 
 import msgspec
 
-from osc_virtcheck.model.base import (
-    CannotAnswer,
-    Fact,
-    Failure,
-    known,
-    require,
-)
+from osc_virtcheck.model.base import CannotAnswer, Fact, Failure, known
 from osc_virtcheck.model.nodes import down_cell
 from osc_virtcheck.model.snapshot import Snapshot
 
@@ -32,10 +26,19 @@ MAX_MIB = 512
 _CHUNK_BYTES = 1 << 20
 _GZIP_MAGIC = b'\x1f\x8b'
 _SAVE_AGAIN = "make one with 'openstack hypervisor facts save'"
+_COPY_AGAIN = 'copy or save it again'
+
+
+class BadFile(ValueError):
+    """A file is not a facts file that this release can open."""
+
+    def __init__(self, cause: str, advice: str | None = None) -> None:
+        super().__init__(f'{cause}; {advice}' if advice else cause)
+        self.cause = cause
 
 
 class _Header(msgspec.Struct):
-    """Two keys that never change their meaning, whatever the release."""
+    """The two keys that every release reads in the same way."""
 
     format: object = None
     version: object = None
@@ -76,24 +79,33 @@ def has_known_header(path: str) -> bool:
 def load(name: str) -> Snapshot:
     """Read the facts file with this path, or the demo."""
     demo = pathlib.Path(__file__).with_name('demo.json.gz')
-    found = read(str(demo) if name == DEMO else name)
-    return require(found, f'the facts file {name}')
+    try:
+        return _open(str(demo) if name == DEMO else name)
+    except BadFile as error:
+        raise CannotAnswer(
+            f'Cannot read the facts file {name}: {error}'
+        ) from error
 
 
 def read(path: str) -> Fact[Snapshot]:
     """Return what a facts file holds, or why it does not open."""
     try:
+        return _open(path)
+    except BadFile as error:
+        return Failure(error.cause)
+
+
+def _open(path: str) -> Snapshot:
+    try:
         with open(path, 'rb') as file:
             _check_size(os.fstat(file.fileno()).st_size)
             return _parse(_content(file))
     except OSError as error:
-        return Failure(str(error.strerror or error))
-    except ValueError as error:
-        return Failure(str(error))
+        raise BadFile(str(error.strerror or error)) from error
 
 
 def decode(data: bytes) -> Snapshot:
-    """Parse a facts file, or raise a ValueError that says what is wrong."""
+    """Parse a facts file, or raise ``BadFile``."""
     return _parse(_content(io.BytesIO(data)))
 
 
@@ -102,8 +114,8 @@ def _parse(data: bytes) -> Snapshot:
     try:
         snapshot = msgspec.json.decode(data, type=Snapshot)
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise ValueError(f'it is damaged ({error}); {_SAVE_AGAIN}') from error
-    # The first release stored the services of a down cell, and no failure.
+        raise BadFile(f'it is damaged ({error})', _SAVE_AGAIN) from error
+    # A file of the first release lists a down cell's services as normal.
     services = down_cell(known(snapshot.services) or ()) or snapshot.services
     return msgspec.structs.replace(snapshot, services=services)
 
@@ -116,28 +128,26 @@ def _content(file: IO[bytes]) -> bytes:
     try:
         return _as_utf8(gzip.GzipFile(fileobj=reader))
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(
-            'its gzip data is cut short or damaged; copy or save it again'
+        raise BadFile(
+            'its gzip data is cut short or damaged', _COPY_AGAIN
         ) from error
 
 
 def _as_utf8(file: io.BufferedIOBase) -> bytes:
-    """Undo what editors and Windows shells do: a byte order mark, UTF-16."""
+    """Editors and Windows shells can add a byte order mark, or use UTF-16."""
     content = io.BytesIO()
     while content.write(file.read(_CHUNK_BYTES)):
         _check_size(content.tell())
     data = content.getvalue()
     encoding = json.detect_encoding(data)
-    return (
-        data
-        if encoding == 'utf-8'
-        else data.decode(encoding, 'replace').encode()
-    )
+    if encoding == 'utf-8':
+        return data
+    return data.decode(encoding, 'replace').encode()
 
 
 def _check_size(size_bytes: int) -> None:
     if size_bytes > MAX_MIB << 20:
-        raise ValueError(f'it is larger than the limit of {MAX_MIB} MiB')
+        raise BadFile(f'it is larger than the limit of {MAX_MIB} MiB')
 
 
 def _pack(data: bytes) -> bytes:
@@ -154,18 +164,17 @@ def _check_header(data: bytes) -> None:
         header = msgspec.json.decode(data, type=_Header)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         if FORMAT.encode() in data:
-            raise ValueError(
-                f'it is cut short or damaged ({error}); copy or save it again'
+            raise BadFile(
+                f'it is cut short or damaged ({error})', _COPY_AGAIN
             ) from error
         header = _Header()
     if not data or data.isspace():
-        raise ValueError(f'it is empty; {_SAVE_AGAIN}')
+        raise BadFile('it is empty', _SAVE_AGAIN)
     if header.format != FORMAT or not isinstance(header.version, int):
-        raise ValueError(
-            f'it is not an osc-virtcheck facts file; {_SAVE_AGAIN}'
-        )
+        raise BadFile('it is not an osc-virtcheck facts file', _SAVE_AGAIN)
     if header.version > VERSION:
-        raise ValueError(
+        raise BadFile(
             f'it has format version {header.version}, and this release reads '
-            f'up to {VERSION}; upgrade osc-virtcheck'
+            f'up to {VERSION}',
+            'upgrade osc-virtcheck',
         )

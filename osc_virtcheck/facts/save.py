@@ -73,5 +73,5 @@ def _why_not_refresh(options: Options, now: Snapshot) -> str | None:
     if options.earlier is None:
         return None
     if isinstance(options.earlier, Unknown):
-        return options.earlier.reason.partition('; ')[0]
+        return options.earlier.reason
     return refresh.why_not(options.earlier, now)

@@ -19,7 +19,7 @@ from osc_virtcheck.model.selection import (
     NodeSelector,
     ServerSelector,
 )
-from osc_virtcheck.model.servers import HIDDEN_HOST
+from osc_virtcheck.model.servers import HIDDEN_HOST, WHOLE_LIST
 from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler import host_state
 from osc_virtcheck.scheduler.host_state import HostState
@@ -92,7 +92,7 @@ def errors(
                 node.hypervisor_hostname, allocations.held_on(snapshot, node)
             )
             yield from drain.errors(snapshot.servers_on(node))
-    yield from errors_of('Servers', snapshot.hides_hosts and HIDDEN_HOST)
+    yield from errors_of(WHOLE_LIST, snapshot.hides_hosts and HIDDEN_HOST)
 
 
 def judge_groups(
