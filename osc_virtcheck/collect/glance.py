@@ -1,4 +1,4 @@
-"""Reads the images that a new server could boot from Glance."""
+"""Reads from Glance the images that a new server could boot."""
 
 import datetime
 import http
@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import msgspec
 
-from osc_virtcheck.collect.boot_images import boot_image
 from osc_virtcheck.collect.http import paging
 from osc_virtcheck.collect.http.api import Api, Params
-from osc_virtcheck.collect.http.failures import ApiError, malformed
+from osc_virtcheck.collect.http.failures import ApiError, convert
 from osc_virtcheck.collect.nova.client import Json, in_utc
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.flavors import Image
+from osc_virtcheck.model.servers import boot_image
 
 # The default of api_limit_max. A cloud that sets less sends shorter pages.
 _PAGE_SIZE = 1000
@@ -59,10 +59,7 @@ def _listed(glance: Api, filters: Params) -> Iterator[Image]:
 
 
 def _image(record: Json) -> Image:
-    try:
-        wire = msgspec.convert(record, _Image)
-    except msgspec.ValidationError as error:
-        raise malformed('Glance', error) from error
+    wire = convert('Glance', record, _Image)
     return Image(
         id=wire.id,
         status=wire.status,

@@ -1,4 +1,4 @@
-"""Who has logged in, as the token tells."""
+"""The user, project and roles of the login, from its token."""
 
 import dataclasses
 

@@ -7,9 +7,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from osc_virtcheck.collect.boot_images import boot_image
 from osc_virtcheck.collect.http.api import Api
-from osc_virtcheck.collect.http.failures import ApiError, attempt, malformed
+from osc_virtcheck.collect.http.failures import (
+    ApiError,
+    attempt,
+    convert,
+    malformed,
+)
 from osc_virtcheck.collect.nova.client import Nova, in_utc
 from osc_virtcheck.collect.volumes import Volumes
 from osc_virtcheck.model.base import (
@@ -25,6 +29,7 @@ from osc_virtcheck.model.servers import (
     BootImage,
     DiskFormat,
     Server,
+    boot_image,
 )
 from osc_virtcheck.workers import Workers
 
@@ -38,7 +43,6 @@ class _ImageBody(msgspec.Struct):
 class _Image(NamedTuple):
     boot: BootImage
     updated_at: datetime.datetime
-    disk_format: Fact[DiskFormat]
 
 
 class _Attachment(msgspec.Struct, rename='camel'):
@@ -51,7 +55,7 @@ class _Attachments(msgspec.Struct, rename='camel'):
 
 
 class Images:
-    """Asks Glance and Cinder where Nova's record of a server does not tell."""
+    """Asks Glance and Cinder for what Nova's record of a server lacks."""
 
     def __init__(
         self, nova: Nova, glance: Api, volumes: Volumes, workers: Workers
@@ -63,15 +67,15 @@ class Images:
         self._images: dict[str, Fact[_Image]] = {}
 
     def boot_images(self, servers: Sequence[Server]) -> list[Fact[BootImage]]:
-        open_questions = [
-            server
-            for server in servers
-            if server.boot_image is NOT_ASKED and not server.cell_is_down
+        unread = [
+            s
+            for s in servers
+            if s.boot_image is NOT_ASKED and not s.cell_is_down
         ]
-        self._read_images(server.image_id for server in open_questions)
-        on_volumes = [s for s in open_questions if s.image_id is None]
+        self._read_images(server.image_id for server in unread)
+        on_volumes = [s for s in unread if s.image_id is None]
         found = self._root_volume_images(on_volumes)
-        for server in open_questions:
+        for server in unread:
             if server.image_id:
                 found[server.id] = self._glance_image(server.image_id, server)
         return [found.get(server.id, server.boot_image) for server in servers]
@@ -95,11 +99,7 @@ class Images:
         self, image_ids: Sequence[str]
     ) -> dict[str, Fact[DiskFormat]]:
         self._read_images(image_ids)
-        images = {image_id: self._images[image_id] for image_id in image_ids}
-        return {
-            key: i if isinstance(i, Unknown) else i.disk_format
-            for key, i in images.items()
-        }
+        return {key: _disk_format(self._images[key]) for key in image_ids}
 
     def _details(
         self, server: Server, from_volume: Fact[bool | None]
@@ -136,22 +136,14 @@ class Images:
     def _read_image(self, image_id: str) -> Fact[_Image]:
         try:
             record = self._glance.get(f'/images/{image_id}', dict[str, object])
-            wire = msgspec.convert(record, _ImageBody)
+            wire = convert('Glance', record, _ImageBody)
         except ApiError as error:
             if error.status == http.HTTPStatus.NOT_FOUND:
                 return NotCollected('its image is deleted or hidden in Glance')
             return Failure(str(error))
-        except msgspec.ValidationError as error:
-            return Failure(str(malformed('Glance', error)))
         if wire.id != image_id:
             return Failure(str(malformed('Glance', 'it is not the image')))
-        return _Image(
-            boot_image('glance', record),
-            in_utc(wire.updated_at),
-            DiskFormat(wire.disk_format)
-            if wire.disk_format
-            else NotCollected('Glance gives its image no disk format'),
-        )
+        return _Image(boot_image('glance', record), in_utc(wire.updated_at))
 
     def _root_volume_images(
         self, servers: Sequence[Server]
@@ -202,8 +194,16 @@ class Images:
         return {each.device: each.volume_id for each in attachments}
 
 
+def _disk_format(image: Fact[_Image]) -> Fact[DiskFormat]:
+    if isinstance(image, Unknown):
+        return image
+    if not image.boot.disk_format:
+        return NotCollected('Glance gives its image no disk format')
+    return DiskFormat(image.boot.disk_format)
+
+
 def _may_lack_traits(server: Server) -> bool:
-    """Nova 31 shows them, but no microversion tells it from Nova 32."""
+    """Nova 32 omits an image's traits, and has Nova 31's microversion."""
     image = known(server.boot_image)
     return image is not None and image.origin == 'nova' and not _traits(image)
 

@@ -46,12 +46,12 @@ def _strategy(text: str) -> str:
 
 
 def _shown_limits(text: str) -> list[str]:
-    """Keep those that Nova's API shows. Others may name a site's classes."""
+    """Keep the limits that Nova's API shows. Others may be private names."""
     names = [name.strip() for name in text.split(',')]
     return [name for name in UNIFIED_NAMES.values() if name in names]
 
 
-def _once_in_default(
+def _filter_option(
     name: str, convert: Callable[[str], object], old_name: str | None = None
 ) -> Option:
     """Return an option that Nova also reads from [DEFAULT] before 24."""
@@ -60,22 +60,22 @@ def _once_in_default(
 
 
 _OPTIONS = (
-    _once_in_default(
+    _filter_option(
         'enabled_filters', values.words, 'scheduler_default_filters'
     ),
-    _once_in_default(
+    _filter_option(
         'available_filters', _class_name, 'scheduler_available_filters'
     )._replace(combine=tuple),
-    _once_in_default('max_instances_per_host', values.count),
-    _once_in_default('isolated_hosts', values.words),
-    _once_in_default('isolated_images', values.words),
-    _once_in_default(
+    _filter_option('max_instances_per_host', values.count),
+    _filter_option('isolated_hosts', values.words),
+    _filter_option('isolated_images', values.words),
+    _filter_option(
         'restrict_isolated_hosts_to_isolated_images', values.boolean
     ),
-    _once_in_default(
+    _filter_option(
         'aggregate_image_properties_isolation_namespace', _one_line
     ),
-    _once_in_default(
+    _filter_option(
         'aggregate_image_properties_isolation_separator', _one_line
     ),
     Option(
@@ -116,7 +116,7 @@ _OPTIONS = (
 )
 _FIELDS = {'driver': 'has_unified_limits'}
 _SCHEDULER_SECTIONS = ('filter_scheduler', 'scheduler')
-# Each option by all of its names. Many sections have a driver of their own.
+# Each option by all its names, except driver, which many sections have.
 _BY_KEY = {
     key: option
     for option in _OPTIONS
@@ -168,7 +168,7 @@ def _fields(options: Options) -> dict[str, object]:
 
 
 def _require_a_controller(files: _Files, fields: dict[str, object]) -> None:
-    """Refuse files whose silence would be taken for Nova's defaults."""
+    """Refuse a file that is not the scheduler's: it would imply defaults."""
     if 'enabled_filters' in fields:
         return
     for path, assignments in files:
@@ -187,7 +187,7 @@ def _require_a_controller(files: _Files, fields: dict[str, object]) -> None:
 
 
 def _ignored_lines(files: _Files, options: Options) -> Iterator[str]:
-    """Name the lines that seem to set an option, which no line then sets."""
+    """Describe each line that seems to set an option that stays unset."""
     for path, assignments in files:
         for each in assignments:
             for line, option, cause in _options_in(each):

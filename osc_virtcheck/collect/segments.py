@@ -2,7 +2,7 @@
 
 Neutron gives each segment that has an IPv4 subnet a resource provider, and
 puts that in an aggregate with the hosts that reach the segment. Nova's
-``routed_networks_filter`` goes by the same two.
+``routed_networks_filter`` uses that provider and that aggregate too.
 """
 
 from collections.abc import Iterator, Sequence

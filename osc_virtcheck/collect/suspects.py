@@ -1,9 +1,9 @@
-"""Reads once more what seemed wrong in the allocation audit.
+"""Reads again the consumers and providers that look wrong to the audit.
 
-Whatever could hide a record is a failure.
+A missing record would confirm a finding. So anything that could hide one,
+such as a down cell, makes the read fail.
 """
 
-import dataclasses
 import datetime
 import http
 import time
@@ -20,7 +20,7 @@ from osc_virtcheck.model.allocations import (
     ProviderRecheck,
 )
 from osc_virtcheck.model.base import Fact, Unknown
-from osc_virtcheck.model.servers import HIDDEN_HOST, Server
+from osc_virtcheck.model.servers import HIDDEN_HOST, ServerAt
 from osc_virtcheck.workers import Workers
 
 _T = TypeVar('_T')
@@ -32,12 +32,6 @@ SETTLE_S = 3.0
 _NO_NODE = '00000000-0000-4000-8000-000000000000'
 
 
-@dataclasses.dataclass(frozen=True)
-class _Sighting:
-    server: Server | None = None
-    updated_at: datetime.datetime | None = None
-
-
 class Suspects:
     def __init__(
         self, nova: Nova, placement: Placement, workers: Workers
@@ -47,20 +41,22 @@ class Suspects:
         self._workers = workers
 
     def consumers(self, uuids: Sequence[str]) -> dict[str, Fact[Consumer]]:
-        return _each_or_none(self._consumers, uuids)
+        return _by_uuid(self._consumers, uuids)
 
     def providers(
         self, uuids: Sequence[str]
     ) -> dict[str, Fact[ProviderRecheck]]:
-        return _each_or_none(self._providers, uuids)
+        return _by_uuid(self._providers, uuids)
 
     def _consumers(self, uuids: Sequence[str]) -> list[Fact[Consumer]]:
-        """Read each one's allocations between two looks at its server."""
+        """Read each one's server, its allocations, and its server again."""
         # A request for a server in a down cell can stall for a minute.
         nodes.check_cells(self._nova, may_be_recent=True)
         servers.check_filters(self._nova)
         before = self._workers.map(
-            lambda uuid: attempt(self._sight, uuid), uuids, 'Reading suspects'
+            lambda uuid: attempt(self._read_server, uuid),
+            uuids,
+            'Reading suspects',
         )
         time.sleep(SETTLE_S)
         moves = migrations.read_open(self._nova)
@@ -73,20 +69,23 @@ class Suspects:
         return found
 
     def _consumer(
-        self, uuid: str, before: Fact[_Sighting], moves: Sequence[Migration]
+        self,
+        uuid: str,
+        before: Fact[ServerAt | None],
+        moves: Sequence[Migration],
     ) -> Consumer:
         if isinstance(before, Unknown):
             raise ApiError(before.reason)
         allocations, kind, project_id = self._placement.read_consumer(uuid)
-        after = self._sight(uuid) if before.server else before
-        if after.server and after.server.host_is_hidden:
+        after = self._read_server(uuid) if before else None
+        if after and after.server.host_is_hidden:
             raise ApiError(HIDDEN_HOST.reason)
         return Consumer(
             uuid,
             datetime.datetime.now(datetime.timezone.utc),
             allocations,
-            after.server,
-            after.updated_at,
+            after.server if after else None,
+            after.updated_at if after else None,
             server_changed=after != before,
             migrations=tuple(
                 move for move in moves if uuid in (move.uuid, move.server_id)
@@ -95,7 +94,7 @@ class Suspects:
             project_id=project_id,
         )
 
-    def _sight(self, uuid: str) -> _Sighting:
+    def _read_server(self, uuid: str) -> ServerAt | None:
         # A 404 proves little: Nova also gives it for a server that has no
         # cell mapping, and can for one of another project.
         records = (
@@ -104,11 +103,10 @@ class Suspects:
             or self._search(uuid, deleted='true')
         )
         if not records:
-            return _Sighting()
+            return None
         if is_stub(records[0]):
             raise ApiError('its cell is down')
-        found = server_times.parse(records[0])
-        return _Sighting(found.server, found.updated_at)
+        return server_times.parse(records[0])
 
     def _search(self, uuid: str, deleted: str) -> list[Json]:
         params = {'all_tenants': '1', 'uuid': uuid, 'deleted': deleted}
@@ -149,9 +147,10 @@ class Suspects:
         return True
 
 
-def _each_or_none(
+def _by_uuid(
     read: Callable[[Sequence[str]], list[Fact[_T]]], uuids: Sequence[str]
 ) -> dict[str, Fact[_T]]:
+    """If the read fails as a whole, each UUID gets that failure."""
     found = attempt(read, uuids) if uuids else []
     if isinstance(found, Unknown):
         return dict.fromkeys(uuids, found)

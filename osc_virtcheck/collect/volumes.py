@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from osc_virtcheck.collect.boot_images import boot_image
 from osc_virtcheck.collect.http import paging
 from osc_virtcheck.collect.http.api import Api, Params
 from osc_virtcheck.collect.http.failures import ApiError
@@ -20,12 +19,12 @@ from osc_virtcheck.model.base import (
     Unknown,
     known,
 )
-from osc_virtcheck.model.servers import BootImage, Server, Volume
+from osc_virtcheck.model.servers import BootImage, Server, Volume, boot_image
 from osc_virtcheck.workers import Workers
 
 # The default of osapi_max_limit. A cloud that sets less sends shorter pages.
 _PAGE_SIZE = 1000
-# One volume by its ID takes about as long to read as so many in the list.
+# Reading one volume by its ID takes about as long as listing this many.
 _LISTED_PER_REQUEST = 20
 
 _CINDER = frozenset({'block-storage', 'block-store', 'volumev3', 'volume'})
@@ -120,7 +119,7 @@ class Volumes:
         return found
 
     def list_if_many(self, ids: Iterable[str]) -> None:
-        """Go on in the list, while that costs less than a request for each."""
+        """Read more of the list, while that is faster than reading by ID."""
         unread = set(ids) - self._records.keys()
         most = len(unread) * _LISTED_PER_REQUEST
         if most < _PAGE_SIZE:
@@ -135,7 +134,7 @@ class Volumes:
                 )
             self._rest_of_list = paging.by_marker('Cinder', self._page)
             return
-        # Cinder ignores all_tenants from anyone but an admin, in silence.
+        # Cinder ignores all_tenants from anyone but an admin, with no error.
         if count < most and not self._login.is_admin:
             self._records.update(dict.fromkeys(unread, _HIDDEN))
 

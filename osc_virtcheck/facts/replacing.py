@@ -22,7 +22,7 @@ from osc_virtcheck.model.snapshot import PROVIDER_PARTS, Snapshot, failure_of
 
 
 def other_redaction(old: Snapshot, is_redacted: bool) -> str | None:
-    """Stand-ins would lose the real names, and real names could be sent on."""
+    """Real names would be lost, or written to a file meant for sharing."""
     if old.is_redacted == is_redacted:
         return None
     if old.is_redacted:
@@ -52,7 +52,7 @@ def dropped_options(old: Snapshot, given: Collection[str]) -> str | None:
 def other_cloud(
     old: Snapshot, new: Snapshot, *, is_refresh: bool
 ) -> str | None:
-    """Only a whole save may give the same cloud another name."""
+    """A save without --refresh may rename a cloud, if the IDs match."""
     if old.is_redacted:
         return None
     if files.have_different_names(old, new):
@@ -70,7 +70,7 @@ def newer_facts(old: Snapshot, copy: Snapshot) -> str | None:
 
 
 def lost_facts(old: Snapshot, new: Snapshot) -> str | None:
-    """A partial read is stored, but not the loss of all facts of a kind."""
+    """Accept a partial read, unless it loses every fact of one kind."""
     for kind, failure_in in (
         ('hypervisor', _failure_of_nodes),
         ('server', _failure_of_servers),
@@ -112,7 +112,7 @@ def _failure_of_providers(snapshot: Snapshot) -> Unknown | None:
 
 
 def _failure_of_probes(snapshot: Snapshot) -> Failure | None:
-    """A host that is down is news, and no reason to keep the earlier file."""
+    """Return a failure if all probes failed, not counting down hosts."""
     probes = [
         snapshot.probes[node.id]
         for node in items(snapshot.nodes)

@@ -1,4 +1,4 @@
-"""What a question gives back, and the one rule for its exit code."""
+"""The answer to a question, and the rule that gives its exit code."""
 
 import enum
 from collections.abc import Iterable, Sequence, Sized
@@ -16,7 +16,7 @@ _Row = TypeVar('_Row')
 class Certainty(enum.Enum):
     """How a verdict is known."""
 
-    # The operator says so, and nothing contradicts it. Only of storage.
+    # The operator says so, and nothing contradicts it. Used only for storage.
     DECLARED = 'declared'
     OBSERVED = 'observed'
     INFERRED = 'inferred'

@@ -1,4 +1,4 @@
-"""What all facts share: each is a value, a failure or not collected."""
+"""A fact is a value, a failure to read it, or not collected."""
 
 import collections
 from collections.abc import Iterable
@@ -10,10 +10,11 @@ from osc_virtcheck import wording
 from osc_virtcheck.model.text import INHERITED, Reason
 
 T = TypeVar('T')
+_Key = TypeVar('_Key')
 
 Microversion = tuple[int, int]
 
-# No database of a cloud holds more, and sums of these still fit in a float.
+# The range of a database's integers. Sums of these still fit in a float.
 Amount = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
 
@@ -31,13 +32,13 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Unknown(Record, frozen=True):
-    """Stands where a value would. ``reason`` is a clause for an operator."""
+    """A missing value. ``reason`` is a clause that tells an operator why."""
 
     reason: Reason
 
 
 class Failure(Unknown, frozen=True, tag='failure'):
-    """The read went wrong, so whatever rests on it is incomplete."""
+    """The read failed, so an answer that needs the value is incomplete."""
 
 
 class NotCollected(Unknown, frozen=True, tag='not-collected'):
@@ -67,11 +68,17 @@ class Listing(Record, Generic[T], frozen=True, tag='listing'):
     )
 
 
+def grouped(pairs: Iterable[tuple[_Key, T]]) -> dict[_Key, list[T]]:
+    """Return the values of each key, in order. Other keys give no values."""
+    groups = collections.defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups
+
+
 def describe(errors: Iterable[ReadError]) -> list[str]:
-    """Return one line for each reason, however many hosts it has cost."""
-    subjects: dict[str, dict[str, None]] = collections.defaultdict(dict)
-    for error in errors:
-        subjects[error.reason][error.subject] = None
+    """Return one line for each reason, with all the subjects that have it."""
+    subjects = grouped(dict.fromkeys((e.reason, e.subject) for e in errors))
     return [f'{wording.some(names)}: {why}' for why, names in subjects.items()]
 
 
@@ -93,7 +100,7 @@ def known(fact: Fact[T]) -> T | None:
 
 
 def require(fact: Fact[T], what: str) -> T:
-    """Return the value of a fact that the answer cannot do without."""
+    """Return the value of a fact, or raise ``CannotAnswer``."""
     if isinstance(fact, Unknown):
         raise CannotAnswer(f'Cannot read {what}: {fact.reason}')
     return fact

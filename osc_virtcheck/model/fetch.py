@@ -241,9 +241,7 @@ class Fetch:
         the whole list of servers.
         """
         self._needs_zone_pins = True
-        if releases.CHANGES_ZONE_PINS.is_in(
-            self.snapshot.cloud.newest_compute_microversion
-        ):
+        if self.snapshot.nova_has(releases.CHANGES_ZONE_PINS):
             for server in items(self.snapshot.servers):
                 self._note(server.label, server.pinned_zone)
 
@@ -302,12 +300,7 @@ class Fetch:
 def without_zone_pins(snapshot: Snapshot) -> Snapshot:
     """Forget the pins that can change with no trace in Nova's lists."""
     listing = known(snapshot.servers)
-    if not (
-        listing
-        and releases.CHANGES_ZONE_PINS.is_in(
-            snapshot.cloud.newest_compute_microversion
-        )
-    ):
+    if not (listing and snapshot.nova_has(releases.CHANGES_ZONE_PINS)):
         return snapshot
     servers = tuple(server.without_zone_pin() for server in listing.items)
     return msgspec.structs.replace(

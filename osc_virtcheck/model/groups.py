@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.model import selection
-from osc_virtcheck.model.base import known, require
+from osc_virtcheck.model.base import grouped, known, require
 from osc_virtcheck.model.fetch import CloudList
 from osc_virtcheck.model.nodes import Aggregate, ComputeNode
 from osc_virtcheck.model.selection import NodeSelector
@@ -27,7 +27,7 @@ class Group:
     name: str | None
     nodes: tuple[ComputeNode, ...]
     leftover: Leftover | None = None
-    # How many of Nova's records could not be read. Any may belong here.
+    # How many hypervisors could not be read. Each may be in this group.
     unreadable: int = 0
     # Whether the hosts are grouped or selected by zone.
     is_by_zone: bool = False
@@ -60,20 +60,17 @@ def select(snapshot: Snapshot, selector: NodeSelector, by: str) -> list[Group]:
             nodes, require(snapshot.zones, 'the availability zones')
         )
     elif by == 'aggregate':
-        # Any other than those named would show with only some of its hosts.
+        # An aggregate that was not named would lack its unselected hosts.
         named = selection.find_aggregates(snapshot, selector.aggregates)
         groups = _by_aggregate(
             nodes, named or known(snapshot.aggregates) or ()
         )
+    are_named = by == 'host' or selector.names
+    unreadable = 0 if are_named else snapshot.unreadable_nodes
+    is_by_zone = by == 'zone' or bool(selector.zones)
     return [
-        dataclasses.replace(
-            group,
-            unreadable=0
-            if by == 'host' or selector.names
-            else snapshot.unreadable_nodes,
-            is_by_zone=by == 'zone' or bool(selector.zones),
-        )
-        for group in groups
+        dataclasses.replace(g, unreadable=unreadable, is_by_zone=is_by_zone)
+        for g in groups
     ]
 
 
@@ -96,9 +93,7 @@ def empty(
 def by_zone(
     nodes: Iterable[ComputeNode], zones: Mapping[str, str]
 ) -> list[Group]:
-    members = collections.defaultdict(list)
-    for node in nodes:
-        members[zones.get(node.service_host)].append(node)
+    members = grouped((zones.get(node.service_host), node) for node in nodes)
     return _ordered(members, Leftover.ZONE_NOT_KNOWN)
 
 
@@ -110,12 +105,11 @@ def _by_aggregate(
     for aggregate in aggregates:
         for service_host in aggregate.service_hosts:
             names[service_host].add(aggregate.name)
-    members: dict[str | None, list[ComputeNode]] = collections.defaultdict(
-        list
+    members = grouped(
+        (name, node)
+        for node in nodes
+        for name in names[node.service_host] or (None,)
     )
-    for node in nodes:
-        for name in names[node.service_host] or (None,):
-            members[name].append(node)
     return _ordered(members, Leftover.NO_AGGREGATE)
 
 

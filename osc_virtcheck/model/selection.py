@@ -1,7 +1,7 @@
-"""Which hosts and servers a command line means.
+"""Finds the hosts and servers that a command line selects.
 
-These functions decide, for a live cloud and for a facts file alike. A
-filter sent to an API only narrows what they are given.
+The same functions select from a live cloud and from a facts file. A filter
+that is sent to an API only saves time.
 """
 
 import enum
@@ -36,7 +36,7 @@ _UUID = re.compile(r'[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}', re.IGNORECASE)
 
 
 class NodeSelector(Record, frozen=True):
-    """Values within a field add, and the fields intersect."""
+    """A node has to match one value of each field that is set."""
 
     names: tuple[str, ...] = ()
     zones: tuple[str, ...] = ()
@@ -78,7 +78,7 @@ ALL_SERVERS = ServerSelector(all_projects=True)
 
 
 class Match(enum.IntEnum):
-    """The ways in which a name can mean a host. The lowest one wins."""
+    """The names that a host has. A match on an earlier one wins."""
 
     ID = enum.auto()
     HYPERVISOR_HOSTNAME = enum.auto()
@@ -149,7 +149,7 @@ def find_nodes(nodes: Sequence[ComputeNode], name: str) -> list[ComputeNode]:
 
 
 def only_node(nodes: Sequence[ComputeNode], name: str) -> ComputeNode:
-    """Return the single host that a name has to mean."""
+    """Return the one host that a name matched, or raise ``CannotAnswer``."""
     if len(nodes) == 1:
         return nodes[0]
     if not nodes:
@@ -187,9 +187,7 @@ def find(
     return found[0]
 
 
-def _ids(
-    record: Aggregate | Flavor | Image | Project | Server | ServerGroup,
-) -> tuple[str, ...]:
+def _ids(record: _Named) -> tuple[str, ...]:
     if isinstance(record, Aggregate):
         return str(record.id), record.uuid
     return (record.id.lower(),)
@@ -310,7 +308,7 @@ def match_servers(
         s
         for s in servers
         if (not names or s.name in names or s.id in ids)
-        # An ID is enough to mean a server outside the login's own project.
+        # An ID also finds a server outside the login's own project.
         and (
             project in (None, s.project_id)
             or (selector.is_own_project and s.id in ids)
@@ -321,7 +319,7 @@ def match_servers(
 def select_servers(
     snapshot: Snapshot, selector: ServerSelector
 ) -> tuple[Server, ...]:
-    """Like ``match_servers``, but each name has to mean one server."""
+    """Like ``match_servers``, but each name has to match one server."""
     servers, listing = match_servers(snapshot, selector), snapshot.servers
     if selector.nodes.is_everything or select_nodes(snapshot, selector.nodes):
         require(listing, 'the servers')

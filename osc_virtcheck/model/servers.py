@@ -1,6 +1,7 @@
 """What Nova and the services around it say of servers."""
 
 import datetime
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 import msgspec
@@ -40,8 +41,8 @@ HIDDEN_HOST = Failure(
 
 # Anyone can put anything in an image's properties, passwords too. Only
 # those that Nova acts on when it places or defines a guest become facts.
-KEPT_PREFIXES = ('hw_', 'img_hv_', 'trait:')
-KEPT_NAMES = frozenset(
+_KEPT_PREFIXES = ('hw_', 'img_hv_', 'trait:')
+_KEPT_NAMES = frozenset(
     {
         'architecture',
         'hypervisor_type',
@@ -56,6 +57,7 @@ KEPT_NAMES = frozenset(
 
 _ExtraSpecs = Annotated[dict[str, str], Redact('extra-specs')]
 _Hint = Annotated[str, Redact('hint')]
+_Origin = Literal['nova', 'glance', 'cinder']
 
 
 class Project(Record, frozen=True):
@@ -83,7 +85,7 @@ class BootImage(Record, frozen=True, tag='boot-image'):
     a volume can be edited afterwards.
     """
 
-    origin: Literal['nova', 'glance', 'cinder']
+    origin: _Origin
     properties: Annotated[dict[str, str], Redact('image-properties')] = {}
     # Whether Glance last changed the image before the server was created.
     is_unedited: bool = False
@@ -94,14 +96,30 @@ class BootImage(Record, frozen=True, tag='boot-image'):
 
     def would_keep(self, key: str) -> bool:
         """Tell whether ``properties`` would have a key that the image has."""
-        return key.startswith(KEPT_PREFIXES) or (
-            key in KEPT_NAMES
+        return key.startswith(_KEPT_PREFIXES) or (
+            key in _KEPT_NAMES
             and (self.has_os_properties or not key.startswith('os_'))
         )
 
     @property
     def may_be_edited(self) -> bool:
         return self.origin == 'glance' and not self.is_unedited
+
+
+def boot_image(origin: _Origin, properties: Mapping[str, object]) -> BootImage:
+    """Keep those properties of an image that become facts."""
+    kind = properties.get('disk_format') if origin == 'glance' else None
+    return BootImage(
+        origin,
+        {
+            name: value
+            for name, value in sorted(properties.items())
+            if isinstance(value, str)
+            and (name in _KEPT_NAMES or name.startswith(_KEPT_PREFIXES))
+        },
+        disk_format=kind if isinstance(kind, str) else None,
+        has_os_properties=True,
+    )
 
 
 class BootDetails(Record, frozen=True, tag='boot-details'):

@@ -25,6 +25,7 @@ from osc_virtcheck.model.base import (
     ReadError,
     Record,
     Unknown,
+    grouped,
     items,
     known,
 )
@@ -82,7 +83,7 @@ class Cloud(Record, frozen=True):
 
 
 class Snapshot(Record, frozen=True, dict=True):
-    """A list can hold more records than were asked for. Select from it."""
+    """A list can hold more than was asked for, so use ``selection``."""
 
     saved_at: Time
     cloud: Cloud
@@ -107,7 +108,7 @@ class Snapshot(Record, frozen=True, dict=True):
     flavors: Annotated[Fact[Listing[Flavor]], Redact('flavor')] = NOT_ASKED
     images: Fact[tuple[Image, ...]] = NOT_ASKED
     migrations: Fact[tuple[Migration, ...]] = NOT_ASKED
-    # The second reads of what seemed wrong in the facts above, by UUID.
+    # By UUID, what was read again because it looked wrong the first time.
     consumers: dict[Id, Fact[Consumer]] = {}
     pairings: dict[Id, Fact[ProviderRecheck]] = {}
     # By its UUID, the root providers in Placement's copy of an aggregate.
@@ -117,9 +118,9 @@ class Snapshot(Record, frozen=True, dict=True):
     # By project ID, and by the ID of a private flavor.
     quotas: dict[Id, Fact[tuple[Quota, ...]]] = {}
     flavor_access: dict[Id, Fact[frozenset[Id]]] = {}
-    # Those with a task that should end within minutes.
+    # The servers with a task that should end within minutes.
     busy_servers: Fact[tuple[ServerAt, ...]] = NOT_ASKED
-    # The latest that Nova has not archived.
+    # The most recently deleted servers, unless Nova has archived them.
     deleted_servers: Fact[tuple[ServerAt, ...]] = NOT_ASKED
     # By volume ID.
     volumes: dict[Id, Fact[Volume]] = {}
@@ -130,10 +131,14 @@ class Snapshot(Record, frozen=True, dict=True):
     first_saved_at: Time | None = None
     # Whether its names, addresses and IDs are stand-ins.
     is_redacted: bool = False
-    # Of the facts that were needed. A file does not store them.
+    # The failures among the facts asked for. A file does not store them.
     read_errors: Annotated[tuple[ReadError, ...], Redact('subject')] = ()
     # Whether its file is older than --max-age. A file does not store that.
     is_too_old: bool = False
+
+    def nova_has(self, capability: releases.Capability) -> bool | None:
+        """Return None if Nova's newest microversion cannot tell."""
+        return capability.is_in(self.cloud.newest_compute_microversion)
 
     @property
     def unreadable_nodes(self) -> int:
@@ -171,7 +176,7 @@ class Snapshot(Record, frozen=True, dict=True):
 
     @functools.cached_property
     def allocations(self) -> Mapping[str, Sequence[ProviderAllocation]]:
-        """All that were read, by the consumer's UUID."""
+        """The allocations that were read, by the consumer's UUID."""
         found = collections.defaultdict(list)
         for p in sorted(known(self.providers) or (), key=lambda p: p.uuid):
             root = self.roots.get(p.root_uuid, p)
@@ -198,7 +203,7 @@ class Snapshot(Record, frozen=True, dict=True):
 
     @functools.cached_property
     def may_have_segments(self) -> bool:
-        """Whether a routed network is possible, if none was read."""
+        """Whether the cloud may have a routed network, read or not."""
         return isinstance(self.segments, Failure) or any(
             provider.is_segment for provider in known(self.providers) or ()
         )
@@ -220,7 +225,7 @@ class Snapshot(Record, frozen=True, dict=True):
         )
 
     def nodes_of(self, server: Server) -> list[ComputeNode]:
-        """A renamed libvirt host has two. The server's own is first."""
+        """Return its nodes, its own first. A renamed libvirt host has two."""
         nodes = filter(
             server.is_on, self._nodes_by_host.get(server.service_host, ())
         )
@@ -259,44 +264,30 @@ class Snapshot(Record, frozen=True, dict=True):
         return server.is_running and answers
 
     def can_have_shares(self, server: Server) -> bool:
-        """Nova attaches a share only to guests with pages or file memory."""
-        newest = self.cloud.newest_compute_microversion
-        if not releases.MANILA_SHARES.is_in(newest):
+        """A share needs hw:mem_page_size, or file-backed memory."""
+        if not self.nova_has(releases.MANILA_SHARES):
             return False
+        if server.flavor and 'hw:mem_page_size' in (
+            server.flavor.extra_specs or ()
+        ):
+            return True
         node = known(self.node_of(server))
-        traits = (
-            known(self.root_traits(node)) if node and node.is_qemu else None
-        )
-        specs = server.flavor.extra_specs if server.flavor else None
-        return 'hw:mem_page_size' in (
-            specs or ()
-        ) or 'COMPUTE_MEM_BACKING_FILE' in (traits or ())
+        traits = node and node.is_qemu and known(self.root_traits(node))
+        return 'COMPUTE_MEM_BACKING_FILE' in (traits or ())
 
     @functools.cached_property
     def _trees(self) -> Mapping[str, Sequence[Provider]]:
-        trees = collections.defaultdict(list)
         providers = known(self.providers) or ()
-        for provider in sorted(
-            providers, key=lambda p: (not p.is_root, p.name)
-        ):
-            trees[provider.root_uuid].append(provider)
-        return trees
+        in_order = sorted(providers, key=lambda p: (not p.is_root, p.name))
+        return grouped((p.root_uuid, p) for p in in_order)
 
     @functools.cached_property
     def _nodes_by_host(self) -> Mapping[str | None, Sequence[ComputeNode]]:
-        found: dict[str | None, list[ComputeNode]] = collections.defaultdict(
-            list
-        )
-        for node in items(self.nodes):
-            found[node.service_host].append(node)
-        return found
+        return grouped((n.service_host, n) for n in items(self.nodes))
 
     @functools.cached_property
     def _servers_by_host(self) -> Mapping[str | None, Sequence[Server]]:
-        found = collections.defaultdict(list)
-        for server in items(self.servers):
-            found[server.service_host].append(server)
-        return found
+        return grouped((s.service_host, s) for s in items(self.servers))
 
 
 class WhatIfSnapshot(Snapshot, frozen=True, kw_only=True):

@@ -31,7 +31,7 @@ def probe_hosts(
 ) -> dict[str, Fact[Probe]]:
     """Return the probe of each host, by its ID.
 
-    Raises ``CannotAnswer`` for settings that could probe_one no host.
+    Raises ``CannotAnswer`` for settings that cannot work for any host.
     """
     _check(settings)
     probes: dict[str, Fact[Probe]] = {host.id: _NO_LIBVIRT for host in hosts}

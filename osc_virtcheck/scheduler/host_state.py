@@ -9,7 +9,7 @@ from osc_virtcheck.accel import hosts
 from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
 from osc_virtcheck.capacity import provider_tree
 from osc_virtcheck.capacity.provider_tree import ProviderTree
-from osc_virtcheck.model.base import known
+from osc_virtcheck.model.base import grouped, known
 from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.nodes import Aggregate, ComputeNode
 from osc_virtcheck.model.pools import PoolOptions
@@ -81,10 +81,9 @@ def build_states(
     trees = provider_tree.build_trees(snapshot, nodes, pools, PROVIDER_SUMMARY)
     verdicts = hosts.verdicts(snapshot, nodes)
     aggregates = known(snapshot.aggregates)
-    by_host = collections.defaultdict(list)
-    for aggregate in aggregates or ():
-        for host in aggregate.service_hosts:
-            by_host[host].append(aggregate)
+    by_host = grouped(
+        (h, a) for a in aggregates or () for h in a.service_hosts
+    )
     return {
         node.id: HostState(
             node,

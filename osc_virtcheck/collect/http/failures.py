@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
+import msgspec
 import openstack.exceptions
 import requests
 from keystoneauth1 import exceptions as keystoneauth
@@ -76,6 +77,14 @@ def malformed(service: str, problem: object) -> ApiError:
         'proxy in front of it',
         retry_s=0,
     )
+
+
+def convert(service: str, record: object, shape: type[_T]) -> _T:
+    """Return a record checked against a type, or raise ``ApiError``."""
+    try:
+        return msgspec.convert(record, shape)
+    except msgspec.ValidationError as error:
+        raise malformed(service, error) from error
 
 
 def unreachable(service: str) -> ApiError:

@@ -79,7 +79,7 @@ def _cells(rows: Sequence[_Row]) -> list[list[_Row]]:
     if not places or len(hosts) < len(places):
         return []
     runs: list[list[_Row]] = []
-    # What is outside these may be in cell0, which has IDs of its own.
+    # Rows before and after the compute services may be from cell0.
     for row in rows[places[0] : places[-1] + 1]:
         if not runs or row.id <= runs[-1][-1].id:
             runs.append([])

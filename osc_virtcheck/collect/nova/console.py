@@ -1,16 +1,15 @@
-"""Reads from a guest's console log what its kernel found itself on.
+"""Finds in a guest's console log whether its kernel detected KVM.
 
 The guest writes the log. Only a hint leaves this module, never the text.
 """
 
-import collections
 from collections.abc import Sequence
 
 import msgspec
 
 from osc_virtcheck.collect.http.failures import ApiError
 from osc_virtcheck.collect.nova.client import Nova
-from osc_virtcheck.model.base import Fact, Failure
+from osc_virtcheck.model.base import Fact, Failure, grouped
 from osc_virtcheck.model.servers import ConsoleHint, Server
 from osc_virtcheck.workers import Workers
 
@@ -42,9 +41,7 @@ def parse(log: str) -> ConsoleHint:
 def read(
     nova: Nova, workers: Workers, servers: Sequence[Server]
 ) -> list[Fact[ConsoleHint]]:
-    by_host = collections.defaultdict(list)
-    for server in servers:
-        by_host[server.service_host or server.id].append(server)
+    by_host = grouped((s.service_host or s.id, s) for s in servers)
     hints: dict[str, Fact[ConsoleHint]] = {}
     for found in workers.map(
         lambda guests: _read_host(nova, guests),

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import msgspec
 
 from osc_virtcheck.collect.http.api import Params
-from osc_virtcheck.collect.http.failures import malformed
+from osc_virtcheck.collect.http.failures import convert
 from osc_virtcheck.collect.nova import nodes
 from osc_virtcheck.collect.nova.client import Json, Nova, in_utc
 from osc_virtcheck.model.allocations import OPEN_STATUSES, Migration
@@ -39,7 +39,7 @@ def _open(nova: Nova) -> Iterator[Migration]:
     """Yield the open migrations, without reading years of ended ones.
 
     Nova filters by one status at a time, so a long history takes a request
-    for each. In their order, a migration that moves on is still met.
+    for each. Asking in their order finds a migration that changes status.
     """
     newest = list(itertools.islice(_pages(nova, {}), 2))
     statuses = OPEN_STATUSES if len(newest) > 1 else ()
@@ -58,11 +58,8 @@ def _may_be_open(record: Json) -> bool:
 
 
 def _migration(record: Json) -> Migration:
-    try:
-        wire = msgspec.convert(record, _Migration)
-    except msgspec.ValidationError as error:
-        # To skip the record would turn its allocation into a leak.
-        raise malformed('Nova', error) from error
+    # Do not skip a bad record: its allocation would look like a leak.
+    wire = convert('Nova', record, _Migration)
     return Migration(
         id=wire.id,
         uuid=wire.uuid,

@@ -18,7 +18,7 @@ _ATTEMPTS = 3
 
 
 class _Rules(msgspec.Struct):
-    # Nova keeps whichever of the two it was given.
+    # Nova stores a number or a string, as the user gave it.
     max_server_per_host: int | str = 1
 
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from osc_virtcheck.collect.boot_images import boot_image
 from osc_virtcheck.collect.http import paging
 from osc_virtcheck.collect.http.api import Params
 from osc_virtcheck.collect.http.failures import ApiError, attempt, malformed
@@ -33,10 +32,15 @@ from osc_virtcheck.model.base import (
     Unknown,
 )
 from osc_virtcheck.model.nodes import down_cell
-from osc_virtcheck.model.servers import HOST_HINTS, WHOLE_LIST, Server
+from osc_virtcheck.model.servers import (
+    HOST_HINTS,
+    WHOLE_LIST,
+    Server,
+    boot_image,
+)
 from osc_virtcheck.workers import Workers
 
-# 2.98 added a server's own image properties, and this its hints.
+# 2.98 added a server's own image properties, and 2.100 its hints.
 _MICROVERSION = (2, 100)
 _WITH_PINNED_ZONE = (2, 96)
 
@@ -165,7 +169,7 @@ def read_each(
 def read_zone_pins(
     nova: Nova, workers: Workers, servers: Sequence[Server]
 ) -> list[Fact[str | None]]:
-    """Return each one's pin. A server that is gone stays in its zone."""
+    """Return each server's pinned zone. A deleted one keeps its own zone."""
     listing = attempt(read_filtered, nova, workers, [EVERYONES])
     if isinstance(listing, Unknown):
         return [listing] * len(servers)
@@ -202,8 +206,8 @@ def ids_of(page: list[Json]) -> list[str]:
 class _CheckedRead:
     """Reads the details of servers, and checks them against their IDs.
 
-    The list of IDs costs a tenth as much. ``nodes.check_cells`` tells why two
-    reads, with a look at the cells in between, miss nothing.
+    The list of IDs costs a tenth as much. See ``nodes.check_cells`` for why
+    two reads miss no server if the cells are checked between them.
     """
 
     def __init__(
@@ -275,7 +279,7 @@ def _search(
     # A search skips a down cell. Only an admin can learn of one.
     errors = _down_cells(nova, required=False) if missing else ()
     if not errors:
-        # The cell may have been out for that one request.
+        # The cell may have been down during that one request.
         found.update(zip(missing, workers.map(search, missing), strict=True))
     return [*found.values(), Listing(errors=errors)]
 

@@ -1,7 +1,5 @@
 """The hosts, servers, inventories and aggregates of one file, by field."""
 
-import collections
-
 from osc_virtcheck.accel import hosts as accel
 from osc_virtcheck.accel.accelerator import HostVerdict
 from osc_virtcheck.facts.diff.changes import Item, Side
@@ -13,6 +11,7 @@ from osc_virtcheck.model.base import (
     Listing,
     T,
     Unknown,
+    grouped,
     items,
     known,
 )
@@ -168,9 +167,7 @@ def _by_class(provider: Provider) -> dict[str, dict[str, object]]:
 
 
 def aggregates(snapshot: Snapshot, names: Names) -> Side[str]:
-    node_ids = collections.defaultdict(list)
-    for node in items(snapshot.nodes):
-        node_ids[node.service_host].append(node.id)
+    node_ids = grouped((n.service_host, n.id) for n in items(snapshot.nodes))
     found = {}
     for aggregate in known(snapshot.aggregates) or ():
         members = aggregate.service_hosts

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from osc_virtcheck.facts.redaction.stand_ins import StandIns
 from osc_virtcheck.model.base import items, known
+from osc_virtcheck.model.providers import Provider
 from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler.request import pinning, request
 
 _CUSTOM = 'CUSTOM_'
-_PMEM = 'CUSTOM_PMEM_NAMESPACE_'
 
 
 class PlacementNames:
@@ -19,17 +19,12 @@ class PlacementNames:
         self.standard = {
             name for name in _names(snapshot) if not name.startswith(_CUSTOM)
         }
-        self._not_hosts = {
-            *(
-                p.name
-                for p in known(snapshot.providers) or ()
-                if not p.is_root
-            ),
-            *(
-                s.provider.name
-                for s in known(snapshot.sharing_providers) or ()
-            ),
-        } - {node.hypervisor_hostname for node in items(snapshot.nodes)}
+        providers = known(snapshot.providers) or ()
+        self._not_hosts = {p.name for p in providers if not p.is_root}
+        self._not_hosts |= {p.name for p in _sharing(snapshot)}
+        self._not_hosts -= {
+            n.hypervisor_hostname for n in items(snapshot.nodes)
+        }
 
     def provider(self, name: str) -> str:
         if name in self._not_hosts:
@@ -40,11 +35,15 @@ class PlacementNames:
         """Return the stand-in for a trait or a resource class."""
         if name in self.standard:
             return name
-        if name.startswith(_PMEM):
-            stem = _PMEM
+        if name.startswith(request.PMEM_PREFIX):
+            stem = request.PMEM_PREFIX
         elif name.startswith(_CUSTOM):
             # Keep the sort order relative to the persistent memory classes.
-            stem = 'CUSTOM_NAME_' if name < _PMEM else 'CUSTOM_SITE_'
+            stem = (
+                'CUSTOM_NAME_'
+                if name < request.PMEM_PREFIX
+                else 'CUSTOM_SITE_'
+            )
         else:
             stem = 'UNKNOWN_'
         return self._stand_ins.get(stem, name)
@@ -55,8 +54,12 @@ class PlacementNames:
 
     def pmem_label(self, label: str) -> str:
         """Return the label from which Nova makes the class's stand-in."""
-        name = re.sub('[^0-9A-Za-z]+', '_', _PMEM + label).upper()
-        return self.name(name).removeprefix(_PMEM)
+        name = request.pmem_class(label)
+        return self.name(name).removeprefix(request.PMEM_PREFIX)
+
+
+def _sharing(snapshot: Snapshot) -> list[Provider]:
+    return [s.provider for s in known(snapshot.sharing_providers) or ()]
 
 
 def _names(snapshot: Snapshot) -> Iterator[str]:
@@ -65,7 +68,6 @@ def _names(snapshot: Snapshot) -> Iterator[str]:
     if vocabulary := known(snapshot.vocabulary):
         yield from vocabulary.traits
         yield from known(vocabulary.resource_classes) or ()
-    sharing = [s.provider for s in known(snapshot.sharing_providers) or ()]
-    for provider in (*(known(snapshot.providers) or ()), *sharing):
+    for provider in (*(known(snapshot.providers) or ()), *_sharing(snapshot)):
         yield from known(provider.traits) or ()
         yield from (u.resource_class for u in known(provider.usages) or ())

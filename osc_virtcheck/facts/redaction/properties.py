@@ -22,8 +22,8 @@ from osc_virtcheck.scheduler.filters.spec_filters import (
     AGGREGATE_SCOPE,
     names_host_attribute,
 )
+from osc_virtcheck.scheduler.request.request import GROUP_KEY
 
-_GROUP_KEY = re.compile(r'(resources|trait)([a-zA-Z0-9_-]{1,64})?:(.*)')
 _NUMA_KEY = re.compile(r'hw[:_]numa_(cpus|mem)\.\d{1,4}')
 _PROJECT_ID = re.compile('[0-9a-f]{32}')
 _PREFIXES = (TENANT_KEY, 'hw:', 'hw_', 'img_hv_', 'img_', 'os_', 'quota:')
@@ -86,7 +86,7 @@ class Properties:
         return self._stand_ins.get('namespace-', text)
 
     def _key(self, key: str) -> str:
-        if match := _GROUP_KEY.fullmatch(key):
+        if match := GROUP_KEY.fullmatch(key):
             kind, suffix, name = match.groups('')
             if not re.fullmatch('[0-9]{1,4}', suffix):
                 suffix = self._stand_ins.get('_group-', suffix)
@@ -126,7 +126,7 @@ class Properties:
         if key == 'hypervisor_type' and value in self._hardware.split():
             return True
         word = value.strip().lower()
-        if not (_is_setting(key) or _GROUP_KEY.fullmatch(key)):
+        if not (_is_setting(key) or GROUP_KEY.fullmatch(key)):
             return word in public.BOOLEANS
         return bool(
             word in public.VALUES

@@ -10,15 +10,16 @@ import threading
 import time
 from typing import Any, Callable, List, Sequence
 
-from . import logs, machine, nova, storage
+from . import logs, machine, nova, storage, virsh
 from .outcome import Json, attempt, failure
 from .programs import Programs
-from .tools import Connection, Tools
+from .tools import Tools, connect
 
 _TIMED_OUT = failure('the host did not answer in time; raise --timeout')
 # For turning what a killed program had printed into a report.
 _GRACE = 1.1
 _POLL_S = 0.05
+_URIS = {'lxc': 'lxc:///system', 'parallels': 'parallels:///system'}
 _SYSTEM_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin'
 
 
@@ -84,11 +85,12 @@ class _Survey:
             Tools(location, self._programs, self._deadline)
             for location in found.layout.libvirt_locations
         ]
-        connection = Connection(candidates, found.option('virt_type'))
-        tools = connection.tools
+        uri = _URIS.get(found.option('virt_type') or '', virsh.SYSTEM_URI)
+        tools, basics = connect(candidates, uri)
         self.report['deployment']['libvirt_runner'] = tools.location.runner
         self._fill('machine', 'validations', tools.validations)
-        answers = connection.report(self._request['read_write'])
+        read_write = self._request['read_write']
+        answers = virsh.report(tools.virsh, uri, basics, read_write)
         if 'hostname' not in answers:
             self._spawn(self._resolve_name)
         return answers

@@ -89,9 +89,7 @@ def _environment(pid: int) -> Dict[str, str]:
 def _boot_time() -> float:
     # The btime of /proc/stat is rounded down to a second, which would put a
     # restart before the edit that it followed.
-    uptime = HOST.text('/proc/uptime')
-    if not uptime:
-        raise Unreadable('/proc/uptime is missing')
+    uptime = HOST.required_text('/proc/uptime')
     return time.time() - float(uptime.split()[0])
 
 

@@ -1,14 +1,13 @@
 """Runs libvirt's tools where libvirt is: on the host or in a container."""
 
 import re
-from typing import List, Optional, Sequence
+from typing import List, Optional, Sequence, Tuple
 
 from . import virsh
 from .layouts import Location
 from .outcome import Json, Unreadable
 from .programs import Programs, Result, remote_command
 
-_URIS = {'lxc': 'lxc:///system', 'parallels': 'parallels:///system'}
 _VALIDATION = re.compile(
     r'\s*QEMU: (?:Checking )?(.*?): (PASS|WARN|FAIL|NOTE)(?: \((.*)\))?\s*'
 )
@@ -46,28 +45,15 @@ class Tools:
         return self._programs.run(argv, self._deadline, stdin)
 
 
-class Connection:
-    """The first location where libvirt answers, or else one with virsh."""
-
-    def __init__(
-        self, candidates: List[Tools], virt_type: Optional[str]
-    ) -> None:
-        self._uri = _URIS.get(virt_type or '', virsh.SYSTEM_URI)
-        tried = []
-        for tools in candidates:
-            basics = virsh.ask_basics(tools.virsh, self._uri)
-            if virsh.has_answered(basics):
-                self.tools, self._basics = tools, basics
-                return
-            tried.append((tools, basics))
-        self.tools, self._basics = min(
-            tried, key=lambda each: virsh.is_missing(each[1])
-        )
-
-    def report(self, read_write: bool) -> Json:
-        return virsh.report(
-            self.tools.virsh, self._uri, self._basics, read_write
-        )
+def connect(candidates: List[Tools], uri: str) -> Tuple[Tools, Result]:
+    """Pick the first location where libvirt answers, or one with virsh."""
+    tried = []
+    for tools in candidates:
+        basics = virsh.ask_basics(tools.virsh, uri)
+        if virsh.has_answered(basics):
+            return tools, basics
+        tried.append((tools, basics))
+    return min(tried, key=lambda each: virsh.is_missing(each[1]))
 
 
 def parse_validations(text: str) -> List[Json]:

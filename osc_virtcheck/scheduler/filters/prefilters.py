@@ -7,7 +7,6 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from osc_virtcheck import wording
-from osc_virtcheck.model.base import known
 from osc_virtcheck.model.flavors import Image
 from osc_virtcheck.model.nodes import Aggregate
 from osc_virtcheck.scheduler.filters import filters
@@ -52,10 +51,8 @@ def filter_by_zero_disk(
     """Assume that the users of a project other than ours are not admins."""
     has_image = isinstance(spec.image, Image) and not spec.from_volume
     if has_image and not spec.flavor.root_gib:
-        is_ours = spec.project_id in (
-            None,
-            scheduler.snapshot.cloud.project_id,
-        )
+        ours = scheduler.snapshot.cloud.project_id
+        is_ours = spec.project_id in (None, ours)
         yield filters.undecided(_ZERO_DISK.step) if is_ours else _ZERO_DISK
 
 
@@ -140,7 +137,6 @@ def in_own_zone(scheduler: Scheduler) -> Filter | None:
     """Return a filter for hosts that Placement also has in their zone."""
     if not scheduler.has_zones_in_placement:
         return None
-    zones = known(scheduler.snapshot.zones) or {}
     tests = {
         a.zone: _is_member(scheduler, scheduler.zone_aggregates(a.zone))
         for a in scheduler.aggregates
@@ -148,7 +144,7 @@ def in_own_zone(scheduler: Scheduler) -> Filter | None:
     }
 
     def passes(state: HostState) -> bool | None:
-        test = tests.get(zones.get(state.node.service_host, ''))
+        test = tests.get(scheduler.zone_of(state.node) or '')
         return test(state) if test else True
 
     return _in_placement(passes, is_certain=True)

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from osc_virtcheck.accel.domain_type import KVM, QEMU
-from osc_virtcheck.model.base import Unknown, known
-from osc_virtcheck.model.servers import Segment, ServerGroup
+from osc_virtcheck.model.base import Unknown, grouped, known
+from osc_virtcheck.model.servers import ServerGroup
 from osc_virtcheck.scheduler import unchecked
 from osc_virtcheck.scheduler.filters import (
     affinity,
@@ -78,10 +78,10 @@ class MoveChecker:
     def __init__(self, scheduler: Scheduler, *, cross_zone: bool) -> None:
         self.scheduler, self._snapshot = scheduler, scheduler.snapshot
         self._cross_zone = cross_zone
-        self._segments: dict[str, list[Segment]] = {}
-        for segment in known(self._snapshot.segments) or ():
-            for key in segment.server_ids:
-                self._segments.setdefault(key, []).append(segment)
+        segments = known(self._snapshot.segments) or ()
+        self._segments = grouped(
+            (key, s) for s in segments for key in s.server_ids
+        )
         self._chains: dict[bytes, FilterChain | Refusal | None] = {}
         self._rules: dict[object, TargetRules] = {}
         self._source = functools.cache(

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from osc_virtcheck import wording
 from osc_virtcheck.capacity.storage.record import Backend
 from osc_virtcheck.model import releases
-from osc_virtcheck.model.base import NOT_ASKED, Microversion, Unknown, known
+from osc_virtcheck.model.base import NOT_ASKED, Unknown, known
 from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler import unchecked
 from osc_virtcheck.scheduler.move import target_filters
@@ -52,7 +52,7 @@ class Obstacle:
     needs_room: bool = False
 
 
-def _removable(name: str, text: str, *, is_certain: bool = True) -> Obstacle:
+def removable(name: str, text: str, *, is_certain: bool = True) -> Obstacle:
     return Obstacle(name, text, is_certain, needs_room=True)
 
 
@@ -66,25 +66,25 @@ def from_state(
         yield Obstacle('status', _UNDER_WAY[status], status == 'VERIFY_RESIZE')
     elif method is Method.EVACUATE:
         if not is_accepted and status in _FIRST_STEPS:
-            yield _removable('status', f'Nova does not evacuate from {status}')
+            yield removable('status', f'Nova does not evacuate from {status}')
     elif not guest.source.node.is_up:
         yield Obstacle('host down', 'its host is down; evacuate it')
     elif status == 'SHUTOFF' and not is_accepted:
         yield Obstacle('status', 'it is stopped; migrate it cold')
     elif status in _FIRST_STEPS and not is_accepted:
-        yield _removable('status', _FIRST_STEPS[status])
+        yield removable('status', _FIRST_STEPS[status])
     elif task or not is_accepted:
         text = f'it is busy ({task or status}); wait'
-        yield _removable('status', text, is_certain=False)
+        yield removable('status', text, is_certain=False)
 
     # A move writes the source's allocation again.
-    moves_it = releases.MOVES_OVER_CAPACITY.is_in(_newest(snapshot))
+    moves_it = snapshot.nova_has(releases.MOVES_OVER_CAPACITY)
     if guest.over_capacity and not moves_it:
         refuses = (
             'before release 14 refuses' if moves_it is None else 'refuses'
         )
         classes = wording.some(guest.over_capacity)
-        yield _removable(
+        yield removable(
             'over capacity',
             f'its host is over capacity for {classes}, so Placement {refuses} '
             'the move; raise the allocation ratio first',
@@ -114,7 +114,7 @@ def from_devices(
     if method in (Method.COLD, Method.EVACUATE):
         yield from _encrypted_volumes(guest, snapshot)
     if isinstance(snapshot.segments, Unknown) and snapshot.may_have_segments:
-        yield _removable(
+        yield removable(
             unchecked.ROUTED_NETWORKS,
             'cannot tell whether a routed network ties it to some hosts: '
             + snapshot.segments.reason,
@@ -158,25 +158,24 @@ def _not_checked_live(guest: Guest, snapshot: Snapshot) -> Iterator[str]:
 
 def _live(guest: Guest, snapshot: Snapshot) -> Iterator[Obstacle]:
     specs, image = guest.specs, guest.server.certain_image
-    newest = _newest(snapshot)
     if is_true(specs.get('hw:mem_encryption')) or (
         image and is_true(image.properties.get('hw_mem_encryption'))
     ):
         yield Obstacle('encrypted memory', 'its memory is encrypted')
     if guest.has_tpm and not (
-        releases.TPM_SECRET_SECURITY.is_in(newest)
+        snapshot.nova_has(releases.TPM_SECRET_SECURITY)
         and specs.get('hw:tpm_secret_security') == 'host'
     ):
         yield Obstacle('TPM', 'it has a TPM')
     if specs.get('hw:pmem'):
         yield Obstacle('persistent memory', 'it has persistent memory')
     if specs.get(pci.KEY):
-        if releases.LIVE_MIGRATES_PCI.is_in(newest) is False:
+        if snapshot.nova_has(releases.LIVE_MIGRATES_PCI) is False:
             yield Obstacle('PCI alias', 'it has a PCI device')
         elif _has_migratable_aliases(guest, snapshot) is False:
             yield Obstacle('PCI alias', 'its PCI alias is not live_migratable')
     if guest.has_vgpu and False in (
-        releases.LIVE_MIGRATES_VGPU.is_in(newest),
+        snapshot.nova_has(releases.LIVE_MIGRATES_VGPU),
         target_filters.can_migrate_vgpu(guest.source),
     ):
         yield Obstacle(
@@ -211,30 +210,26 @@ def _cold(
     if method is Method.RESIZE:
         return
     if guest.specs.get('hw:pmem'):
-        yield _removable(
+        yield removable(
             'persistent memory',
             'a cold migration empties its persistent memory; ask its owner',
         )
     if guest.has_tpm is None:
-        yield _removable(
+        yield removable(
             'TPM',
             'cannot tell whether it has a TPM, as its image is deleted or was '
             'edited; add --probe ssh',
             is_certain=False,
         )
     elif guest.has_tpm and not (
-        releases.OWNS_TPM_SECRETS.is_in(_newest(snapshot))
+        snapshot.nova_has(releases.OWNS_TPM_SECRETS)
         and guest.specs.get('hw:tpm_secret_security') == 'deployment'
     ):
-        yield _removable(
+        yield removable(
             'TPM',
             'only its owner can read the secret of its TPM, so a cold '
             'migration by an admin ends in ERROR; ask its owner to resize it',
         )
-
-
-def _newest(snapshot: Snapshot) -> Microversion:
-    return snapshot.cloud.newest_compute_microversion
 
 
 def _is_on_lvm(guest: Guest) -> bool:
@@ -248,8 +243,8 @@ def _shares(
         return
     if method is Method.EVACUATE:
         yield Obstacle('Manila share', 'Nova cannot evacuate a Manila share')
-    elif not releases.COLD_MIGRATES_SHARES.is_in(_newest(snapshot)):
-        yield _removable(
+    elif not snapshot.nova_has(releases.COLD_MIGRATES_SHARES):
+        yield removable(
             'Manila share',
             'it has a Manila share; stop it and detach the share first',
         )
@@ -272,4 +267,4 @@ def _encrypted_volumes(guest: Guest, snapshot: Snapshot) -> Iterator[Obstacle]:
         text = f'cannot tell whether a volume is encrypted: {unread[0].reason}'
     else:
         return
-    yield _removable('encrypted volume', text, is_certain=False)
+    yield removable('encrypted volume', text, is_certain=False)

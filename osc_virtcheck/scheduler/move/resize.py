@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from osc_virtcheck.model.base import known
 from osc_virtcheck.model.servers import Server, ServerFlavor
 from osc_virtcheck.model.snapshot import Snapshot
-from osc_virtcheck.scheduler.move.obstacles import Obstacle
+from osc_virtcheck.scheduler.move.obstacles import Obstacle, removable
 
 
 def find_obstacles(
@@ -59,11 +59,8 @@ def _min_ram(
         and server.created_at
         and image.updated_at < server.created_at
     ):
-        yield Obstacle(
-            'min_ram',
-            "cannot tell its image's min_ram",
-            is_certain=False,
-            needs_room=True,
+        yield removable(
+            'min_ram', "cannot tell its image's min_ram", is_certain=False
         )
     elif new.ram_mib < image.min_ram_mib:
         yield Obstacle(

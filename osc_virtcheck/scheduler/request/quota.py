@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from osc_virtcheck.model import releases
-from osc_virtcheck.model.base import NOT_ASKED, known
+from osc_virtcheck.model.base import known
 from osc_virtcheck.model.flavors import UNIFIED_NAMES, Quota
 from osc_virtcheck.model.scheduler_config import SchedulerConfig
 from osc_virtcheck.model.servers import ServerFlavor
@@ -57,7 +57,7 @@ def not_checked(project_id: str, snapshot: Snapshot) -> Iterator[str]:
 
 
 def _quotas(project_id: str | None, snapshot: Snapshot) -> Sequence[Quota]:
-    return known(snapshot.quotas.get(project_id or '', NOT_ASKED)) or ()
+    return known(snapshot.quotas.get(project_id or '')) or ()
 
 
 def _has_unified_limits(
@@ -111,8 +111,7 @@ def _first_to_run_out(
 
 def _is_enforced(quota: Quota, snapshot: Snapshot) -> bool:
     """Whether a unified limit is enforced, as in Nova's should_enforce."""
-    newest = snapshot.cloud.newest_compute_microversion
-    has_strategy = releases.UNIFIED_LIMITS_STRATEGY.is_in(newest)
+    has_strategy = snapshot.nova_has(releases.UNIFIED_LIMITS_STRATEGY)
     if quota.limit or quota.is_registered or not has_strategy:
         return True
     config = snapshot.scheduler_config or SchedulerConfig()

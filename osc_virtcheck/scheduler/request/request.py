@@ -24,8 +24,9 @@ from osc_virtcheck.scheduler.request.settings import (
 
 DISABLED_TRAIT = 'COMPUTE_STATUS_DISABLED'
 ENCRYPTION_CONTEXT = 'MEM_ENCRYPTION_CONTEXT'
+PMEM_PREFIX = 'CUSTOM_PMEM_NAMESPACE_'
 
-_GROUP_KEY = re.compile(r'(resources|trait)([a-zA-Z0-9_-]{1,64})?:(.*)')
+GROUP_KEY = re.compile(r'(resources|trait)([a-zA-Z0-9_-]{1,64})?:(.*)')
 
 # Those of os-resource-classes. Nova ignores any other that is not custom.
 STANDARD_CLASSES = frozenset(
@@ -190,7 +191,7 @@ def _add_extra_specs(
     """Fill the groups from the extra specs, and return the malformed ones."""
     ignored = []
     for key, value in sorted(settings.specs.items()):
-        if match := _GROUP_KEY.fullmatch(key):
+        if match := GROUP_KEY.fullmatch(key):
             prefix, suffix, name = match.groups('')
             if not builders[suffix].add(prefix, name, value):
                 ignored.append(f'{key}={value}')
@@ -211,12 +212,13 @@ def _flavor_amounts(
     return {name: n for name, n in figures.items() if name not in named}
 
 
+def pmem_class(label: str) -> str:
+    """Return the resource class for a label of ``hw:pmem``."""
+    return re.sub('[^0-9A-Za-z]+', '_', PMEM_PREFIX + label).upper()
+
+
 def _devices(settings: Settings) -> dict[str, int]:
-    devices = collections.Counter(
-        'CUSTOM_'
-        + re.sub('[^0-9A-Za-z]+', '_', f'PMEM_NAMESPACE_{label}').upper()
-        for label in settings.pmem_labels
-    )
+    devices = collections.Counter(map(pmem_class, settings.pmem_labels))
     if _encrypts_memory(settings):
         devices[ENCRYPTION_CONTEXT] = 1
     return devices
