@@ -122,7 +122,7 @@ class _Choices:
         hosts, in_doubt = self._hosts, []
         for test in found.filters:
             if not test.slots:
-                passed, failed, undecided = hosts.split(test.passes)
+                passed, failed, undecided = hosts.split(test)
                 in_doubt.append(undecided)
                 if test.is_certain:
                     hosts = passed

@@ -1,11 +1,12 @@
 """Lists of hosts that thousands of guests can share."""
 
+import collections
 import copy
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from osc_virtcheck.scheduler.filters.filters import Test
+from osc_virtcheck.scheduler.filters.filters import Filter, Test
 from osc_virtcheck.scheduler.host_state import HostState
 
 _Members = tuple[HostState, ...]
@@ -23,14 +24,15 @@ class Hosts:
     def __init__(
         self,
         members: Iterable[HostState],
-        lists: dict[_Members, 'Hosts'] | None = None,
+        root: 'Hosts | None' = None,
     ) -> None:
         self.shared = self
         self._members = tuple(members)
         self._excluded: frozenset[HostState] = frozenset()
         self._results: dict[object, list[Hosts]] = {}
-        # All that were made from the same first list. Equal ones are one.
-        self._lists = {self._members: self} if lists is None else lists
+        # The list that this one was made from, which keeps all such lists.
+        self._root = self if root is None else root
+        self._lists = {self._members: self}
 
     def __iter__(self) -> Iterator[HostState]:
         is_excluded = self._excluded.__contains__
@@ -52,21 +54,26 @@ class Hosts:
         fewer._excluded = self._excluded.union(excluded)
         return fewer
 
-    def only(self, hosts: Iterable[HostState]) -> 'Hosts':
-        kept = filter(self.__contains__, hosts)
-        return self._share(sorted(kept, key=self.shared._places.__getitem__))
-
     def where(self, test: Callable[[HostState], object]) -> 'Hosts':
         return self._once(test, lambda: [filter(test, self._members)])[0]
 
     def sorted_by(self, key: _SortKey) -> 'Hosts':
         return self._once(key, lambda: [sorted(self._members, key=key)])[0]
 
-    def split(self, test: Test) -> list['Hosts']:
-        """Return the hosts that stay, that fail, and that stay undecided."""
+    def split(self, test: Filter, passes: Test | None = None) -> list['Hosts']:
+        """Return the hosts that stay, that fail, and that stay undecided.
+
+        ``passes`` replaces the filter's own test.
+        """
+        passes = passes or test.passes
+        if test.member_hosts is not None:
+            return [
+                *self._split_by_group(test.member_hosts, passes),
+                self._share(()),
+            ]
 
         def parts() -> Iterable[Iterable[HostState]]:
-            if all(results := list(map(test, self._members))):
+            if all(results := list(map(passes, self._members))):
                 return self._members, (), ()
             pairs = list(zip(self._members, results, strict=True))
             return (
@@ -75,7 +82,20 @@ class Hosts:
                 (host for host, result in pairs if result is None),
             )
 
-        return self._once(test, parts)
+        return self._once(passes, parts)
+
+    def _split_by_group(
+        self, member_hosts: Iterable[str], passes: Test
+    ) -> tuple['Hosts', 'Hosts']:
+        by_name = self._root._by_service_host
+        named = [h for n in member_hosts for h in by_name[n] if h in self]
+        named.sort(key=self.shared._places.__getitem__)
+        # One other host answers for all of them.
+        if all(map(passes, itertools.islice(self.without(named), 1))):
+            failed = [host for host in named if not passes(host)]
+            return self.without(failed), self._share(failed)
+        passed = list(filter(passes, named))
+        return self._share(passed), self.without(passed)
 
     def _once(
         self, key: object, make: Callable[[], Iterable[Iterable[HostState]]]
@@ -85,9 +105,17 @@ class Hosts:
         return [each.without(self._excluded) for each in self._results[key]]
 
     def _share(self, hosts: Iterable[HostState]) -> 'Hosts':
-        if (members := tuple(hosts)) not in self._lists:
-            self._lists[members] = Hosts(members, self._lists)
-        return self._lists[members]
+        members, lists = tuple(hosts), self._root._lists
+        if members not in lists:
+            lists[members] = Hosts(members, self._root)
+        return lists[members]
+
+    @functools.cached_property
+    def _by_service_host(self) -> Mapping[str, list[HostState]]:
+        found = collections.defaultdict(list)
+        for host in self._members:
+            found[host.node.service_host].append(host)
+        return found
 
     @functools.cached_property
     def _places(self) -> Mapping[HostState, int]:

@@ -1,9 +1,7 @@
 """The hosts that each class of guest can go to, with the best first."""
 
-import collections
 import dataclasses
 import functools
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,6 +11,7 @@ from osc_virtcheck.maintenance.packing.finder import (
     CandidateFinder,
     Candidates,
 )
+from osc_virtcheck.scheduler.filters import filters
 from osc_virtcheck.scheduler.filters.chain import FilterChain
 from osc_virtcheck.scheduler.filters.filters import Filter, Test
 from osc_virtcheck.scheduler.host_state import HostState
@@ -22,7 +21,6 @@ from osc_virtcheck.scheduler.move.target_filters import Source
 from osc_virtcheck.scheduler.site import Scheduler
 
 _CPU_ORDER = (Match.LIKELY, None, Match.AT_RISK)
-_NONE = Hosts(())
 
 
 class Rank(NamedTuple):
@@ -62,7 +60,7 @@ class GuestClass:
     def hosts_with_room(self) -> Hosts:
         return self.hosts.where(self.candidates.finder.candidates)
 
-    @property
+    @functools.cached_property
     def memory_mib(self) -> int:
         return self.chain.request.totals.get('MEMORY_MB', 0)
 
@@ -79,10 +77,10 @@ class GuestClass:
         last filter of the chain comes first.
         """
         for test, hosts in reversed(self.excluded):
-            if (test.next_step or not test.is_certain) and any(
-                self._could_do(host, test)
-                for host in hosts
-                if host is not source
+            if test.is_certain and not test.next_step:
+                continue
+            if self._has_target(
+                hosts.without([source] if source else []), test
             ):
                 yield test
 
@@ -112,16 +110,23 @@ class GuestClass:
             or not all(test.is_certain for test in self.liftable_filters(None))
         )
 
-    def _could_do(self, host: HostState, without: Filter) -> bool:
-        if not host.tree.is_read(self.chain.request.totals):
-            return not without.is_certain
-        return bool(
-            self.candidates.finder.candidates(host)
-            or self.chain.may_fall_back(host)
-        ) and all(
-            test.passes(host) is not False
-            for test in self.chain.filters
-            if test.is_certain and not test.next_step
+    def _has_target(self, hosts: Hosts, without: Filter) -> bool:
+        """Whether one of the hosts could take the guest, but for a filter."""
+        chain, finder = self.chain, self.candidates.finder
+        is_read = filters.has_been_read(frozenset(chain.request.totals))
+        hosts, unread, _ = hosts.split(is_read)
+        if unread and not without.is_certain:
+            return True
+        tests = [t for t in chain.filters if t.is_certain and not t.next_step]
+        for test in tests:
+            if test not in chain.claim_filters:
+                hosts = hosts.split(test)[0]
+        # Claims are slow, so they are tested last and one host at a time.
+        claims = [test for test in tests if test in chain.claim_filters]
+        return any(
+            (finder.candidates(host) or chain.may_fall_back(host))
+            and all(test.passes(host) is not False for test in claims)
+            for host in hosts
         )
 
 
@@ -144,9 +149,6 @@ class Targets:
         self._hosts = Hosts(
             sorted(states, key=finder.free_memory_mib, reverse=True)
         )
-        self._by_service_host = collections.defaultdict(list)
-        for state in states:
-            self._by_service_host[state.node.service_host].append(state)
         self._when_empty = when_empty
         self._is_partial = is_partial or bool(
             scheduler.snapshot.unreadable_nodes
@@ -177,7 +179,7 @@ class Targets:
             *(test for test in chain.filters if test not in claims),
             *(self._where_room(test, its_finder) for test in claims),
         ):
-            hosts, failed, in_doubt = self._split(hosts, test)
+            hosts, failed, in_doubt = hosts.split(test, self._test(test))
             if failed:
                 excluded.append((test, failed))
             if in_doubt:
@@ -198,22 +200,6 @@ class Targets:
             candidates,
             self._is_partial,
         )
-
-    def _split(self, hosts: Hosts, test: Filter) -> list[Hosts]:
-        """Like ``Hosts.split``, but quick for the filter of a server group."""
-        passes = self._test(test)
-        if test.member_hosts is None:
-            return hosts.split(passes)
-        members = [
-            state
-            for name in test.member_hosts
-            for state in self._by_service_host[name]
-        ]
-        if all(map(passes, itertools.islice(hosts.without(members), 1))):
-            failed = [state for state in members if not passes(state)]
-            return [hosts.without(failed), hosts.only(failed), _NONE]
-        passed = list(filter(passes, members))
-        return [hosts.only(passed), hosts.without(passed), _NONE]
 
     def _new_test(self, test: Filter) -> Test:
         if self._when_empty and (slots := test.slots):

@@ -181,6 +181,18 @@ class Packer:
         room = self._room(tree)
         if not self._bound(tree, room):
             return [], True
+        # Most requests have only one way to fit, and need no search.
+        if self.parts_are_independent(tree) and all(
+            len(offers) == 1 for offers in room.values()
+        ):
+            only = {
+                each: amount
+                for part, (offer,) in room.items()
+                for each, (_, amount) in zip(
+                    offer, part.resources, strict=True
+                )
+            }
+            return [only], most > 1
         found = []
         try:
             for candidate in self._allocations(room):

@@ -26,8 +26,8 @@ def least_stranded(guests: Sequence[Sequence[Candidate]]) -> int:
         count = counts[key]
         by_kind += max(0, count - sum(copies(c, count) for c in candidates))
         for candidate in candidates:
-            for cost in candidate.costs:
-                free[cost.key[1]][cost.key] = cost.free
+            for resource, _, left in candidate.costs:
+                free[resource[1]][resource] = left
         for name, demand in demands(candidates):
             wanted[name] += [demand] * count
     by_class = max(
@@ -46,7 +46,7 @@ def copies(candidate: Candidate, most: int) -> int:
 
 def demands(candidates: Sequence[Candidate]) -> Iterator[tuple[str, Demand]]:
     shapes = {
-        tuple((cost.key[1], cost.amount) for cost in candidate.costs)
+        tuple((key[1], amount) for key, amount, _ in candidate.costs)
         for candidate in candidates
     }
     for name in sorted({name for shape in shapes for name, _ in shape}):

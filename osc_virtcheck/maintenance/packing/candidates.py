@@ -12,12 +12,9 @@ from osc_virtcheck.scheduler.allocation_candidates import (
 )
 from osc_virtcheck.scheduler.host_state import HostState
 
-
-class Cost(NamedTuple):
-    key: ResourceKey
-    amount: int
-    # What is free before any guest moves.
-    free: int
+# A resource, the amount to take, and what is free before any guest moves. A
+# plain tuple is much quicker to make and to unpack than a named one.
+Cost = tuple[ResourceKey, int, int]
 
 
 class Candidate(NamedTuple):
@@ -54,9 +51,7 @@ class Claims(collections.defaultdict[ResourceKey, int]):
         return [
             Candidate(
                 target,
-                tuple(
-                    Cost(k, n, free - self.get(k, 0)) for k, n, free in costs
-                ),
+                tuple((k, n, free - self.get(k, 0)) for k, n, free in costs),
                 allocation,
             )
             for target, costs, allocation in candidates

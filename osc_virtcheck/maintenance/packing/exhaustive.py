@@ -70,8 +70,8 @@ class Search:
         for kind, candidates in enumerate(kinds):
             for candidate in candidates:
                 offers[candidate.target].append((kind, candidate))
-                for cost in candidate.costs:
-                    users[cost.key].add(candidate.target)
+                for key, _, _ in candidate.costs:
+                    users[key].add(candidate.target)
         self._shared = {key for key, hosts in users.items() if len(hosts) > 1}
         # The host with the fewest choices comes first.
         self._hosts = sorted(map(self._host, offers.values()), key=self._room)
@@ -136,7 +136,7 @@ class Search:
                 kind,
                 fields.encode(cost[:2] for cost in candidate.costs),
                 candidate,
-                self._shared.isdisjoint(cost.key for cost in candidate.costs),
+                self._shared.isdisjoint(key for key, _, _ in candidate.costs),
             )
             for kind, candidate in offers
         ]

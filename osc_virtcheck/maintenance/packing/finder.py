@@ -36,7 +36,7 @@ def free_memory_mib(state: HostState) -> int:
 def slot_costs(tests: Iterable[Filter], target: HostState) -> tuple[Cost, ...]:
     """Count a filter's limit on the servers of a host like a resource."""
     return tuple(
-        Cost((target.node.service_host, test.slots.key), 1, free)
+        ((target.node.service_host, test.slots.key), 1, free)
         for test in tests
         if test.slots and (free := test.slots.free(target)) is not None
     )
@@ -87,7 +87,7 @@ class CandidateFinder:
             Candidate(
                 target,
                 tuple(
-                    Cost(key, amount, resources[key].free)
+                    (key, amount, resources[key].free)
                     for key, amount in claim(NOTHING, allocation).items()
                     # A sharing provider gets the old disk back at once.
                     if not self._is_own_pool(resources[key])

@@ -74,7 +74,7 @@ class Movers:
     def before_waves(self, move: Move, rules: TargetRules) -> Mover:
         guest, guest_class = move.check.guest, self._targets.for_move(rules)
         source = guest.source
-        held = tuple(Cost(key, n, 0) for key, n in guest.held.items())
+        held = tuple((key, n, 0) for key, n in guest.held.items())
         held += slot_costs(guest_class.candidates.limits, source)
         best = next(h for h in guest_class.hosts_with_room if h is not source)
         risks = _risks(guest_class.rank(best))
@@ -86,7 +86,7 @@ class Movers:
         rules = self._checker.onward(mover.guest, mover.rules, host)
         # The disk is likely to stay in its pool when the guest moves on.
         pools = {each.key for each in candidate.allocation if each.pool}
-        held = tuple(cost for cost in candidate.costs if cost.key not in pools)
+        held = tuple(cost for cost in candidate.costs if cost[0] not in pools)
         return self._mover(mover.move, host, rules, held, mover.risks)
 
     def _mover(

@@ -67,6 +67,7 @@ class Wave:
             lambda hosts: sorted(hosts, key=places.__getitem__)
         )
         self._is_within = functools.cache(frozenset.issubset)
+        self._closed = functools.lru_cache(self._find_closed)
 
     def add(self, host: HostState, movers: Sequence[Mover]) -> None:
         """Add a host, if its guests and those sent to it fit elsewhere."""
@@ -78,6 +79,7 @@ class Wave:
             self.hosts.remove(host)
             if self.rules.keeps_room:
                 self._kept.update((mover.safe.hosts, None) for mover in movers)
+                self._closed.cache_clear()
 
     def _first_fit(self, movers: list[Mover], host: HostState) -> bool:
         claims, chosen = self._claims, {}
@@ -180,20 +182,19 @@ class Wave:
         """Return what guests with the same candidates have in common."""
         if self.rules.with_risks:
             return mover.every, mover.guest_class.rank
-        return mover.safe, *self._closed(mover)
+        return mover.safe, *self._closed(mover.source, mover.safe.hosts)
 
     def _queue(self, mover: Mover) -> _Queue:
         if (key := self._key(mover)) not in self._queues:
             self._queues[key] = _Queue(self._candidates(mover))
         return self._queues[key]
 
-    def _closed(self, mover: Mover) -> list[_Hosts]:
+    def _find_closed(self, source: HostState, own: _Hosts) -> list[_Hosts]:
         """Return the sets of hosts that are kept for other guests."""
         return [
             hosts
             for hosts in self._kept
-            if mover.source not in hosts
-            and not self._is_within(mover.safe.hosts, hosts)
+            if source not in hosts and not self._is_within(own, hosts)
         ]
 
     def _candidates(self, mover: Mover) -> Iterator[Candidate]:
@@ -201,7 +202,7 @@ class Wave:
         hosts: Iterable[HostState] = self._in_order(targets.hosts)
         if self.rules.with_risks:
             hosts = sorted(hosts, key=mover.guest_class.rank)
-        for closed in self._closed(mover):
+        for closed in self._closed(mover.source, mover.safe.hosts):
             hosts = itertools.filterfalse(closed.__contains__, hosts)
         return itertools.chain.from_iterable(map(targets.on, hosts))
 
