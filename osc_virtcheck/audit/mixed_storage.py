@@ -7,6 +7,7 @@ import functools
 import itertools
 import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -29,6 +30,7 @@ from osc_virtcheck.model.selection import ServerSelector
 from osc_virtcheck.scheduler import host_state
 from osc_virtcheck.scheduler.filters import chain
 from osc_virtcheck.scheduler.filters.chain import FilterChain
+from osc_virtcheck.scheduler.filters.filters import Test
 from osc_virtcheck.scheduler.host_state import HostState
 from osc_virtcheck.scheduler.move import guests
 from osc_virtcheck.scheduler.request import request_spec
@@ -44,13 +46,12 @@ _LASTING_REMEDY = (
 )
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Targets:
+class _Targets(NamedTuple):
     """The hosts that a request can get, once they have room."""
 
-    certain: frozenset[HostState] = frozenset()
-    # A filter or a zone pin that the facts do not show may keep it off these.
-    perhaps: frozenset[HostState] = frozenset()
+    certain: Hosts
+    # With those that a filter or a zone pin may exclude, unseen in the facts.
+    possible: Hosts
 
 
 @dataclasses.dataclass
@@ -60,7 +61,7 @@ class _Risk:
     servers: int = 0
     sources: set[HostState] = dataclasses.field(default_factory=set)
     # Many servers share each of these sets.
-    targets: set[frozenset[HostState]] = dataclasses.field(default_factory=set)
+    targets: set[Hosts] = dataclasses.field(default_factory=set)
 
 
 class _Choices:
@@ -70,10 +71,12 @@ class _Choices:
         self, scheduler: Scheduler, states: Sequence[HostState]
     ) -> None:
         self.scheduler, self._hosts = scheduler, Hosts(states)
-        # Returns the first of equal sets, so that they are quick to compare.
-        self._shared = functools.cache(lambda hosts: hosts)
         self._targets: dict[bytes, _Targets] = {}
-        self._harmful: dict[object, tuple[Severity, frozenset[HostState]]] = {}
+        # Hosts caches its results by function, so these are made only once.
+        self._disk_test = functools.cache(self._new_disk_test)
+        self._has_class = functools.cache(
+            lambda name: lambda state: state.tree.resources_of_class(name)
+        )
 
     def targets(self, spec: RequestSpec) -> _Targets:
         spec = self.scheduler.simplified(spec)
@@ -83,57 +86,53 @@ class _Choices:
 
     def harmful(
         self, source: HostState, spec: RequestSpec
-    ) -> tuple[Severity, frozenset[HostState]]:
+    ) -> tuple[Severity, Hosts]:
         """Return the worst severity of a move, and the targets with it."""
         severity, found = self.harmful_among(source, self.targets(spec))
         # A host whose storage is not known is in doubt even with itself.
-        return (Severity.PASS if found == {source} else severity), found
+        is_harmful = found.has_other_than(source)
+        return (severity if is_harmful else Severity.PASS), found
 
     def harmful_among(
         self, source: HostState, targets: _Targets
-    ) -> tuple[Severity, frozenset[HostState]]:
+    ) -> tuple[Severity, Hosts]:
         storage = source.tree.storage
         cell = self.scheduler.cell_of(source.node)
-        if (key := (storage, cell, targets)) in self._harmful:
-            return self._harmful[key]
-        found = collections.defaultdict(set)
-        for state in targets.certain | targets.perhaps:
-            keeps = storage.keeps_disks_on(state.tree.storage)
-            its_cell = self.scheduler.cell_of(state.node)
-            if keeps or len({cell, its_cell} - {None}) > 1:
-                continue
-            if keeps is None:
-                found[Severity.UNKNOWN].add(state)
-            elif state in targets.certain:
-                found[Severity.FAIL].add(state)
-            else:
-                found[Severity.WARN].add(state)
-        worst = min(found, key=lambda s: s.rank, default=Severity.PASS)
-        self._harmful[key] = worst, self._shared(frozenset(found[worst]))
-        return self._harmful[key]
+        for severity, hosts, keeps in (
+            (Severity.FAIL, targets.certain, False),
+            (Severity.WARN, targets.possible, False),
+            (Severity.UNKNOWN, targets.possible, None),
+        ):
+            if found := hosts.where(self._disk_test(storage, cell, keeps)):
+                return severity, found
+        return Severity.PASS, found
+
+    def _new_disk_test(
+        self, storage: Storage, cell: int | None, keeps: bool | None
+    ) -> Test:
+        """Return a test for the hosts of a cell with this answer on disks."""
+        return lambda state: (
+            storage.keeps_disks_on(state.tree.storage) is keeps
+            and len({cell, self.scheduler.cell_of(state.node)} - {None}) < 2
+        )
 
     def _find_targets(self, spec: RequestSpec) -> _Targets:
         found = chain.build_chain(spec, self.scheduler)
         if found is None:
-            in_service = (s for s in self._hosts if s.node.in_service)
-            return _Targets(perhaps=frozenset(in_service))
+            in_service = Hosts(s for s in self._hosts if s.node.in_service)
+            return _Targets(Hosts(()), in_service)
         if not isinstance(found, FilterChain):
-            return _Targets()
-        hosts, in_doubt = self._hosts, []
+            return _Targets(Hosts(()), Hosts(()))
+        certain = possible = self._hosts
         for test in found.filters:
             if not test.slots:
-                passed, failed, undecided = hosts.split(test)
-                in_doubt.append(undecided)
+                certain = certain.where(test.passes)
                 if test.is_certain:
-                    hosts = passed
-                else:
-                    in_doubt.append(failed)
-        classes = found.request.totals
-        possible = frozenset(
-            s for s in hosts if all(map(s.tree.resources_of_class, classes))
-        )
-        certain = possible.difference(*in_doubt)
-        return _Targets(certain, possible - certain)
+                    possible = possible.split(test)[0]
+        for has_class in map(self._has_class, found.request.totals):
+            certain = certain.where(has_class)
+            possible = possible.where(has_class)
+        return _Targets(certain, possible)
 
 
 def _states(evidence: Evidence) -> list[HostState]:
@@ -315,7 +314,7 @@ def _check_flavors(evidence: Evidence, choices: _Choices) -> Iterator[Finding]:
         for state in choices.targets(RequestSpec(flavor)).certain:
             by_zone[zones.get(state.node.service_host)].add(state)
         for zone, states in by_zone.items():
-            targets = _Targets(frozenset(states))
+            targets = _Targets(Hosts(states), Hosts(()))
             if any(
                 choices.harmful_among(state, targets)[0] is Severity.FAIL
                 for state in states

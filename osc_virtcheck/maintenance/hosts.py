@@ -82,7 +82,7 @@ class Hosts:
                 (host for host, result in pairs if result is None),
             )
 
-        return self._once(passes, parts)
+        return self._once((Hosts.split, passes), parts)
 
     def _split_by_group(
         self, member_hosts: Iterable[str], passes: Test
