@@ -94,7 +94,7 @@ def test_memory_is_nearly_all_huge_pages():
     options = audit.Options(rule_ids=['huge-pages'], without_probes=None)
     (finding,) = audit.answer(probed, options).rows
     assert finding.severity.value == 'warn'
-    assert '245,760 of its 262,144 MiB' in finding.text
+    assert '240 GiB of its 256 GiB' in finding.text
 
 
 def test_the_gpus_are_all_taken(tmp_path):
