@@ -1,4 +1,4 @@
-"""How to probe_one the hosts, and how much to ask of them."""
+"""How to probe the hosts, and how much to ask of them."""
 
 import dataclasses
 from typing import Literal

@@ -70,6 +70,24 @@ class Scheduler:
         return [a for a in self.aggregates if zone and a.zone == zone]
 
     @functools.cached_property
+    def zones_out_of_sync(self) -> set[str]:
+        """The zones of which Placement may lack a host that Nova has."""
+        if not self.has_zones_in_placement:
+            return set()
+        members = {
+            a.zone: self.placement_members(self.zone_aggregates(a.zone)) or ()
+            for a in self.aggregates
+            if a.zone
+        }
+        return {
+            zone
+            for node in items(self.snapshot.nodes)
+            if node.id in self.snapshot.roots and not node.is_bare_metal
+            if (zone := self.zone_of(node)) in members
+            and node.id not in members[zone]
+        }
+
+    @functools.cached_property
     def tenant_aggregates(self) -> Sequence[Aggregate]:
         return [a for a in self.aggregates if a.names_tenants]
 

@@ -9,6 +9,7 @@ import pytest
 import osc_virtcheck
 from osc_virtcheck.collect.nova import changes
 from osc_virtcheck.facts import file
+from tests.result import pick
 from tests.unit.churn import CHANGES, Site
 from tests.unit.storage.hosts import add_hosts
 
@@ -298,3 +299,10 @@ def test_a_terminal_is_told_of_the_first_read(cloud, openstack):
         True,
         False,
     ]
+
+
+def test_a_forgotten_pin_leaves_no_doubt_inside_a_zone(openstack):
+    """Each guest of node-5 is pinned to az-c, where no other host fits it."""
+    rows = openstack('hypervisor headroom --by aggregate --facts demo')
+    row = rows.by('Aggregate')['pinned']
+    assert pick(row, 'Worst Host', 'Stranded') == ('node-5', 15)

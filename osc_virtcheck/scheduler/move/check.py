@@ -149,13 +149,17 @@ class MoveChecker:
         self, guest: Guest, spec: RequestSpec, method: Method
     ) -> FilterChain | Refusal | None:
         is_built = method is not Method.RESIZE
-        leaves_zone = self._cross_zone and not spec.is_pinned
+        # A guest that stays in its zone gets the same hosts with any pin.
+        ignores_pin = not spec.is_pinned and (
+            self._cross_zone
+            or spec.zone not in self.scheduler.zones_out_of_sync
+        )
         return self._shared_chain(
             msgspec.structs.replace(
                 self.scheduler.simplified(spec),
                 is_built=is_built,
                 device_amounts=guest.device_amounts if is_built else (),
-                zone=None if leaves_zone else spec.zone,
+                zone=None if ignores_pin else spec.zone,
             )
         )
 

@@ -118,10 +118,10 @@ def test_an_old_nova_does_not_say_what_is_pinned(rack, cloud, plan):
 
     result = plan()
 
-    assert blockers(result) == {
-        'vm': 'no target: it cannot go to hosts outside the zone near'
-    }
-    assert result.code == 4
+    # Pinned or not, it stays in its zone.
+    assert blockers(result)['vm'].startswith('no target in its zone')
+    assert result.code == 3
+    assert plan('--cross-zone').code == 4
 
 
 @pytest.mark.parametrize(
