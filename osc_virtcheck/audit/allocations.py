@@ -15,7 +15,6 @@ from osc_virtcheck.capacity.provider_tree import class_order
 from osc_virtcheck.model.allocations import Consumer, ProviderAllocation
 from osc_virtcheck.model.base import known
 from osc_virtcheck.model.fetch import CloudList, Fetch
-from osc_virtcheck.model.selection import ServerSelector
 from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import Part
 
@@ -39,7 +38,6 @@ def _read(fetch: Fetch, evidence: Evidence) -> None:
     orphans = known(evidence.updated(fetch).orphans) or ()
     roots = {uuid: fetch.snapshot.roots[uuid].name for uuid in orphans}
     fetch.providers(roots, Part.ALLOCATIONS)
-    fetch.servers(ServerSelector(nodes=evidence.selector, all_projects=True))
     fetch.lists(CloudList.MIGRATIONS)
 
 
@@ -134,7 +132,7 @@ def _leak(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
             'A consumer that is neither a server nor an open migration holds '
             f'{describe_held(held)}.'
         )
-        other = "another service's claim" if consumer.kind is None else None
+        other = 'used by another service' if consumer.kind is None else None
         if audit.snapshot.cloud.has_zun or node is None:
             other = 'a Zun container' if node else "another Nova's server"
             severity = Severity.WARN

@@ -17,7 +17,11 @@ from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import NOT_ASKED
 from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
-from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
+from osc_virtcheck.model.selection import (
+    ALL_NODES,
+    NodeSelector,
+    ServerSelector,
+)
 from osc_virtcheck.model.snapshot import Part, Snapshot
 
 # A rule's ID, and the name of a hypervisor or None for all of them.
@@ -70,7 +74,7 @@ class Options:
 
 def read(fetch: Fetch, options: Options) -> None:
     reads = [rule.reads for rule in options.rules]
-    if any(each.servers for each in reads):
+    if needs_servers := any(each.servers for each in reads):
         fetch.whole_cloud(options.nodes)
     lists = [name for each in reads for name in each.lists]
     parts = Part.NOTHING
@@ -82,6 +86,8 @@ def read(fetch: Fetch, options: Options) -> None:
     if Part.ROOT_TRAITS in parts:
         # With no probe rule, no finding says that a verdict is not observed.
         fetch.probes(nodes, capabilities=not any(r.probes for r in reads))
+    if needs_servers:
+        fetch.servers(ServerSelector(nodes=options.nodes, all_projects=True))
 
     evidence = _evidence(fetch.snapshot, options)
     for read_more in dict.fromkeys(each.more for each in reads if each.more):

@@ -26,7 +26,6 @@ from osc_virtcheck.maintenance.hosts import Hosts
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.base import items
 from osc_virtcheck.model.fetch import CloudList, Fetch
-from osc_virtcheck.model.selection import ServerSelector
 from osc_virtcheck.scheduler import host_state
 from osc_virtcheck.scheduler.filters import chain
 from osc_virtcheck.scheduler.filters.chain import FilterChain
@@ -163,9 +162,6 @@ def _read(fetch: Fetch, evidence: Evidence) -> None:
             return
         fetch.lists(CloudList.FLAVORS, CloudList.VOCABULARY)
         fetch.cells()
-        fetch.servers(
-            ServerSelector(nodes=evidence.selector, all_projects=True)
-        )
         Scheduler(fetch.snapshot).read_all_aggregates(fetch)
         if _depends_on_zone_pins(evidence.updated(fetch)):
             fetch.zone_pins()

@@ -75,7 +75,7 @@ def _orphan(evidence: Evidence, uuid: str, tree: Fact[Tree]) -> Finding | None:
                 DISCOVER_HOSTS,
                 uuid,
             )
-        text = f'The provider {name} has a compute node, but no service.'
+        text = f'The provider {name} has no nova-compute service any more.'
 
     remedy = ' && '.join(
         f'openstack resource provider delete {shlex.quote(provider.uuid)}'

@@ -110,7 +110,7 @@ class Reads:
     # Of each hypervisor's resource providers.
     parts: Part = Part.NOTHING
     probes: bool = False
-    # If so, an audit of many hosts starts from the cache.
+    # The servers on those hypervisors. For many, the cache is used.
     servers: bool = False
     # Asks for facts that depend on those above.
     more: Callable[[Fetch, Evidence], None] | None = None

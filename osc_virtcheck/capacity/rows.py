@@ -24,7 +24,7 @@ from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.model.snapshot import Snapshot
 
 _POOLS_NOT_READ = 'shared pools not read'
-_STORAGE_NOT_KNOWN = 'cannot tell a pool from local disks'
+_STORAGE_NOT_KNOWN = 'disks may be shared or local'
 
 
 _Row = TypeVar('_Row', bound='Row')

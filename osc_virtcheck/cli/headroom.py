@@ -32,7 +32,12 @@ COLUMNS: tuple[Column[Headroom], ...] = (
 
 
 class ListHeadroom(base.Lister):
-    """List whether every guest would find room if any one host died"""
+    """List whether every guest would find room if any one host died
+
+    Worst Host is the host whose loss is hardest to take, and Stranded counts
+    its guests that would find no room. Not Checked names what they ask for
+    that no API shows, such as NUMA nodes.
+    """
 
     examples = """
         # Show each zone of the demo cloud

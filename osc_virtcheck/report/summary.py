@@ -124,7 +124,7 @@ def _capacity(overview: Overview) -> tuple[Severity, str]:
         text += f'. Storage is nearly full in {wording.some(low)}'
     unsure = [row.group or 'no known zone' for row in rows if row.doubt]
     if unsure:
-        text += f'. Disk use is not known in {wording.some(unsure)}'
+        text += f'. Zones with unknown disk use: {wording.some(unsure)}'
     if is_unread:
         text += '. Some hosts were not read'
     at_least = [doubt.used_percent_if_local for doubt in doubts]

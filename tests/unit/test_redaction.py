@@ -162,7 +162,7 @@ def test_each_key_choice_and_filter_that_a_question_reads_is_kept():
             assert with_specs({key: choice}) == {key: choice}
 
     config = SchedulerConfig(
-        (*enabled_filters._FILTERS, *enabled_filters._COVERED)
+        (*enabled_filters.FILTERS, *enabled_filters._COVERED)
     )
     snapshot = snapshots.snapshot([], scheduler_config=config)
     assert redaction.redact(snapshot).scheduler_config == config

@@ -106,6 +106,6 @@ def describe_doubt(nodes: Iterable[ComputeNode]) -> str:
     """Return the warning about hosts whose disks cannot be added up."""
     names = [node.service_host for node in selection.sorted_nodes(set(nodes))]
     return (
-        f'Cannot tell a disk pool from local disks on {wording.some(names)}, '
-        f'so some figures are missing; {HOW_TO_SETTLE}'
+        f'Cannot tell whether the disks of {wording.some(names)} are shared '
+        f'or local, so some figures are missing; {HOW_TO_SETTLE}'
     )

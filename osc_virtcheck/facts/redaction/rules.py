@@ -17,6 +17,9 @@ from osc_virtcheck.model.providers import NO_PROVIDER
 from osc_virtcheck.model.scheduler_config import NOVA_FILTERS
 from osc_virtcheck.model.servers import HIDDEN_HOST, NO_VALID_HOST, WHOLE_LIST
 from osc_virtcheck.model.snapshot import Snapshot
+from osc_virtcheck.scheduler.filters.enabled_filters import FILTERS
+
+_PUBLIC_FILTERS = frozenset({*NOVA_FILTERS, *FILTERS})
 
 # Questions compare a fact with these constants, so their text has to stay.
 _FIXED_REASONS = (NOT_ASKED.reason, NO_PROVIDER.reason, HIDDEN_HOST.reason)
@@ -49,7 +52,7 @@ def make_rules(snapshot: Snapshot, stand_ins: StandIns) -> Rules:
         'driver': functools.partial(_driver, stand_ins),
         'kernel-version': _kernel_version,
         'consumer-type': keep_if(public.CONSUMER_TYPES.__contains__, 'type'),
-        'filter': keep_if(NOVA_FILTERS.__contains__, 'filter'),
+        'filter': keep_if(_PUBLIC_FILTERS.__contains__, 'filter'),
         'hint': keep_if(public.HINTS.__contains__, 'hint'),
         'option': keep_if(lambda t: t.lower() in public.CHOICES, 'option'),
         'path': keep_if(public.PATH.fullmatch, '/path'),

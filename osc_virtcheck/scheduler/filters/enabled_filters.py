@@ -1,7 +1,7 @@
 """The filters that a site can name in ``[filter_scheduler] enabled_filters``.
 
 To add one, write a function that takes the request and the scheduler and
-yields ``Filter`` records, and name it in ``_FILTERS``. A short example is
+yields ``Filter`` records, and name it in ``FILTERS``. A short example is
 ``site_filters.filter_by_flavor_name``, and tests/unit/test_site_scheduler.py
 has the tests. If the filter has an option, add a field of that name to
 ``SchedulerConfig``, and read it in collect/scheduler_config.py.
@@ -22,7 +22,7 @@ from osc_virtcheck.scheduler.request.request_spec import RequestSpec
 from osc_virtcheck.scheduler.site import ZONE_FILTER, Scheduler
 from osc_virtcheck.scheduler.unchecked import NotChecked
 
-_FILTERS: dict[str, Callable[[RequestSpec, Scheduler], Iterable[Filter]]] = {
+FILTERS: dict[str, Callable[[RequestSpec, Scheduler], Iterable[Filter]]] = {
     'AggregateImagePropertiesIsolation': image_filters.filter_by_aggregate,
     'AggregateInstanceExtraSpecsFilter': spec_filters.filter_by_aggregate,
     'AggregateMultiTenancyIsolation': site_filters.filter_by_tenant,
@@ -53,8 +53,8 @@ def build_filters(spec: RequestSpec, scheduler: Scheduler) -> Iterator[Filter]:
     if not scheduler.has_config:
         yield from spec_filters.filter_by_aggregate(spec, scheduler)
     for name in dict.fromkeys(scheduler.enabled_filters):
-        if name in _FILTERS:
-            yield from _FILTERS[name](spec, scheduler)
+        if name in FILTERS:
+            yield from FILTERS[name](spec, scheduler)
     yield from map(filters.undecided, scheduler.misspelt_filters)
     if not scheduler.has_config:
         for filters_for in (
@@ -70,7 +70,7 @@ def not_checked(scheduler: Scheduler) -> NotChecked:
     names = [
         n
         for n in scheduler.enabled_filters
-        if n not in (*_FILTERS, *_COVERED, *scheduler.misspelt_filters)
+        if n not in (*FILTERS, *_COVERED, *scheduler.misspelt_filters)
     ]
     if scheduler.config.query_placement_for_routed_network_aggregates:
         names.append(unchecked.ROUTED_NETWORKS)

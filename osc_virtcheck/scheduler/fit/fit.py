@@ -47,7 +47,7 @@ class Row(NamedTuple):
         if self.fit.cut:
             yield f'shared pool {wording.some(self.fit.cut.pools)} runs out'
         if self.fit.doubt:
-            yield 'cannot tell a pool from local disks'
+            yield 'disks may be shared or local'
 
 
 def read(fetch: Fetch, options: Options) -> None:

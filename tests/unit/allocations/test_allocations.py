@@ -161,7 +161,7 @@ def test_only_a_server_of_novas_gets_a_bare_delete(site):
 
     assert rows[deleted]['Remedy'].startswith('openstack ')
     check, _, delete = rows[stranger]['Remedy'].partition(' Only then: ')
-    assert "another service's" in check and f'show {stranger}' in check
+    assert 'another service' in check and f'show {stranger}' in check
     assert delete.endswith(f'allocation delete {stranger}')
 
 

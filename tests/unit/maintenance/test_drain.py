@@ -121,7 +121,7 @@ def test_an_old_nova_does_not_say_what_is_pinned(rack, cloud, plan):
     # Pinned or not, it stays in its zone.
     assert blockers(result)['vm'].startswith('no target in its zone')
     assert result.code == 3
-    assert plan('--cross-zone').code == 4
+    assert plan('a', '--cross-zone').code == 4
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,9 @@ from osc_virtcheck.model.snapshot import Part
 from tests.result import pick
 from tests.unit.storage.hosts import add_hosts, pools
 
-SETTLE = 'Cannot tell a disk pool from local disks on a and b, so some'
+SETTLE = (
+    'Cannot tell whether the disks of a and b are shared or local, so some'
+)
 RULE = 'hypervisor audit --rule pool-nearly-full'
 
 
