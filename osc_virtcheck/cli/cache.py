@@ -5,6 +5,8 @@ Whatever goes wrong here costs only time: the cloud is then read whole.
 
 import contextlib
 import hashlib
+import os
+import pathlib
 from collections.abc import Callable
 
 import msgspec
@@ -17,6 +19,9 @@ from osc_virtcheck.facts import file, refresh
 from osc_virtcheck.model.base import NOT_ASKED, CannotAnswer, known
 from osc_virtcheck.model.snapshot import Snapshot
 
+# The last is raised for a user who has no home.
+_UNUSABLE = (OSError, CannotAnswer, RuntimeError)
+
 _FIRST_READ = (
     'Reading the whole cloud. The next question will be quick, as it reads '
     'only what has changed.'
@@ -28,17 +33,20 @@ class Cache:
 
     def __init__(self, login: Identity, tell: Callable[[str], None]) -> None:
         self._login, self._tell = login, tell
-        self._folder = platformdirs.user_cache_path('osc-virtcheck')
 
     def load(self, now: Snapshot) -> Snapshot | None:
         """Return the last whole read, if it can be refreshed."""
-        path = self._folder / self._file_name(now)
-        if cached := known(file.read(str(path))):
-            # One login can have several names in clouds.yaml.
-            cloud = msgspec.structs.replace(cached.cloud, name=now.cloud.name)
-            cached = msgspec.structs.replace(cached, cloud=cloud)
-            if not refresh.why_not(cached, now):
-                return cached
+        with contextlib.suppress(*_UNUSABLE):
+            path = self._path(now)
+            is_own = path.stat().st_uid == os.geteuid()
+            if cached := known(file.read(str(path))) if is_own else None:
+                # One login can have several names in clouds.yaml.
+                cloud = msgspec.structs.replace(
+                    cached.cloud, name=now.cloud.name
+                )
+                cached = msgspec.structs.replace(cached, cloud=cloud)
+                if not refresh.why_not(cached, now):
+                    return cached
         self._tell(_FIRST_READ)
         return None
 
@@ -52,16 +60,16 @@ class Cache:
             scheduler_config=None,
             deleted_servers=NOT_ASKED,
         )
-        path = self._folder / self._file_name(snapshot)
-        with contextlib.suppress(OSError, CannotAnswer):
-            self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        with contextlib.suppress(*_UNUSABLE):
+            path = self._path(snapshot)
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
             atomic.write(
                 str(path),
                 lambda: file.encode(kept, compress=True),
                 mode=0o600,
                 keep_access=False,
             )
-            for other in self._folder.glob(f'{self._owner(snapshot)}-*'):
+            for other in path.parent.glob(f'{self._owner(snapshot)}-*'):
                 if other != path:
                     other.unlink()
 
@@ -71,10 +79,11 @@ class Cache:
             login.keystone_url, cloud.region, login.user_id, cloud.project_id
         )
 
-    def _file_name(self, snapshot: Snapshot) -> str:
+    def _path(self, snapshot: Snapshot) -> pathlib.Path:
         """Other roles, or another release, can get other facts."""
         reader = _digest(osc_virtcheck.__version__, *sorted(self._login.roles))
-        return f'{self._owner(snapshot)}-{reader}.json.gz'
+        folder = platformdirs.user_cache_path('osc-virtcheck').expanduser()
+        return folder / f'{self._owner(snapshot)}-{reader}.json.gz'
 
 
 def _digest(*words: str | None) -> str:

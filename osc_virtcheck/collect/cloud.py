@@ -341,7 +341,6 @@ class CloudFetch(Fetch):
         self.aggregate_members(known(self.snapshot.aggregates) or ())
         if changes := self._changes:
             self._add('consumers', changes.same_leaks(self.snapshot))
-            self._add('pairings', changes.same_orphans(self.snapshot))
         self.is_for_cache = self._uses_cache
         # The question has not asked for any of these facts yet.
         del self._errors[error_count:]

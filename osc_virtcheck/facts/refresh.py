@@ -3,7 +3,6 @@
 import datetime
 
 from osc_virtcheck.model.base import known
-from osc_virtcheck.model.servers import WHOLE_LIST
 from osc_virtcheck.model.snapshot import Snapshot
 
 # A refresh cannot see an edit in the database. This is how long that can last.
@@ -31,9 +30,7 @@ def why_not(earlier: Snapshot, now: Snapshot) -> str | None:
             old.newest_compute_microversion != new.newest_compute_microversion
         ),
         'it lacks some servers, or their hosts': (
-            listing is None
-            or earlier.hides_hosts
-            or any(e.subject == WHOLE_LIST for e in listing.errors)
+            listing is None or earlier.hides_hosts or bool(listing.errors)
         ),
     }
     return next((text for text, is_so in problems.items() if is_so), None)

@@ -52,7 +52,12 @@ def read(fetch: Fetch, options: Options) -> None:
     if any(unlisted.consumers(fetch.snapshot, node) for node in sources):
         fetch.lists(CloudList.MIGRATIONS)
     if servers or options.has_what_if:
-        targets = reads.read_targets(fetch, options.targets, options.pools)
+        # Bare metal takes no other guests, and costs more requests.
+        selector = msgspec.structs.replace(
+            options.targets,
+            with_bare_metal=any(node.is_bare_metal for node in sources),
+        )
+        targets = reads.read_targets(fetch, selector, options.pools)
         reads.read_sources(fetch, options.sources, options.pools)
         reads.read_guests(fetch, servers, cross_zone=options.cross_zone)
         zone_of = Scheduler(fetch.snapshot).zone_of

@@ -235,7 +235,7 @@ class Server(Record, frozen=True):
 
     def without_zone_pin(self) -> 'Server':
         """Forget whether it is pinned to its own zone, or to none."""
-        if self.pinned_zone not in (None, self.zone):
+        if known(self.pinned_zone) not in (None, self.zone):
             return self
         return msgspec.structs.replace(self, pinned_zone=NOT_ASKED)
 

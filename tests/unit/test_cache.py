@@ -2,6 +2,8 @@
 
 import datetime
 import io
+import os
+import pwd
 import stat
 
 import pytest
@@ -188,6 +190,53 @@ def test_a_failed_refresh_keeps_the_cache(site, cloud, openstack, reads_all):
     assert 'a cell is down' in openstack(HEADROOM).err
     cloud.down_cell_hosts.clear()
     assert not reads_all()
+
+
+def test_a_failed_read_of_pins_is_not_kept(site, cloud, openstack, same):
+    question = f'{HEADROOM} --cross-zone'
+    whole_list = r'/servers/detail\?all_tenants=1&limit=\d+$'
+    openstack(HEADROOM)
+    cloud.fail(whole_list, 503)
+    assert 'Nova answered 503' in openstack(question).err
+    cloud.fail(whole_list, None)
+    assert 'Nova answered 503' not in same(question).err
+
+
+def test_an_unreadable_server_is_not_forgotten(cloud, openstack, same):
+    site = Site(cloud)
+    cloud.add_server('on-no-host', None, 'ACTIVE', site.image)
+    openstack(HEADROOM)
+    assert 'on-no-host' in same().err
+
+
+def test_an_orphan_whose_host_comes_back_unmapped(
+    site, cloud, openstack, same
+):
+    question = 'hypervisor audit --long'
+    site.add_host()
+    node = cloud.hypervisors.pop()
+    assert 'provider delete' in openstack(question).out
+    cloud.hypervisors.append({**node, 'service': None})
+    service = {'host': 'h3', 'status': 'enabled', 'zone': 'nova'}
+    cloud.edit(
+        r'/os-services\?binary', lambda body: body['services'].append(service)
+    )
+    assert 'provider delete' not in same(question).out
+
+
+def test_a_user_with_no_home(site, same, monkeypatch):
+    def no_entry(uid):
+        raise KeyError(uid)
+
+    monkeypatch.delenv('HOME', raising=False)
+    monkeypatch.delenv('XDG_CACHE_HOME')
+    monkeypatch.setattr(pwd, 'getpwuid', no_entry)
+    assert same().json
+
+
+def test_another_users_file_is_not_trusted(site, reads_all, monkeypatch):
+    monkeypatch.setattr(os, 'geteuid', lambda: os.getuid() + 1)
+    assert reads_all()
 
 
 def flip_a_bit(path):

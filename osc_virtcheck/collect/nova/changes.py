@@ -12,7 +12,7 @@ from osc_virtcheck.collect.nova.client import MOST_CLOCK_SKEW, Nova, joined
 from osc_virtcheck.collect.nova.servers import EVERYONES
 from osc_virtcheck.collect.volumes import Volumes
 from osc_virtcheck.model import releases, selection
-from osc_virtcheck.model.allocations import Consumer, ProviderRecheck
+from osc_virtcheck.model.allocations import Consumer
 from osc_virtcheck.model.base import (
     NOT_ASKED,
     Fact,
@@ -135,19 +135,6 @@ class Changes:
             if isinstance(each, Consumer)
             and not (each.server or each.migrations or key in taken)
             and list(each.allocations) == now.allocations.get(key)
-        }
-
-    def same_orphans(self, now: Snapshot) -> dict[str, ProviderRecheck]:
-        """Return the unchanged providers that still have no hypervisor."""
-        before = self._earlier
-        return {
-            root.uuid: each
-            for root in now.orphans()
-            if isinstance(
-                each := before.pairings.get(root.uuid), ProviderRecheck
-            )
-            and each.node != 'listed'
-            and root == before.roots.get(root.uuid)
         }
 
     def _earlier_servers(self, now: Snapshot) -> Iterator[Server]:

@@ -11,6 +11,7 @@ from osc_virtcheck.maintenance.waves.rows import Planner, Row
 from osc_virtcheck.maintenance.waves.search import Progress
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
+from osc_virtcheck.model.base import require
 from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
@@ -64,6 +65,8 @@ def read(fetch: Fetch, options: Options) -> None:
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     sources = selection.select_nodes(snapshot, options.sources)
+    if sources:
+        require(snapshot.servers, 'the servers')
     result: Answer[Row] = Answer(snapshot, ())
     result.name_left_out(options.nodes, sources)
     doubts = {}

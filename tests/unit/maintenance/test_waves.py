@@ -233,3 +233,10 @@ def test_the_moves_say_what_is_not_checked(rack, openstack):
     fill(rack, 1, a={}, b={})
     rack.guest('vm', 'a', specs={'hw:mem_page_size': '1GB'})
     assert 'huge pages' in openstack(WAVES, '--moves').err
+
+
+def test_no_plan_without_the_servers(rack, cloud, openstack):
+    rack.host('a')
+    cloud.fail('/servers', 503)
+    result = openstack('hypervisor drain waves')
+    assert result.error().startswith('Cannot read the servers')
