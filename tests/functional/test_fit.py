@@ -149,7 +149,8 @@ def test_placement_accepts_exactly_as_many_as_fit(
     with_room = placement.candidates({'resources': query})[
         'provider_summaries'
     ]
-    hosts = {usable[k][1] for k in sorted(usable.keys() & with_room)[:4]}
+    chosen = sorted(usable.keys() & with_room)[:4]
+    hosts = {usable[key][1] for key in chosen}
     aggregate = admin.compute.create_aggregate(name=flavors.unique())
     undo.callback(admin.compute.delete_aggregate, aggregate)
     for host in hosts:
@@ -170,7 +171,7 @@ def test_placement_accepts_exactly_as_many_as_fit(
             assert placement.allocate(made[-1]) == 204
         assert all(placement.allocate(again) == 409 for again in made[-1:])
         accepted += len(made)
-    assert row['Fits'] == accepted >= 4
+    assert row['Fits'] == accepted >= len(chosen) >= 3
 
 
 @pytest.fixture

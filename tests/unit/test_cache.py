@@ -355,3 +355,11 @@ def test_a_forgotten_pin_leaves_no_doubt_inside_a_zone(openstack):
     rows = openstack('hypervisor headroom --by aggregate --facts demo')
     row = rows.by('Aggregate')['pinned']
     assert pick(row, 'Worst Host', 'Stranded') == ('node-5', 15)
+
+
+def test_deleted_servers_are_not_read_in_detail(site, cloud, reads_all):
+    """In a large zone, Nova can take longer for that than the timeout."""
+    site.delete()
+    site.wait()
+    assert not reads_all()
+    assert not cloud.requests('/servers/detail.*deleted=true')

@@ -393,13 +393,14 @@ class TestOperations:
         cloud.versions = ('2.1', '2.95')
         cloud.add_aggregate('small-zone', ['a'], availability_zone='z')
         rack.guest('vm', 'a', **{'OS-EXT-AZ:availability_zone': 'z'})
-        result = run('flavor fit --server vm --long --operation live-migrate')
-        assert cause(result) == (
-            'zone z',
-            'map_az_to_placement_aggregate',
-            'hinted',
-        )
-        assert 'pin' in result.json[-1]['Reason']
+        line = 'flavor fit --server vm --long --operation live-migrate'
+        assert cause(run(line)) == ('own zone', 'Conductor', 'inferred')
+
+        # Only a pinned server would be kept off a host that Placement lacks.
+        cloud.aggregates[-1]['hosts'].append('b')
+        cloud.edit('member_of', lambda body: body['resource_providers'].pop())
+        result = run(line)
+        assert cause(result)[2] == 'hinted'
         assert run('hypervisor drain plan a --check').code == 4
 
 

@@ -2,7 +2,7 @@
 
 import datetime
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 
 import msgspec
 
@@ -51,11 +51,13 @@ class Changes:
             earlier.cloud.newest_compute_microversion
         )
         # These need no other fact, so they can start early.
-        self.reads: Sequence[Callable[[], object]] = (
+        self.reads: list[Callable[[], object]] = [
             lambda: self._updated,
-            lambda: self._deleted,
+            lambda: self._deleted_ids,
             lambda: self._attached,
-        )
+        ]
+        if known(earlier.deleted_servers) is not None:
+            self.reads.append(lambda: self._deleted)
 
     @functools.cached_property
     def _updated(self) -> Fact[Listing[Server]]:
@@ -63,6 +65,12 @@ class Changes:
         return attempt(
             servers.read_filtered, self._nova, self._workers, [filters]
         )
+
+    @functools.cached_property
+    def _deleted_ids(self) -> set[str]:
+        """The latest. Any others are found as the archived ones are."""
+        ids = attempt(server_times.deleted_ids, self._nova, self._since)
+        return known(ids) or set()
 
     @functools.cached_property
     def _deleted(self) -> Fact[tuple[ServerAt, ...]]:
@@ -77,18 +85,12 @@ class Changes:
 
     def all_servers(self, now: Snapshot) -> Listing[Server] | None:
         """Return every server, or None if they have to be read anew."""
-        updated, deleted = known(self._updated), known(self._deleted)
-        attached = self._attached
-        if (
-            not updated
-            or updated.errors
-            or deleted is None
-            or attached is None
-        ):
+        updated, attached = known(self._updated), self._attached
+        if updated is None or updated.errors or attached is None:
             return None
         found = {server.id: server for server in self._earlier_servers(now)}
-        for server in (*(each.server for each in deleted), *updated.items):
-            found.pop(server.id, None)
+        for key in (*self._deleted_ids, *(each.id for each in updated.items)):
+            found.pop(key, None)
         zones = known(now.zones) or {}
         unread = {
             server.id

@@ -94,7 +94,7 @@ def deleted(
     servers.check_filters(nova)
     params = {**_DELETED, **(filters or {})}
     found: dict[str, ServerAt] = {}
-    listed: set[object] = set()
+    listed: set[str] = set()
     with workers.progress('Reading deleted servers') as advance:
         while len(found) < _MOST_DELETED:
             ids = deleted_ids(nova, params)
@@ -125,10 +125,10 @@ def deleted(
     return tuple(found[key] for key in sorted(found))
 
 
-def deleted_ids(nova: Nova, filters: Params) -> set[object]:
+def deleted_ids(nova: Nova, filters: Params) -> set[str]:
     """Return the IDs of one page of the latest deleted servers."""
     records = nova.records('/servers', 'servers', {**_DELETED, **filters})
-    return {record.get('id') for record in records}
+    return set(servers.ids_of(records))
 
 
 def latest(records: Iterable[ServerAt]) -> tuple[ServerAt, ...]:
