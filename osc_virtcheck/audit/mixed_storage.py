@@ -158,18 +158,19 @@ def _read(fetch: Fetch, evidence: Evidence) -> None:
             return
         fetch.probes(evidence.nodes)
         host_state.read(fetch, evidence.selector, evidence.pools)
-        if _is_uniform(_states(evidence.updated(fetch))):
+        if _is_uniform(states := _states(evidence.updated(fetch))):
             return
         fetch.lists(CloudList.FLAVORS, CloudList.VOCABULARY)
         fetch.cells()
         Scheduler(fetch.snapshot).read_all_aggregates(fetch)
-        if _depends_on_zone_pins(evidence.updated(fetch)):
+        if _depends_on_zone_pins(evidence.updated(fetch), states):
             fetch.zone_pins()
 
 
-def _depends_on_zone_pins(evidence: Evidence) -> bool:
+def _depends_on_zone_pins(
+    evidence: Evidence, states: Sequence[HostState]
+) -> bool:
     """Tell whether pins can change the worst severity, as reading is slow."""
-    states = _states(evidence)
     choices = _Choices(Scheduler(evidence.snapshot), states)
 
     def worst(*, is_pinned: bool) -> Severity:

@@ -156,6 +156,7 @@ class CloudFetch(Fetch):
         self._changes: Changes | None = None
         self._has_every_node = False
         self._queries: set[ServerQuery] = set()
+        self._setting = threading.Lock()
 
         cloud = Cloud(
             require(attempt(lambda: nova.newest), 'the compute API'),
@@ -174,7 +175,8 @@ class CloudFetch(Fetch):
         self._uses_cache = cached is not None
 
     def start_from(self, earlier: Snapshot | None) -> None:
-        self._earlier, self._uses_cache = lambda now: earlier, False
+        self._earlier = (lambda now: earlier) if earlier else None
+        self._uses_cache = False
 
     def lists(self, *lists: CloudList) -> None:
         if CloudList.SEGMENTS in lists:
@@ -322,13 +324,18 @@ class CloudFetch(Fetch):
 
     def _read_whole_cloud(self, *, probe: bool) -> None:
         error_count = len(self._errors)
-        if earlier := self._earlier and self._earlier(self.snapshot):
-            self._start_refresh(earlier)
-        later = {CloudList.BUSY_SERVERS}
-        if not self._changes:
+        earlier = self._start_refresh()
+        lists = _INDEPENDENT - {CloudList.AGGREGATES, CloudList.BUSY_SERVERS}
+        meanwhile: list[Callable[[], object]] = [self._read_aggregate_members]
+        if self._changes:
+            meanwhile += [*self._changes.reads, self._cell_numbers]
+        else:
             # They would be out of date by the time that all servers are read.
-            later.add(CloudList.MIGRATIONS)
-        self._read_all_nodes(_INDEPENDENT - later, PROVIDER_PARTS)
+            lists -= {CloudList.MIGRATIONS}
+        # An orphan that is not new need not wait for its second read.
+        old_orphans = sorted(earlier.pairings if earlier else ())
+        meanwhile.append(lambda: self.recheck_providers(old_orphans))
+        self._read_all_nodes(lists, PROVIDER_PARTS, meanwhile=meanwhile)
         if isinstance(self.snapshot.nodes, Unknown):
             return
         if probe:
@@ -339,16 +346,34 @@ class CloudFetch(Fetch):
         self.guest_facts(self.servers(ALL_SERVERS))
         self.lists(*set(CloudList) - {CloudList.DELETED_SERVERS})
         self.aggregate_members(known(self.snapshot.aggregates) or ())
-        if changes := self._changes:
-            self._add('consumers', changes.same_leaks(self.snapshot))
+        orphans = {root.uuid for root in self.snapshot.orphans()}
+        rechecks = self.snapshot.pairings.items()
+        self._set(pairings={k: fact for k, fact in rechecks if k in orphans})
+        if self._changes:
+            self._add('consumers', self._changes.same_leaks(self.snapshot))
         self.is_for_cache = self._uses_cache
         # The question has not asked for any of these facts yet.
         del self._errors[error_count:]
 
-    def _start_refresh(self, earlier: Snapshot) -> None:
+    def _read_aggregate_members(self) -> None:
+        self._read_lists([CloudList.AGGREGATES])
+        self.aggregate_members(known(self.snapshot.aggregates) or ())
+
+    def _start_refresh(self) -> Snapshot | None:
+        """Return the snapshot to start from, if there is one."""
+        load = self._earlier
+        if load is None:
+            return None
+        jobs: list[Callable[[], object]] = [
+            lambda: attempt(servers.check_filters, self._nova),
+            self._placement.listed,
+            lambda: load(self.snapshot),
+        ]
+        refusal, _, earlier = Workers(len(jobs)).run(jobs)
+        if not isinstance(earlier, Snapshot):
+            return None
         self._placement.start_from(known(earlier.providers) or ())
         self._set(first_saved_at=earlier.first_saved_at or earlier.saved_at)
-        refusal = attempt(servers.check_filters, self._nova)
         if earlier.servers_read_after and not refusal:
             self._set(servers_read_after=self._nova.api.clock)
             self._changes = Changes(
@@ -358,11 +383,13 @@ class CloudFetch(Fetch):
                 earlier,
                 earlier.servers_read_after,
             )
+        return earlier
 
     def _set(self, **facts: object) -> None:
         """A new snapshot has to build its indexes again, so avoid one."""
-        if any(getattr(self.snapshot, k) != v for k, v in facts.items()):
-            self.snapshot = msgspec.structs.replace(self.snapshot, **facts)
+        with self._setting:
+            if any(getattr(self.snapshot, k) != v for k, v in facts.items()):
+                self.snapshot = msgspec.structs.replace(self.snapshot, **facts)
 
     def _add(self, field: str, more: Mapping[str, object]) -> None:
         self._set(**{field: {**getattr(self.snapshot, field), **more}})
@@ -375,7 +402,9 @@ class CloudFetch(Fetch):
         self._add(field, dict(zip(unread, facts, strict=True)))
 
     def _read_lists(self, lists: Collection[CloudList]) -> None:
-        unread = [each for each in self._unread_lists if each in lists]
+        unread = [
+            e for e in CloudList if e in lists and e in self._unread_lists
+        ]
         readers = [self._unread_lists.pop(each) for each in unread]
         found = self._workers.map(attempt, readers)
         for each, fact in zip(unread, found, strict=True):
@@ -409,6 +438,7 @@ class CloudFetch(Fetch):
         parts: Part = Part.NOTHING,
         *,
         with_bare_metal: bool = True,
+        meanwhile: Sequence[Callable[[], object]] = (),
     ) -> None:
         """Nova's list is slow, so read the other facts meanwhile."""
         if self._has_every_node:
@@ -419,9 +449,8 @@ class CloudFetch(Fetch):
                 self._list_nodes, parts, with_bare_metal=with_bare_metal
             ),
             lambda: self._read_lists(_INDEPENDENT.intersection(lists)),
+            *meanwhile,
         ]
-        if self._changes:
-            jobs += [*self._changes.reads, self._cell_numbers]
         self._set(nodes=Workers(len(jobs)).run(jobs)[0])
 
     def _list_nodes(self) -> Fact[Listing[ComputeNode]]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from osc_virtcheck.audit import audit
+from osc_virtcheck.audit import audit, room
 from osc_virtcheck.facts import refresh
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import (
@@ -46,8 +46,9 @@ def read(fetch: Fetch, options: Options) -> None:
     if options.console_log:
         running = list(filter(fetch.snapshot.may_ask_console, servers))
         fetch.server_facts(running, 'console')
-    # The second reads that an audit of the file can need.
-    audit.read(fetch, audit.Options(without_probes=None))
+    # The second reads that an audit of the file can need. Headroom has none.
+    ignores = [(room.no_headroom.id, None)]
+    audit.read(fetch, audit.Options(ignores=ignores, without_probes=None))
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Snapshot]:

@@ -235,7 +235,8 @@ class Server(Record, frozen=True):
 
     def without_zone_pin(self) -> 'Server':
         """Forget whether it is pinned to its own zone, or to none."""
-        if known(self.pinned_zone) not in (None, self.zone):
+        pin = self.pinned_zone
+        if pin is NOT_ASKED or known(pin) not in (None, self.zone):
             return self
         return msgspec.structs.replace(self, pinned_zone=NOT_ASKED)
 

@@ -55,7 +55,13 @@ class Changes:
             lambda: self._updated,
             lambda: self._deleted_ids,
             lambda: self._attached,
+            self._list_down_hosts,
         ]
+        self._list_ids = functools.cache(
+            lambda pair: servers.list_ids(
+                nova, {**EVERYONES, pair[0]: pair[1]}
+            )
+        )
         if known(earlier.deleted_servers) is not None:
             self.reads.append(lambda: self._deleted)
 
@@ -82,6 +88,12 @@ class Changes:
     def _attached(self) -> Mapping[str | None, set[str]] | None:
         """Attaching a volume leaves a server's time of update as it is."""
         return known(attempt(self._volumes.attached))
+
+    def _list_down_hosts(self) -> None:
+        """Most likely they are still down, and their lists will be needed."""
+        nodes = items(self._earlier.nodes)
+        down = {('host', n.service_host) for n in nodes if not n.is_up}
+        attempt(self._workers.map, self._list_ids, sorted(down))
 
     def all_servers(self, now: Snapshot) -> Listing[Server] | None:
         """Return every server, or None if they have to be read anew."""
@@ -181,9 +193,7 @@ class Changes:
         )
         lists = _unconfirmed(view)
         listed = self._workers.map(
-            lambda each: servers.list_ids(
-                self._nova, {**EVERYONES, each[0]: each[1]}
-            ),
+            self._list_ids,
             sorted(lists),
             "Listing hosts' servers",
         )

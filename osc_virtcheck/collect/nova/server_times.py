@@ -84,7 +84,7 @@ def busy(
 
 
 def deleted(
-    nova: Nova, workers: Workers, filters: Params | None = None
+    nova: Nova, workers: Workers, since: Params | None = None
 ) -> tuple[ServerAt, ...]:
     """Return the latest, once lists of IDs show that none is missing.
 
@@ -92,29 +92,26 @@ def deleted(
     page starts at the time at which the last one ended.
     """
     servers.check_filters(nova)
-    params = {**_DELETED, **(filters or {})}
+    params = {**_DELETED, **(since or {})}
     found: dict[str, ServerAt] = {}
     listed: set[str] = set()
     with workers.progress('Reading deleted servers') as advance:
         while len(found) < _MOST_DELETED:
             ids = deleted_ids(nova, params)
-            page = list(
-                map(parse, nova.records('/servers/detail', 'servers', params))
-            )
-            if not (
-                new := {
-                    s.server.id: s for s in page if s.server.id not in found
-                }
-            ):
-                listed.update(ids)
+            if ids and ids <= found.keys():
                 break
+            records = nova.records('/servers/detail', 'servers', params)
+            page = list(map(parse, records))
+            new = {s.server.id: s for s in page if s.server.id not in found}
             found |= new
             listed.update(ids if len(found) < _MOST_DELETED else ())
-            params['changes-before'] = min(
-                s.updated_at for s in page
-            ).isoformat()
+            if not new:
+                break
+            oldest = min(each.updated_at for each in page)
+            params['changes-before'] = oldest.isoformat()
             advance(len(new))
-    nodes.check_cells(nova)
+    # A refresh also finds out in other ways that a server is gone.
+    nodes.check_cells(nova, may_be_recent=since is not None)
     if any(each.server.host_is_hidden for each in found.values()):
         raise ApiError(HIDDEN_HOST.reason)
     if listed.difference(found):
