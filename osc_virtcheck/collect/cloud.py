@@ -326,15 +326,16 @@ class CloudFetch(Fetch):
         error_count = len(self._errors)
         earlier = self._start_refresh()
         lists = _INDEPENDENT - {CloudList.AGGREGATES, CloudList.BUSY_SERVERS}
+        # They would be out of date by the time that all servers are read.
+        lists -= {CloudList.MIGRATIONS}
         meanwhile: list[Callable[[], object]] = [self._read_aggregate_members]
-        if self._changes:
-            meanwhile += [*self._changes.reads, self._cell_numbers]
-        else:
-            # They would be out of date by the time that all servers are read.
-            lists -= {CloudList.MIGRATIONS}
-        # An orphan that is not new need not wait for its second read.
-        old_orphans = sorted(earlier.pairings if earlier else ())
-        meanwhile.append(lambda: self.recheck_providers(old_orphans))
+        if earlier and self._changes:
+            lists -= {CloudList.SERVICES}
+            meanwhile += [
+                *self._changes.reads,
+                self._cell_numbers,
+                lambda: self._read_with_services(sorted(earlier.pairings)),
+            ]
         self._read_all_nodes(lists, PROVIDER_PARTS, meanwhile=meanwhile)
         if isinstance(self.snapshot.nodes, Unknown):
             return
@@ -354,6 +355,15 @@ class CloudFetch(Fetch):
         self.is_for_cache = self._uses_cache
         # The question has not asked for any of these facts yet.
         del self._errors[error_count:]
+
+    def _read_with_services(self, old_orphans: Sequence[str]) -> None:
+        """Each of these checks the cells. In a row, they share one check."""
+        self._read_lists([CloudList.MIGRATIONS])
+        self._read_lists([CloudList.SERVICES])
+        # An orphan that is not new need not wait for its second read.
+        self._add(
+            'pairings', self._suspects.providers(old_orphans, are_old=True)
+        )
 
     def _read_aggregate_members(self) -> None:
         self._read_lists([CloudList.AGGREGATES])

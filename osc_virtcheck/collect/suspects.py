@@ -5,6 +5,7 @@ such as a down cell, makes the read fail.
 """
 
 import datetime
+import functools
 import http
 import time
 from collections.abc import Callable, Sequence
@@ -44,9 +45,11 @@ class Suspects:
         return _by_uuid(self._consumers, uuids)
 
     def providers(
-        self, uuids: Sequence[str]
+        self, uuids: Sequence[str], *, are_old: bool = False
     ) -> dict[str, Fact[ProviderRecheck]]:
-        return _by_uuid(self._providers, uuids)
+        """No outage that began just now has made orphans that ``are_old``."""
+        read = functools.partial(self._providers, are_old=are_old)
+        return _by_uuid(read, uuids)
 
     def _consumers(self, uuids: Sequence[str]) -> list[Fact[Consumer]]:
         """Read each one's server, its allocations, and its server again."""
@@ -113,8 +116,10 @@ class Suspects:
         records = self._nova.records('/servers/detail', 'servers', params)
         return [record for record in records if record.get('id') == uuid]
 
-    def _providers(self, uuids: Sequence[str]) -> list[Fact[ProviderRecheck]]:
-        nodes.check_cells(self._nova)
+    def _providers(
+        self, uuids: Sequence[str], *, are_old: bool
+    ) -> list[Fact[ProviderRecheck]]:
+        nodes.check_cells(self._nova, may_be_recent=are_old)
         return self._workers.map(
             lambda uuid: attempt(self._provider, uuid), uuids
         )

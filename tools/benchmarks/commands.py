@@ -84,7 +84,7 @@ def ratios(
     cases, runs = GROUPS[group], refresh.Runs(directory, env)
     if group == 'cache':
         for command in (SAVE, 'hypervisor audit'):
-            runs.measure(command)
+            print(f'{runs.measure(command)}  {command}, from nothing')
             runs.keep()
         refresh.churn()
 

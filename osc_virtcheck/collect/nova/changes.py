@@ -19,6 +19,7 @@ from osc_virtcheck.model.base import (
     Failure,
     Listing,
     Unknown,
+    grouped,
     items,
     known,
 )
@@ -57,11 +58,10 @@ class Changes:
             lambda: self._attached,
             self._list_down_hosts,
         ]
-        self._list_ids = functools.cache(
-            lambda pair: servers.list_ids(
-                nova, {**EVERYONES, pair[0]: pair[1]}
-            )
+        self._earlier_by_filter = grouped(
+            (_filter_for(s), s) for s in items(earlier.servers)
         )
+        self._list_ids = functools.cache(self._read_ids)
         if known(earlier.deleted_servers) is not None:
             self.reads.append(lambda: self._deleted)
 
@@ -94,6 +94,18 @@ class Changes:
         nodes = items(self._earlier.nodes)
         down = {('host', n.service_host) for n in nodes if not n.is_up}
         attempt(self._workers.map, self._list_ids, sorted(down))
+
+    def _read_ids(self, query: tuple[str, str]) -> set[str]:
+        """Stop once all earlier servers are seen, as new ones are known."""
+        key, value = query
+        earlier = {s.id for s in self._earlier_by_filter.get(query, ())}
+        found: set[str] = set()
+        params = {**EVERYONES, key: value}
+        for page in self._nova.pages('/servers', 'servers', params):
+            found.update(servers.ids_of(page))
+            if found == earlier:
+                break
+        return found
 
     def all_servers(self, now: Snapshot) -> Listing[Server] | None:
         """Return every server, or None if they have to be read anew."""
