@@ -265,15 +265,23 @@ class Snapshot(Record, frozen=True, dict=True):
 
     def can_have_shares(self, server: Server) -> bool:
         """A share needs hw:mem_page_size, or file-backed memory."""
-        if not self.nova_has(releases.MANILA_SHARES):
-            return False
-        if server.flavor and 'hw:mem_page_size' in (
-            server.flavor.extra_specs or ()
-        ):
-            return True
-        node = known(self.node_of(server))
-        traits = node and node.is_qemu and known(self.root_traits(node))
-        return 'COMPUTE_MEM_BACKING_FILE' in (traits or ())
+        specs = server.flavor and server.flavor.extra_specs
+        return bool(
+            (
+                'hw:mem_page_size' in (specs or ())
+                or server.service_host in self._hosts_with_file_memory
+            )
+            and self.nova_has(releases.MANILA_SHARES)
+        )
+
+    @functools.cached_property
+    def _hosts_with_file_memory(self) -> set[str]:
+        return {
+            node.service_host
+            for node in items(self.nodes)
+            if 'COMPUTE_MEM_BACKING_FILE'
+            in (known(self.root_traits(node)) or ())
+        }
 
     @functools.cached_property
     def _trees(self) -> Mapping[str, Sequence[Provider]]:

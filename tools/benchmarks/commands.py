@@ -17,7 +17,7 @@ import time
 from collections.abc import Iterator, Mapping
 
 from tools.benchmarks import by_hand, flavors, refresh, timing
-from tools.benchmarks.refresh import FIRST_READ, REFRESH, SAVE
+from tools.benchmarks.refresh import REFRESH, SAVE
 from tools.proxy import Forward, Proxy, Request, Response
 
 HOST_LIST = 'hypervisor list --limit 1000'
@@ -40,7 +40,7 @@ class Case:
 
 
 GROUPS = {
-    'first': (Case(FIRST_READ, SAVE, 1),),
+    'first': (Case('hypervisor headroom', SAVE, 1),),
     'hosts': (
         Case('hypervisor accel list', HOST_LIST, 0.7),
         Case('hypervisor capacity --by zone', HOST_LIST, 0.9),

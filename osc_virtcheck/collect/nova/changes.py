@@ -2,7 +2,7 @@
 
 import datetime
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -57,6 +57,7 @@ class Changes:
             lambda: self._deleted_ids,
             lambda: self._attached,
             self._list_down_hosts,
+            lambda: self._without_pins,
         ]
         self._earlier_by_filter = grouped(
             (_filter_for(s), s) for s in items(earlier.servers)
@@ -88,6 +89,10 @@ class Changes:
     def _attached(self) -> Mapping[str | None, set[str]] | None:
         """Attaching a volume leaves a server's time of update as it is."""
         return known(attempt(self._volumes.attached))
+
+    @functools.cached_property
+    def _without_pins(self) -> Sequence[Server]:
+        return items(without_zone_pins(self._earlier).servers)
 
     def _list_down_hosts(self) -> None:
         """Most likely they are still down, and their lists will be needed."""
@@ -167,7 +172,7 @@ class Changes:
         """Yield them without the facts that Nova's times do not cover."""
         before, after = known(self._earlier.images), known(now.images)
         old, new = ({i.id: i for i in some or ()} for some in (before, after))
-        for server in items(without_zone_pins(self._earlier).servers):
+        for server in self._without_pins:
             stale = {'console', 'share_ids'}
             if server.volume_ids:
                 stale.add('boot_details')
