@@ -102,7 +102,7 @@ def test_changes_that_leave_no_trace_in_nova(
         'destination_type': 'volume',
         'boot_index': 0,
     }
-    boot('on-a-volume', image_id=None, block_device_mapping=[mapping])
+    boot('on-a-volume', image_id='', block_device_mapping=[mapping])
     server = boot('with-a-volume')
     admin.compute.stop_server(server)
     admin.compute.wait_for_server(server, 'SHUTOFF', interval=1)

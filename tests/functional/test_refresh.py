@@ -253,8 +253,7 @@ def test_after_real_churn(
         # Some advice repeats the name of the file.
         assert ours.out.replace(str(refreshed), str(whole)) == theirs.out
         assert ours.code == theirs.code
-        if 'capacity --long' not in command:
-            # Live or from a file, and with the cache or without it.
+        if 'drain' in command:
             assert openstack(command, env=cache_home).json == theirs.json
         if columns is not None:
             hidden = openstack(command, '--facts', redacted)
@@ -262,6 +261,9 @@ def test_after_real_churn(
             assert [pick(row, *columns) for row in hidden.json] == [
                 pick(row, *columns) for row in ours.json
             ]
+
+    for command in ('hypervisor overview', 'hypervisor audit --long'):
+        assert openstack(command, env=cache_home) == openstack(command)
 
     assert changes(openstack, before, refreshed) == operator.rows | {
         ('host', 'compute-old.lab.test', 'removed', 'Zone'),
