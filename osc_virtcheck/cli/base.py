@@ -132,7 +132,7 @@ class Command(command.Command):
             atomic.write(name, produce, **settings)
 
 
-class _Display(Command, display.DisplayCommandBase[Any]):
+class _Display(Command, display.DisplayCommandBase):  # type: ignore[type-arg]  # not generic in cliff 4.5
     """A command whose output goes through one of cliff's formatters."""
 
     long_help = 'List additional fields in output'
