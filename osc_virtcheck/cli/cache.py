@@ -47,7 +47,9 @@ class Cache:
                 cached = msgspec.structs.replace(cached, cloud=cloud)
                 if not refresh.why_not(cached, now):
                     return cached
-        self._tell(_FIRST_READ)
+        # Without the list of volumes, a refresh has to read every server.
+        if self._login.sees_all_volumes:
+            self._tell(_FIRST_READ)
         return None
 
     def save(self, snapshot: Snapshot) -> None:

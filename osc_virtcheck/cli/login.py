@@ -8,9 +8,10 @@ from osc_lib.command import command
 
 from osc_virtcheck.cli.cache import Cache
 from osc_virtcheck.collect import identity
-from osc_virtcheck.collect.cloud import CloudFetch, Prober
+from osc_virtcheck.collect.cloud import Prober
 from osc_virtcheck.collect.http import limits
 from osc_virtcheck.collect.http.failures import ApiError, Retrier
+from osc_virtcheck.collect.whole_cloud import WholeCloudFetch
 from osc_virtcheck.model.base import CannotAnswer
 from osc_virtcheck.model.fetch import Fetch
 from osc_virtcheck.model.scheduler_config import SchedulerConfig
@@ -61,15 +62,16 @@ def connect(
         cache = (
             Cache(login, workers.say) if use_cache and login.user_id else None
         )
-        fetch = CloudFetch(
+        fetch = WholeCloudFetch(
             app.client_manager.sdk_connection,
             login,
             workers,
             timeout_s,
             prober,
             scheduler_config,
-            cache.load if cache else None,
         )
+        if cache:
+            fetch.use_cache(cache.load)
         try:
             yield fetch
         finally:

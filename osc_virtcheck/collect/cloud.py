@@ -28,7 +28,6 @@ from osc_virtcheck.collect.nova import (
     servers,
     shares,
 )
-from osc_virtcheck.collect.nova.changes import Changes
 from osc_virtcheck.collect.nova.client import Nova, joined
 from osc_virtcheck.collect.nova.servers import ServerQuery
 from osc_virtcheck.collect.placement.client import Placement
@@ -41,7 +40,6 @@ from osc_virtcheck.model.base import (
     Listing,
     Unknown,
     errors_of,
-    items,
     known,
     require,
 )
@@ -50,13 +48,8 @@ from osc_virtcheck.model.nodes import Aggregate, ComputeNode
 from osc_virtcheck.model.pools import PoolOptions
 from osc_virtcheck.model.probe import Probe
 from osc_virtcheck.model.scheduler_config import SchedulerConfig
-from osc_virtcheck.model.selection import (
-    ALL_NODES,
-    ALL_SERVERS,
-    NodeSelector,
-    ServerSelector,
-)
-from osc_virtcheck.model.servers import WHOLE_LIST, Server
+from osc_virtcheck.model.selection import NodeSelector, ServerSelector
+from osc_virtcheck.model.servers import WHOLE_LIST, Server, ServerAt
 from osc_virtcheck.model.snapshot import PROVIDER_PARTS, Cloud, Part, Snapshot
 from osc_virtcheck.workers import Workers
 
@@ -64,7 +57,7 @@ from osc_virtcheck.workers import Workers
 _FEW_NAMES = 20
 
 # These need no other fact, so they are read while Nova lists the nodes.
-_INDEPENDENT = frozenset(CloudList) - {
+INDEPENDENT = frozenset(CloudList) - {
     CloudList.PROVIDERS,
     CloudList.SHARING_PROVIDERS,
     CloudList.SEGMENTS,
@@ -72,8 +65,6 @@ _INDEPENDENT = frozenset(CloudList) - {
 }
 
 Prober = Callable[[Sequence[ComputeNode]], Mapping[str, Fact[Probe]]]
-# Given what is known of the cloud now, returns a snapshot to refresh.
-Earlier = Callable[[Snapshot], Snapshot | None]
 
 
 def now() -> datetime.datetime:
@@ -99,7 +90,6 @@ class CloudFetch(Fetch):
         timeout_s: float,
         prober: Prober | None,
         scheduler_config: SchedulerConfig | None,
-        cached: Earlier | None,
     ) -> None:
         token = Token(connection.session.auth)
         slots = threading.Semaphore(workers.count)
@@ -138,11 +128,7 @@ class CloudFetch(Fetch):
                 workers,
                 self.snapshot.servers if self._is_whole else NOT_ASKED,
             ),
-            CloudList.DELETED_SERVERS: lambda: (
-                self._changes.all_deleted(self.snapshot)
-                if self._changes
-                else server_times.deleted(nova, workers)
-            ),
+            CloudList.DELETED_SERVERS: self._list_deleted_servers,
             CloudList.SEGMENTS: lambda: segments.read(
                 neutron, placement, workers, login, self.snapshot.aggregates
             ),
@@ -152,8 +138,6 @@ class CloudFetch(Fetch):
             functools.partial(projects.find, keystone, login)
         )
         self._cell_numbers = functools.cache(lambda: attempt(cells.read, nova))
-        self._earlier = cached
-        self._changes: Changes | None = None
         self._has_every_node = False
         self._queries: set[ServerQuery] = set()
         self._setting = threading.Lock()
@@ -170,19 +154,12 @@ class CloudFetch(Fetch):
                 now(), cloud, NOT_ASKED, scheduler_config=scheduler_config
             )
         )
-        # Whether the snapshot is whole, and belongs in the cache.
-        self.is_for_cache = False
-        self._uses_cache = cached is not None
-
-    def start_from(self, earlier: Snapshot | None) -> None:
-        self._earlier = (lambda now: earlier) if earlier else None
-        self._uses_cache = False
 
     def lists(self, *lists: CloudList) -> None:
         if CloudList.SEGMENTS in lists:
             self._read_lists([CloudList.AGGREGATES])
         # The rest may build on the first.
-        self._read_lists(_INDEPENDENT.intersection(lists))
+        self._read_lists(INDEPENDENT.intersection(lists))
         self._read_lists(lists)
         super().lists(*lists)
 
@@ -276,14 +253,6 @@ class CloudFetch(Fetch):
         self._fill_in(servers, field, readers[field])
         super().server_facts(servers, field)
 
-    def zone_pins(self) -> None:
-        if self._changes and self._changes.hides_zone_pins:
-            read = functools.partial(
-                servers.read_zone_pins, self._nova, self._workers
-            )
-            self._fill_in(items(self.snapshot.servers), 'pinned_zone', read)
-        super().zone_pins()
-
     def volumes(self, ids: Sequence[str]) -> None:
         unread = [key for key in ids if key not in self.snapshot.volumes]
         self._add('volumes', self._volumes.details(unread))
@@ -321,79 +290,6 @@ class CloudFetch(Fetch):
         if not (selector.is_everything or selector.names):
             self._read_lists([CloudList.SERVICES, CloudList.AGGREGATES])
         return super()._selects_many(selector)
-
-    def _read_whole_cloud(self, *, probe: bool) -> None:
-        error_count = len(self._errors)
-        earlier = self._start_refresh()
-        lists = _INDEPENDENT - {CloudList.AGGREGATES, CloudList.BUSY_SERVERS}
-        # They would be out of date by the time that all servers are read.
-        lists -= {CloudList.MIGRATIONS}
-        meanwhile: list[Callable[[], object]] = [self._read_aggregate_members]
-        if earlier and self._changes:
-            lists -= {CloudList.SERVICES}
-            meanwhile += [
-                *self._changes.reads,
-                self._cell_numbers,
-                lambda: self._read_with_services(sorted(earlier.pairings)),
-            ]
-        self._read_all_nodes(lists, PROVIDER_PARTS, meanwhile=meanwhile)
-        if isinstance(self.snapshot.nodes, Unknown):
-            return
-        if probe:
-            # Settings that reach no host should fail before the long read.
-            self.probes(items(self.snapshot.nodes))
-        self.every_provider()
-        self.nodes(ALL_NODES, parts=PROVIDER_PARTS)
-        self.guest_facts(self.servers(ALL_SERVERS))
-        self.lists(*set(CloudList) - {CloudList.DELETED_SERVERS})
-        self.aggregate_members(known(self.snapshot.aggregates) or ())
-        orphans = {root.uuid for root in self.snapshot.orphans()}
-        rechecks = self.snapshot.pairings.items()
-        self._set(pairings={k: fact for k, fact in rechecks if k in orphans})
-        if self._changes:
-            self._add('consumers', self._changes.same_leaks(self.snapshot))
-        self.is_for_cache = self._uses_cache
-        # The question has not asked for any of these facts yet.
-        del self._errors[error_count:]
-
-    def _read_with_services(self, old_orphans: Sequence[str]) -> None:
-        """Each of these checks the cells. In a row, they share one check."""
-        self._read_lists([CloudList.MIGRATIONS])
-        self._read_lists([CloudList.SERVICES])
-        # An orphan that is not new need not wait for its second read.
-        self._add(
-            'pairings', self._suspects.providers(old_orphans, are_old=True)
-        )
-
-    def _read_aggregate_members(self) -> None:
-        self._read_lists([CloudList.AGGREGATES])
-        self.aggregate_members(known(self.snapshot.aggregates) or ())
-
-    def _start_refresh(self) -> Snapshot | None:
-        """Return the snapshot to start from, if there is one."""
-        load = self._earlier
-        if load is None:
-            return None
-        jobs: list[Callable[[], object]] = [
-            lambda: attempt(servers.check_filters, self._nova),
-            self._placement.listed,
-            lambda: load(self.snapshot),
-        ]
-        refusal, _, earlier = Workers(len(jobs)).run(jobs)
-        if not isinstance(earlier, Snapshot):
-            return None
-        self._placement.start_from(known(earlier.providers) or ())
-        self._set(first_saved_at=earlier.first_saved_at or earlier.saved_at)
-        if earlier.servers_read_after and not refusal:
-            self._set(servers_read_after=self._nova.api.clock)
-            self._changes = Changes(
-                self._nova,
-                self._volumes,
-                self._workers,
-                earlier,
-                earlier.servers_read_after,
-            )
-        return earlier
 
     def _set(self, **facts: object) -> None:
         """A new snapshot has to build its indexes again, so avoid one."""
@@ -458,7 +354,7 @@ class CloudFetch(Fetch):
             lambda: self._placement.read_while(
                 self._list_nodes, parts, with_bare_metal=with_bare_metal
             ),
-            lambda: self._read_lists(_INDEPENDENT.intersection(lists)),
+            lambda: self._read_lists(INDEPENDENT.intersection(lists)),
             *meanwhile,
         ]
         self._set(nodes=Workers(len(jobs)).run(jobs)[0])
@@ -480,13 +376,11 @@ class CloudFetch(Fetch):
         self._set(servers=found)
 
     def _list_servers(self, query: ServerQuery) -> Listing[Server]:
-        if query == ServerQuery():
-            if not self._changes:
-                self._set(servers_read_after=self._nova.api.clock)
-            elif found := self._changes.all_servers(self.snapshot):
-                return found
         own_project_id = self.snapshot.cloud.project_id
         return servers.read(self._nova, self._workers, query, own_project_id)
+
+    def _list_deleted_servers(self) -> tuple[ServerAt, ...]:
+        return server_times.deleted(self._nova, self._workers)
 
     def _fill_in(
         self,

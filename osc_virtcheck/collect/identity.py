@@ -6,6 +6,8 @@ from keystoneauth1.access import AccessInfo
 
 from osc_virtcheck.model.servers import Project
 
+_CINDER = frozenset({'block-storage', 'block-store', 'volumev3', 'volume'})
+
 
 @dataclasses.dataclass(frozen=True)
 class Identity:
@@ -18,6 +20,14 @@ class Identity:
     @property
     def is_admin(self) -> bool:
         return 'admin' in self.roles
+
+    @property
+    def may_have_cinder(self) -> bool:
+        return not self.service_types or bool(_CINDER & self.service_types)
+
+    @property
+    def sees_all_volumes(self) -> bool:
+        return self.is_admin or not self.may_have_cinder
 
 
 def from_token(token: AccessInfo | None, keystone_url: str | None) -> Identity:

@@ -27,7 +27,6 @@ _PAGE_SIZE = 1000
 # Reading one volume by its ID takes about as long as listing this many.
 _LISTED_PER_REQUEST = 20
 
-_CINDER = frozenset({'block-storage', 'block-store', 'volumev3', 'volume'})
 
 _DELETED = NotCollected('Cinder no longer has the volume')
 _HIDDEN = NotCollected(
@@ -104,11 +103,10 @@ class Volumes:
 
     def attached(self) -> Mapping[str | None, set[str]] | None:
         """Return all attached volumes by server ID, if this login sees all."""
-        types = self._login.service_types
-        if types and _CINDER.isdisjoint(types):
-            return {}
-        if not self._login.is_admin:
+        if not self._login.sees_all_volumes:
             return None
+        if not self._login.may_have_cinder:
+            return {}
         found = collections.defaultdict(set)
         with self._workers.progress('Reading volumes') as advance:
             for wire in paging.by_marker('Cinder', self._page):

@@ -6,14 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import msgspec
 
 from osc_virtcheck.model import pools, releases, selection
-from osc_virtcheck.model.base import (
-    Failure,
-    Listing,
-    ReadError,
-    errors_of,
-    items,
-    known,
-)
+from osc_virtcheck.model.base import Failure, Listing, ReadError, items, known
 from osc_virtcheck.model.nodes import Aggregate, ComputeNode
 from osc_virtcheck.model.pools import PoolOptions
 from osc_virtcheck.model.selection import (
@@ -284,7 +277,8 @@ class Fetch:
         return len(set.intersection(*allowed)) > len(hosts) * _MOST_READ_ALONE
 
     def _note(self, subject: str, fact: object) -> None:
-        self._errors += errors_of(subject, fact)
+        if isinstance(fact, Failure):
+            self._errors.append(ReadError(subject, fact.reason))
 
     def _note_each(
         self, noun: str, keys: Iterable[str], facts: Mapping[str, object]

@@ -11,7 +11,7 @@ from osc_virtcheck.collect.nova import server_times, servers
 from osc_virtcheck.collect.nova.client import MOST_CLOCK_SKEW, Nova, joined
 from osc_virtcheck.collect.nova.servers import EVERYONES
 from osc_virtcheck.collect.volumes import Volumes
-from osc_virtcheck.model import releases, selection
+from osc_virtcheck.model import selection
 from osc_virtcheck.model.allocations import Consumer
 from osc_virtcheck.model.base import (
     NOT_ASKED,
@@ -48,9 +48,6 @@ class Changes:
         self._since = {
             'changes-since': (read_after - MOST_CLOCK_SKEW).isoformat()
         }
-        self.hides_zone_pins = releases.CHANGES_ZONE_PINS.is_in(
-            earlier.cloud.newest_compute_microversion
-        )
         # These need no other fact, so they can start early.
         self.reads: list[Callable[[], object]] = [
             lambda: self._updated,
@@ -63,8 +60,6 @@ class Changes:
             (_filter_for(s), s) for s in items(earlier.servers)
         )
         self._list_ids = functools.cache(self._read_ids)
-        if known(earlier.deleted_servers) is not None:
-            self.reads.append(lambda: self._deleted)
 
     @functools.cached_property
     def _updated(self) -> Fact[Listing[Server]]:
@@ -76,6 +71,8 @@ class Changes:
     @functools.cached_property
     def _deleted_ids(self) -> set[str]:
         """The latest. Any others are found as the archived ones are."""
+        if known(self._earlier.deleted_servers) is not None:
+            return {each.server.id for each in known(self._deleted) or ()}
         ids = attempt(server_times.deleted_ids, self._nova, self._since)
         return known(ids) or set()
 

@@ -42,6 +42,8 @@ class Nova:
     def __init__(self, api: Api) -> None:
         self.api = api
         self.services: SharedRead[tuple[Service, ...]] = SharedRead()
+        # Set once ``servers.check_filters`` has passed.
+        self.obeys_filters = False
         self._refuses_base = False
 
     @functools.cached_property

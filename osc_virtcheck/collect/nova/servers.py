@@ -184,11 +184,12 @@ def check_filters(nova: Nova) -> None:
     Nova drops a filter that policy forbids, and does not say so.
     """
     params = {**EVERYONES, 'limit': 1, 'host': 'no such host'}
-    if nova.records('/servers', 'servers', params):
+    if not nova.obeys_filters and nova.records('/servers', 'servers', params):
         raise ApiError(
             'Nova ignores the filters of this login (policy rule '
             'os_compute_api:servers:allow_all_filters, admin role by default)'
         )
+    nova.obeys_filters = True
 
 
 def list_ids(nova: Nova, params: Params) -> list[str]:
