@@ -12,7 +12,7 @@ from osc_virtcheck.capacity.provider_tree import ProviderTree
 from osc_virtcheck.capacity.rows import Row, RowBuilder, doubt_remarks
 from osc_virtcheck.model import groups, selection
 from osc_virtcheck.model.answer import Answer
-from osc_virtcheck.model.base import CannotAnswer, ReadError, Unknown
+from osc_virtcheck.model.base import NotFound, ReadError, Unknown
 from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.providers import DISK
@@ -133,7 +133,7 @@ def _absent_classes(
 
 
 def check_classes(snapshot: Snapshot, names: Sequence[str]) -> list[ReadError]:
-    """Raise ``CannotAnswer`` if Placement has no such resource class."""
+    """Raise ``NotFound`` if Placement has no such resource class."""
     vocabulary = snapshot.vocabulary
     classes = (
         vocabulary
@@ -146,7 +146,7 @@ def check_classes(snapshot: Snapshot, names: Sequence[str]) -> list[ReadError]:
         if name not in classes:
             close = difflib.get_close_matches(name, sorted(classes), n=1)
             guess = close[0] if close else 'VCPU, MEMORY_MB or DISK_GB'
-            raise CannotAnswer(
+            raise NotFound(
                 f"No resource class is named '{name}'; did you mean {guess}?"
             )
     return []

@@ -130,7 +130,7 @@ class ShowAccel(base.ShowOne):
         )
 
 
-class ListAccel(base.Lister):
+class ListAccel(base.RegionsLister):
     """List hypervisors, and whether their guests get KVM or are emulated"""
 
     examples = """
@@ -155,7 +155,7 @@ class ListAccel(base.Lister):
         probing.add_options(parser)
         options.add_check(parser, _FINDING)
 
-    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
+    def list_region(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.accel import hosts
         from osc_virtcheck.model.base import known
 

@@ -91,7 +91,7 @@ def _rule_id(text: str) -> str:
     raise argparse.ArgumentTypeError(f'no rule is named {text!r}; {advice}')
 
 
-class Audit(base.Lister):
+class Audit(base.RegionsLister):
     """Check hypervisors for faults, and list each with its remedy"""
 
     examples = """
@@ -130,7 +130,7 @@ class Audit(base.Lister):
             args, names_hosts=bool(args.hypervisors)
         )
 
-    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
+    def list_region(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.audit import audit
 
         asked = audit.Options(

@@ -18,8 +18,10 @@ from osc_lib.command import command
 from osc_virtcheck.cli import options, probing
 
 if TYPE_CHECKING:
+    from osc_virtcheck.cli.regions import Regions
     from osc_virtcheck.cli.session import Session
 
+_Result = TypeVar('_Result')
 _Row = TypeVar('_Row')
 
 # What ``take_action`` returns to cliff: the column names, and the rows.
@@ -118,7 +120,11 @@ class Command(command.Command):
                 ) from error
             except MemoryError:
                 raise exceptions.CommandError(_OUT_OF_MEMORY) from None
-            return self.session.finish()
+            return self.finish()
+
+    def finish(self) -> int:
+        """Print the remarks, and return the exit code."""
+        return self.session.finish()
 
     def write_file(
         self, name: str, produce: Callable[[], bytes], **settings: Any
@@ -130,6 +136,36 @@ class Command(command.Command):
             stdout.write(self.app.stdout, produce().decode(), 'utf-8')
         else:
             atomic.write(name, produce, **settings)
+
+
+class RegionsCommand(Command):
+    """A command whose --facts can be repeated, once for each region."""
+
+    _regions: Regions | None = None
+
+    def add_source(self, parser: argparse.ArgumentParser) -> None:
+        options.add_source(parser, takes_regions=True)
+
+    def in_each_region(
+        self,
+        args: argparse.Namespace,
+        act: Callable[[argparse.Namespace], _Result],
+    ) -> list[_Result]:
+        """Call ``act`` with the options and the session of each region."""
+        if len(args.facts_files) < 2:
+            return [act(args)]
+
+        from osc_virtcheck.cli.regions import Regions
+
+        def act_in(session: Session, own: argparse.Namespace) -> _Result:
+            self.session = session
+            return act(own)
+
+        self._regions = Regions(self, args)
+        return self._regions.run(act_in)
+
+    def finish(self) -> int:
+        return (self._regions or self.session).finish()
 
 
 class _Display(Command, display.DisplayCommandBase):  # type: ignore[type-arg]  # not generic in cliff 4.5
@@ -206,6 +242,40 @@ class Lister(_Display, command.Lister):
             return True
         typed = [*args.columns, *args.sort_columns]
         return column in _canonical_names([column], typed)
+
+
+class RegionsLister(RegionsCommand, Lister):
+    """Lists the rows of all regions in one table."""
+
+    @abc.abstractmethod
+    def list_region(self, parsed_args: argparse.Namespace) -> Table:
+        """Return the table of one region."""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Table:
+        def act(args: argparse.Namespace) -> tuple[argparse.Namespace, Table]:
+            return args, self.list_region(args)
+
+        found = self.in_each_region(parsed_args, act)
+        args, (names, _) = found[0]
+        # ``table`` has set these, alike for each region.
+        parsed_args.columns = args.columns
+        parsed_args.sort_columns = args.sort_columns
+        return names, [row for _, (_, rows) in found for row in rows]
+
+    def table(
+        self,
+        args: argparse.Namespace,
+        columns: Sequence[Column[_Row]],
+        rows: Iterable[_Row],
+    ) -> Table:
+        if self.session.region:
+            cloud, region = self.session.region.names
+            columns = [
+                Column('Cloud', lambda row: cloud),
+                Column('Region', lambda row: region),
+                *columns,
+            ]
+        return super().table(args, columns, rows)
 
 
 class ShowOne(_Display, command.ShowOne):

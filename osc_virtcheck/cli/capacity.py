@@ -60,7 +60,7 @@ PROJECT_COLUMNS: tuple[Column[projects.Row], ...] = (
 )
 
 
-class ListCapacity(base.Lister):
+class ListCapacity(base.RegionsLister):
     """List capacity, use and what is free, with each disk pool once"""
 
     examples = r"""
@@ -86,7 +86,7 @@ class ListCapacity(base.Lister):
         options.add_planning(parser)
         probing.add_options(parser, what='where each host keeps its disks')
 
-    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
+    def list_region(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.capacity import capacity, projects
 
         by = parsed_args.by

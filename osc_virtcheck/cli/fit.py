@@ -102,7 +102,7 @@ def _add_request(parser: argparse.ArgumentParser) -> None:
     )
 
 
-class ListFit(base.Lister):
+class ListFit(base.RegionsLister):
     """List how many more servers of each flavor fit, or explain why none do"""
 
     examples = """
@@ -202,7 +202,7 @@ class ListFit(base.Lister):
             )
         return super().misuse(args)
 
-    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
+    def list_region(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.model.selection import NodeSelector
         from osc_virtcheck.scheduler.fit import explanation, fit, fit_options
 

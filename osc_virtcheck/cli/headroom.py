@@ -31,7 +31,7 @@ COLUMNS: tuple[Column[Headroom], ...] = (
 )
 
 
-class ListHeadroom(base.Lister):
+class ListHeadroom(base.RegionsLister):
     """List whether every guest would find room if any one host died
 
     Worst Host is the host whose loss is hardest to take, and Stranded counts
@@ -60,7 +60,7 @@ class ListHeadroom(base.Lister):
         options.add_planning(parser)
         probing.add_options(parser)
 
-    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
+    def list_region(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.maintenance import headroom
 
         by = parsed_args.by

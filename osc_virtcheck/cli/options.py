@@ -157,13 +157,34 @@ def add_by(parser: Parser, choices: Sequence[str], text: str) -> None:
     )
 
 
-def add_source(parser: Parser) -> None:
+class _AddFactsFile(argparse.Action):
+    """Adds to ``facts_files``. ``facts`` is the file to answer from."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        if namespace.facts_files and not parser.get_default('takes_regions'):
+            raise argparse.ArgumentError(
+                self, 'this command takes one file; run it for each region'
+            )
+        namespace.facts = values
+        namespace.facts_files += (values,)
+
+
+def add_source(parser: Parser, *, takes_regions: bool = False) -> None:
+    parser.set_defaults(facts_files=(), takes_regions=takes_regions)
     add_value(
         parser,
         '--facts',
         '<file>',
         "Answer from a file that 'hypervisor facts save' wrote, with no login "
-        "and no network; 'demo' is a made-up cloud",
+        "and no network; 'demo' is a made-up cloud"
+        + (' (repeat option to add regions)' if takes_regions else ''),
+        action=_AddFactsFile,
     )
     add_value(
         parser,

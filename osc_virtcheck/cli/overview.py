@@ -63,7 +63,7 @@ def _details(command: str, args: argparse.Namespace) -> str:
     return shlex.join(program + words)
 
 
-class ListOverview(base.Lister):
+class ListOverview(base.RegionsLister):
     """Show the state of the cloud on one screen, and what to ask next"""
 
     examples = """
@@ -81,7 +81,7 @@ class ListOverview(base.Lister):
     def misuse(self, args: argparse.Namespace) -> str | None:
         return audit.misuse_of_ignore(args) or probing.misuse(args)
 
-    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
+    def list_region(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.report import overview, summary
 
         asked = _options(
@@ -106,7 +106,7 @@ class _OverviewCommand(base.Command):
         _add_options(parser)
 
     def misuse(self, args: argparse.Namespace) -> str | None:
-        if options.is_same_file(args.facts, args.file):
+        if any(options.is_same_file(f, args.file) for f in args.facts_files):
             return '--file would replace the file of --facts'
         if any(options.is_same_file(old, args.file) for old in args.history):
             return '--file would replace a file of --history'
@@ -126,7 +126,7 @@ class _OverviewCommand(base.Command):
         return self.session.ask(overview.read, overview.answer, asked)[0]
 
 
-class WriteMetrics(_OverviewCommand):
+class WriteMetrics(base.RegionsCommand, _OverviewCommand):
     """Write capacity, fit, headroom and findings as Prometheus metrics"""
 
     examples = """
@@ -153,7 +153,9 @@ class WriteMetrics(_OverviewCommand):
 
         self.write_file(
             parsed_args.file,
-            lambda: metrics.render(self.overview(parsed_args)),
+            lambda: metrics.render(
+                self.in_each_region(parsed_args, self.overview)
+            ),
             # node_exporter runs as a user of its own.
             mode=0o644,
             starts_with=f'# HELP {metrics.PREFIX}'.encode(),

@@ -6,7 +6,7 @@ import datetime
 import functools
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from osc_lib.command import command
@@ -32,13 +32,33 @@ _Options = TypeVar('_Options')
 _Row = TypeVar('_Row')
 
 
+class Region(NamedTuple):
+    """One of the files of a repeated --facts."""
+
+    file_name: str
+    snapshot: Snapshot
+
+    @property
+    def names(self) -> tuple[str | None, str | None]:
+        return self.snapshot.cloud.name, self.snapshot.cloud.region
+
+    @property
+    def label(self) -> str:
+        """What each line on stderr about this region starts with."""
+        return '/'.join(filter(None, self.names)) or self.file_name
+
+
 class Session:
     snapshot: Snapshot
     answer: Answer[Any]
 
     def __init__(
-        self, owner: command.Command, args: argparse.Namespace
+        self,
+        owner: command.Command,
+        args: argparse.Namespace,
+        region: Region | None = None,
     ) -> None:
+        self.region = region
         self._owner = owner
         self._args = args
         self._why_too_old: str | None = None
@@ -99,15 +119,26 @@ class Session:
     ) -> contextlib.AbstractContextManager[Callable[[int], object]]:
         return self._workers(1).progress(label, total)
 
+    def warn(self, line: str) -> None:
+        """Log one line, which is wrapped only on a terminal."""
+        if self.region:
+            line = f'{self.region.label}: {line}'
+        line = wording.printable(line)
+        stderr = self._owner.app.stderr
+        if stderr and stderr.isatty() and (width := stdout.width(stderr)):
+            if wrapping.width(line) > width:
+                line = '\n  '.join(wrapping.wrap(line, width - 2))
+        LOG.warning('%s', line)
+
     def finish(self) -> int:
         """Say what is missing from the answer, and return the exit code."""
         errors = sorted(
             self.answer.errors, key=lambda error: error.is_expected
         )
         for line in (*self.answer.remarks, *describe(errors)):
-            self._warn(line)
+            self.warn(line)
         if self._why_too_old:
-            self._warn(self._why_too_old)
+            self.warn(self._why_too_old)
         return EXIT_CODES[self.answer.outcome]
 
     @functools.cached_property
@@ -120,8 +151,8 @@ class Session:
         return self._load(self._args.facts)
 
     def _load(self, name: str) -> Snapshot:
-        snapshot = file.load(name)
-        self._warn(_origin(name, snapshot))
+        snapshot = self.region.snapshot if self.region else file.load(name)
+        self.warn(_origin(name, snapshot))
         if name != file.DEMO:
             self._why_too_old = age.why_too_old(
                 cloud.now() - snapshot.saved_at, self._args.max_age_hours
@@ -177,15 +208,6 @@ class Session:
             self._args.parallel or default_count,
             app.stderr if show_progress else None,
         )
-
-    def _warn(self, line: str) -> None:
-        """Log one line, which is wrapped only on a terminal."""
-        line = wording.printable(line)
-        stderr = self._owner.app.stderr
-        if stderr and stderr.isatty() and (width := stdout.width(stderr)):
-            if wrapping.width(line) > width:
-                line = '\n  '.join(wrapping.wrap(line, width - 2))
-        LOG.warning('%s', line)
 
 
 def _origin(name: str, snapshot: Snapshot) -> str:

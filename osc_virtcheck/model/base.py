@@ -22,6 +22,10 @@ class CannotAnswer(Exception):
     """The question has no answer. The message says why and what to do."""
 
 
+class NotFound(CannotAnswer):
+    """Nothing has a name that was given."""
+
+
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     """A typed, immutable record that a facts file can hold.
 

@@ -12,6 +12,7 @@ from typing import TypeVar
 from osc_virtcheck import wording
 from osc_virtcheck.model.base import (
     CannotAnswer,
+    NotFound,
     Record,
     Unknown,
     items,
@@ -139,7 +140,7 @@ def find_nodes(nodes: Sequence[ComputeNode], name: str) -> list[ComputeNode]:
     """Return the host with this name, or every node of this service host."""
     match, found = match_nodes(nodes, name)
     if match is None:
-        raise CannotAnswer(
+        raise NotFound(
             f"No hypervisor has the ID, hostname or service host '{name}'; "
             "'openstack hypervisor accel list' shows them all"
         )
@@ -178,7 +179,7 @@ def find(
     if named and (is_number or not found):
         found = named
     if not found:
-        raise CannotAnswer(f"No {noun} has the name or ID '{name}'; {advice}")
+        raise NotFound(f"No {noun} has the name or ID '{name}'; {advice}")
     if len(found) > 1:
         ids = wording.some(sorted(str(record.id) for record in found))
         raise CannotAnswer(
@@ -276,7 +277,7 @@ def allowed_hosts(
         for zone in selector.zones:
             if zone not in names:
                 some = wording.some(sorted(filter(None, names)), most=10)
-                raise CannotAnswer(
+                raise NotFound(
                     f"No availability zone is named '{zone}'; the zones are "
                     f'{some or "none"}'
                 )

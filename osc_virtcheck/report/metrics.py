@@ -1,7 +1,8 @@
-"""An overview as Prometheus text.
+"""The overviews of one or more regions as Prometheus text.
 
 An unknown figure has no sample. Nor has a sum that lacks a host, since on a
-graph it would look like a drop. No label names a server.
+graph it would look like a drop. No label names a server, and each sample has
+the labels ``cloud`` and ``region``.
 """
 
 import collections
@@ -15,6 +16,7 @@ from osc_virtcheck import wording
 from osc_virtcheck.audit.finding import Severity
 from osc_virtcheck.capacity.rows import GroupRow, NodeRow
 from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.model.snapshot import Cloud
 from osc_virtcheck.report.overview import Overview, Zone
 from osc_virtcheck.scheduler.fit.counting import Fit
 
@@ -69,40 +71,51 @@ METRICS = {
 _Labels = Mapping[str, str | None]
 
 
-class _Gauges(Collector):
+class _Families(Collector):
     def __init__(self) -> None:
-        self._families = {
+        self.by_name = {
             name: GaugeMetricFamily(PREFIX + name, text)
             for name, text in METRICS.items()
         }
 
+    def collect(self) -> Iterable[GaugeMetricFamily]:
+        return [family for family in self.by_name.values() if family.samples]
+
+
+class _Gauges:
+    """Adds the samples of one region."""
+
+    def __init__(self, families: _Families, cloud: Cloud) -> None:
+        self._families = families.by_name
+        self._labels = {'cloud': cloud.name, 'region': cloud.region}
+
     def add(self, name: str, value: float | None, labels: _Labels) -> None:
         if value is not None:
+            labels = {**self._labels, **labels}
             texts = {k: wording.printable(v) for k, v in labels.items() if v}
             self._families[name].add_sample(PREFIX + name, texts, value)
 
-    def collect(self) -> Iterable[GaugeMetricFamily]:
-        return [family for family in self._families.values() if family.samples]
+
+def render(overviews: Iterable[Overview]) -> bytes:
+    families = _Families()
+    for overview in overviews:
+        _add_region(_Gauges(families, overview.snapshot.cloud), overview)
+    registry = prometheus_client.CollectorRegistry()
+    registry.register(families)
+    return prometheus_client.generate_latest(registry)
 
 
-def render(overview: Overview) -> bytes:
-    gauges = _Gauges()
+def _add_region(gauges: _Gauges, overview: Overview) -> None:
     gauges.add('run_complete', overview.is_complete, {})
     gauges.add(
         'facts_timestamp_seconds', overview.snapshot.saved_at.timestamp(), {}
     )
     cloud = overview.snapshot.cloud
     if cloud.name or cloud.region:
-        gauges.add(
-            'cloud_info', 1, {'cloud': cloud.name, 'region': cloud.region}
-        )
+        gauges.add('cloud_info', 1, {})
     # Prometheus would take old figures for those of this moment.
     if not overview.snapshot.is_too_old:
         _add_figures(gauges, overview)
-
-    registry = prometheus_client.CollectorRegistry()
-    registry.register(gauges)
-    return prometheus_client.generate_latest(registry)
 
 
 def _add_figures(gauges: _Gauges, overview: Overview) -> None:

@@ -1,5 +1,7 @@
 """Logins that are not an admin's, and a cloud without Placement."""
 
+import re
+
 import pytest
 
 from tests import policies
@@ -103,7 +105,7 @@ def test_the_manuals_overrides_are_enough(openstack, auditor, boot):
         'hypervisor metrics --availability-zone nova', env=auditor, output=None
     )
     assert metrics.code == 4
-    assert 'virtcheck_run_complete 0.0' in metrics.out
+    assert re.search(r'virtcheck_run_complete\{.*\} 0', metrics.out)
     # Nor do they take anything from the admin, or from Nova itself.
     providers = openstack('resource provider list').column('name')
     assert 'compute-01.lab.test' in providers

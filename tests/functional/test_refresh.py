@@ -66,9 +66,10 @@ def cron_lines(directory):
     """Return the manual's crontab as scripts, with its paths in a folder."""
     text = MONITORING.read_text().partition('/etc/cron.d/virtcheck')[2]
     text = re.sub(r'(?<=[ =])/(var|srv)/\S*/', f'{directory}/', text)
-    [facts] = re.findall(r'^   (FACTS=.*)', text, re.MULTILINE)
+    # The test has its own PATH and OS_CLOUD.
+    names = re.findall(r'^   (?!PATH|OS_CLOUD)(\w+=.*)', text, re.MULTILINE)
     jobs = re.findall(r'^   [\d*].* \* +virtcheck (.*)', text, re.MULTILINE)
-    return [f'{facts}; {job}' for job in jobs]
+    return [f'export {" ".join(names)}; {job}' for job in jobs]
 
 
 def test_the_cron_recipe_follows_a_fleet(lab, openstack, save, tmp_path):
@@ -83,7 +84,7 @@ def test_the_cron_recipe_follows_a_fleet(lab, openstack, save, tmp_path):
 
     often, daily = cron_lines(tmp_path)
     run(often)
-    before, facts = tmp_path / 'before', tmp_path / 'facts.json.gz'
+    before, facts = tmp_path / 'before', tmp_path / 'prod-one.json.gz'
     before.write_bytes(facts.read_bytes())
     done = json.loads(lab.run('churn', 3))
     lab.archive()
@@ -104,9 +105,9 @@ def test_the_cron_recipe_follows_a_fleet(lab, openstack, save, tmp_path):
             for name in done['new_ratio']
         ),
     }
-    metrics = (tmp_path / 'virtcheck.prom').read_text()
-    assert 'virtcheck_run_complete 1' in metrics
-    assert 'node-1.lab.test' in (tmp_path / 'compute.html').read_text()
+    metrics = (tmp_path / 'prod-one.prom').read_text()
+    assert re.search(r'run_complete\{.*,region="RegionOne"\} 1', metrics)
+    assert 'node-1.lab.test' in (tmp_path / 'prod-one.html').read_text()
 
 
 @pytest.mark.slow

@@ -172,8 +172,8 @@ def test_from_facts_files(files, cloud, openstack, tmp_path):
         'hypervisor metrics --history', *files, output=None
     ).out
     assert (
-        '_until_full_seconds{resource_class="VCPU",zone="nova"} 2.4192e+06'
-        in metrics
+        '_until_full_seconds{cloud="keystone.test",region="RegionOne",'
+        'resource_class="VCPU",zone="nova"} 2.4192e+06' in metrics
     )
     short = openstack(CPUS, '--days', 15, '--history', *files)
     assert short.column('Days Left') == [None]

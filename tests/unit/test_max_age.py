@@ -106,8 +106,9 @@ def test_the_metrics_give_no_old_figure_as_current(aged, openstack):
         'hypervisor metrics --facts', aged(days=2), output=None
     ).out
     samples = [line for line in out.splitlines() if line[0] != '#']
-    assert samples[0] == 'virtcheck_run_complete 0.0'
-    assert [line.split()[0].split('{')[0] for line in samples[1:]] == [
+    assert samples[0].endswith(' 0.0')
+    assert [line.split('{')[0] for line in samples] == [
+        'virtcheck_run_complete',
         'virtcheck_facts_timestamp_seconds',
         'virtcheck_cloud_info',
     ]

@@ -24,6 +24,7 @@ from tests.unit.test_refresh import rewrite
 HERE = pathlib.Path(__file__).parent
 ALERTS = HERE.parents[1] / 'doc' / 'source' / 'monitoring' / 'alerts.yml'
 HOSTILE = 'a"} 1\nevil{x="\\ \x1b'
+HOME = {'cloud': 'keystone.test', 'region': REGION}
 GOOD = {'zone': 'az1', 'hypervisor': 'good.test', 'host': 'good'}
 
 
@@ -36,6 +37,7 @@ class Samples(dict):
                 self[key] = sample.value
 
     def __call__(self, name, **labels):
+        labels = {**HOME, **labels}
         return self.get((f'virtcheck_{name}', frozenset(labels.items())))
 
 

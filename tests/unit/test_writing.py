@@ -68,7 +68,7 @@ def test_dev_stdout_adds_to_a_log(earlier):
     )
     lines = earlier.read_text().splitlines()
     assert (lines[0], lines[-1]) == ('earlier', 'later')
-    assert 'virtcheck_run_complete 1.0' in lines
+    assert any(line.startswith('virtcheck_run_complete') for line in lines)
 
 
 @pytest.mark.parametrize('name', ['/dev/fd/{}', '/proc/self/fd/{}', 'link'])

@@ -158,7 +158,7 @@ def cpu_groups(sound, rows):
 
 
 def metrics(sound, found):
-    if found['virtcheck_run_complete',] != 0:
+    if [v for k, v in found.items() if k[0].endswith('run_complete')] != [0]:
         yield 'the run counts as complete'
     for key, value in found.items():
         name, labels = key[0], dict(key[1:])
