@@ -12,7 +12,7 @@ def timeless(path):
     facts = msgspec.structs.asdict(snapshot)
     for name in ('saved_at', 'servers_read_after', 'first_saved_at'):
         del facts[name]
-    del facts['deleted_servers']
+    del facts['deleted_servers'], facts['boot_times']
     facts['consumers'] = {
         key: msgspec.structs.asdict(consumer) | {'read_at': None}
         for key, consumer in snapshot.consumers.items()

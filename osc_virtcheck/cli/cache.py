@@ -59,6 +59,7 @@ class Cache:
         kept = msgspec.structs.replace(
             snapshot,
             probes={},
+            boot_times={},
             scheduler_config=None,
             deleted_servers=NOT_ASKED,
         )

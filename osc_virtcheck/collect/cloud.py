@@ -28,6 +28,7 @@ from osc_virtcheck.collect.nova import (
     servers,
     shares,
 )
+from osc_virtcheck.collect.nova.boot_times import BootTimes
 from osc_virtcheck.collect.nova.client import Nova, joined
 from osc_virtcheck.collect.nova.servers import ServerQuery
 from osc_virtcheck.collect.placement.client import Placement
@@ -40,6 +41,7 @@ from osc_virtcheck.model.base import (
     Listing,
     Unknown,
     errors_of,
+    items,
     known,
     require,
 )
@@ -47,6 +49,7 @@ from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.nodes import Aggregate, ComputeNode
 from osc_virtcheck.model.pools import PoolOptions
 from osc_virtcheck.model.probe import Probe
+from osc_virtcheck.model.providers import Provider
 from osc_virtcheck.model.scheduler_config import SchedulerConfig
 from osc_virtcheck.model.selection import NodeSelector, ServerSelector
 from osc_virtcheck.model.servers import WHOLE_LIST, Server, ServerAt
@@ -55,6 +58,8 @@ from osc_virtcheck.workers import Workers
 
 # Up to this many nodes are looked up by name, and more in the whole list.
 _FEW_NAMES = 20
+# A host gives its uptime at once or never, so it gets this part of --timeout.
+_HOST_TIMEOUT_SHARE = 1 / 9
 
 # These need no other fact, so they are read while Nova lists the nodes.
 INDEPENDENT = frozenset(CloudList) - {
@@ -94,9 +99,9 @@ class CloudFetch(Fetch):
         token = Token(connection.session.auth)
         slots = threading.Semaphore(workers.count)
 
-        def api(name: str, service: str) -> Api:
+        def api(name: str, service: str, share: float = 1) -> Api:
             connect = functools.partial(getattr, connection, service)
-            return Api(name, connect, token, timeout_s, slots)
+            return Api(name, connect, token, timeout_s * share, slots)
 
         self._login, self._workers, self._prober = login, workers, prober
         self._nova = nova = Nova(api('Nova', 'compute'))
@@ -109,6 +114,8 @@ class CloudFetch(Fetch):
         self._images = Images(nova, self._glance, self._volumes, workers)
         neutron = api('Neutron', 'network')
         self._suspects = Suspects(nova, placement, workers)
+        impatient = Nova(api('Nova', 'compute', _HOST_TIMEOUT_SHARE))
+        self._boot_times = BootTimes(nova, impatient, workers)
 
         self._unread_lists: dict[CloudList, Callable[[], object]] = {
             CloudList.SERVICES: lambda: nodes.check_cells(
@@ -206,6 +213,26 @@ class CloudFetch(Fetch):
         if self._prober and unprobed:
             self._add('probes', self._prober(unprobed))
         super().probes(nodes, capabilities=capabilities, domains=domains)
+
+    def boot_times(
+        self, nodes: Sequence[ComputeNode], *, from_hosts: bool = False
+    ) -> None:
+        found = self.snapshot.boot_times
+        up = [node for node in nodes if node.is_qemu and node.is_up]
+        if from_hosts:
+            proven = {
+                k
+                for k, f in found.items()
+                if (b := known(f)) and b.is_from_host
+            }
+            unproven = [node for node in up if node.id not in proven]
+            self._add('boot_times', self._boot_times.ask(unproven))
+        elif unread := [node for node in up if node.id not in found]:
+            # One record takes about as long as five in a list.
+            few = max(_FEW_NAMES, len(items(self.snapshot.nodes)) // 5)
+            roots = self._roots() if len(unread) > few else None
+            self._add('boot_times', self._boot_times.read(unread, roots))
+        super().boot_times(nodes)
 
     def pools(
         self, nodes: Sequence[ComputeNode], options: PoolOptions
@@ -360,8 +387,12 @@ class CloudFetch(Fetch):
         self._set(nodes=Workers(len(jobs)).run(jobs)[0])
 
     def _list_nodes(self) -> Fact[Listing[ComputeNode]]:
-        roots = [p for p in known(self._placement.listed()) or () if p.is_root]
-        return attempt(nodes.list_all, self._nova, self._workers, roots)
+        return attempt(
+            nodes.list_all, self._nova, self._workers, self._roots()
+        )
+
+    def _roots(self) -> list[Provider]:
+        return [p for p in known(self._placement.listed()) or () if p.is_root]
 
     def _read_servers(self, query: ServerQuery) -> None:
         if {query, ServerQuery()} & self._queries:

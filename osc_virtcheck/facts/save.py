@@ -4,6 +4,7 @@ import dataclasses
 
 from osc_virtcheck.audit import audit, room
 from osc_virtcheck.facts import refresh
+from osc_virtcheck.maintenance.patch import hosts
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import (
     Fact,
@@ -37,6 +38,9 @@ def read(fetch: Fetch, options: Options) -> None:
 
     nodes = fetch.nodes(ALL_NODES, *CloudList, parts=PROVIDER_PARTS)
     fetch.probes(nodes, capabilities=True, domains=True)
+    if not earlier:
+        # It takes a second list of the hypervisors, too slow for a refresh.
+        hosts.read_boot_times(fetch, nodes)
     fetch.every_provider()
     fetch.cells()
     fetch.aggregate_members(known(fetch.snapshot.aggregates) or ())

@@ -164,6 +164,21 @@ class Fetch:
                     facts += (Failure(e.reason) for e in listing.errors)
             self._errors += node.probe_errors(*facts)
 
+    def probe_parts(self, node: ComputeNode, *parts: object) -> None:
+        """Say which further parts of a host's probe the question uses."""
+        self._errors += node.probe_errors(*parts)
+
+    def boot_times(
+        self, nodes: Sequence[ComputeNode], *, from_hosts: bool = False
+    ) -> None:
+        """Ask Nova when those of these QEMU hosts that are up have booted.
+
+        With ``from_hosts`` it has to ask each host, and not use its records.
+        """
+        for node in nodes:
+            boot_time = self.snapshot.boot_times.get(node.id)
+            self._note(node.hypervisor_hostname, boot_time)
+
     def pools(
         self, nodes: Sequence[ComputeNode], options: PoolOptions
     ) -> None:

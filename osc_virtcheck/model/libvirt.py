@@ -5,6 +5,7 @@ from typing import Annotated, TypeAlias
 from osc_virtcheck.model.base import NOT_ASKED, Fact, Listing, Record, known
 from osc_virtcheck.model.interning import intern_fields
 from osc_virtcheck.model.nodes import Cpu
+from osc_virtcheck.model.patching import Replaced
 from osc_virtcheck.model.text import HostName, Id, Public, Reason, Redact
 
 Version: TypeAlias = tuple[int, int, int]
@@ -136,6 +137,8 @@ class Domain(Record, frozen=True):
     device_names: Annotated[frozenset[str], Redact('device')] = frozenset()
     # None in older facts files.
     has_tpm: bool | None = None
+    # Read only for an active domain. None if all its code is installed.
+    replaced_code: Fact[Replaced | None] = NOT_ASKED
 
 
 class CpuModel(Record, frozen=True):

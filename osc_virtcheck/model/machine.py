@@ -3,7 +3,7 @@
 from typing import Annotated, Literal, TypeAlias
 
 from osc_virtcheck.model.base import NOT_ASKED, Fact, Record
-from osc_virtcheck.model.text import HostName, Public, Redact
+from osc_virtcheck.model.text import HostName, Public, Redact, VersionText
 
 KernelMessage: TypeAlias = Literal[
     'disabled-in-firmware', 'disabled-on-command-line', 'no-hyp-mode'
@@ -84,7 +84,7 @@ class Machine(Record, frozen=True, tag='machine'):
     hostname: HostName
     # As ``uname -m`` prints it.
     architecture: Public
-    kernel_version: Annotated[str, Redact('kernel-version')]
+    kernel_version: VersionText
     probed_as_root: bool = False
     processor: Fact[Processor] = NOT_ASKED
     online_cpus: Fact[frozenset[int]] = NOT_ASKED

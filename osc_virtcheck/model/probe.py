@@ -18,6 +18,8 @@ from osc_virtcheck.model.libvirt import (
     LibvirtDown,
 )
 from osc_virtcheck.model.machine import Machine
+from osc_virtcheck.model.patching import BootTime, Kernels
+from osc_virtcheck.model.text import VersionText
 
 TransportName: TypeAlias = Literal['ssh', 'kubectl', 'libvirt', 'local']
 Proof: TypeAlias = Literal['compute-id', 'hostname']
@@ -32,6 +34,10 @@ class Probe(Record, frozen=True, tag='probe'):
     machine: Fact[Machine] = NOT_ASKED
     deployment: Fact[Deployment] = NOT_ASKED
     libvirt: Fact[Libvirt | LibvirtDown] = NOT_ASKED
+    boot_time: Fact[BootTime] = NOT_ASKED
+    kernels: Fact[Kernels] = NOT_ASKED
+    # The version of the package that libvirt starts guests from, if it is one.
+    qemu_package: Fact[VersionText | None] = NOT_ASKED
 
     @property
     def config(self) -> Fact[NovaConfig]:

@@ -79,6 +79,8 @@ MEM_ENCRYPTION_MODELS = Capability((2, 101), possible_from=(2, 100))
 # Placement 14 lets a server leave a provider that is over capacity.
 MOVES_OVER_CAPACITY = Capability((2, 101), possible_from=(2, 97))
 SOUND_MODELS = Capability((2, 101), possible_from=(2, 100))
+# Before, Nova asks the host for it. Updates of Nova 29 to 31 store it too.
+STORES_UPTIME = Capability((2, 101), possible_from=(2, 96))
 
 # Nova 33. With hw:tpm_secret_security=host, a TPM can live-migrate.
 TPM_SECRET_SECURITY = Capability((2, 101))

@@ -31,6 +31,7 @@ from osc_virtcheck.model.base import (
 )
 from osc_virtcheck.model.flavors import Flavor, Image, Quota
 from osc_virtcheck.model.nodes import Aggregate, ComputeNode, Service
+from osc_virtcheck.model.patching import BootTime
 from osc_virtcheck.model.probe import Probe
 from osc_virtcheck.model.providers import (
     NO_PROVIDER,
@@ -125,6 +126,8 @@ class Snapshot(Record, frozen=True, dict=True):
     # By volume ID.
     volumes: dict[Id, Fact[Volume]] = {}
     segments: Fact[tuple[Segment, ...]] = NOT_ASKED
+    # By node ID, from Nova. The cache and a refreshed file have none.
+    boot_times: dict[NodeId, Fact[BootTime]] = {}
     # By Nova's clock, a time before any server was read.
     servers_read_after: Time | None = None
     # In a refreshed file, when everything was last read.

@@ -1,6 +1,7 @@
 """One visit to one machine: by the script if possible, else by virsh alone."""
 
 import dataclasses
+import datetime
 import secrets
 import time
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from osc_virtcheck.model.libvirt import LibvirtDown
 from osc_virtcheck.model.machine import Machine
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.probe import Probe
-from osc_virtcheck.probe import answers, bundle, identity
+from osc_virtcheck.probe import answers, bundle, code, identity
 from osc_virtcheck.probe.script import virsh
 from osc_virtcheck.probe.script.outcome import Unreadable
 from osc_virtcheck.probe.script.programs import (
@@ -43,6 +44,7 @@ class _Report(msgspec.Struct):
     machine: Fact[Machine]
     deployment: Fact[Deployment]
     libvirt: Fact[answers.Answers | LibvirtDown]
+    code: code.Code
     canonical_name: str | None = None
 
 
@@ -62,6 +64,7 @@ class Visit:
         self._settings = settings
         self._programs = programs
         self._deadline = time.monotonic() + settings.timeout_s
+        self._started_at = datetime.datetime.now(datetime.timezone.utc)
 
     def through_shell(self, shell: Shell) -> Probe:
         fence = f'virtcheck-{secrets.token_hex(8)}'
@@ -71,6 +74,7 @@ class Visit:
                 'budget_s': self._settings.timeout_s * _SCRIPT_SHARE,
                 'hypervisor_id': self._host.id if self._host else None,
                 'read_write': self._settings.read_write,
+                'in_pod': self._settings.transport == 'kubectl',
             }
         )
         result = self._run(shell.wrap(bundle.launcher(shell.pythons)), program)
@@ -108,6 +112,7 @@ class Visit:
         libvirt = virsh.report(run, uri, basics, self._settings.read_write)
         rest = msgspec.to_builtins(NotCollected(why_no_script))
         report = {'machine': rest, 'deployment': rest, 'libvirt': libvirt}
+        report['code'] = dict.fromkeys(code.Code.__struct_fields__, rest)
         return self._to_probe(msgspec.convert(report, _Report))
 
     def _to_probe(self, report: _Report) -> Probe:
@@ -120,6 +125,7 @@ class Visit:
             if isinstance(libvirt, answers.Answers)
             else libvirt,
         )
+        probe = code.add_to(probe, report.code, self._started_at)
         if self._host is None:
             return probe
         proof = identity.prove(probe, self._host, report.canonical_name)

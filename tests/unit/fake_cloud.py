@@ -4,6 +4,7 @@ It answers in the shapes that the lab's services do, quirks included. The
 real client and SDK run above it.
 """
 
+import datetime
 import email.utils
 import http
 import itertools
@@ -25,6 +26,7 @@ URLS = {
 }
 ADMIN_PROJECT = 'a' * 32
 OTHER_PROJECT = 'b' * 32
+LONG_AGO = datetime.datetime(2019, 1, 1, tzinfo=datetime.timezone.utc)
 
 BROKEN_TRAITS = ('COMPUTE_NET_VIF_MODEL_VIRTIO', 'COMPUTE_STORAGE_VIRTIO_FS')
 KVM_TRAITS = (*BROKEN_TRAITS, 'COMPUTE_STORAGE_BUS_VIRTIO')
@@ -115,6 +117,10 @@ class FakeCloud:
         self.down_cell_hosts = set()
         # Of the Date header, if there is to be one.
         self.clock = None
+        # By service host. Others booted long ago, and have just reported.
+        self.booted_at = {}
+        self.reported_at = {}
+        self.time_zone = datetime.timezone.utc
         self._ids = itertools.count(1)
         mocker.register_uri(
             requests_mock.ANY, requests_mock.ANY, text=self._answer
@@ -491,8 +497,32 @@ class FakeCloud:
             - sums.get('DISK_GB', 0),
         }
 
+    def _uptime(self, record, *, from_host):
+        host = record['service']['host']
+        now = self.clock or datetime.datetime.now(datetime.timezone.utc)
+        if not from_host:
+            now = self.reported_at.get(host, now)
+        elif record.get('state') != 'up':
+            return None
+        span = now - self.booted_at.get(host, LONG_AGO)
+        hours, minutes = divmod(span.seconds // 60, 60)
+        days = f'{span.days} day{"s" * (span.days > 1)}, ' if span.days else ''
+        rest = f'{hours:2}:{minutes:02}' if hours else f'{minutes} min'
+        return (
+            f' {now.astimezone(self.time_zone):%H:%M:%S} up {days}{rest},  '
+            '0 user,  load average: 0.47, 0.79, 1.12\n'
+        )
+
     def _hypervisor_views(self, request, records):
-        hidden = _GONE_IN_2_88 if self._version(request) >= (2, 88) else ()
+        hidden = ()
+        if self._version(request) >= (2, 88):
+            hidden = _GONE_IN_2_88
+            asks = int(self.versions[1].split('.')[1]) < 100
+            records = [
+                {'uptime': self._uptime(r, from_host=asks), **r}
+                for r in records
+                if r['service']
+            ]
         return [
             {
                 key: value
@@ -519,10 +549,21 @@ class FakeCloud:
             records = self._page(request, self.hypervisors)
         return {'hypervisors': self._hypervisor_views(request, records)}
 
+    @route('compute', '/os-hypervisors/(.+)/uptime')
+    def _hypervisor_uptime(self, request, key):
+        self._enforce('os_compute_api:os-hypervisors:uptime')
+        if self._version(request) >= (2, 88):
+            raise Refusal(404)
+        record = self._found({h['id']: h for h in self.hypervisors}, key)
+        if not (uptime := self._uptime(record, from_host=True)):
+            raise Refusal(400, 'Compute service is unavailable at this time.')
+        return {'hypervisor': {'id': key, 'uptime': uptime}}
+
     @route('compute', '/os-hypervisors/(.+)')
     def _hypervisor(self, request, key):
         self._enforce('os_compute_api:os-hypervisors:show')
-        views = self._hypervisor_views(request, self.hypervisors)
+        records = [h for h in self.hypervisors if h.get('id') == key]
+        views = self._hypervisor_views(request, records)
         return {'hypervisor': self._found({v['id']: v for v in views}, key)}
 
     @route('compute', '/os-services')

@@ -53,6 +53,9 @@ OPTIONS = {
     'hypervisor headroom': f'{PLANNING} by check accept-unchecked',
     'hypervisor metrics': f'{AUDIT} file history',
     'hypervisor overview': f'{AUDIT} long fail-on',
+    'hypervisor patch list': (
+        f'{COMMON} long by host check fixed-kernel fixed-qemu booted-after'
+    ),
     'hypervisor report': f'{AUDIT} file history',
     'server domain-type': (
         f'{COMMON} long host project all-projects emulated console-log check '
@@ -72,6 +75,7 @@ CHOICES = {
     'hypervisor capacity --by': 'host zone aggregate total project',
     'hypervisor forecast --by': 'zone aggregate total',
     'hypervisor headroom --by': 'zone aggregate total',
+    'hypervisor patch list --by': 'host server',
 }
 
 # In order, since scripts read -f value by position. --long adds the columns
@@ -138,6 +142,14 @@ COLUMNS = {
     ),
     'hypervisor drain waves node-1 --moves': (
         'Wave:int, ID, Name, Source, Target, CPU | Project, Command'
+    ),
+    'hypervisor patch list': (
+        'Hypervisor Hostname, Needs, Certainty, Kernel, QEMU, Guests:int, '
+        'Nested Guests:int | Host, Zone, Booted, Installed Kernel, '
+        'Old Guests:int, Evidence'
+    ),
+    'hypervisor patch list --by server': (
+        'ID, Name, Host, Needs, Certainty, Nested:bool | Project, Evidence'
     ),
     'hypervisor overview --fail-on never': 'Topic, Severity, Summary, Details',
     'hypervisor forecast': f'Zone, {TRENDS}',

@@ -83,7 +83,9 @@ def test_the_facts_are_the_same_or_it_says_so(
         text = json.dumps(facts, default=sorted)
         # Glance can stand in for Nova's copy of an image.
         text = text.replace(', "is_unedited": true', '')
-        return re.sub(r'"(saved_at|read_at|origin)": "[^"]*"', '', text)
+        return re.sub(
+            r'"(saved_at|read_at|origin|earliest|latest)": "[^"]*"', '', text
+        )
 
     paths, spoiled = set(), []
 

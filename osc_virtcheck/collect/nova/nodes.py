@@ -17,7 +17,7 @@ from osc_virtcheck.collect.nova.client import (
     parse_each,
 )
 from osc_virtcheck.model import selection
-from osc_virtcheck.model.base import Listing, ReadError, Unknown
+from osc_virtcheck.model.base import Listing, Microversion, ReadError, Unknown
 from osc_virtcheck.model.nodes import (
     Aggregate,
     ComputeNode,
@@ -124,7 +124,7 @@ def list_all(
             seen.update(str(record.get('id')) for record in page)
             advance(len(page))
 
-        _read_pages(nova, workers, roots, take)
+        read_pages(nova, workers, roots, take)
     unlisted = [root for root in roots if root.uuid not in seen]
     parts += workers.map(
         lambda root: _find_provider_node(nova, root), unlisted
@@ -132,11 +132,12 @@ def list_all(
     return joined(parts, selection.sorted_nodes)
 
 
-def _read_pages(
+def read_pages(
     nova: Nova,
     workers: Workers,
     roots: Sequence[Provider],
     take: Callable[[list[Json]], None],
+    wanted: Microversion = BASE_MICROVERSION,
 ) -> None:
     """Read a long list in parts, as each record takes milliseconds.
 
@@ -150,7 +151,9 @@ def _read_pages(
     params = {'limit': step + step // 100 + 2 if is_long else PAGE_SIZE}
     paging.in_parts(
         workers,
-        lambda after: nova.pages(_DETAIL, 'hypervisors', params, after=after),
+        lambda after: nova.pages(
+            _DETAIL, 'hypervisors', params, wanted, after
+        ),
         markers,
         take,
     )

@@ -117,3 +117,11 @@ CAUSE = re.compile(
     'nova-compute logs to no file and to no unit|[Pp]ermission denied|'
     'timed out|Connection refused|Host key verification failed'
 )
+
+# A word in a version. The public ones are those that distributions use.
+VERSION_WORD = re.compile(
+    r'(?P<public>(?<=\d\+)[0-9a-f]{8}\b|(?:amd|arm|aarch|ppc|s|x|b|u|k|el|le|rt'
+    r'|uek|deb|bpo|dfsg|ds|ubuntu|esm|build|cloud|module|generic|lowlatency'
+    r'|powerpc|kvm|aws|azure|gcp|oracle|oem|nvidia|fips|debug)(?![^\d.:+~_-]))'
+    r'|[^\d.:+~_-]+'
+)

@@ -4,7 +4,6 @@ Free text is replaced whole, since no search finds every name in it.
 """
 
 import functools
-import re
 from collections.abc import Callable
 
 from osc_virtcheck.facts.redaction import public
@@ -23,7 +22,6 @@ _PUBLIC_FILTERS = frozenset({*NOVA_FILTERS, *FILTERS})
 
 # Questions compare a fact with these constants, so their text has to stay.
 _FIXED_REASONS = (NOT_ASKED.reason, NO_PROVIDER.reason, HIDDEN_HOST.reason)
-_RELEASE = re.compile(r'\d{1,6}(\.\d{1,6}){0,2}')
 
 
 def make_rules(snapshot: Snapshot, stand_ins: StandIns) -> Rules:
@@ -50,7 +48,7 @@ def make_rules(snapshot: Snapshot, stand_ins: StandIns) -> Rules:
         'failure': functools.partial(_reason, stand_ins),
         'fault': functools.partial(_fault, stand_ins),
         'driver': functools.partial(_driver, stand_ins),
-        'kernel-version': _kernel_version,
+        'version': _version,
         'consumer-type': keep_if(public.CONSUMER_TYPES.__contains__, 'type'),
         'filter': keep_if(_PUBLIC_FILTERS.__contains__, 'filter'),
         'hint': keep_if(public.HINTS.__contains__, 'hint'),
@@ -87,7 +85,6 @@ def _driver(stand_ins: StandIns, text: str) -> str:
     return f'{match[0]}.{stand_in}' if match else stand_in
 
 
-def _kernel_version(text: str) -> str:
-    """Drop the suffix, which whoever builds the kernel chooses."""
-    match = _RELEASE.match(text)
-    return match[0] if match else ''
+def _version(text: str) -> str:
+    """Hide the words that a site can add to a kernel or a package."""
+    return public.VERSION_WORD.sub(lambda match: match['public'] or 'x', text)

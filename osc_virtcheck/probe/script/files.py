@@ -4,7 +4,7 @@ import contextlib
 import errno
 import os
 import stat
-from typing import Iterator, List, Optional
+from typing import Iterator, List, Optional, Tuple
 
 from .outcome import Unreadable
 
@@ -30,6 +30,11 @@ class Root:
             return self.status(path) is not None
         except Unreadable:
             return False
+
+    def identity(self, path: str) -> Optional[Tuple[int, int]]:
+        """Return the device and the inode."""
+        status = self.status(path)
+        return (status.st_dev, status.st_ino) if status else None
 
     def names(self, path: str) -> Optional[List[str]]:
         with _translate_errors(path):
@@ -63,6 +68,18 @@ class Root:
                 raise Unreadable(f'{path} is too large')
             return content.decode('utf-8', 'replace')
         return None
+
+    def digest(self, path: str) -> bytes:
+        # Slow to import, and only a replaced container needs it.
+        import hashlib
+
+        status = self.status(path)
+        if status and stat.S_ISREG(status.st_mode):
+            with _translate_errors(path):
+                descriptor = os.open(self._locate(path), os.O_RDONLY)
+                with open(descriptor, 'rb') as file:
+                    return hashlib.sha256(file.read()).digest()
+        raise Unreadable(f'{path} is not a regular file')
 
     def required_text(self, path: str) -> str:
         text = self.text(path)

@@ -33,6 +33,10 @@ def report() -> Json:
     }
 
 
+def uptime_s() -> float:
+    return float(HOST.required_text('/proc/uptime').split()[0])
+
+
 def parse_cpuinfo(text: str) -> Json:
     """Reduce /proc/cpuinfo, whose keys differ with the architecture."""
     fields: Dict[str, str] = {}

@@ -10,7 +10,7 @@ import threading
 import time
 from typing import Any, Callable, List, Sequence
 
-from . import logs, machine, nova, storage, virsh
+from . import logs, machine, nova, packages, qemu, storage, virsh
 from .outcome import Json, attempt, failure
 from .programs import Programs
 from .tools import Tools, connect
@@ -40,6 +40,9 @@ class _Survey:
             'deployment': _TIMED_OUT,
             'libvirt': _TIMED_OUT,
             'canonical_name': None,
+            'code': dict.fromkeys(
+                ('uptime_s', 'kernels', 'qemu_package', 'guests'), _TIMED_OUT
+            ),
         }
 
     def start(self) -> None:
@@ -50,6 +53,10 @@ class _Survey:
         }
         self._fill(
             'machine', 'kernel_messages', logs.kernel_messages, self._output
+        )
+        self._fill('code', 'uptime_s', machine.uptime_s)
+        self._fill(
+            'code', 'kernels', packages.kernels, self._request['in_pod']
         )
         self._spawn(self._find_nova)
 
@@ -93,6 +100,13 @@ class _Survey:
         answers = virsh.report(tools.virsh, uri, basics, read_write)
         if 'hostname' not in answers:
             self._spawn(self._resolve_name)
+            return answers
+        capabilities = str(answers['capabilities'])
+        self._fill(
+            'code', 'qemu_package', qemu.package_version, tools, capabilities
+        )
+        uuids = answers['domains'].get('uuids', [])
+        self._fill('code', 'guests', qemu.replaced_code, tools, uuids)
         return answers
 
     def _resolve_name(self) -> None:

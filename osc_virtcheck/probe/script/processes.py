@@ -5,7 +5,7 @@ import re
 import time
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
-from . import mounts
+from . import machine, mounts
 from .files import HOST, Root, permission_error
 from .outcome import Unreadable
 
@@ -89,8 +89,7 @@ def _environment(pid: int) -> Dict[str, str]:
 def _boot_time() -> float:
     # The btime of /proc/stat is rounded down to a second, which would put a
     # restart before the edit that it followed.
-    uptime = HOST.required_text('/proc/uptime')
-    return time.time() - float(uptime.split()[0])
+    return time.time() - machine.uptime_s()
 
 
 def _is_ours(process: Process) -> bool:

@@ -4,17 +4,19 @@ import re
 from typing import List, Optional, Sequence, Tuple
 
 from . import virsh
+from .files import HOST, Root
 from .layouts import Location
 from .outcome import Json, Unreadable
 from .programs import Programs, Result, remote_command
 
+_PID = '--format={{.State.Pid}}'
 _VALIDATION = re.compile(
     r'\s*QEMU: (?:Checking )?(.*?): (PASS|WARN|FAIL|NOTE)(?: \((.*)\))?\s*'
 )
 
 
 class Tools:
-    """virsh and virt-host-validate, at one location."""
+    """The programs and files at one location."""
 
     def __init__(
         self, location: Location, programs: Programs, deadline: float
@@ -24,10 +26,10 @@ class Tools:
         self._deadline = deadline
 
     def virsh(self, arguments: Sequence[str], stdin: str) -> Result:
-        return self._run([self.location.virsh, *arguments], stdin)
+        return self.run([self.location.virsh, *arguments], stdin)
 
     def validations(self) -> Optional[List[Json]]:
-        result = self._run(['virt-host-validate', 'qemu'])
+        result = self.run(['virt-host-validate', 'qemu'])
         if virsh.is_missing(result):
             return None
         # It exits non-zero if any line fails, which is an answer.
@@ -36,7 +38,22 @@ class Tools:
             raise Unreadable(f'virt-host-validate failed ({result.complaint})')
         return lines
 
-    def _run(self, argv: List[str], stdin: str = '') -> Result:
+    def root(self) -> Root:
+        """Return the files as libvirt sees them."""
+        if (self.location.runner or {}).get('manager') == 'snap':
+            raise Unreadable(
+                "the probe does not read the files of QEMU's snap"
+            )
+        if not self.location.enter:
+            return HOST
+        engine, container = self.location.enter[0], self.location.enter[-1]
+        argv = [engine, 'inspect', '--type=container', _PID, container]
+        pid = self._programs.output(argv, self._deadline).strip()
+        if not (pid.isdigit() and HOST.status(f'/proc/{pid}/root/')):
+            raise Unreadable("libvirt's container is not running")
+        return Root(f'/proc/{pid}/root')
+
+    def run(self, argv: List[str], stdin: str = '') -> Result:
         if self.location.enter:
             argv = [
                 *self.location.enter,

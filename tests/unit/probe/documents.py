@@ -18,6 +18,7 @@ def capabilities(architecture='x86_64', *, kvm=True, owner='+64055:+108'):
   <guest>
     <os_type>hvm</os_type>
     <arch name='{architecture}'>
+      <emulator>/usr/bin/qemu-system-{architecture}</emulator>
       <machine>q35</machine><domain type='qemu'/>{offered}
     </arch>
   </guest>

@@ -112,6 +112,9 @@ def kubectl():
 
 def engine():
     state = load(DIRECTORY)
+    if ARGUMENTS[0] == 'inspect':
+        print(800 if state['containers'].get(ARGUMENTS[-1]) else 0)
+        return
     verb, flag, container, *argv = ARGUMENTS
     assert (verb, flag) == ('exec', '-i')
     if not state['root'] and 'SUDO_USER' not in os.environ:

@@ -59,6 +59,7 @@ spawn_api() {  # NAME
         else
             echo "from $module import application"
         fi
+        [ "$1" != nova-api ] || cat "$HERE/made-up-uptime.py"
     } >"$LAB/etc/$shim.py"
     spawn "$1" env PYTHONPATH="$LAB/etc" \
         OS_{KEYSTONE,PLACEMENT,GLANCE,NEUTRON,NOVA}_CONFIG_DIR="$LAB/etc" \
