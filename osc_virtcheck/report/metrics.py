@@ -59,6 +59,7 @@ METRICS = {
         )
         for scope, owner in _SCOPES.items()
     },
+    'pool_writable_bytes': 'Disk space that a shared pool itself has left.',
     'flavor_fits': 'How many more servers of a flavor fit, at most.',
     'zone_flavor_fits': 'How many more of a flavor fit in a zone, at most.',
     'zone_survives_host_loss': '1 if any one host of a zone can be lost.',
@@ -129,6 +130,7 @@ def _add_figures(gauges: _Gauges, overview: Overview) -> None:
             _add_zone(gauges, zone, labels)
         for node in zone.group.nodes:
             _add_host(gauges, overview, node, {**labels, **_node_labels(node)})
+    _add_pools(gauges, overview)
     _add_findings(gauges, overview)
 
 
@@ -188,6 +190,18 @@ def _add_capacity(
             else:
                 with_class = {**labels, 'resource_class': row.resource_class}
                 gauges.add(f'{scope}_resource_{figure}', amount, with_class)
+
+
+def _add_pools(gauges: _Gauges, overview: Overview) -> None:
+    # Each host of a pool has the figure of the whole pool.
+    writable_gib = {
+        row.pools[0]: row.writable_gib
+        for rows in overview.capacity.values()
+        for row in rows
+        if len(row.pools) == 1 and row.writable_gib is not None
+    }
+    for pool, gib in writable_gib.items():
+        gauges.add('pool_writable_bytes', gib * 2**30, {'pool': pool})
 
 
 def _add_findings(gauges: _Gauges, overview: Overview) -> None:

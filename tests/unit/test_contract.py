@@ -190,7 +190,7 @@ METRIC_NAMES = """
     host_info host_up host_enabled host_emulated_guests host_findings
     host_memory_capacity_bytes host_memory_used_bytes host_memory_free_bytes
     host_disk_capacity_bytes host_disk_used_bytes host_disk_free_bytes
-    host_disk_writable_bytes zone_disk_writable_bytes
+    host_disk_writable_bytes zone_disk_writable_bytes pool_writable_bytes
     host_resource_capacity host_resource_used host_resource_free
     zone_memory_capacity_bytes zone_memory_used_bytes zone_memory_free_bytes
     zone_disk_capacity_bytes zone_disk_used_bytes zone_disk_free_bytes

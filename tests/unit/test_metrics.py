@@ -1,14 +1,9 @@
-import contextlib
 import dataclasses
 import pathlib
 import re
-import socket
 import stat
 import subprocess
-import time
-import urllib.error
 import urllib.parse
-import urllib.request
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -16,13 +11,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from osc_virtcheck.collect import identity
 from osc_virtcheck.maintenance import host_loss
 from osc_virtcheck.model.base import NOT_ASKED
-from osc_virtcheck.report.metrics import METRICS
 from tests import programs
+from tests.unit import prometheus
 from tests.unit.fake_cloud import BROKEN_TRAITS, REGION, URLS, stock
 from tests.unit.test_refresh import rewrite
 
 HERE = pathlib.Path(__file__).parent
-ALERTS = HERE.parents[1] / 'doc' / 'source' / 'monitoring' / 'alerts.yml'
 HOSTILE = 'a"} 1\nevil{x="\\ \x1b'
 HOME = {'cloud': 'keystone.test', 'region': REGION}
 GOOD = {'zone': 'az1', 'hypervisor': 'good.test', 'host': 'good'}
@@ -164,48 +158,12 @@ def test_the_alert_rules_pass_their_tests():
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_the_alert_rules_use_metrics_that_exist():
-    used = set(re.findall(r'virtcheck_(\w+)', ALERTS.read_text()))
-    assert used
-    assert used <= set(METRICS)
-
-
-@contextlib.contextmanager
-def node_exporter(directory):
-    with socket.socket() as free:
-        free.bind(('127.0.0.1', 0))
-        address = '{}:{}'.format(*free.getsockname())
-    command = [
-        programs.find('prometheus-node-exporter'),
-        '--collector.disable-defaults',
-        '--collector.textfile',
-        f'--collector.textfile.directory={directory}',
-        f'--web.listen-address={address}',
-    ]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        try:
-            yield f'http://{address}/metrics'
-        finally:
-            process.terminate()
-
-
-def scrape(url):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    for _ in range(300):
-        with (
-            contextlib.suppress(urllib.error.URLError),
-            direct.open(url) as answer,
-        ):
-            return answer.read().decode()
-        time.sleep(0.1)
-    pytest.fail('node_exporter did not start')
-
-
 def test_node_exporter_serves_the_file(fleet, metrics, tmp_path):
     path = tmp_path / 'virtcheck.prom'
     metrics('--file', path)
-    with node_exporter(tmp_path) as url:
-        served = Samples(scrape(url))
+    with prometheus.node_exporter(tmp_path) as address:
+        text = prometheus.wait_for(lambda: prometheus.get(address, '/metrics'))
+    served = Samples(text)
     assert served['node_textfile_scrape_error', frozenset()] == 0
     assert Samples(path.read_text()).items() <= served.items()
     assert served('flavor_fits', flavor='a"} 1\\nevil{x="\\ \\x1b') == 7

@@ -9,27 +9,47 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The virtcheck metrics are old or missing
+          summary: >-
+            {{ if $labels.cloud }}{{ $labels.cloud }}/{{ $labels.region }}: {{ end -}}
+            The virtcheck metrics are old or missing
+
+      - alert: VirtcheckRegionMissing
+        # It ends a day after the metrics of one region have gone.
+        expr: |
+          last_over_time(virtcheck_cloud_info[1d])
+          unless on (cloud, region) virtcheck_cloud_info
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.cloud }}/{{ $labels.region }}:
+            The virtcheck metrics have gone
 
       - alert: VirtcheckIncomplete
         expr: virtcheck_run_complete == 0
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: virtcheck cannot read all of the cloud
+          summary: >-
+            {{ $labels.cloud }}/{{ $labels.region }}:
+            virtcheck cannot read all of the cloud
 
       - alert: VirtcheckKvmBroken
         expr: virtcheck_host_info{accelerator="broken"}
         labels: {severity: critical}
         annotations:
-          summary: Guests that stop on {{ $labels.hypervisor }} will not start again
+          summary: >-
+            {{ $labels.cloud }}/{{ $labels.region }}:
+            Guests that stop on {{ $labels.hypervisor }} will not start again
 
       - alert: VirtcheckAuditFails
         expr: virtcheck_findings{severity="fail", rule!="kvm-broken"} > 0
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: Run openstack hypervisor audit --rule {{ $labels.rule }}
+          summary: >-
+            {{ $labels.cloud }}/{{ $labels.region }}:
+            Run openstack hypervisor audit --rule {{ $labels.rule }}
 
       - alert: VirtcheckZoneMemoryLow
         expr: |
@@ -38,7 +58,9 @@ groups:
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: Under 10% of the memory in {{ $labels.zone }} is free
+          summary: >-
+            {{ $labels.cloud }}/{{ $labels.region }}:
+            Under 10% of the memory in {{ $labels.zone }} is free
 
       - alert: VirtcheckFlavorRanOut
         # Not for a flavor that never had room in the zone.
@@ -48,11 +70,15 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: No {{ $labels.flavor }} fits in {{ $labels.zone }} any more
+          summary: >-
+            {{ $labels.cloud }}/{{ $labels.region }}:
+            No {{ $labels.flavor }} fits in {{ $labels.zone }} any more
 
       - alert: VirtcheckNoHeadroom
         expr: virtcheck_zone_survives_host_loss == 0
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: Losing one host in {{ $labels.zone }} can strand guests
+          summary: >-
+            {{ $labels.cloud }}/{{ $labels.region }}:
+            Losing one host in {{ $labels.zone }} can strand guests

@@ -164,6 +164,9 @@ def metrics(sound, found):
         name, labels = key[0], dict(key[1:])
         if 'unknown' in labels.values() or labels.get('zone') == '':
             continue
+        # A pool can be named after the first of its hosts that was read.
+        if 'pool' in labels and key not in sound:
+            continue
         if name.endswith(('findings', 'run_complete')):
             is_right = value <= sound.get(key, 0)
         else:
