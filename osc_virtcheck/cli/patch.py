@@ -149,7 +149,7 @@ def _server_columns(
     )
 
 
-class ListPatch(base.Lister):
+class ListPatch(base.RegionsLister):
     """List the hosts or servers that still run code without a fix
 
     A host needs an update, a reboot, restart-guests or nothing. A server
@@ -181,7 +181,7 @@ class ListPatch(base.Lister):
         add_fix_options(parser)
         probing.add_options(parser)
 
-    def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
+    def list_region(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.maintenance.patch import listing
         from osc_virtcheck.model.base import known
 

@@ -23,6 +23,8 @@ LISTS = [
     'hypervisor capacity --by total --what-if ratio=VCPU:2',
     'hypervisor headroom',
     'hypervisor overview',
+    'hypervisor patch list --long',
+    'hypervisor patch list --by server',
 ]
 
 
@@ -127,6 +129,7 @@ class TestNames:
             ('hypervisor accel list --check --aggregate', 'fast'),
             ('hypervisor headroom --check --availability-zone', 'az-e'),
             ('hypervisor audit --show-passed', 'b'),
+            ('hypervisor patch list --host', 'b'),
             ('flavor fit', 'large'),
             ('flavor fit small --need 1 --host', 'b'),
             ('flavor fit large --need 1 --availability-zone', 'az-e:b'),
