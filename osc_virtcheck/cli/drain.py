@@ -11,6 +11,7 @@ from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
     from osc_virtcheck.maintenance.moves import Move
+    from osc_virtcheck.model.selection import NodeSelector
 
 COLUMNS: tuple[Column[Move], ...] = (
     Column('ID', lambda r: r.server.id),
@@ -25,6 +26,24 @@ COLUMNS: tuple[Column[Move], ...] = (
     Column('Method', lambda r: r.method, long=True),
     Column('CPU Reason', lambda r: r.cpu and r.cpu.reason, long=True),
 )
+
+# Of the plan that ``drain run`` shows.
+RUN_COLUMNS = tuple(
+    column
+    for column in COLUMNS
+    if column.name in ('Name', 'Source', 'Target', 'Blocker', 'Method')
+)
+
+
+def add_sources(parser: argparse.ArgumentParser) -> None:
+    text = f'Hypervisors to empty ({options.HYPERVISOR_FORMS})'
+    options.add_value(parser, 'hypervisors', '<hypervisor>', text, nargs='+')
+
+
+def sources(args: argparse.Namespace) -> NodeSelector:
+    from osc_virtcheck.model.selection import NodeSelector
+
+    return NodeSelector(tuple(name.strip() for name in args.hypervisors))
 
 
 def command_of(args: argparse.Namespace) -> Callable[[Move], str | None]:
@@ -52,13 +71,7 @@ class PlanDrain(base.Lister):
     """
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
-        options.add_value(
-            parser,
-            'hypervisors',
-            '<hypervisor>',
-            f'Hypervisors to empty ({options.HYPERVISOR_FORMS})',
-            nargs='+',
-        )
+        add_sources(parser)
         options.add_check(parser, 'a guest has a blocker')
         options.add_flag(
             parser,
@@ -81,12 +94,9 @@ class PlanDrain(base.Lister):
 
     def take_action(self, parsed_args: argparse.Namespace) -> base.Table:
         from osc_virtcheck.maintenance import drain
-        from osc_virtcheck.model.selection import NodeSelector
 
         asked = drain.Options(
-            NodeSelector(
-                tuple(name.strip() for name in parsed_args.hypervisors)
-            ),
+            sources(parsed_args),
             options.node_selector(parsed_args),
             options.pool_options(parsed_args),
             parsed_args.check,

@@ -1,6 +1,7 @@
 """Logs in as the client would have, once a cloud is known to be needed."""
 
 import contextlib
+import dataclasses
 import logging
 from collections.abc import Iterator
 
@@ -10,6 +11,7 @@ from osc_virtcheck.cli.cache import Cache
 from osc_virtcheck.collect import identity
 from osc_virtcheck.collect.cloud import Prober
 from osc_virtcheck.collect.http import limits
+from osc_virtcheck.collect.http.api import Apis
 from osc_virtcheck.collect.http.failures import ApiError, Retrier
 from osc_virtcheck.collect.whole_cloud import WholeCloudFetch
 from osc_virtcheck.model.base import CannotAnswer
@@ -26,16 +28,38 @@ _NOISY_LOGGERS = (
 )
 
 
+@dataclasses.dataclass(frozen=True)
+class Login:
+    identity: identity.Identity
+    apis: Apis
+    uses_cache: bool
+
+    @contextlib.contextmanager
+    def fetch(
+        self,
+        workers: Workers,
+        prober: Prober | None,
+        scheduler_config: SchedulerConfig | None,
+    ) -> Iterator[Fetch]:
+        fetch = WholeCloudFetch(
+            self.apis, self.identity, workers, prober, scheduler_config
+        )
+        cache = Cache(self.identity, workers.say)
+        # Without a user, the caches of two logins could not be told apart.
+        if self.uses_cache and self.identity.user_id:
+            fetch.use_cache(cache.load)
+        try:
+            yield fetch
+        finally:
+            # A mistyped name should not waste a whole read.
+            if fetch.is_for_cache:
+                cache.save(fetch.snapshot)
+
+
 @contextlib.contextmanager
 def connect(
-    owner: command.Command,
-    workers: Workers,
-    timeout_s: float,
-    prober: Prober | None,
-    scheduler_config: SchedulerConfig | None,
-    *,
-    use_cache: bool,
-) -> Iterator[Fetch]:
+    owner: command.Command, timeout_s: float, parallel: int, *, use_cache: bool
+) -> Iterator[Login]:
     app = owner.app
     if not app.options.debug:
         for name in _NOISY_LOGGERS:
@@ -57,24 +81,5 @@ def connect(
             login = Retrier('Keystone', timeout_s).call(log_in)
         except ApiError as error:
             raise CannotAnswer(f'Cannot log in: {error}') from error
-
-        # Without a user, the caches of two logins could not be told apart.
-        cache = (
-            Cache(login, workers.say) if use_cache and login.user_id else None
-        )
-        fetch = WholeCloudFetch(
-            app.client_manager.sdk_connection,
-            login,
-            workers,
-            timeout_s,
-            prober,
-            scheduler_config,
-        )
-        if cache:
-            fetch.use_cache(cache.load)
-        try:
-            yield fetch
-        finally:
-            # A mistyped name should not waste a whole read.
-            if cache and fetch.is_for_cache:
-                cache.save(fetch.snapshot)
+        apis = Apis(app.client_manager.sdk_connection, timeout_s, parallel)
+        yield Login(login, apis, use_cache)

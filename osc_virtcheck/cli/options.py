@@ -196,6 +196,11 @@ def add_source(parser: Parser, *, takes_regions: bool = False) -> None:
         type=_hours,
         default=DEFAULT_MAX_AGE_HOURS,
     )
+    add_reading(parser)
+
+
+def add_reading(parser: Parser) -> None:
+    """Add the options of a read of the cloud itself."""
     add_flag(
         parser,
         '--no-cache',
@@ -363,13 +368,17 @@ def add_planning(parser: argparse.ArgumentParser) -> None:
         type=_change,
     )
     # A what-if can move guests, so each command that has it takes this too.
+    add_cross_zone(parser)
+    add_scheduler_config(parser)
+
+
+def add_cross_zone(parser: argparse.ArgumentParser) -> None:
     add_flag(
         parser,
         '--cross-zone',
         'Let a guest that is not pinned to its availability zone move to '
         'another (default: each guest stays in its zone)',
     )
-    add_scheduler_config(parser)
 
 
 def add_check(parser: argparse.ArgumentParser, finding: str) -> None:

@@ -5,7 +5,7 @@ import contextlib
 import datetime
 import functools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -51,6 +51,8 @@ class Region(NamedTuple):
 class Session:
     snapshot: Snapshot
     answer: Answer[Any]
+    # A bar would get between the lines of a log.
+    shows_progress = True
 
     def __init__(
         self,
@@ -119,6 +121,28 @@ class Session:
     ) -> contextlib.AbstractContextManager[Callable[[int], object]]:
         return self._workers(1).progress(label, total)
 
+    def log_in(self) -> contextlib.AbstractContextManager[login.Login]:
+        return login.connect(
+            self._owner,
+            self._args.timeout or options.DEFAULT_TIMEOUT_S,
+            self._args.parallel or options.DEFAULT_PARALLEL,
+            use_cache=not self._args.no_cache,
+        )
+
+    def fetch(
+        self, live: login.Login, prober: cloud.Prober | None
+    ) -> contextlib.AbstractContextManager[Fetch]:
+        workers = self._workers(options.DEFAULT_PARALLEL)
+        return live.fetch(workers, prober, self.scheduler_config)
+
+    def prober(self) -> cloud.Prober | None:
+        if not (settings := probing.settings(self._args)):
+            return None
+        workers = self._workers(options.PROBE_PARALLEL)
+        return functools.partial(
+            probe.probe_hosts, settings=settings, workers=workers
+        )
+
     def warn(self, line: str) -> None:
         """Log one line, which is wrapped only on a terminal."""
         if self.region:
@@ -130,13 +154,14 @@ class Session:
                 line = '\n  '.join(wrapping.wrap(line, width - 2))
         LOG.warning('%s', line)
 
+    def tell(self, answer: Answer[Any]) -> None:
+        errors = sorted(answer.errors, key=lambda error: error.is_expected)
+        for line in (*answer.remarks, *describe(errors)):
+            self.warn(line)
+
     def finish(self) -> int:
         """Say what is missing from the answer, and return the exit code."""
-        errors = sorted(
-            self.answer.errors, key=lambda error: error.is_expected
-        )
-        for line in (*self.answer.remarks, *describe(errors)):
-            self.warn(line)
+        self.tell(self.answer)
         if self._why_too_old:
             self.warn(self._why_too_old)
         return EXIT_CODES[self.answer.outcome]
@@ -161,30 +186,21 @@ class Session:
             snapshot, is_too_old=self._why_too_old is not None
         )
 
-    def _fetch(self) -> contextlib.AbstractContextManager[Fetch]:
-        config = self._scheduler_config()
+    @contextlib.contextmanager
+    def _fetch(self) -> Iterator[Fetch]:
+        config = self.scheduler_config
         if stored := self._stored:
             if config:
                 stored = msgspec.structs.replace(
                     stored, scheduler_config=config
                 )
-            return contextlib.nullcontext(Fetch(stored))
-        prober = None
-        if settings := probing.settings(self._args):
-            workers = self._workers(options.PROBE_PARALLEL)
-            prober = functools.partial(
-                probe.probe_hosts, settings=settings, workers=workers
-            )
-        return login.connect(
-            self._owner,
-            self._workers(options.DEFAULT_PARALLEL),
-            self._args.timeout or options.DEFAULT_TIMEOUT_S,
-            prober,
-            config,
-            use_cache=not self._args.no_cache,
-        )
+            yield Fetch(stored)
+            return
+        with self.log_in() as live, self.fetch(live, self.prober()) as fetch:
+            yield fetch
 
-    def _scheduler_config(self) -> SchedulerConfig | None:
+    @functools.cached_property
+    def scheduler_config(self) -> SchedulerConfig | None:
         paths = getattr(self._args, 'scheduler_config', None)
         if not paths:
             return None
@@ -206,7 +222,7 @@ class Session:
         show_progress = on_terminal and app.options.verbose_level == 1
         return Workers(
             self._args.parallel or default_count,
-            app.stderr if show_progress else None,
+            app.stderr if show_progress and self.shows_progress else None,
         )
 
 

@@ -5,7 +5,8 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from types import FrameType
 
 # Windows lacks the last two.
 _NAMES = ('SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT')
@@ -49,6 +50,41 @@ def unwind_on_signal(*, interactive: bool) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def deferred(on_first: Callable[[], None]) -> Iterator[list[int]]:
+    """Let the first signal only call a function, and yield a list for it.
+
+    The caller raises that signal again when it is ready. A later one has its
+    usual effect.
+    """
+    caught: list[int] = []
+    first_at = 0.0
+
+    def note(number: int, frame: FrameType | None) -> None:
+        nonlocal first_at
+        if not caught:
+            caught.append(number)
+            first_at = time.monotonic()
+            on_first()
+        elif time.monotonic() - first_at > _CLEAN_UP_S:
+            earlier[number](number, frame)
+
+    if threading.current_thread() is not threading.main_thread():
+        yield caught
+        return
+    handlers = {n: signal.getsignal(n) for n in _numbers()}
+    earlier = {n: h for n, h in handlers.items() if callable(h)}
+    wakeup = signal.set_wakeup_fd(-1)
+    try:
+        for number in earlier:
+            signal.signal(number, note)
+        yield caught
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+        signal.set_wakeup_fd(wakeup)
+
+
+@contextlib.contextmanager
 def _repeating(numbers: Collection[int]) -> Iterator[None]:
     """Once one of these signals has come, repeat it to the main thread.
 
@@ -84,5 +120,8 @@ def _signals_with_default_handler() -> list[int]:
     """Skip signals that nohup ignores or an embedding program handles."""
     if threading.current_thread() is not threading.main_thread():
         return []
-    numbers = (getattr(signal, n) for n in _NAMES if hasattr(signal, n))
-    return [n for n in numbers if signal.getsignal(n) in _DEFAULT_HANDLERS]
+    return [n for n in _numbers() if signal.getsignal(n) in _DEFAULT_HANDLERS]
+
+
+def _numbers() -> list[int]:
+    return [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]

@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from osc_virtcheck.cli import base, drain, options, probing
+from osc_virtcheck.cli import base, drain, options, patch, probing
 from osc_virtcheck.cli.base import Column
 
 if TYPE_CHECKING:
@@ -50,6 +50,27 @@ def _move_columns(
     )
 
 
+def add_limits(
+    parser: argparse.ArgumentParser, default_hosts: int | None = None
+) -> None:
+    options.add_value(
+        parser,
+        '--max-hosts',
+        '<count>',
+        'Take at most this many hosts out in one wave '
+        f'(default: {default_hosts or "no limit"})',
+        type=options.count,
+        default=default_hosts,
+    )
+    options.add_value(
+        parser,
+        '--max-per-zone',
+        '<count>',
+        'Take at most this many hosts of each zone out in one wave',
+        type=options.count,
+    )
+
+
 class PlanWaves(base.Lister):
     """List the fewest waves in which hosts can be emptied and patched"""
 
@@ -63,13 +84,8 @@ class PlanWaves(base.Lister):
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         options.add_hypervisors(parser, 'empty')
-        options.add_value(
-            parser,
-            '--max-hosts',
-            '<count>',
-            'Take at most this many hosts out in one wave',
-            type=options.count,
-        )
+        add_limits(parser)
+        patch.add_fix_options(parser)
         options.add_flag(
             parser,
             '--moves',
@@ -87,6 +103,7 @@ class PlanWaves(base.Lister):
         from osc_virtcheck.maintenance.waves import waves
         from osc_virtcheck.model.base import known
 
+        fix = patch.fix(parsed_args)
         asked = waves.Options(
             options.node_selector(parsed_args, *parsed_args.hypervisors),
             parsed_args.max_hosts,
@@ -99,6 +116,8 @@ class PlanWaves(base.Lister):
             self.session.progress,
             parsed_args.cross_zone,
             has_what_if=bool(parsed_args.changes),
+            max_per_zone=parsed_args.max_per_zone,
+            fix=fix if fix.is_given else None,
         )
         rows = self.session.ask(waves.read, waves.answer, asked, asked.targets)
         names = {

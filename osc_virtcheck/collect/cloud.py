@@ -3,17 +3,14 @@
 import datetime
 import functools
 import threading
-import urllib.parse
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import msgspec
-from openstack.connection import Connection
 
 from osc_virtcheck.collect import glance, projects, segments
-from osc_virtcheck.collect.http.api import Api
+from osc_virtcheck.collect.http.api import Apis
 from osc_virtcheck.collect.http.failures import attempt
-from osc_virtcheck.collect.http.tokens import Token
 from osc_virtcheck.collect.identity import Identity
 from osc_virtcheck.collect.images import Images
 from osc_virtcheck.collect.nova import (
@@ -58,8 +55,6 @@ from osc_virtcheck.workers import Workers
 
 # Up to this many nodes are looked up by name, and more in the whole list.
 _FEW_NAMES = 20
-# A host gives its uptime at once or never, so it gets this part of --timeout.
-_HOST_TIMEOUT_SHARE = 1 / 9
 
 # These need no other fact, so they are read while Nova lists the nodes.
 INDEPENDENT = frozenset(CloudList) - {
@@ -76,46 +71,25 @@ def now() -> datetime.datetime:
     return datetime.datetime.now(datetime.timezone.utc).replace(microsecond=0)
 
 
-def _name(connection: Connection) -> str | None:
-    # These are the SDK's names for a cloud that is in no clouds.yaml.
-    if connection.config.name not in ('', None, 'defaults', 'envvars'):
-        return str(connection.config.name)
-    url = connection.config.get_auth_args().get('auth_url') or ''
-    return urllib.parse.urlsplit(str(url)).hostname
-
-
 class CloudFetch(Fetch):
     """A read that fails is stored in the snapshot as a ``Failure``."""
 
     def __init__(
         self,
-        connection: Connection,
+        apis: Apis,
         login: Identity,
         workers: Workers,
-        timeout_s: float,
         prober: Prober | None,
         scheduler_config: SchedulerConfig | None,
     ) -> None:
-        token = Token(connection.session.auth)
-        slots = threading.Semaphore(workers.count)
-
-        def api(name: str, service: str, share: float = 1) -> Api:
-            connect = functools.partial(getattr, connection, service)
-            return Api(name, connect, token, timeout_s * share, slots)
-
         self._login, self._workers, self._prober = login, workers, prober
-        self._nova = nova = Nova(api('Nova', 'compute'))
-        self._placement = placement = Placement(
-            api('Placement', 'placement'), workers
-        )
-        self._keystone = keystone = api('Keystone', 'identity')
-        self._glance = api('Glance', 'image')
-        self._volumes = Volumes(api('Cinder', 'block_storage'), workers, login)
+        self._nova = nova = Nova(apis.nova)
+        self._placement = placement = Placement(apis.placement, workers)
+        self._keystone, self._glance = apis.keystone, apis.glance
+        self._volumes = Volumes(apis.cinder, workers, login)
         self._images = Images(nova, self._glance, self._volumes, workers)
-        neutron = api('Neutron', 'network')
         self._suspects = Suspects(nova, placement, workers)
-        impatient = Nova(api('Nova', 'compute', _HOST_TIMEOUT_SHARE))
-        self._boot_times = BootTimes(nova, impatient, workers)
+        self._boot_times = BootTimes(nova, Nova(apis.impatient_nova), workers)
 
         self._unread_lists: dict[CloudList, Callable[[], object]] = {
             CloudList.SERVICES: lambda: nodes.check_cells(
@@ -124,7 +98,7 @@ class CloudFetch(Fetch):
             CloudList.AGGREGATES: lambda: nodes.aggregates(nova),
             CloudList.PROVIDERS: placement.read_list,
             CloudList.SHARING_PROVIDERS: placement.sharing_providers,
-            CloudList.PROJECTS: lambda: projects.read(keystone, None),
+            CloudList.PROJECTS: lambda: projects.read(apis.keystone, None),
             CloudList.SERVER_GROUPS: lambda: server_groups.read(nova, login),
             CloudList.VOCABULARY: placement.vocabulary,
             CloudList.FLAVORS: lambda: flavors.read(nova),
@@ -133,16 +107,20 @@ class CloudFetch(Fetch):
             CloudList.BUSY_SERVERS: lambda: server_times.busy(
                 nova,
                 workers,
-                self.snapshot.servers if self._is_whole else NOT_ASKED,
+                self.snapshot.servers if self.is_whole else NOT_ASKED,
             ),
             CloudList.DELETED_SERVERS: self._list_deleted_servers,
             CloudList.SEGMENTS: lambda: segments.read(
-                neutron, placement, workers, login, self.snapshot.aggregates
+                apis.neutron,
+                placement,
+                workers,
+                login,
+                self.snapshot.aggregates,
             ),
         }
         self._look_up = functools.cache(functools.partial(nodes.look_up, nova))
         self._find_project = functools.cache(
-            functools.partial(projects.find, keystone, login)
+            functools.partial(projects.find, apis.keystone, login)
         )
         self._cell_numbers = functools.cache(lambda: attempt(cells.read, nova))
         self._has_every_node = False
@@ -153,7 +131,7 @@ class CloudFetch(Fetch):
             require(attempt(lambda: nova.newest), 'the compute API'),
             login.project.id if login.project else None,
             has_zun='container' in login.service_types,
-            name=_name(connection),
+            name=apis.cloud_name,
             region=nova.api.region(),
         )
         super().__init__(

@@ -1,18 +1,18 @@
 """Where could the guests of these hosts go?"""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
 from osc_virtcheck import wording
-from osc_virtcheck.maintenance import planner, unlisted
+from osc_virtcheck.maintenance import emptiness, moves, planner, unlisted
 from osc_virtcheck.maintenance.moves import Move
 from osc_virtcheck.maintenance.targets import Targets
 from osc_virtcheck.model import selection
-from osc_virtcheck.model.answer import Answer, Outcome
-from osc_virtcheck.model.base import NotCollected, ReadError, known
-from osc_virtcheck.model.fetch import CloudList, Fetch
+from osc_virtcheck.model.answer import Answer
+from osc_virtcheck.model.base import NotCollected, ReadError
+from osc_virtcheck.model.fetch import Fetch
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.selection import (
@@ -21,10 +21,11 @@ from osc_virtcheck.model.selection import (
     ServerSelector,
 )
 from osc_virtcheck.model.servers import Server
-from osc_virtcheck.model.snapshot import Part, Snapshot
+from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler import host_state
 from osc_virtcheck.scheduler.move import guests, reads
 from osc_virtcheck.scheduler.move.check import MoveChecker
+from osc_virtcheck.scheduler.move.guest_cpu import Match
 from osc_virtcheck.scheduler.request import request_spec
 from osc_virtcheck.scheduler.site import Scheduler
 
@@ -40,6 +41,12 @@ class Options:
     check_empty: bool = False
     # A what-if can put guests on a host that has none.
     has_what_if: bool = False
+    # Whether the moves will be made, with nobody to read each one first.
+    is_for_run: bool = False
+    # The service hosts to which a move has failed, by the server's ID.
+    refused: Mapping[str, frozenset[str]] | None = None
+    # The IDs of the nodes that guests go to if they can.
+    patched: frozenset[str] = frozenset()
 
     @property
     def guests(self) -> ServerSelector:
@@ -47,10 +54,7 @@ class Options:
 
 
 def read(fetch: Fetch, options: Options) -> None:
-    servers = fetch.servers(options.guests)
-    sources = fetch.nodes(options.sources, parts=Part.ALLOCATIONS)
-    if any(unlisted.consumers(fetch.snapshot, node) for node in sources):
-        fetch.lists(CloudList.MIGRATIONS)
+    sources, servers = emptiness.read_guests(fetch, options.sources)
     if servers or options.has_what_if:
         # Bare metal takes no other guests, and costs more requests.
         selector = msgspec.structs.replace(
@@ -60,15 +64,8 @@ def read(fetch: Fetch, options: Options) -> None:
         targets = reads.read_targets(fetch, selector, options.pools)
         reads.read_sources(fetch, options.sources, options.pools)
         reads.read_guests(fetch, servers, cross_zone=options.cross_zone)
-        zone_of = Scheduler(fetch.snapshot).zone_of
-        zones = set(map(zone_of, sources))
-        worth_a_probe = [
-            node
-            for node in targets
-            if node.in_service
-            and (options.cross_zone or zone_of(node) in zones)
-        ]
-        fetch.probes(worth_a_probe, capabilities=True)
+        near = neighbours(fetch.snapshot, sources, targets, options.cross_zone)
+        fetch.probes(near, capabilities=True)
     else:
         # A mistyped zone is an error all the same.
         names = options.sources.names
@@ -78,12 +75,28 @@ def read(fetch: Fetch, options: Options) -> None:
     )
 
 
+def neighbours(
+    snapshot: Snapshot,
+    sources: Iterable[ComputeNode],
+    targets: Iterable[ComputeNode],
+    cross_zone: bool,
+) -> list[ComputeNode]:
+    """Return the targets that are worth a probe."""
+    zone_of = Scheduler(snapshot).zone_of
+    zones = set(map(zone_of, sources))
+    return [
+        node
+        for node in targets
+        if node.in_service and (cross_zone or zone_of(node) in zones)
+    ]
+
+
 def answer(snapshot: Snapshot, options: Options) -> Answer[Move]:
     sources = selection.select_nodes(snapshot, options.sources)
     servers = selection.select_servers(snapshot, options.guests)
     result = Answer(snapshot, plan(snapshot, options) if servers else ())
     result.errors += errors(servers)
-    _compare_with_allocations(snapshot, sources, result)
+    emptiness.compare_with_allocations(snapshot, sources, result)
     result.remarks += _remarks(result.rows)
     if servers and isinstance(snapshot.server_groups, NotCollected):
         result.remarks.append(
@@ -97,7 +110,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Move]:
             () if options.accept_unchecked else names,
         )
     if options.check_empty:
-        result.check(sources, _is_empty(snapshot, sources, result))
+        emptiness.check(snapshot, sources, result)
     return result
 
 
@@ -122,63 +135,43 @@ def plan(snapshot: Snapshot, options: Options) -> list[Move]:
         snapshot, [*sources, *others], options.pools
     )
     scheduler = Scheduler(snapshot, with_claims=True)
-    return planner.plan(
-        guests.on_hosts(snapshot, [states[node.id] for node in sources]),
-        MoveChecker(scheduler, cross_zone=options.cross_zone),
-        Targets([states[node.id] for node in others], scheduler),
+    checker = MoveChecker(
+        scheduler,
+        cross_zone=options.cross_zone,
+        needs_proven_storage=options.is_for_run,
+        refused=options.refused,
     )
+    found = planner.plan(
+        guests.on_hosts(snapshot, [states[node.id] for node in sources]),
+        checker,
+        Targets(
+            [states[n.id] for n in others], scheduler, patched=options.patched
+        ),
+    )
+    if options.is_for_run and not options.accept_unchecked:
+        return list(map(_block_if_unchecked, found))
+    return found
 
 
-def _compare_with_allocations(
-    snapshot: Snapshot, sources: Sequence[ComputeNode], result: Answer[Move]
-) -> None:
-    """Say which sources are empty, and which may have a guest not listed."""
-    listing = known(snapshot.servers)
-    doubts = unlisted.errors(snapshot, sources)
-    result.errors += doubts
-    empty = [
-        n.hypervisor_hostname for n in sources if not snapshot.servers_on(n)
-    ]
-    empty = [name for name in empty if all(d.subject != name for d in doubts)]
-    if empty and listing and not (listing.errors or snapshot.is_too_old):
-        result.remarks.append(f'{wording.some(empty)}: no guests')
-    for node, reasons in unlisted.reasons(snapshot, sources):
-        if leaked := [uuid for uuid, why in reasons.items() if not why]:
-            result.remarks.append(
-                f'{node.hypervisor_hostname}: the allocations of '
-                f'{wording.some(leaked)} belong to no server on it; '
-                'to see if they are leaked, run: openstack hypervisor audit '
-                '--rule leaked-allocation'
-            )
+def _block_if_unchecked(move: Move) -> Move:
+    doubts = list(move.not_checked.blocking)
+    if move.cpu and move.cpu.match is not Match.LIKELY:
+        doubts.append(f'CPU ({move.cpu.reason})')
+    if not (move.is_ready and doubts):
+        return move
+    why = f'not checked: {", ".join(doubts)}; add --accept-unchecked to try'
+    return moves.with_blocker(move, why, is_certain=False)
 
 
-def _is_empty(
-    snapshot: Snapshot, sources: Sequence[ComputeNode], result: Answer[Move]
-) -> Iterator[Outcome]:
-    """A failed read or an unlisted guest is among the errors already."""
-    if result.rows:
-        hosts = dict.fromkeys(move.source.service_host for move in result.rows)
-        count = wording.count(len(result.rows), 'guest')
-        result.remarks.append(
-            f'{wording.some(hosts)}: not empty, with {count}'
-        )
-        yield Outcome.FOUND
-    for node in sources:
-        if why := unlisted.why_not_empty(snapshot, node):
-            result.remarks.append(f'{node.hypervisor_hostname}: {why}')
-            yield Outcome.UNSETTLED
-    yield Outcome.CLEAR
-
-
-def _remarks(moves: Sequence[Move]) -> Iterator[str]:
+def _remarks(plan: Sequence[Move]) -> Iterator[str]:
     cold = [
         m.server.label
-        for m in moves
+        for m in plan
         if m.method and m.server.status == 'SHUTOFF' and not m.blocker
     ]
     if cold:
         yield f'{wording.some(cold)}: stopped, so the migration is cold'
-    if down := {m.source.service_host for m in moves if not m.source.is_up}:
+    if down := {m.source.service_host for m in plan if not m.source.is_up}:
         yield (
             f'{wording.some(sorted(down))}: down; power it off before you '
             'evacuate, or two copies of a guest may write to one disk'

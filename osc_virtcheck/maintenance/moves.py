@@ -9,7 +9,7 @@ from osc_virtcheck.maintenance.hosts import Hosts
 from osc_virtcheck.maintenance.packing.candidates import Candidate, Claims
 from osc_virtcheck.maintenance.targets import GuestClass
 from osc_virtcheck.model import selection
-from osc_virtcheck.model.answer import Certainty, Outcome
+from osc_virtcheck.model.answer import Outcome
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.servers import HOST_HINTS, Server
 from osc_virtcheck.model.snapshot import Snapshot, WhatIfSnapshot
@@ -59,6 +59,10 @@ class Move(msgspec.Struct, frozen=True):
     def method(self) -> Method | None:
         return self.check.method if self.target else None
 
+    @property
+    def is_ready(self) -> bool:
+        return self.target is not None and not self.blocker
+
 
 def choose_method(guest: Guest, checker: MoveChecker) -> Move:
     """Return the move with the least downtime, and with no target yet."""
@@ -91,8 +95,7 @@ def disk_loss(guest: Guest) -> str | None:
     if storage.pool or not guest.has_local_data:
         return None
     # To the APIs, a shared file system looks like local disks.
-    is_seen = storage.certainty in (Certainty.DECLARED, Certainty.OBSERVED)
-    if is_seen and guest.server.from_volume is not None:
+    if storage.is_proven and guest.server.from_volume is not None:
         return 'local disks are lost'
     return 'its disks are lost unless both hosts share them'
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 from osc_virtcheck.maintenance.hosts import Hosts
@@ -30,6 +30,7 @@ class Rank(NamedTuple):
     is_undecided: bool
     cpu: int = 0
     other_zone: bool = False
+    not_patched: bool = False
     other_pool: bool = False
     other_accelerator: bool = False
 
@@ -135,6 +136,7 @@ class Targets:
 
     With ``when_empty``, a host counts as it would be without its own guests.
     With ``is_partial``, the scheduler could take hosts that are not given.
+    ``patched`` has the IDs of the nodes that guests go to if they can.
     """
 
     def __init__(
@@ -144,12 +146,13 @@ class Targets:
         *,
         when_empty: bool = False,
         is_partial: bool = False,
+        patched: Set[str] = frozenset(),
     ) -> None:
         self.scheduler = scheduler
         self._hosts = Hosts(
             sorted(states, key=finder.free_memory_mib, reverse=True)
         )
-        self._when_empty = when_empty
+        self._when_empty, self._patched = when_empty, patched
         self._is_partial = is_partial or bool(
             scheduler.snapshot.unreadable_nodes
         )
@@ -237,6 +240,7 @@ class Targets:
                 is_undecided,
                 cpu_ranks[key],
                 self.scheduler.zone_of(state.node) != source.zone,
+                state.node.id not in self._patched,
                 state.tree.storage.pool != source.storage.pool,
                 accelerator is not source.accelerator,
             )

@@ -1,8 +1,9 @@
 """The answer to a question, and the rule that gives its exit code."""
 
+import copy
 import enum
 from collections.abc import Iterable, Sequence, Sized
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 from osc_virtcheck import wording
 from osc_virtcheck.model import selection
@@ -11,6 +12,7 @@ from osc_virtcheck.model.selection import NodeSelector
 from osc_virtcheck.model.snapshot import Snapshot
 
 _Row = TypeVar('_Row')
+_Other = TypeVar('_Other')
 
 
 class Certainty(enum.Enum):
@@ -41,6 +43,12 @@ class Answer(Generic[_Row]):
         self.errors = list(snapshot.read_errors)
         self.outcomes: set[Outcome] = set()
         self._is_too_old = snapshot.is_too_old
+
+    def with_rows(self, rows: Iterable[_Other]) -> 'Answer[_Other]':
+        """Return an answer with other rows, and all else as in this one."""
+        other = cast('Answer[_Other]', copy.copy(self))
+        other.rows = list(rows)
+        return other
 
     @property
     def is_complete(self) -> bool:

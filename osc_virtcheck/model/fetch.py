@@ -61,13 +61,13 @@ class Fetch:
         self.snapshot = snapshot
         self._errors: list[ReadError] = []
         self._probed_ids: set[str] = set()
-        self._is_whole = False
+        self.is_whole = False
         self._needs_zone_pins = False
 
     def result(self) -> Snapshot:
         """Return the snapshot for the answer, with its read errors."""
         snapshot = self.snapshot
-        if self._is_whole and not self._needs_zone_pins:
+        if self.is_whole and not self._needs_zone_pins:
             # The cache lacks them, and must not change an answer.
             snapshot = without_zone_pins(snapshot)
         probes = snapshot.probes
@@ -84,8 +84,8 @@ class Fetch:
 
         Call it first, and then ask for each fact that the question uses.
         """
-        if not self._is_whole and self._selects_many(selector):
-            self._is_whole = True
+        if not self.is_whole and self._selects_many(selector):
+            self.is_whole = True
             self._read_whole_cloud(probe=probe)
 
     def start_from(self, earlier: Snapshot | None) -> None:

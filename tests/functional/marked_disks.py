@@ -45,6 +45,10 @@ class MarkedDisks:
         self._image = site.add_blank_image('virtcheck-disks')
         # Large enough to show in figures that are rounded to GiB.
         self._flavor = site.add_flavor('virtcheck-disks', disk=5)
+        self.options = {
+            'image_id': self._image.id,
+            'flavor_id': self._flavor.id,
+        }
         self._guests = {}
         self._homes = {kind: hosts[0][1] for kind, hosts in HOSTS.items()}
 
@@ -70,7 +74,7 @@ class MarkedDisks:
         def bring(group):
             if group not in self._guests:
                 self._guests[group] = side_by_side(
-                    lambda running: self._boot(group, host, running),
+                    lambda running: self.boot(group, host, running),
                     (True, False),
                 )
             side_by_side(lambda g: self._move(g, host), self._guests[group])
@@ -79,11 +83,9 @@ class MarkedDisks:
         return list(itertools.chain(*side_by_side(bring, (kind, 'volume'))))
 
     def boot_ballast(self, host):
-        self.site.boot(
-            'ballast', host, image_id=self._image.id, flavor_id=self._flavor.id
-        )
+        self.site.boot('ballast', host, **self.options)
 
-    def _boot(self, group, host, is_running):
+    def boot(self, group, host, is_running):
         options = {'image_id': self._image.id}
         if group == 'volume':
             root_disk = {
@@ -124,7 +126,7 @@ class MarkedDisks:
         """Have Nova start the guest anew, and read the disk that it got."""
         self.site.await_status(guest, 'ACTIVE', 'SHUTOFF')
         self.site.hard_reboot(guest)
-        found = self._has_mark(guest)
+        found = self.has_mark(guest)
         if not guest.is_running:
             self.site.stop(guest)
         return found
@@ -136,19 +138,22 @@ class MarkedDisks:
         return on_host, ElementTree.fromstring(xml).find('devices/disk')
 
     def _mark(self, guest):
+        assert not self.has_mark(guest)
+        self.write(guest, MARK)
+        assert self.has_mark(guest)
+
+    def write(self, guest, pattern):
         """Write through the guest's own QEMU, as the guest would."""
-        assert not self._has_mark(guest)
         on_host, disk = self._root_disk(guest)
         alias = disk.find('alias').get('name')
         device = f'/machine/peripheral/{alias}/virtio-backend'
-        for command in (f'write {MARK}', 'flush'):
+        for command in (f'write {pattern}', 'flush'):
             self.site.lab.run(
                 *(*on_host, 'virsh', 'qemu-monitor-command', guest.id),
                 *('--hmp', f'qemu-io -d {device} "{command}"'),
             )
-        assert self._has_mark(guest)
 
-    def _has_mark(self, guest):
+    def has_mark(self, guest):
         on_host, disk = self._root_disk(guest)
         source = disk.find('source').attrib
         try:

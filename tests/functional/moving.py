@@ -71,9 +71,9 @@ class Site:
 
         side_by_side(add, commands)
 
-    def add_aggregate(self, name, hosts):
+    def add_aggregate(self, name, hosts, **options):
         compute = self.admin.compute
-        made = compute.create_aggregate(name=name)
+        made = compute.create_aggregate(name=name, **options)
         self._undo.callback(compute.delete_aggregate, made)
         for host in hosts:
             compute.add_host_to_aggregate(made, host)

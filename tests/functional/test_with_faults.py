@@ -105,7 +105,9 @@ def test_no_command_is_left_out():
         'osc-virtcheck'
     ).entry_points
     # The diff reads two files, and no cloud.
-    for name in entry_points.names - {'hypervisor_facts_diff'}:
+    # The two that write meet their faults in test_runs.py.
+    runs = {'hypervisor_drain_run', 'hypervisor_patch_run'}
+    for name in entry_points.names - {'hypervisor_facts_diff', *runs}:
         words = name.replace('_', ' ')
         assert any(command.line.startswith(words) for command in COMMANDS)
     assert len(COMMANDS) * len(injection.FAULTS) >= 300

@@ -2,7 +2,9 @@ import contextlib
 import io
 import logging
 import os
+import pty
 import shlex
+import sys
 
 import pytest
 from openstackclient import shell
@@ -54,6 +56,15 @@ def cloud(requests_mock, monkeypatch):
     }.items():
         monkeypatch.setenv(f'OS_{name}', value)
     return FakeCloud(requests_mock)
+
+
+@pytest.fixture
+def keyboard(monkeypatch):
+    """Put stdin on a terminal, and return that terminal's other end."""
+    outside, inside = pty.openpty()
+    with open(inside) as stdin, open(outside, 'r+b', 0) as other_end:
+        monkeypatch.setattr(sys, 'stdin', stdin)
+        yield other_end
 
 
 @contextlib.contextmanager

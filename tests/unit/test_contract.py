@@ -29,6 +29,11 @@ PROBE = (
 COMMON = f'{SOURCE} {HOSTS} {PROBE}'
 AUDIT = f'{COMMON} {POOLS} scheduler-config ignore'
 PLANNING = f'{COMMON} {POOLS} scheduler-config what-if cross-zone long'
+RUN = (
+    f'no-cache timeout parallel {HOSTS} {PROBE} {POOLS} scheduler-config '
+    'cross-zone long yes max-moves move-timeout reason accept-unchecked'
+)
+WAVES = 'max-hosts max-per-zone fixed-kernel fixed-qemu booted-after'
 OPTIONS = {
     'flavor fit': (
         f'{PLANNING} by image boot-from-volume need explain server '
@@ -41,8 +46,10 @@ OPTIONS = {
     'hypervisor cpu baseline': f'{COMMON} long',
     'hypervisor cpu list': f'{SOURCE} {HOSTS} long',
     'hypervisor drain plan': f'{PLANNING} check accept-unchecked check-empty',
+    'hypervisor drain run': RUN,
+    'hypervisor patch run': f'{RUN} {WAVES} exec host-timeout',
     'hypervisor drain waves': (
-        f'{PLANNING} check accept-unchecked max-hosts moves'
+        f'{PLANNING} {WAVES} check accept-unchecked moves'
     ),
     'hypervisor facts diff': f'{HOSTS} {POOLS} long host',
     'hypervisor facts save': (

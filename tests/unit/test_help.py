@@ -32,7 +32,7 @@ def _named_in_examples(cloud, site):
 @pytest.mark.usefixtures('_named_in_examples')
 @pytest.mark.parametrize('command', COMMANDS)
 def test_the_examples_run_as_printed(
-    openstack, command, tmp_path, monkeypatch
+    openstack, command, tmp_path, monkeypatch, keyboard
 ):
     monkeypatch.chdir(tmp_path)
     text = openstack('help', *command.split(), output=None).out
@@ -42,7 +42,11 @@ def test_the_examples_run_as_printed(
     assert command in lines[0]
     assert max(map(len, examples.splitlines())) < 80
     for line in lines:
+        keyboard.write(b'n\n')
         result = openstack(line, output=None)
         # The demo cloud has faults for the audit to find.
         expected = 3 if line == 'hypervisor audit --facts demo' else 0
+        if command == 'hypervisor drain run':
+            assert result.lines[-1] == 'Nothing was changed'
+            expected = 1
         assert result.code == expected, (line, result.err)

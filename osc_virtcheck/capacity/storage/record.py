@@ -47,6 +47,10 @@ class Storage:
         return self.certainty is not Certainty.UNKNOWN
 
     @property
+    def is_proven(self) -> bool:
+        return self.certainty in (Certainty.DECLARED, Certainty.OBSERVED)
+
+    @property
     def is_local(self) -> bool:
         """Whether the disks seem to be on the host itself."""
         return not self.pool and (

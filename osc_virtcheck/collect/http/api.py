@@ -8,11 +8,14 @@ import logging
 import re
 import threading
 import time
+import urllib.parse
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
+import requests
 from keystoneauth1.adapter import Adapter
+from openstack.connection import Connection
 
 from osc_virtcheck.collect.http import breaker, failures
 from osc_virtcheck.collect.http.failures import ApiError, Retrier
@@ -28,6 +31,9 @@ Params = Mapping[str, str | int | Sequence[str]]
 # A service has one breaker for all reads, and one for each kind of read.
 _ANY_KIND = ''
 _ID = re.compile(r'[0-9a-f-]{32,}')
+
+# A host gives its uptime at once or never, so it gets this part of --timeout.
+_HOST_TIMEOUT_SHARE = 1 / 9
 
 
 class Api:
@@ -132,6 +138,17 @@ class Api:
             )
         )
 
+    def send_once(
+        self, method: str, path: str, microversion: Microversion, body: object
+    ) -> requests.Response:
+        """Send any request, and return the answer whatever its status."""
+        adapter = self._connected()
+        return self._retrier.call_once(
+            lambda: self._exchange(
+                adapter, method, path, microversion, json=body
+            )[0]
+        )
+
     def _connected(self) -> Adapter:
         # The SDK builds a proxy on first use, with requests of its own.
         with self._lock:
@@ -161,6 +178,30 @@ class Api:
         microversion: Microversion | None,
         **options: Any,
     ) -> _T:
+        response, is_renewed = self._exchange(
+            adapter, method, path, microversion, **options
+        )
+        if response.status_code != http.HTTPStatus.OK:
+            refusal = failures.refusal(self.name, response)
+            if is_renewed and refusal.status == http.HTTPStatus.UNAUTHORIZED:
+                # Keystone revokes all the tokens of the same second.
+                refusal.retry_s = 0
+            raise refusal
+        self._date = response.headers.get('Date', '')
+        try:
+            return msgspec.json.decode(response.content, type=shape)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise failures.malformed(self.name, error) from error
+
+    def _exchange(
+        self,
+        adapter: Adapter,
+        method: str,
+        path: str,
+        microversion: Microversion | None,
+        **options: Any,
+    ) -> tuple[requests.Response, bool]:
+        """Return the answer, and whether it took a new token."""
         if microversion is not None:
             options['microversion'] = '{}.{}'.format(*microversion)
         send = functools.partial(
@@ -182,14 +223,35 @@ class Api:
         if is_renewed := self._token.drop_if_refused(response):
             response = send()
         LOG.debug('%s %s: %d', method, response.url, response.status_code)
-        if response.status_code != http.HTTPStatus.OK:
-            refusal = failures.refusal(self.name, response)
-            if is_renewed and refusal.status == http.HTTPStatus.UNAUTHORIZED:
-                # Keystone revokes all the tokens of the same second.
-                refusal.retry_s = 0
-            raise refusal
-        self._date = response.headers.get('Date', '')
-        try:
-            return msgspec.json.decode(response.content, type=shape)
-        except (msgspec.DecodeError, UnicodeError) as error:
-            raise failures.malformed(self.name, error) from error
+        return response, is_renewed
+
+
+class Apis:
+    """The services of one login. They share its token."""
+
+    def __init__(
+        self, connection: Connection, timeout_s: float, parallel: int
+    ) -> None:
+        token = Token(connection.session.auth)
+        slots = threading.Semaphore(parallel)
+
+        def api(name: str, service: str, share: float = 1) -> Api:
+            connect = functools.partial(getattr, connection, service)
+            return Api(name, connect, token, timeout_s * share, slots)
+
+        self.cloud_name = _cloud_name(connection)
+        self.nova = api('Nova', 'compute')
+        self.impatient_nova = api('Nova', 'compute', _HOST_TIMEOUT_SHARE)
+        self.placement = api('Placement', 'placement')
+        self.keystone = api('Keystone', 'identity')
+        self.glance = api('Glance', 'image')
+        self.cinder = api('Cinder', 'block_storage')
+        self.neutron = api('Neutron', 'network')
+
+
+def _cloud_name(connection: Connection) -> str | None:
+    # These are the SDK's names for a cloud that is in no clouds.yaml.
+    if connection.config.name not in ('', None, 'defaults', 'envvars'):
+        return str(connection.config.name)
+    url = connection.config.get_auth_args().get('auth_url') or ''
+    return urllib.parse.urlsplit(str(url)).hostname

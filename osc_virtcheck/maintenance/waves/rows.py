@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 
 import msgspec
 
@@ -15,7 +15,12 @@ from osc_virtcheck.maintenance.packing.candidates import Candidate, Claims
 from osc_virtcheck.maintenance.packing.finder import Candidates
 from osc_virtcheck.maintenance.targets import Targets
 from osc_virtcheck.maintenance.waves.movers import Mover, Movers
-from osc_virtcheck.maintenance.waves.search import Plan, Progress, Search
+from osc_virtcheck.maintenance.waves.search import (
+    Limits,
+    Plan,
+    Progress,
+    Search,
+)
 from osc_virtcheck.maintenance.waves.wave import Wave
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Outcome
@@ -57,6 +62,7 @@ class Planner:
         progress: Progress,
         *,
         cross_zone: bool,
+        needs_proven_storage: bool,
     ) -> None:
         self._snapshot, self._states = snapshot, states
         self._progress = progress
@@ -70,7 +76,11 @@ class Planner:
         usable = [s for s in states.values() if s not in self._renamed]
         # A probe shows the claims of today's guests, which the waves move.
         self._scheduler = Scheduler(snapshot, with_claims=False)
-        self._checker = MoveChecker(self._scheduler, cross_zone=cross_zone)
+        self._checker = MoveChecker(
+            self._scheduler,
+            cross_zone=cross_zone,
+            needs_proven_storage=needs_proven_storage,
+        )
         self._targets = Targets(
             usable,
             self._scheduler,
@@ -84,9 +94,10 @@ class Planner:
         self,
         sources: Sequence[ComputeNode],
         doubts: Mapping[str, str],
-        max_hosts: int | None,
+        limits: Limits,
+        patched: Set[str],
     ) -> list[Row]:
-        """``doubts`` says why a node may have guests that are not listed."""
+        """``doubts`` says, by its ID, why a node cannot be planned."""
         ready, blocked = self._prepare(sources)
         rows = {
             host: self._blocked(host, some) for host, some in blocked.items()
@@ -98,9 +109,9 @@ class Planner:
         planned = {
             host: some for host, some in ready.items() if host not in rows
         }
-        search = Search(
-            planned, list(self._states.values()), self._movers, max_hosts
-        )
+        zones = {h: self._scheduler.zone_of(h.node) for h in planned}
+        targets = list(self._states.values())
+        search = Search(planned, targets, self._movers, limits, zones, patched)
         plan = search.best(self._progress)
         later: dict[Guest, tuple[str, ...]] = {}
         for number, wave in reversed(list(enumerate(plan.waves, 1))):

@@ -1,10 +1,12 @@
 """Try orders of the hosts, and keep the one that needs the fewest waves."""
 
+import collections
 import contextlib
 import dataclasses
 import itertools
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from typing import NamedTuple
 
 from osc_virtcheck.maintenance.packing import finder
 from osc_virtcheck.maintenance.packing.candidates import Claims
@@ -41,18 +43,33 @@ class Plan:
         return len(self.left), bool(risky), len(self.waves), risky, moves
 
 
+class Limits(NamedTuple):
+    """How many hosts one wave can take out."""
+
+    hosts: int | None = None
+    per_zone: int | None = None
+
+
 class Search:
-    """``guests`` has an entry for each host that is to be emptied."""
+    """``guests`` has an entry for each host that is to be emptied.
+
+    ``zones`` has the zone of each. ``patched`` has the IDs of the nodes that
+    guests go to if they can.
+    """
 
     def __init__(
         self,
         guests: Mapping[HostState, Sequence[Mover]],
         targets: Sequence[HostState],
         movers: Movers,
-        max_hosts: int | None,
+        limits: Limits,
+        zones: Mapping[HostState, str | None],
+        patched: Set[str],
     ) -> None:
         self._guests, self._movers = guests, movers
-        self._max_hosts = max_hosts or len(guests) or 1
+        self._zones, self._patched = zones, patched
+        self._max_hosts = limits.hosts or len(guests) or 1
+        self._max_per_zone = limits.per_zone or self._max_hosts
         every = [mover for some in guests.values() for mover in some]
         self._safe_bound = LowerBound(every, with_risks=False)
         self._bound = LowerBound(every, with_risks=True)
@@ -141,17 +158,26 @@ class Search:
         # A guest moves only once if its target is patched, or never goes out.
         targets = sorted(
             reversed(order),
-            key=lambda h: (h in plan.left, h not in self._guests),
+            key=lambda host: (
+                host in plan.left,
+                host not in self._guests,
+                host.node.id not in self._patched,
+            ),
         )
         places = {host: place for place, host in enumerate(targets)}
         for rules in dict.fromkeys((first, Rules(), Rules(with_risks=True))):
             wave = Wave(plan.claims, places, rules, budget)
+            out: collections.Counter[str | None] = collections.Counter()
             for host, movers in plan.left.items():
+                if len(wave.hosts) == self._max_hosts:
+                    break
+                zone = self._zones[host]
                 if (
                     host not in self.never_empty
-                    and len(wave.hosts) < self._max_hosts
+                    and out[zone] < self._max_per_zone
                 ):
                     wave.add(host, movers)
+                    out[zone] += host in wave.hosts
             if wave.hosts:
                 return wave
         return None
@@ -161,10 +187,12 @@ class Search:
             lambda wave: not wave.rules.with_risks, plan.waves
         )
         hosts = {host for wave in plan.waves for host in wave.hosts}
+        by_zone = collections.Counter(self._zones[host] for host in hosts)
         return max(
             self._safe_bound.waves(
                 {host for wave in safe for host in wave.hosts}
             ),
             self._bound.waves(hosts),
             -(-len(hosts) // self._max_hosts),
+            *(-(-count // self._max_per_zone) for count in by_zone.values()),
         )

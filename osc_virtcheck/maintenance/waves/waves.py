@@ -2,17 +2,22 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Sequence
 
 import msgspec
 
 from osc_virtcheck import wording
 from osc_virtcheck.maintenance import drain, unlisted
+from osc_virtcheck.maintenance.patch import hosts as patch
+from osc_virtcheck.maintenance.patch.fix import Fix
+from osc_virtcheck.maintenance.patch.hosts import HostPatch, Needs
 from osc_virtcheck.maintenance.waves.rows import Planner, Row
-from osc_virtcheck.maintenance.waves.search import Progress
+from osc_virtcheck.maintenance.waves.search import Limits, Progress
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import require
 from osc_virtcheck.model.fetch import CloudList, Fetch
+from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
 from osc_virtcheck.model.snapshot import Snapshot
@@ -31,6 +36,10 @@ class Options:
     progress: Progress = lambda label, total: contextlib.nullcontext(int)
     cross_zone: bool = False
     has_what_if: bool = False
+    max_per_zone: int | None = None
+    # If set, only the hosts that need something are emptied.
+    fix: Fix | None = None
+    is_for_run: bool = False
 
     @property
     def sources(self) -> NodeSelector:
@@ -54,6 +63,9 @@ def read(fetch: Fetch, options: Options) -> None:
         has_what_if=options.has_what_if,
     )
     drain.read(fetch, plan)
+    if options.fix is not None:
+        fetch.nodes(options.targets)
+        patch.read(fetch, _judged(fetch.snapshot, options), options.fix)
     # Unlike in one plan, a server of another source explains nothing.
     uuids = {
         uuid
@@ -63,13 +75,41 @@ def read(fetch: Fetch, options: Options) -> None:
     fetch.recheck_consumers(sorted(uuids))
 
 
-def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
+def _judged(snapshot: Snapshot, options: Options) -> Sequence[ComputeNode]:
     sources = selection.select_nodes(snapshot, options.sources)
-    if sources:
+    targets = selection.select_nodes(snapshot, options.targets)
+    near = drain.neighbours(snapshot, sources, targets, options.cross_zone)
+    return selection.sorted_nodes([*sources, *near])
+
+
+def patch_states(snapshot: Snapshot, options: Options) -> dict[str, HostPatch]:
+    """Return what the sources and their targets need, by node ID."""
+    if options.fix is None:
+        return {}
+    return {
+        node.id: patch.judge(snapshot, node, options.fix)
+        for node in _judged(snapshot, options)
+    }
+
+
+def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
+    selected = selection.select_nodes(snapshot, options.sources)
+    if selected:
         require(snapshot.servers, 'the servers')
     result: Answer[Row] = Answer(snapshot, ())
-    result.name_left_out(options.nodes, sources)
-    doubts = {}
+    result.name_left_out(options.nodes, selected)
+    needs = patch_states(snapshot, options)
+    patched = {k for k, each in needs.items() if each.needs is Needs.NOTHING}
+    sources = [node for node in selected if node.id not in patched]
+    if count := len(selected) - len(sources):
+        result.remarks.append(
+            f'{count:,} of {wording.count(len(selected), "host")} patched'
+        )
+    doubts = {
+        key: f'cannot tell what it needs: {each.evidence}'
+        for key, each in needs.items()
+        if each.needs is None
+    }
     for node in sources:
         if errors := unlisted.errors(snapshot, [node]):
             doubts[node.id] = errors[0].reason
@@ -80,9 +120,14 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     nodes = selection.select_nodes(snapshot, options.targets)
     states = host_state.build_states(snapshot, nodes, options.pools)
     planner = Planner(
-        snapshot, states, options.progress, cross_zone=options.cross_zone
+        snapshot,
+        states,
+        options.progress,
+        cross_zone=options.cross_zone,
+        needs_proven_storage=options.is_for_run,
     )
-    result.rows = planner.rows(sources, doubts, options.max_hosts)
+    limits = Limits(options.max_hosts, options.max_per_zone)
+    result.rows = planner.rows(sources, doubts, limits, patched)
     if left := [row.node.service_host for row in result.rows if row.blocker]:
         result.remarks.append(f'{wording.some(left)}: cannot be emptied')
     made = [move for row in result.rows for move in row.moves]
@@ -96,7 +141,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
         )
     if options.check:
         result.check(
-            sources,
+            selected,
             (row.outcome for row in result.rows),
             () if options.accept_unchecked else names,
         )

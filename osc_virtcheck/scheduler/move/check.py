@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -73,11 +73,23 @@ class MoveCheck(msgspec.Struct, frozen=True):
 
 
 class MoveChecker:
-    """Checks any number of moves, and caches what they have in common."""
+    """Checks any number of moves, and caches what they have in common.
 
-    def __init__(self, scheduler: Scheduler, *, cross_zone: bool) -> None:
+    ``refused`` has the service hosts that each server cannot go to, by its ID.
+    """
+
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        *,
+        cross_zone: bool,
+        needs_proven_storage: bool = False,
+        refused: Mapping[str, frozenset[str]] | None = None,
+    ) -> None:
         self.scheduler, self._snapshot = scheduler, scheduler.snapshot
         self._cross_zone = cross_zone
+        self._needs_proven_storage = needs_proven_storage
+        self._refused = refused or {}
         segments = known(self._snapshot.segments) or ()
         self._segments = grouped(
             (key, s) for s in segments for key in s.server_ids
@@ -202,6 +214,8 @@ class MoveChecker:
             _machine_type(guest, method),
             tuple(self._segments.get(guest.server.id, ())),
             self._zone_rule(guest, spec),
+            self._needs_proven_storage,
+            self._refused.get(guest.server.id, frozenset()),
         )
 
     def _zone_rule(self, guest: Guest, spec: RequestSpec) -> ZoneRule | None:

@@ -59,6 +59,10 @@ class Demands(NamedTuple):
     machine_type: str | None
     segments: tuple[Segment, ...]
     zone_rule: ZoneRule | None
+    # Whether storage that is only inferred from the figures is not enough.
+    needs_proven_storage: bool
+    # The service hosts to which its move has just failed.
+    refused_by: frozenset[str]
 
 
 def describe_source(state: HostState, scheduler: Scheduler) -> Source:
@@ -121,6 +125,8 @@ def after_scheduler(
             yield _not_older(source)
         if demands.has_vgpu:
             yield _VGPU
+    if demands.refused_by:
+        yield _not_refused(demands.refused_by)
     if demands.machine_type:
         yield _has_machine_type(demands.machine_type, source)
     yield from map(_in_segment, demands.segments)
@@ -128,6 +134,8 @@ def after_scheduler(
         yield _in_zone(source.zone, demands.zone_rule, scheduler)
     if demands.has_local_disk and is_qemu:
         yield from _keeps_disks(source, demands.method)
+        if demands.needs_proven_storage:
+            yield _has_proven_storage(source.storage)
 
 
 def not_own_host(source: HostState) -> Filter:
@@ -218,6 +226,16 @@ def _keeps_kvm(uses_kvm: bool | None) -> Filter:
         return has_kvm or (has_kvm if uses_kvm else None)
 
     return Filter('Compute', 'KVM', passes, 'that emulate', 'Add a KVM host.')
+
+
+def _not_refused(hosts: frozenset[str]) -> Filter:
+    return Filter(
+        'Conductor',
+        'refused',
+        lambda state: state.node.service_host not in hosts,
+        'to which its move has failed',
+        cause='its move has failed to',
+    )
 
 
 def _not_older(source: Source) -> Filter:
@@ -347,6 +365,16 @@ def _keeps_disks(source: Source, method: Method) -> Iterator[Filter]:
         'for which the probe could not compare storage',
         'let the probe read nova.conf on both hosts, or declare --shared-disk '
         'or --local-disk',
+    )
+
+
+def _has_proven_storage(ours: Storage) -> Filter:
+    return _until_known(
+        'Compute',
+        'storage not proven',
+        lambda state: ours.is_proven and state.tree.storage.is_proven,
+        'whose storage is only inferred from their figures',
+        f'to settle that, {HOW_TO_SETTLE}',
     )
 
 

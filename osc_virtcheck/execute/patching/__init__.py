@@ -1,0 +1,1 @@
+"""``patch run``: a campaign has waves, and a wave has hosts."""
