@@ -1,0 +1,12 @@
+"""A whole ``patch run`` against a stand-in with 1,200 hosts."""
+
+from tests.unit.execute import fleets
+from tests.unit.execute.conftest import _no_waiting, cloud, patch_run, run
+
+__all__ = ['_no_waiting', 'cloud', 'patch_run', 'run']
+
+
+def test_it_keeps_its_limits_and_its_pace(cloud, patch_run):
+    waves = fleets.check_campaign(cloud, patch_run, 1200, 50, 20)
+    print('\nhosts and requests of each wave:', waves)
+    fleets.assert_no_growth(waves, 50)
