@@ -18,7 +18,8 @@ import tempfile
 import msgspec
 
 from osc_virtcheck.facts import file
-from osc_virtcheck.model.base import Listing, items, require
+from osc_virtcheck.model.base import Fact, Listing, items, require
+from osc_virtcheck.model.patching import BootTime
 from osc_virtcheck.model.servers import Project, ServerAt
 from osc_virtcheck.model.snapshot import Snapshot
 from tools import environment
@@ -151,10 +152,21 @@ def with_a_past(snapshot: Snapshot) -> Snapshot:
     )
 
 
+def with_boot_times(snapshot: Snapshot) -> Snapshot:
+    """Let the hosts that are up have booted over the last 400 days."""
+    rng, minute = random.Random(1), datetime.timedelta(minutes=1)  # noqa: S311  # repeatable
+    found: dict[str, Fact[BootTime]] = {}
+    for node in items(snapshot.nodes):
+        if node.is_qemu and node.is_up:
+            when = snapshot.saved_at - minute * rng.randrange(400 * 24 * 60)
+            found[node.id] = BootTime(when - minute, when)
+    return msgspec.structs.replace(snapshot, boot_times=found)
+
+
 def main() -> None:
     snapshot = file.load(sys.argv[1]) if sys.argv[1:] else save()
     demo = with_a_past(trimmed(snapshot, wanted_names(snapshot)))
-    DEMO.write_bytes(file.encode(demo, compress=True))
+    DEMO.write_bytes(file.encode(with_boot_times(demo), compress=True))
 
 
 if __name__ == '__main__':

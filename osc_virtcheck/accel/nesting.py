@@ -15,11 +15,8 @@ def can_nest(domain: Domain, probe: Probe) -> bool | None:
         return None
     if cpu.added & _FLAGS:
         return True
-    if domain.type != 'kvm':
-        # TCG can emulate svm, and never vmx.
-        return False if 'svm' in cpu.removed else None
     if cpu.mode in ('host-passthrough', 'maximum'):
-        return _is_passed_on(cpu, probe)
+        return _is_passed_on(cpu, probe) if domain.type == 'kvm' else None
     features = daemon.model_features.get(cpu.model or '')
     return None if features is None else bool(features & _FLAGS - cpu.removed)
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from osc_virtcheck import wording
 from osc_virtcheck.accel import host_details, remedies, service
+from osc_virtcheck.accel.nesting import can_nest
 from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import Finding, Severity
 from osc_virtcheck.audit.rule import Reads, Subject, given, probe_rule
 from osc_virtcheck.model.base import NotCollected
 from osc_virtcheck.model.deployment import NovaConfig
 from osc_virtcheck.model.fetch import CloudList, Fetch
-from osc_virtcheck.model.libvirt import Domain
 
 _MODES = ('host-model', 'host-passthrough', 'custom', 'none')
 _NESTING_FLAGS = frozenset({'vmx', 'svm'})
@@ -99,7 +99,8 @@ def nested_migration(host: Subject) -> Finding:
     if flag in _asked_flags(host.config):
         seen = f'cpu_model_extra_flags offers {flag}, and {risk}.'
         return Finding(Severity.WARN, seen, remedy)
-    if count := sum(_has_flag(domain, flag) for domain in host.domains()):
+    on_kvm = (domain for domain in host.domains() if domain.type == 'kvm')
+    if count := sum(bool(can_nest(domain, host.probe)) for domain in on_kvm):
         seen = f'{flag} is visible to {wording.count(count, "guest")}'
         return Finding(Severity.INFO, f'{seen}, and {risk}.', remedy)
     return Finding.passed(f'No active guest sees {flag}.')
@@ -118,14 +119,6 @@ def _migration_risk(host: Subject, flag: str) -> str | None:
     if version < _NESTED_MIGRATION_QEMU:
         return f'before QEMU 4.2 {unsafe}'
     return None
-
-
-def _has_flag(domain: Domain, flag: str) -> bool:
-    cpu = domain.cpu
-    if not (cpu and domain.is_active and domain.type == 'kvm'):
-        return False
-    inherits = cpu.mode in ('host-passthrough', 'maximum')
-    return flag in cpu.added or (inherits and flag not in cpu.removed)
 
 
 @probe_rule('cpu-sets')

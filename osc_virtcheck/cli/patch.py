@@ -105,10 +105,8 @@ def _host_columns(zones: Mapping[str, str]) -> tuple[Column[HostPatch], ...]:
     from osc_virtcheck.model.base import known
 
     def booted(row: HostPatch) -> str | None:
-        boot = known(row.boot_time)
-        if not (boot and boot.earliest):
-            return None
-        return boot.latest.isoformat(timespec='minutes')
+        when = row.booted_at
+        return when.isoformat(timespec='minutes') if when else None
 
     return (
         Column('Hypervisor Hostname', lambda r: r.node.hypervisor_hostname),
@@ -158,11 +156,11 @@ class ListPatch(base.RegionsLister):
     """
 
     examples = r"""
-        # List the hosts of the demo cloud, with what is known of each
-        openstack hypervisor patch list --facts demo
+        # See which hosts of the demo cloud have rebooted since a day
+        openstack hypervisor patch list --booted-after 2026-03-01 --facts demo
 
-        # See which hosts have rebooted since a time, with no probe
-        openstack hypervisor patch list --booted-after 2026-03-01T18:00Z
+        # Compare what runs on each host with what is installed there
+        openstack hypervisor patch list --probe ssh
 
         # Find the servers that are exposed to a flaw in QEMU
         openstack hypervisor patch list --by server --probe ssh \

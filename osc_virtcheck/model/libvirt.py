@@ -179,7 +179,7 @@ class Libvirt(Record, frozen=True, tag='libvirt'):
     capabilities: Fact[Capabilities] = NOT_ASKED
     # The subject of an error is the UUID of the domain.
     domains: Annotated[Fact[Listing[Domain]], Redact('id')] = NOT_ASKED
-    # By the CPU models of active x86 guests on KVM, where libvirt told.
+    # By the CPU models of active x86 guests, where libvirt told.
     model_features: dict[Public, frozenset[Public]] = {}
     # One for each of kvm and qemu that is offered. It takes a read-write
     # connection, so it is collected only on request.

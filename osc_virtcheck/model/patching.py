@@ -20,6 +20,13 @@ class BootTime(Record, frozen=True, tag='boot-time'):
     # Whether the host itself was asked, and not Nova's record of it.
     is_from_host: bool = False
 
+    def differs(self, other: 'BootTime') -> bool:
+        """Whether these are two boots, with a minute to spare for clocks."""
+        if not (self.earliest and other.earliest):
+            return False
+        start = max(self.earliest, other.earliest)
+        return (start - min(self.latest, other.latest)).total_seconds() > 60
+
 
 class Kernel(Record, frozen=True):
     # As ``uname -r`` prints it.

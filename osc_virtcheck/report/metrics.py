@@ -15,6 +15,7 @@ from prometheus_client.registry import Collector
 from osc_virtcheck import wording
 from osc_virtcheck.audit.finding import Severity
 from osc_virtcheck.capacity.rows import GroupRow, NodeRow
+from osc_virtcheck.maintenance.patch.hosts import HostPatch, Needs
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.snapshot import Cloud
 from osc_virtcheck.report.overview import Overview, Zone
@@ -43,6 +44,10 @@ METRICS = {
     'host_up': '1 if Nova reports the hypervisor up.',
     'host_enabled': "1 if the hypervisor's compute service is enabled.",
     'host_emulated_guests': 'Active guests that a probe saw emulated.',
+    'host_needs_reboot': '1 if a probe saw a newer kernel installed.',
+    'host_old_guests': 'Guests that a probe saw running replaced code.',
+    'host_nested_guests': 'Active guests that a probe saw with vmx or svm.',
+    'host_boot_timestamp_seconds': 'When the host booted, from a probe.',
     **{
         f'{scope}_{kind}_{figure}{unit}': f'{what} of {owner} {meaning}.'
         for scope, owner in _SCOPES.items()
@@ -169,6 +174,17 @@ def _add_host(
     gauges.add('host_enabled', node.is_enabled, labels)
     gauges.add('host_emulated_guests', verdict.emulated_guests, labels)
     _add_capacity(gauges, 'host', overview.capacity[node.id], labels)
+    if patch := overview.patches.get(node.id):
+        _add_patch(gauges, patch, labels)
+
+
+def _add_patch(gauges: _Gauges, host: HostPatch, labels: _Labels) -> None:
+    if needs := host.without_guests.needs:
+        gauges.add('host_needs_reboot', needs is Needs.REBOOT, labels)
+    gauges.add('host_old_guests', host.old_guests, labels)
+    gauges.add('host_nested_guests', host.nested_guests, labels)
+    if when := host.booted_at:
+        gauges.add('host_boot_timestamp_seconds', when.timestamp(), labels)
 
 
 def _add_capacity(

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from osc_virtcheck import wording
@@ -18,6 +19,8 @@ from osc_virtcheck.capacity.rows import (
 from osc_virtcheck.forecast import forecast
 from osc_virtcheck.maintenance import headroom
 from osc_virtcheck.maintenance.host_loss import Headroom
+from osc_virtcheck.maintenance.patch import hosts as patch
+from osc_virtcheck.maintenance.patch.fix import Fix
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import NotCollected, ReadError, Unknown, known
@@ -73,6 +76,19 @@ class Overview:
     # The rules that need a fact which the facts file does not hold.
     rule_ids_without_facts: Sequence[str]
     errors: Sequence[ReadError]
+
+    @functools.cached_property
+    def patches(self) -> Mapping[str, patch.HostPatch]:
+        """By the ID of each host whose probe looked at what is installed."""
+        found = (
+            patch.judge(self.snapshot, verdict.node, Fix())
+            for verdict in self.verdicts.values()
+        )
+        return {
+            host.node.id: host
+            for host in found
+            if not isinstance(host.kernels, NotCollected)
+        }
 
     @property
     def unchecked(self) -> list[str]:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from osc_virtcheck import wording
 from osc_virtcheck.audit import engine
 from osc_virtcheck.audit.finding import Severity
+from osc_virtcheck.maintenance.patch.findings import Needs
 from osc_virtcheck.model.answer import Answer, Outcome
+from osc_virtcheck.model.base import known
 from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.report.overview import Options, Overview
 from osc_virtcheck.report.overview import answer as answer_in_full
@@ -49,6 +51,7 @@ def lines(overview: Overview) -> list[Line]:
         Line(
             'Out of service', *_out_of_service(overview), 'accel list --long'
         ),
+        *_patches(overview),
         Line('Findings', *_findings(overview), 'audit'),
     ]
     if overview.snapshot.is_too_old:
@@ -184,6 +187,27 @@ def _out_of_service(overview: Overview) -> tuple[Severity, str]:
     if not text:
         return severity, 'No host is down or disabled'
     return severity, f'Hosts: {text}'
+
+
+def _patches(overview: Overview) -> list[Line]:
+    """Only a probe can tell, so without one there is no line."""
+    hosts = overview.patches.values()
+    if not any(known(host.kernels) for host in hosts):
+        return []
+    count = collections.Counter(host.needs for host in hosts)
+    reboot, restart = count[Needs.REBOOT], count[Needs.RESTART_GUESTS]
+    text = _counts(
+        (reboot, 'to reboot'),
+        (restart, 'with guests to restart'),
+        (count[Needs.NOTHING], 'running what is installed'),
+        (count[None], 'not known'),
+    )
+    severity = _first_met(
+        (Severity.WARN, reboot or restart),
+        (Severity.UNKNOWN, any(h.node.is_up and not h.needs for h in hosts)),
+        (Severity.INFO, count[None]),
+    )
+    return [Line('Patches', severity, f'Hosts: {text}', 'patch list')]
 
 
 def _findings(overview: Overview) -> tuple[Severity, str]:

@@ -150,7 +150,7 @@ COLUMNS = {
     'hypervisor drain waves node-1 --moves': (
         'Wave:int, ID, Name, Source, Target, CPU | Project, Command'
     ),
-    'hypervisor patch list': (
+    'hypervisor patch list --booted-after 2026-03-01': (
         'Hypervisor Hostname, Needs, Certainty, Kernel, QEMU, Guests:int, '
         'Nested Guests:int | Host, Zone, Booted, Installed Kernel, '
         'Old Guests:int, Evidence'
@@ -195,6 +195,8 @@ RULE_IDS = """
 METRIC_NAMES = """
     run_complete facts_timestamp_seconds cloud_info findings flavor_fits
     host_info host_up host_enabled host_emulated_guests host_findings
+    host_needs_reboot host_old_guests host_nested_guests
+    host_boot_timestamp_seconds
     host_memory_capacity_bytes host_memory_used_bytes host_memory_free_bytes
     host_disk_capacity_bytes host_disk_used_bytes host_disk_free_bytes
     host_disk_writable_bytes zone_disk_writable_bytes pool_writable_bytes

@@ -8,6 +8,7 @@ from osc_virtcheck.capacity import capacity
 from osc_virtcheck.cpu import baseline, listing
 from osc_virtcheck.facts import save
 from osc_virtcheck.maintenance import drain, headroom
+from osc_virtcheck.maintenance.patch import listing as patch
 from osc_virtcheck.maintenance.waves import waves
 from osc_virtcheck.model.answer import Outcome
 from osc_virtcheck.model.base import NOT_ASKED, Failure, Listing
@@ -134,6 +135,12 @@ QUESTIONS = {
         headroom.Options(),
         lambda r: r.survives,
         [True],
+    ),
+    'patch list': (
+        patch.answer_for_hosts,
+        patch.Options(),
+        lambda r: r.needs,
+        [None, None],
     ),
     'audit': (
         audit.answer,

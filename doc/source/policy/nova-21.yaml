@@ -2,6 +2,7 @@
 "os_compute_api:os-extended-server-attributes": "rule:system_admin_api or role:virtcheck"
 "os_compute_api:os-hypervisors:list-detail": "rule:system_reader_api or role:virtcheck"
 "os_compute_api:os-hypervisors:show": "rule:system_reader_api or role:virtcheck"
+"os_compute_api:os-hypervisors:uptime": "rule:system_reader_api or role:virtcheck"
 "os_compute_api:os-migrations:index": "rule:system_reader_api or role:virtcheck"
 "os_compute_api:os-server-groups:index": "rule:system_or_project_reader or role:virtcheck"
 "os_compute_api:os-services:list": "rule:system_reader_api or role:virtcheck"

@@ -2,6 +2,7 @@
 "os_compute_api:os-extended-server-attributes": "rule:context_is_admin or role:virtcheck"
 "os_compute_api:os-hypervisors:list-detail": "rule:context_is_admin or role:virtcheck"
 "os_compute_api:os-hypervisors:show": "rule:context_is_admin or role:virtcheck"
+"os_compute_api:os-hypervisors:uptime": "rule:context_is_admin or role:virtcheck"
 "os_compute_api:os-migrations:index": "rule:context_is_admin or role:virtcheck"
 "os_compute_api:os-server-groups:index": "rule:project_reader_or_admin or role:virtcheck"
 "os_compute_api:os-services:list": "rule:context_is_admin or role:virtcheck"

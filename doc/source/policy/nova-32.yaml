@@ -2,6 +2,7 @@
 "os_compute_api:os-extended-server-attributes": "rule:context_is_admin or role:virtcheck"
 "os_compute_api:os-hypervisors:list-detail": "rule:context_is_admin or role:virtcheck"
 "os_compute_api:os-hypervisors:show": "rule:context_is_admin or role:virtcheck"
+"os_compute_api:os-hypervisors:uptime": "rule:context_is_admin or role:virtcheck"
 "os_compute_api:os-migrations:index": "rule:project_manager_or_admin or role:virtcheck"
 "os_compute_api:os-migrations:index:all_projects": "rule:context_is_admin or role:virtcheck"
 "os_compute_api:os-migrations:index:host": "rule:context_is_admin or role:virtcheck"

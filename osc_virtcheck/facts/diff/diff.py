@@ -95,8 +95,13 @@ def _compare(
     names: Names,
     node_ids: frozenset[str] | None,
 ) -> Iterator[Change | Gap]:
+    yield from compare(
+        'host',
+        objects.hosts(old, names, other=new),
+        objects.hosts(new, names, other=old),
+        node_ids,
+    )
     for kind, side in (
-        ('host', objects.hosts),
         ('server', objects.servers),
         ('aggregate', objects.aggregates),
     ):

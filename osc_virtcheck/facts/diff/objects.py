@@ -4,6 +4,8 @@ from osc_virtcheck.accel import hosts as accel
 from osc_virtcheck.accel.accelerator import HostVerdict
 from osc_virtcheck.facts.diff.changes import Item, Side
 from osc_virtcheck.facts.diff.names import Names
+from osc_virtcheck.maintenance.patch import hosts as patch
+from osc_virtcheck.maintenance.patch.fix import Fix
 from osc_virtcheck.model.base import (
     NOT_ASKED,
     Fact,
@@ -15,6 +17,7 @@ from osc_virtcheck.model.base import (
     items,
     known,
 )
+from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.providers import Provider
 from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import Snapshot
@@ -45,13 +48,16 @@ def _is_whole(snapshot: Snapshot, listing: Fact[Listing[T]]) -> bool:
     )
 
 
-def hosts(snapshot: Snapshot, names: Names) -> Side[str]:
+def hosts(snapshot: Snapshot, names: Names, *, other: Snapshot) -> Side[str]:
     verdicts = accel.verdicts(snapshot, items(snapshot.nodes))
     is_whole = has_every_node(snapshot)
     return Side(
         {
             key: Item(
-                names.hosts[key], _host_fields(snapshot, v), frozenset([key])
+                names.hosts[key],
+                _host_fields(snapshot, v)
+                | _patch_fields(snapshot, other, v.node),
+                frozenset([key]),
             )
             for key, v in verdicts.items()
         },
@@ -86,6 +92,35 @@ def _host_fields(
         'CPU Flags': node.cpu.features if node.cpu else NOT_ASKED,
         'Traits': traits,
     }
+
+
+def _patch_fields(
+    snapshot: Snapshot, other: Snapshot, node: ComputeNode
+) -> dict[str, object]:
+    host, theirs = (patch.judge(s, node, Fix()) for s in (snapshot, other))
+    kernels = known(host.kernels)
+    live_patches = known(kernels.live_patches) if kernels else None
+    has_installed = kernels and known(kernels.installed) is not None
+    fields: dict[str, object] = {
+        'Kernel Package': (
+            kernels.running.package_version if kernels else NOT_ASKED
+        ),
+        'Installed Kernel': (
+            host.installed_kernel if has_installed else NOT_ASKED
+        ),
+        'Live Patches': (
+            NOT_ASKED if live_patches is None else frozenset(live_patches)
+        ),
+        'QEMU Package': host.qemu,
+        'Old Guests': NOT_ASKED
+        if host.old_guests is None
+        else host.old_guests,
+    }
+    # Two reads of one boot differ by up to a minute.
+    boots = known(host.boot_time), known(theirs.boot_time)
+    if host.booted_at and boots[0] and boots[1] and boots[0].differs(boots[1]):
+        fields['Booted'] = host.booted_at.isoformat(timespec='minutes')
+    return fields
 
 
 def servers(snapshot: Snapshot, names: Names) -> Side[str]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from osc_virtcheck import wording
 from osc_virtcheck.maintenance.patch import versions
 from osc_virtcheck.model.answer import Certainty
-from osc_virtcheck.model.base import Fact, Listing, Unknown, known
+from osc_virtcheck.model.base import NOT_ASKED, Fact, Listing, Unknown, known
 from osc_virtcheck.model.libvirt import Domain
 from osc_virtcheck.model.patching import BootTime, Kernel, Kernels
 
@@ -40,6 +40,12 @@ def unknown(why: str) -> Finding:
     return Finding(None, why, Certainty.UNKNOWN)
 
 
+def unread(fact: Unknown) -> Finding:
+    if fact == NOT_ASKED:
+        return unknown('an earlier release saved the facts; save them again')
+    return unknown(fact.reason)
+
+
 def worst(findings: Sequence[Finding]) -> Finding:
     """Return the greatest need, with the evidence of all that show it."""
     needs = min((f.needs for f in findings), key=_WORST_FIRST.index)
@@ -53,7 +59,7 @@ def worst(findings: Sequence[Finding]) -> Finding:
 
 def of_boot(boot: Fact[BootTime], after: datetime.datetime) -> Finding:
     if isinstance(boot, Unknown):
-        return unknown(boot.reason)
+        return unread(boot)
     certainty = Certainty.OBSERVED if boot.is_from_host else Certainty.INFERRED
     if boot.latest <= after:
         return Finding(Needs.REBOOT, 'it booted before that time', certainty)
@@ -76,7 +82,7 @@ def newest_installed(kernels: Kernels) -> Kernel | None:
     return newest
 
 
-def kernel_name(kernel: Kernel) -> str:
+def _name(kernel: Kernel) -> str:
     """Add the package's version where the release does not tell it."""
     release, package = kernel.release, kernel.package_version
     if package is None or package.split('-')[0].endswith('.0'):
@@ -87,15 +93,15 @@ def kernel_name(kernel: Kernel) -> str:
 def of_kernel(kernels: Fact[Kernels], fixed: Sequence[str]) -> Finding:
     """With no ``fixed`` version, compare with the newest that is installed."""
     if isinstance(kernels, Unknown):
-        return unknown(kernels.reason)
+        return unread(kernels)
     found = _with_fix(kernels, fixed) if fixed else _with_installed(kernels)
     if found.needs in (None, Needs.NOTHING):
         return found
     if isinstance(kernels.live_patches, Unknown):
-        return unknown(kernels.live_patches.reason)
+        return unread(kernels.live_patches)
     if kernels.live_patches:
         return unknown(
-            f'the kernel {kernel_name(kernels.running)} is old, but a live '
+            f'the kernel {_name(kernels.running)} is old, but a live '
             f'patch may have the fix ({wording.some(kernels.live_patches)})'
         )
     return found
@@ -106,7 +112,7 @@ def _with_fix(kernels: Kernels, fixed: Sequence[str]) -> Finding:
         fixes = map(versions.kernel, fixed)
         return versions.has_fix(versions.of_kernel(kernel), fixes)
 
-    running = f'the kernel {kernel_name(kernels.running)}'
+    running = f'the kernel {_name(kernels.running)}'
     is_fixed = has_fix(kernels.running)
     if is_fixed is None:
         return unknown(f'no --fixed-kernel is of the series of {running}')
@@ -130,25 +136,25 @@ def _with_fix(kernels: Kernels, fixed: Sequence[str]) -> Finding:
 
 def _with_installed(kernels: Kernels) -> Finding:
     if isinstance(kernels.installed, Unknown):
-        return unknown(kernels.installed.reason)
+        return unread(kernels.installed)
     newest = newest_installed(kernels)
     if newest is None:
         return Finding(
             Needs.NOTHING,
-            'the host has no kernel on its disk to compare with',
+            'no kernel is on the disk to compare with',
             Certainty.INFERRED,
         )
     if versions.is_newer(newest, kernels.running):
         return Finding(
             Needs.REBOOT,
-            f'the newer kernel {kernel_name(newest)} is installed',
+            f'the newer kernel {_name(newest)} is installed',
         )
     return Finding(Needs.NOTHING, 'no newer kernel is installed')
 
 
 def of_qemu(version: Fact[str | None], fixed: Sequence[str]) -> Finding:
     if isinstance(version, Unknown):
-        return unknown(version.reason)
+        return unread(version)
     if version is None:
         return unknown('QEMU is not from a package that dpkg or rpm installed')
     is_fixed = versions.has_fix(
@@ -166,7 +172,7 @@ def of_guest(domain: Domain, *, with_libraries: bool) -> Finding:
     if not domain.is_active:
         return Finding(Needs.NOTHING, 'it has no QEMU process')
     if isinstance(replaced, Unknown):
-        return unknown(replaced.reason)
+        return unread(replaced)
     if replaced == 'program':
         return Finding(Needs.RESTART_GUESTS, 'it runs a replaced QEMU')
     if replaced and with_libraries:
@@ -179,17 +185,17 @@ def old_guests(
 ) -> tuple[Finding, int | None]:
     """Return what the guests need, and how many do if all were read."""
     if isinstance(domains, Unknown):
-        return unknown(domains.reason), None
+        return unread(domains), None
     found = [of_guest(d, with_libraries=with_libraries) for d in domains.items]
     found += (unknown(error.reason) for error in domains.errors)
-    unread = [f for f in found if f.needs is None]
+    doubts = [f for f in found if f.needs is None]
     count = sum(f.needs is Needs.RESTART_GUESTS for f in found)
     if count:
         evidence = f'replaced code runs in {wording.count(count, "guest")}'
         finding = Finding(Needs.RESTART_GUESTS, evidence)
-    elif unread:
-        finding = unread[0]
+    elif doubts:
+        finding = doubts[0]
     else:
         what = 'replaced code' if with_libraries else 'a replaced QEMU'
         finding = Finding(Needs.NOTHING, f'no guest runs {what}')
-    return finding, None if unread else count
+    return finding, None if doubts else count

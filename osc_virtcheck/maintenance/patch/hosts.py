@@ -1,6 +1,7 @@
 """What does a host need, before it runs only fixed code?"""
 
 import dataclasses
+import datetime
 import functools
 from collections.abc import Iterator, Sequence
 
@@ -27,7 +28,7 @@ from osc_virtcheck.model.patching import BootTime, Kernels
 from osc_virtcheck.model.probe import Probe
 from osc_virtcheck.model.snapshot import Snapshot
 
-_NOT_PROBED = NotCollected('it was not probed; add --probe ssh')
+_NOT_PROBED = NotCollected('it was not probed; ask or save with --probe ssh')
 _NOT_QEMU = NotCollected('the hypervisor is not QEMU')
 _DOWN = NotCollected('Nova reports it down')
 _NO_BOOT_TIME = NotCollected(
@@ -128,15 +129,23 @@ class HostPatch:
         return probe if isinstance(probe, Unknown) else probe.qemu_package
 
     @property
+    def booted_at(self) -> datetime.datetime | None:
+        """To within a minute."""
+        boot = known(self.boot_time)
+        if not (boot and boot.earliest):
+            return None
+        return boot.earliest + (boot.latest - boot.earliest) / 2
+
+    @property
     def kernel(self) -> str | None:
         kernels = known(self.kernels)
-        return findings.kernel_name(kernels.running) if kernels else None
+        return kernels.running.release if kernels else None
 
     @property
     def installed_kernel(self) -> str | None:
         kernels = known(self.kernels)
         newest = findings.newest_installed(kernels) if kernels else None
-        return findings.kernel_name(newest) if newest else None
+        return newest.release if newest else None
 
 
 def read(fetch: Fetch, nodes: Sequence[ComputeNode], fix: Fix) -> None:

@@ -49,9 +49,6 @@ class Options:
 def read_hosts(fetch: Fetch, options: Options) -> None:
     zones = [CloudList.SERVICES] if options.with_zones else []
     nodes = fetch.nodes(options.hypervisors, *zones)
-    if options.check and not options.nodes.names:
-        # The list of hypervisors skips a cell that is down, in silence.
-        fetch.lists(CloudList.SERVICES)
     hosts.read(fetch, nodes, options.fix)
     if options.with_boot_times:
         hosts.read_boot_times(fetch, nodes)
@@ -69,8 +66,7 @@ def answer_for_hosts(
     snapshot: Snapshot, options: Options
 ) -> Answer[HostPatch]:
     result = Answer(snapshot, _judge_hosts(snapshot, options))
-    names = [row.node.hypervisor_hostname for row in result.rows]
-    _conclude(result, names, options)
+    _conclude(result, options)
     return result
 
 
@@ -94,7 +90,7 @@ def answer_for_servers(
     result = Answer(snapshot, rows)
     if snapshot.hides_hosts:
         result.errors.append(ReadError(WHOLE_LIST, HIDDEN_HOST.reason))
-    _conclude(result, [row.server.label for row in rows], options)
+    _conclude(result, options)
     return result
 
 
@@ -104,16 +100,15 @@ def _judge_hosts(snapshot: Snapshot, options: Options) -> list[HostPatch]:
 
 
 def _conclude(
-    result: Answer[HostPatch] | Answer[ServerPatch],
-    names: Sequence[str],
-    options: Options,
+    result: Answer[HostPatch] | Answer[ServerPatch], options: Options
 ) -> None:
     """Say why a row is null, unless a read error does, and add the check."""
     rows: Sequence[HostPatch | ServerPatch] = result.rows
+    unread = {error.subject for error in result.errors}
     lines = describe(
-        ReadError(name, row.evidence)
-        for name, row in zip(names, rows, strict=True)
-        if row.needs is None and result.is_complete
+        ReadError(_names(row)[0], row.evidence)
+        for row in rows
+        if row.needs is None and unread.isdisjoint(_names(row))
     )
     if len(lines) > _MOST_REMARKS:
         count = wording.count(sum(row.needs is None for row in rows), 'row')
@@ -121,6 +116,13 @@ def _conclude(
     result.remarks += lines
     if options.check:
         result.check(rows, (_outcome(row.needs) for row in rows))
+
+
+def _names(row: HostPatch | ServerPatch) -> list[str]:
+    """Return what a read error could call it, its own name first."""
+    if isinstance(row, HostPatch):
+        return [row.node.hypervisor_hostname]
+    return [row.server.label, row.server.hypervisor_hostname or '']
 
 
 def _outcome(needs: Needs | ServerNeeds | None) -> Outcome:

@@ -67,7 +67,7 @@ def _of_process(
             domain, with_libraries=host.looks_at_libraries
         )
     if isinstance(host.domains, Unknown):
-        return findings.unknown(host.domains.reason)
+        return findings.unread(host.domains)
     if server.is_stopped and not host.domains.errors:
         return Finding(Needs.NOTHING, 'it has no QEMU process')
     return findings.unknown('the probe did not see its domain')

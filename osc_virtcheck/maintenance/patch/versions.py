@@ -15,7 +15,7 @@ from osc_virtcheck.model.patching import Kernel
 
 # What an advisory or a file name has before and after a version. The epoch
 # is the same throughout a series, and Red Hat's advisories leave it out.
-_BEFORE = re.compile(r'^(?:[a-z][\w+-]*?[-_ =](?=\d+[.:]\d))?(?:\d{1,9}:)?')
+_BEFORE = re.compile(r'^(?:[a-z][\w+-]*?[-_ =]+(?=\d+[.:]\d))?(?:\d{1,9}:)?')
 _AFTER = re.compile(
     r'(?:\.(?:x86_64|aarch64|ppc64le|s390x|noarch|src)(?:\+\w+)?)?(?:\.rpm)?$'
     r'|_(?:amd64|arm64|ppc64el|s390x)\.deb$'
@@ -25,7 +25,9 @@ _VERSION = re.compile(
 )
 _RED_HAT = re.compile(
     r'(?P<upstream>[\d.]+)-(?P<build>\d+)(?P<update>[\w.+]*?)[._+]'
-    r'(?P<major>el\d+[a-z]*)(?:[._](?P<minor>\d+))?[\w.+]*'
+    r'(?P<major>el\d+[a-z]*)'
+    # el9_4, or el8.10.0 in a module.
+    r'(?:(?:_|\.(?=\d+\.0\+))(?P<minor>\d+))?(?P<rest>[\w.+]*)'
 )
 # 6.1.0-18-amd64, 6.8.0-45-generic and 6.8.0-45.45~22.04.1. Ubuntu's meta
 # packages have a dot in place of the first hyphen.
@@ -35,7 +37,7 @@ _ABI = re.compile(
 )
 _DEBIAN_KERNEL = re.compile(r'\d+\.\d+\.[1-9]\d*-\d[\w.+~]*')
 # Marks a package that was built again for an older release.
-_BACKPORT = re.compile(r'~([a-z]+\d*|\d+\.\d+)[^-]*$')
+_BACKPORT = re.compile(r'~(cloud|[a-z]+\d*|\d+\.\d+)[^-]*$')
 # From here on, each of Ubuntu's kernel flavors counts for itself.
 _FIRST_OWN_ABI = 1000
 _MAX_LENGTH = 200
@@ -52,7 +54,7 @@ class Version:
         return self.series == other.series
 
     def is_before(self, other: 'Version') -> bool:
-        return bool(debian.compare_versions(self.number, other.number) < 0)
+        return _by_dpkg(self.number, other.number) < 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -137,7 +139,7 @@ def is_newer(one: Kernel, other: Kernel) -> bool:
         return False
     if _red_hat(first[0]):
         return bool(rpm.compare_rpm_versions(first[0], second[0]) > 0)
-    return bool(debian.compare_strings(first[0], second[0]) > 0)
+    return _by_dpkg(first[0], second[0]) > 0
 
 
 def flavor(found: Kernel) -> str:
@@ -149,7 +151,18 @@ def flavor(found: Kernel) -> str:
 def _match(text: str) -> re.Match[str] | None:
     if len(text) > _MAX_LENGTH:
         return None
-    return _VERSION.fullmatch(_AFTER.sub('', _BEFORE.sub('', text.strip())))
+    # An advisory has a full stop after the version.
+    text = text.strip().rstrip('.')
+    return _VERSION.fullmatch(_AFTER.sub('', _BEFORE.sub('', text)))
+
+
+def _by_dpkg(one: str, other: str) -> int:
+    """A kernel's release can have characters that a package's cannot."""
+    first, second = (
+        debian.Version(0, *text.replace('_', '.').rsplit('-', 1))
+        for text in (one, other)
+    )
+    return int(debian.compare_version_objects(first, second))
 
 
 def _red_hat(number: str) -> Version | None:
@@ -161,7 +174,7 @@ def _red_hat(number: str) -> Version | None:
         number,
         match['build'],
         match['minor'],
-        bool(match['update']),
+        bool(match['update'] or match['rest']),
     )
 
 

@@ -9,6 +9,11 @@ from .outcome import Json, Unreadable, attempt
 from .programs import NOT_FOUND, Result
 
 _DPKG = '/var/lib/dpkg'
+_KERNEL_IMAGES = (
+    '/lib/modules/{}/vmlinuz',
+    '/boot/vmlinuz-{}',
+    '/boot/vmlinux-{}',
+)
 _LIVE_PATCHES = '/sys/kernel/livepatch'
 _RPM_VERSION = r'%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\n'
 # Any other state is that of a package that is gone, or not yet set up.
@@ -54,23 +59,18 @@ def _installed_kernels(in_pod: bool) -> List[Json]:
     root = Root('/proc/1/root') if in_pod else HOST
     if in_pod and root.identity('/') in (None, HOST.identity('/')):
         raise Unreadable("the pod does not see the host's files")
-    images = (
-        re.fullmatch(r'vmlinu[xz]-(\d+\.\d+.*)', name)
-        for name in root.names('/boot') or ()
-    )
-    releases = {image.group(1) for image in images if image}
-    releases.update(
-        name
-        for name in root.names('/lib/modules') or ()
-        if root.has(f'/lib/modules/{name}/vmlinuz')
-    )
+    releases = [
+        release
+        for release in root.names('/lib/modules') or ()
+        if any(root.status(path.format(release)) for path in _KERNEL_IMAGES)
+    ]
     versions = {
         re.sub('^linux-image-(unsigned-)?|-unsigned$', '', name): version
         for name, version in _debian_packages(root, 'linux-image-').items()
     }
     return [
         {'release': release, 'package_version': versions.get(release)}
-        for release in sorted(releases)
+        for release in releases
         if versions.get(release) != ''
     ]
 

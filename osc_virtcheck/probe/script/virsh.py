@@ -133,11 +133,11 @@ def _domains(virsh: Virsh, uri: str, uuids: List[str]) -> Json:
 
 
 def _models_in_use(documents: List[str]) -> Set[str]:
-    """Return the CPU models of the x86 guests that run on KVM."""
+    """Return the CPU models of the x86 guests that are active."""
     return {
         model
         for text in documents
-        if re.match(r"<domain type='kvm' id=", text)
+        if re.match(r"<domain type='(kvm|qemu)' id=", text)
         and "arch='x86_64'" in text
         for model in re.findall(r'<model fallback=[^<>]*>([\w.-]+)<', text)
     }

@@ -18,7 +18,15 @@ CLAIMS_LESS = (None, 'unknown', 'hinted')
 SAYS_PARTIAL = re.compile(r'hosts? (not read|may be missing)')
 TIME = re.compile(r'\d{4}-\d\d-\d\d[ T\d:.+Z]*|\d+ (second|minute|hour)s?')
 
-_NO_FACTS = ('saved_at', 'servers_read_after', 'read_at', 'origin', 'gaps')
+_NO_FACTS = (
+    'earliest',
+    'latest',
+    'saved_at',
+    'servers_read_after',
+    'read_at',
+    'origin',
+    'gaps',
+)
 
 
 def json_rows(result, path):

@@ -33,6 +33,10 @@ COMMANDS = (
     Command('flavor fit --server tcg-guest --by total --long', by('Flavor')),
     Command('hypervisor drain plan node-1', answers.moves),
     Command('hypervisor drain waves node-1 node-2', answers.waves),
+    Command(
+        'hypervisor patch list --booted-after 2020-01-01 --host compute-01',
+        by('Hypervisor Hostname'),
+    ),
     Command('hypervisor headroom --long', by('Zone')),
     Command('hypervisor cpu list --long', answers.cpu_groups),
     Command(

@@ -107,6 +107,7 @@ def test_a_pod_reads_the_hosts_kernels_or_none(tree):
     assert isinstance(tree.probe('kubectl').kernels.installed, Failure)
 
     tree.write('/host/boot/vmlinuz-6.8.0-45-generic')
+    tree.write('/host/lib/modules/6.8.0-45-generic/modules.dep')
     (tree.path / 'proc/1/root').symlink_to(tree.path / 'host')
     installed = tree.probe('kubectl').kernels.installed
     assert installed == (Kernel('6.8.0-45-generic'),)

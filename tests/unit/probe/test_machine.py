@@ -171,6 +171,7 @@ def test_python_3_6(tree):
 
     assert probe.config.cpu_mode.value == 'kvm'
     assert probe.config == expected.config
+    assert probe.kernels == expected.kernels
     assert (probe.machine, probe.libvirt) == (
         expected.machine,
         expected.libvirt,

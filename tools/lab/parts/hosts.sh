@@ -54,7 +54,7 @@ inside_host() {  # NAME
     done
     mount --bind "$root/etc/hosts" /etc/hosts
     mount --bind "$LAB/ssh_config" /etc/ssh/ssh_config
-    [ ! -d "$root/upgrade" ] || use_own_packages "$1"
+    use_own_packages "$1"
     use_volume_helpers
     # A /dev of this host's own, without kvm: nothing in the lab may reach the machine's.
     mkdir /run/dev

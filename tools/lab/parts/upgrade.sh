@@ -1,20 +1,22 @@
 # shellcheck shell=bash
 # Upgrade QEMU on one host. The machine's own files stay as they are.
 
-use_own_packages() {  # NAME: from here on, what the host writes to these directories is its own
-    local path layer
-    for path in /usr/bin /var/lib/dpkg; do
-        layer=$LAB/hosts/$1/upgrade/${path##*/}
-        mkdir -p "$layer"/{upper,work}
-        mount -t overlay -o "lowerdir=$path,upperdir=$layer/upper,workdir=$layer/work" overlay "$path"
-    done
+use_own_directory() {  # NAME PATH: from here on, what the host writes there is its own
+    local layer=$LAB/hosts/$1/layers/${2##*/}
+    ! grep -qF "upperdir=$layer/upper," /proc/self/mounts || return 0
+    mkdir -p "$layer"/{upper,work}
+    mount -t overlay -o "lowerdir=$2,upperdir=$layer/upper,workdir=$layer/work" overlay "$2"
+}
+
+use_own_packages() {  # NAME
+    use_own_directory "$1" /usr/bin
+    use_own_directory "$1" /var/lib/dpkg
 }
 
 inside_upgrade() {  # NAME
     local program=/usr/bin/qemu-system-x86_64 package=qemu-system-x86 version count=0
     [ ! /proc/self/ns/mnt -ef "/proc/$PPID/ns/mnt" ] || die "run 'lab upgrade-qemu $1'"
-    [ -d "$LAB/hosts/$1/upgrade" ] || use_own_packages "$1"
-    mountpoint -q /usr/bin || die "$1 has no /usr/bin of its own"
+    use_own_packages "$1"
     version=$(dpkg-query --show --showformat '${Version}' $package)
     [[ $version != *+lab* ]] || count=${version##*+lab}
     version=${version%+lab*}+lab$((count + 1))

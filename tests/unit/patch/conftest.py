@@ -1,0 +1,3 @@
+from tests.unit.audit.conftest import fleet, site
+
+__all__ = ['fleet', 'site']
