@@ -187,6 +187,14 @@ def test_the_forms_of_uptime(add, openstack, text):
     assert result.column('Booted') == ['2026-02-27T15:02+00:00']
 
 
+def test_an_uptime_with_no_time_of_day_can_only_show_an_old_boot(
+    add, openstack, saved
+):
+    add('a', at(), uptime=' up 41 days, 3:07')
+    [row] = openstack(LIST, '--long', '--facts', saved()).json
+    assert pick(row, 'Needs', 'Booted') == ('reboot', None)
+
+
 @pytest.mark.parametrize(
     ('option', 'value', 'words'),
     [

@@ -363,7 +363,10 @@ class Builder:
             running_vms=host.guests,
             # Without an uptime here, the API would ask the host for it.
             stats=json.dumps(
-                {'num_instances': str(host.guests), 'uptime': 'up'}
+                {
+                    'num_instances': str(host.guests),
+                    'uptime': ' up 41 days, 3:07',
+                }
             ),
             disk_available_least=host.disk_available_least_gib(),
         )
