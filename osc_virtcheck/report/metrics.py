@@ -16,6 +16,7 @@ from osc_virtcheck import wording
 from osc_virtcheck.audit.finding import Severity
 from osc_virtcheck.capacity.rows import GroupRow, NodeRow
 from osc_virtcheck.maintenance.patch.hosts import HostPatch, Needs
+from osc_virtcheck.model.base import known
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.snapshot import Cloud
 from osc_virtcheck.report.overview import Overview, Zone
@@ -40,7 +41,10 @@ METRICS = {
     ),
     'facts_timestamp_seconds': 'When the facts were read from the cloud.',
     'cloud_info': 'Always 1; the labels name the cloud and its region.',
-    'host_info': "Always 1; the labels give a hypervisor's accelerator.",
+    'host_info': (
+        'Always 1; the labels give the accelerator and hypervisor_version, '
+        'and from a probe the running kernel and the installed qemu package.'
+    ),
     'host_up': '1 if Nova reports the hypervisor up.',
     'host_enabled': "1 if the hypervisor's compute service is enabled.",
     'host_emulated_guests': 'Active guests that a probe saw emulated.',
@@ -168,13 +172,20 @@ def _add_host(
     gauges: _Gauges, overview: Overview, node: ComputeNode, labels: _Labels
 ) -> None:
     verdict = overview.verdicts[node.id]
-    info = {'accelerator': verdict.label, 'certainty': verdict.certainty.value}
+    patch = overview.patches.get(node.id)
+    info = {
+        'accelerator': verdict.label,
+        'certainty': verdict.certainty.value,
+        'hypervisor_version': verdict.hypervisor_version,
+        'kernel': patch.kernel if patch else None,
+        'qemu': known(patch.qemu) if patch else None,
+    }
     gauges.add('host_info', 1, {**labels, **info})
     gauges.add('host_up', node.is_up, labels)
     gauges.add('host_enabled', node.is_enabled, labels)
     gauges.add('host_emulated_guests', verdict.emulated_guests, labels)
     _add_capacity(gauges, 'host', overview.capacity[node.id], labels)
-    if patch := overview.patches.get(node.id):
+    if patch:
         _add_patch(gauges, patch, labels)
 
 

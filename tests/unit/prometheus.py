@@ -9,8 +9,6 @@ import time
 import urllib.parse
 import urllib.request
 
-import pytest
-
 from tests import programs
 
 MONITORING = pathlib.Path(__file__).parents[2] / 'doc/source/monitoring'
@@ -51,7 +49,7 @@ def wait_for(find):
             if found := find():
                 return found
         time.sleep(0.1)
-    return pytest.fail('Timed out')
+    raise TimeoutError
 
 
 def get(address, path):
@@ -63,6 +61,12 @@ def get(address, path):
 class Prometheus:
     def __init__(self, address):
         self._address = address
+        self._when = {}
+
+    def hold_time(self):
+        """Query one good scrape from now on. A later one could time out."""
+        [(_, seconds)] = wait_for(lambda: self.query('timestamp(up == 1)'))
+        self._when = {'time': seconds}
 
     def api(self, path, **parameters):
         query = urllib.parse.urlencode(parameters)
@@ -72,9 +76,10 @@ class Prometheus:
 
     def query(self, expression):
         """Return the labels and the value of each series."""
+        answer = self.api('query', query=expression, **self._when)
         return [
             (each['metric'], float(each['value'][1]))
-            for each in self.api('query', query=expression)['result']
+            for each in answer['result']
         ]
 
 

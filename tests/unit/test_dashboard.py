@@ -1,7 +1,6 @@
-"""Prometheus says of two regions what the commands say."""
+"""Prometheus says of three regions what the commands say."""
 
 import collections
-import contextlib
 import json
 import re
 import time
@@ -10,11 +9,14 @@ import pytest
 
 from osc_virtcheck.facts import file
 from tests.unit import prometheus
+from tests.unit.audit.conftest import fleet, site
 from tests.unit.fake_cloud import BROKEN_TRAITS, stock
+from tests.unit.patch import test_probed as patches
+from tests.unit.probe.test_code import DEBIAN, install_qemu, start_guest
 from tests.unit.regions import facts, save_region
 from tests.unit.test_refresh import ago, rewrite
 
-__all__ = ['save_region']
+__all__ = ['fleet', 'save_region', 'site']
 
 DASHBOARD = json.loads((prometheus.MONITORING / 'dashboard.json').read_text())
 UNITS = {'MEMORY_MB': 2**20, 'DISK_GB': 2**30}
@@ -35,6 +37,20 @@ def fill_west(rack):
     cloud.add_flavor('m1.small')
     rack.host('b', traits=BROKEN_TRAITS)
     rack.host('silent', traits=())
+
+
+def fill_north(site):
+    """Three probed hosts: one to reboot, and one with two old guests."""
+    hosts = [site.add(name) for name in 'xyz']
+    for host in hosts:
+        host.state['uname'][2:4] = '6.1.0-18-amd64', DEBIAN
+        patches.install_kernel(host, '6.1.0-18-amd64', '6.1.76-1')
+        install_qemu(host, patches.OLD_QEMU)
+    patches.install_kernel(hosts[0], '6.1.0-20-amd64', '6.1.85-1')
+    for number in (1, 2):
+        site.cloud.add_server('vm', 'y', id=start_guest(hosts[1], number))
+    patches.upgrade_qemu(hosts[1])
+    site.fleet.save()
 
 
 class Commands:
@@ -60,17 +76,18 @@ class Commands:
         rows = self._select(line, only)
         return dict(collections.Counter(self._key(r, keys) for r in rows))
 
+    def total(self, line, column):
+        sums = collections.Counter()
+        for key, value in self.figures(line, column, 'Host').items():
+            sums[key[:2]] += value
+        return dict(sums)
+
     def bytes(self, by, resource_class, column):
         line = f'hypervisor capacity --long --by {by}'
         only = ('Resource Class', resource_class)
         key = 'Pool' if by == 'host' else 'Zone'
-        return {
-            names: amount * UNITS[resource_class]
-            for names, amount in self.figures(
-                line, column, key, only=only
-            ).items()
-            if None not in names
-        }
+        amounts = named(self.figures(line, column, key, only=only))
+        return {k: n * UNITS[resource_class] for k, n in amounts.items()}
 
     def _select(self, line, only):
         return [
@@ -86,6 +103,11 @@ ACCEL = 'hypervisor accel list'
 AUDIT = 'hypervisor audit --show-passed'
 FIT = 'flavor fit --by zone'
 HEADROOM = 'hypervisor headroom'
+PATCH = 'hypervisor patch list --long'
+
+
+def named(figures):
+    return {key: value for key, value in figures.items() if None not in key}
 
 
 def expected_panels(said, openstack, runs):
@@ -136,6 +158,12 @@ def expected_panels(said, openstack, runs):
             *('Rule', 'Severity'),
             only=('Severity', 'fail', 'warn', 'info', 'unknown'),
         ),
+        'Hosts to reboot': said.counts(PATCH, only=('Needs', 'reboot')),
+        'Guests to restart': said.total(PATCH, 'Old Guests'),
+        'Hosts with no verdict on a reboot': none
+        | said.counts(PATCH, only=('Needs', None)),
+        'Hosts by running kernel': named(said.counts(PATCH, 'Kernel')),
+        'Hosts by installed QEMU': named(said.counts(PATCH, 'QEMU')),
     }
 
 
@@ -240,40 +268,52 @@ def assert_panels(server, expected):
 
 def assert_alerts(server, expected):
     # Each scrape and each run of the rules takes up to a second.
-    with contextlib.suppress(pytest.fail.Exception):
+    try:
         prometheus.wait_for(lambda: alerts(server) == expected)
-    assert alerts(server) == expected
+    except TimeoutError:
+        assert alerts(server) == expected
 
 
 def test_the_dashboard_and_the_alerts(
-    cloud, save_region, saved, openstack, tmp_path
+    cloud, save_region, saved, openstack, tmp_path, request
 ):
     # Start early, as Prometheus takes seconds to find its target.
     with prometheus.scraping(tmp_path) as server:
+        # It replaces PATH, where the two servers are found.
+        site = request.getfixturevalue('site')
+        north = save_region(
+            'north',
+            lambda _: fill_north(site),
+            '--probe=ssh',
+            cloud_name='test',
+        )
         west = save_region('west', fill_west)
         rewrite(west, saved_at=ago(hours=2))
         runs = {
             **write_metrics(openstack, 'demo', tmp_path / 'demo.prom'),
             **write_metrics(openstack, west, tmp_path / 'west.prom'),
+            **write_metrics(openstack, north, tmp_path / 'north.prom'),
         }
-        demo, _ = runs
-        said = Commands(openstack, 'demo', west)
+        demo, *_ = runs
+        said = Commands(openstack, 'demo', west, north)
         panels = expected_panels(said, openstack, runs)
         first = expected_alerts(said, runs)
 
         assert_alerts(server, first)
+        server.hold_time()
         assert server.query('node_textfile_scrape_error')[0][1] == 0
         assert_panels(server, panels)
-        assert choices(server, 'cloud', '.*') == [demo[0], 'prod']
-        assert choices(server, 'region', '.*') == [demo[1], 'west']
+        assert choices(server, 'cloud', '.*') == [demo[0], 'prod', 'test']
+        assert choices(server, 'region', '.*') == [demo[1], 'north', 'west']
         assert choices(server, 'region', 'prod') == ['west']
 
-        # One region fills up, and the other's file goes.
+        # One region fills up, and another's file goes.
         cloud.allocate(cloud.new_id(), cloud.hypervisors[0]['id'], VCPU=7)
         full = saved('--os-cloud', 'prod')
-        runs = write_metrics(openstack, full, tmp_path / 'west.prom')
+        runs |= write_metrics(openstack, full, tmp_path / 'west.prom')
+        del runs[demo]
         (tmp_path / 'demo.prom').unlink()
-        later = Commands(openstack, full, 'gone')
+        later = Commands(openstack, full, north)
         before = said.figures(FIT, 'Fits', 'Zone', 'Flavor')
         ran_out = later.counts(FIT, 'Zone', 'Flavor', only=('Fits', 0))
         second = expected_alerts(later, runs) | {

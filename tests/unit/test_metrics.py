@@ -75,10 +75,8 @@ def test_figures_are_in_base_units(fleet, metrics):
     assert value('host_memory_free_bytes', **GOOD) == 3584 * 2**20
     assert value('zone_disk_capacity_bytes', zone='az1') == 100 * 2**30
     assert value('host_resource_free', **GOOD, resource_class='VCPU') == 15
-    assert (
-        value('host_info', **GOOD, accelerator='kvm', certainty='inferred')
-        == 1
-    )
+    info = {'accelerator': 'kvm', 'certainty': 'inferred'}
+    assert value('host_info', **GOOD, **info, hypervisor_version='8.2.2') == 1
     assert value('flavor_fits', flavor='small') == 3
     assert value('zone_flavor_fits', flavor='small', zone='nova') == 0
     assert value('findings', rule='kvm-broken', severity='fail') == 1

@@ -172,6 +172,11 @@ def metrics(sound, found):
         name, labels = key[0], dict(key[1:])
         if 'unknown' in labels.values() or labels.get('zone') == '':
             continue
+        # A version that is not known has no label.
+        if name.endswith('host_info') and any(
+            set(key) < set(other) for other in sound
+        ):
+            continue
         # A pool can be named after the first of its hosts that was read.
         if 'pool' in labels and key not in sound:
             continue
