@@ -69,6 +69,7 @@ inside_host() {  # NAME
     /usr/sbin/sshd -D -e -f /dev/null -h "$LAB/etc/host_key" -o "ListenAddress $(cat "$root/address"):2222" \
         -o StrictModes=no -o PasswordAuthentication=no -o 'SetEnv HOME=/run/home' \
         -o "AuthorizedKeysFile $LAB/etc/user_key.pub" &
+    [ ! -f /etc/nova/ironic.conf ] || start_ironic "$1"
     virtlogd &
     LD_PRELOAD=$LAB/etc/statfs.so libvirtd &
     wait
