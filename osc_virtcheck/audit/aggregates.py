@@ -41,9 +41,9 @@ def aggregate_sync(evidence: Evidence) -> list[Finding]:
     """Each aggregate has the same hosts in Placement as in Nova.
 
     The scheduler asks Placement's copy for a zone, a project's aggregates and
-    isolated aggregates. Bare-metal nodes are left out, as Nova copies only one
-    node of each service. An audit of named hosts or aggregates compares only
-    their own aggregates and the zones.
+    isolated aggregates. Nova copies only one bare-metal node of each service,
+    so such nodes are compared only in aggregates of those kinds. An audit of
+    named hosts or aggregates compares only their own aggregates and the zones.
 
     :fail: A host differs in an aggregate of one of those kinds.
     :warn: A host differs in any other aggregate.
@@ -51,7 +51,7 @@ def aggregate_sync(evidence: Evidence) -> list[Finding]:
     snapshot, findings = evidence.snapshot, []
     given(snapshot.aggregates)
     nodes = []
-    for node in (n for n in evidence.nodes if not n.is_bare_metal):
+    for node in evidence.nodes:
         if isinstance(tree := evidence.tree(node), Failure):
             findings.append(Finding.unknown(tree, node=node))
         elif not isinstance(tree, Unknown):
@@ -66,31 +66,48 @@ def aggregate_sync(evidence: Evidence) -> list[Finding]:
             for node in nodes
             if (node.id in members)
             != (node.service_host in aggregate.service_hosts)
+            and (_is_used_to_schedule(aggregate) or not node.is_bare_metal)
         )
     return or_passed(
         findings, "Placement's aggregates are the same as Nova's."
     )
 
 
+def _is_used_to_schedule(aggregate: Aggregate) -> bool:
+    return bool(
+        aggregate.zone or aggregate.names_tenants or aggregate.required_traits
+    )
+
+
 def _differs(aggregate: Aggregate, node: ComputeNode) -> Finding:
     if node.service_host in aggregate.service_hosts:
         where = 'in Nova, but not in Placement'
-        remedy = 'nova-manage placement sync_aggregates'
+        remedy = _add(aggregate, node)
     else:
         where = 'in Placement, but not in Nova'
         remedy = f'Unless that is intended: {_remove(aggregate, node)}'
-    is_used_to_schedule = (
-        aggregate.zone or aggregate.names_tenants or aggregate.required_traits
+    severity = (
+        Severity.FAIL if _is_used_to_schedule(aggregate) else Severity.WARN
     )
-    severity = Severity.FAIL if is_used_to_schedule else Severity.WARN
     text = f'It is in the aggregate {aggregate.name} {where}.'
     return Finding(severity, text, remedy, aggregate.uuid, node=node)
 
 
+def _add(aggregate: Aggregate, node: ComputeNode) -> str:
+    """nova-manage's sync_aggregates stops at a service with several nodes."""
+    uuid = shlex.quote(aggregate.uuid)
+    return _set_aggregates(node, f"printf '%s\\n' {uuid} $all")
+
+
 def _remove(aggregate: Aggregate, node: ComputeNode) -> str:
-    """sync_aggregates only adds, and "set" replaces the whole list."""
-    provider, uuid = shlex.quote(node.id), shlex.quote(aggregate.uuid)
-    rest = f"""echo "$all" | grep -vF {uuid} | sed 's/^/--aggregate=/'"""
+    uuid = shlex.quote(aggregate.uuid)
+    return _set_aggregates(node, f'echo "$all" | grep -vF {uuid}')
+
+
+def _set_aggregates(node: ComputeNode, listing: str) -> str:
+    """The command replaces the whole list, so it starts from the old one."""
+    provider = shlex.quote(node.id)
+    rest = f"{listing} | sed 's/^/--aggregate=/'"
     return (
         f'all=$({_AGGREGATE} list -f value {provider}) && '
         f'{_AGGREGATE} set $({rest}) {provider}'

@@ -101,13 +101,15 @@ def _leaves_first(tree: Tree, top: Provider) -> Iterator[Provider]:
 
 @cloud_rule('missing-provider', READS)
 def missing_provider(evidence: Evidence) -> list[Finding]:
-    """Each hypervisor has a resource provider.
+    """Each hypervisor has a resource provider, with an inventory.
 
     Without one the scheduler never picks the host. nova-compute creates it,
-    unless it cannot reach Placement or an older provider has the name.
+    unless it cannot reach Placement or an older provider has the name. A
+    bare-metal node gets its inventory once it has a resource class.
 
     :fail: Placement has no provider with the ID of a host in service.
-    :warn: The same, for a host that is down or disabled.
+    :warn: The same, for a host that is down or disabled; or the provider has
+        no inventory.
     """
     return or_passed(
         (_missing(evidence, node) for node in evidence.nodes),
@@ -115,10 +117,23 @@ def missing_provider(evidence: Evidence) -> list[Finding]:
     )
 
 
+def _empty(node: ComputeNode) -> Finding:
+    remedy = (
+        f"Look for the cause in nova-compute's log on {node.service_host}."
+    )
+    if node.is_bare_metal:
+        remedy = (
+            'Give the node a resource class: openstack baremetal node set '
+            f'--resource-class <class> {shlex.quote(node.id)}'
+        )
+    text = 'Its provider has no inventory, so it gets no server.'
+    return Finding(Severity.WARN, text, remedy, node.id, node=node)
+
+
 def _missing(evidence: Evidence, node: ComputeNode) -> Finding | None:
     tree = evidence.tree(node)
     if not isinstance(tree, Unknown):
-        return None
+        return None if any(p.usages != () for p in tree) else _empty(node)
     pairing = (
         evidence.snapshot.pairings.get(node.id, NOT_ASKED)
         if tree == NO_PROVIDER

@@ -71,7 +71,7 @@ def test_aggregate_sync(zone, remedies, lab, placement, aggregate):
     )
 
     missing, extra = remedies('aggregate-sync')
-    run_remedy(lab, missing)
+    run_shell(missing)
     run_shell(extra.partition(': ')[2])
 
     assert remedies('aggregate-sync') == []

@@ -124,6 +124,9 @@ def _nearest(miss: _Miss) -> str:
 
 def _remedy(miss: _Miss) -> str:
     each, name = miss.resource, miss.resource.resource_class
+    if miss.state.node.is_bare_metal and miss.amount == 1:
+        # It is one unit, and Nova also reserves that while it is in use.
+        return 'Make a node of that class available in Ironic.'
     if miss.exceeds_max_unit:
         remedy = 'Add a larger host, as no allocation ratio raises max_unit'
     elif not each.allows(miss.amount):

@@ -38,6 +38,7 @@ start_host() {  # NAME
     if [ "$(cat "$LAB/hosts/$1/cell")" = cell2 ] && ! pid_of cell2-conductor >/dev/null; then
         spawn_nova cell2-conductor nova-conductor --config-file "$LAB/etc/cell2.conf"
     fi
+    [ ! -f "$LAB/hosts/$1/ironic.conf" ] || start_ironic "$1"
     spawn "$1" unshare --mount --uts "$0" inside-host "$1"
     await "libvirtd on $1" on "$1" virsh version
     restart_compute "$1"
@@ -69,7 +70,6 @@ inside_host() {  # NAME
     /usr/sbin/sshd -D -e -f /dev/null -h "$LAB/etc/host_key" -o "ListenAddress $(cat "$root/address"):2222" \
         -o StrictModes=no -o PasswordAuthentication=no -o 'SetEnv HOME=/run/home' \
         -o "AuthorizedKeysFile $LAB/etc/user_key.pub" &
-    [ ! -f /etc/nova/ironic.conf ] || start_ironic "$1"
     virtlogd &
     LD_PRELOAD=$LAB/etc/statfs.so libvirtd &
     wait
@@ -141,6 +141,7 @@ stop_host() {  # NAME: libvirt's guests are not in its process group
         return
     fi
     end "nova-$1"
+    end "ironic-$1"
     for domain in $(on "$1" virsh -q list --name 2>/dev/null); do
         on "$1" virsh -q destroy "$domain" || true
     done

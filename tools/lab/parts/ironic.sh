@@ -4,7 +4,7 @@
 write_ironic_conf() {  # NAME: one process with SQLite, and no login
     local root=$LAB/hosts/$1 address
     address=$(cat "$root/address")
-    cat >"$root/etc/nova/ironic.conf" <<END
+    cat >"$root/ironic.conf" <<END
 [DEFAULT]
 auth_strategy = noauth
 rpc_transport = none
@@ -34,19 +34,21 @@ $(credentials)
 END
 }
 
-start_ironic() {  # NAME: inside the host. nova-compute gives up if Ironic does not answer at first.
-    "$VENV/bin/ironic" --config-file /etc/nova/ironic.conf &
-    await "Ironic on $1" curl -sf --noproxy '*' "http://$1:6385/v1/nodes"
+start_ironic() {  # NAME: nova-compute gives up if Ironic does not answer at first
+    local root=$LAB/hosts/$1
+    spawn "ironic-$1" "$VENV/bin/ironic" --config-file "$root/ironic.conf"
+    await_log "ironic-$1" 'Successfully started conductor'
+    await "Ironic on $1" curl -sf --noproxy '*' "http://$(cat "$root/address"):6385/v1/nodes"
 }
 
 ironic_host() {  # NAME
     local root=$LAB/hosts/$1
     require_new_host "$1"
     [ "$RELEASE" = newest ] || die "Ironic runs only with the newest release"
-    locked "$VENV/bin/uv" pip install -q -p "$VENV" ironic==39.0.0
+    locked "$VENV/bin/uv" pip install -q -p "$VENV" ironic==39.0.0 python-{ironic,openstack}client
     locked create_host "$1" cell1
     write_ironic_conf "$1"
-    "$VENV/bin/ironic-dbsync" --config-file "$root/etc/nova/ironic.conf" create_schema \
+    "$VENV/bin/ironic-dbsync" --config-file "$root/ironic.conf" create_schema \
         >>"$LAB/log/schema.log" 2>&1
     start_host "$1"
     await "the service of $1" has_service "$1"
