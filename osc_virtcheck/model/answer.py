@@ -94,6 +94,15 @@ class Answer(Generic[_Row]):
             outcomes.add(Outcome.UNSETTLED)
         self.outcomes |= outcomes
 
+    def explain_bare_metal(
+        self, selector: NodeSelector, nodes: Sequence[ComputeNode]
+    ) -> None:
+        """Say that it has no row, if it was named or there is nothing else."""
+        count = sum(node.is_bare_metal for node in nodes)
+        if count and (selector.names or count == len(nodes)):
+            left_out = wording.count(count, 'bare-metal node')
+            self.remarks.append(f'Left out: {left_out}')
+
     def name_left_out(
         self, selector: NodeSelector, nodes: Sequence[ComputeNode]
     ) -> None:

@@ -7,7 +7,7 @@ import openstack as sdk
 import pytest
 
 from tests.functional import flavors
-from tests.functional.test_cloud_rules import run_shell
+from tests.functional.test_drain import run_shell
 from tests.functional.waiting import delete_server, wait_until
 from tests.result import pick
 
@@ -89,6 +89,10 @@ def nodes(admin, ironic, flavor, image):
     with contextlib.ExitStack() as undo:
         enrol('in-use', resource_class='metal')
         await_figures('in-use', 0, 0)
+        zone = compute.create_aggregate(name=ZONE, availability_zone=ZONE)
+        undo.callback(compute.delete_aggregate, zone)
+        compute.add_host_to_aggregate(zone, HOST)
+        undo.callback(compute.remove_host_from_aggregate, zone, HOST)
         server = compute.create_server(
             name='metal', flavor_id=flavor, image_id=image.id, networks='none'
         )
@@ -102,10 +106,6 @@ def nodes(admin, ironic, flavor, image):
         await_figures('available-2', 0, 0)
         await_figures('in-repair', 1, 0)
         await_figures('in-use', 1, 1)
-        zone = compute.create_aggregate(name=ZONE, availability_zone=ZONE)
-        undo.callback(compute.delete_aggregate, zone)
-        compute.add_host_to_aggregate(zone, HOST)
-        undo.callback(compute.remove_host_from_aggregate, zone, HOST)
         yield found
 
 
@@ -141,6 +141,12 @@ def test_no_node_is_patched_or_drained(nodes, admin, openstack, probed):
     [row] = openstack('hypervisor drain plan', HOST).json
     assert row['Blocker'] == 'a bare-metal server cannot be moved'
 
+    for line, code in (('drain run', 1), ('patch run --exec false', 4)):
+        for name in (HOST, nodes['available-1']):
+            assert probed(f'hypervisor {line} --yes', name).code == code
+            [service] = admin.compute.services(host=HOST)
+            assert service.status == 'enabled'
+
 
 def test_the_audit_leads_to_a_zone_that_has_every_node(
     nodes, admin, openstack, flavor
@@ -150,7 +156,7 @@ def test_the_audit_leads_to_a_zone_that_has_every_node(
 
     [zone] = (a for a in admin.compute.aggregates() if a.name == ZONE)
     assert fits() == candidates(admin) == 2
-    assert fits(IN_ZONE) == candidates(admin, member_of=zone.uuid) < 2
+    assert fits(IN_ZONE) == candidates(admin, member_of=zone.uuid) == 0
     line = f'hypervisor audit {IN_ZONE} --rule aggregate-sync'
 
     remedies = openstack(line).column('Remedy')

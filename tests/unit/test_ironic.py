@@ -56,3 +56,9 @@ def test_patch_list_says_why_it_has_no_row(nodes, openstack):
 
     assert (result.json, result.code) == ([], 4)
     assert 'Left out: 4 bare-metal nodes' in result.lines
+
+
+def test_waves_say_why_a_named_node_has_no_row(nodes, openstack):
+    result = openstack('hypervisor drain waves', nodes['available'])
+
+    assert (result.json, result.lines) == ([], ['Left out: 1 bare-metal node'])

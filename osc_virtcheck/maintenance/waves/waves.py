@@ -97,7 +97,9 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     if selected:
         require(snapshot.servers, 'the servers')
     result: Answer[Row] = Answer(snapshot, ())
-    result.name_left_out(options.nodes, selected)
+    matched = selection.select_nodes(snapshot, options.nodes)
+    result.name_left_out(options.nodes, matched)
+    result.explain_bare_metal(options.nodes, matched)
     needs = patch_states(snapshot, options)
     patched = {k for k, each in needs.items() if each.needs is Needs.NOTHING}
     sources = [node for node in selected if node.id not in patched]
