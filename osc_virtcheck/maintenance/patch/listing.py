@@ -66,6 +66,8 @@ def answer_for_hosts(
     snapshot: Snapshot, options: Options
 ) -> Answer[HostPatch]:
     result = Answer(snapshot, _judge_hosts(snapshot, options))
+    matched = selection.select_nodes(snapshot, options.nodes)
+    result.explain_bare_metal(options.nodes, matched)
     _conclude(result, options)
     return result
 
