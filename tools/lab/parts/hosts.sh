@@ -77,8 +77,8 @@ inside_host() {  # NAME
 
 on() {  # HOST COMMAND...
     local pid; pid=$(pid_of "$1") || { echo "lab: $1 is not running" >&2; return 1; }
-    if [ "$1" = "$KVM_HOST" ]; then
-        on_kvm_host "${@:2}"
+    if is_machine "$1"; then
+        on_machine "$@"
     else
         nsenter --target "$pid" --mount --uts "${@:2}"
     fi
@@ -87,8 +87,8 @@ on() {  # HOST COMMAND...
 restart_compute() {  # HOST
     local pid
     pid=$(pid_of "$1") || die "$1 is not running"
-    if [ "$1" = "$KVM_HOST" ]; then
-        on_kvm_host systemctl restart nova-compute
+    if is_machine "$1"; then
+        on_machine "$1" systemctl restart nova-compute
         return
     fi
     end "nova-$1"
@@ -135,7 +135,7 @@ add_host() {  # NAME [CELL]
 
 stop_host() {  # NAME: libvirt's guests are not in its process group
     local domain
-    if [ "$1" = "$KVM_HOST" ]; then
+    if is_machine "$1"; then
         end "$1-tunnel"
         end "$1"
         return
