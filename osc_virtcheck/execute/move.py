@@ -219,15 +219,25 @@ class Mover:
         else:
             why = f'its migration to {self._target} failed{self._cause()}'
         if now.status == 'ERROR' or host != self._row.source:
-            return self._failed(
-                f'{why}; it is {now.status} on {host}; {self._see_events()}'
-            )
+            state = f'it is {now.status} on {host}'
+            return self._failed(f'{why}; {state}; {self._advice(now)}')
         is_final = is_given_up or record.was_stopped
         return self._failed(why, Retry.NO if is_final else Retry.OTHER_TARGET)
 
     def _cause(self) -> str:
         error = migrations.read_error(self._run.nova, self._server.id)
         return f' ({error})' if error else ''
+
+    def _advice(self, now: Server) -> str:
+        """Nova 34 sets ERROR on a guest that runs on after a rollback."""
+        was_active = self._server.status in ('ACTIVE', 'MIGRATING')
+        is_home = now.service_host == self._row.source
+        if not (was_active and is_home and now.is_running):
+            return self._see_events()
+        return (
+            'if libvirt shows that it runs there and nowhere else, run: '
+            f'openstack server set --state active {shlex.quote(now.id)}'
+        )
 
     def _see_events(self) -> str:
         key = shlex.quote(self._server.id)

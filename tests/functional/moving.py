@@ -77,8 +77,18 @@ class Site:
         self._undo.callback(compute.delete_aggregate, made)
         for host in hosts:
             compute.add_host_to_aggregate(made, host)
-            self._undo.callback(compute.remove_host_from_aggregate, made, host)
+            self._undo.callback(self._remove_host, made, host)
         return name
+
+    def _remove_host(self, aggregate, host):
+        """Nova refuses for a moment after a zone's last server is deleted."""
+        compute = self.admin.compute
+
+        def is_removed():
+            compute.remove_host_from_aggregate(aggregate, host)
+            return host not in compute.get_aggregate(aggregate.id).hosts
+
+        wait_until(is_removed, f'{host} to leave {aggregate.name}')
 
     def add_flavor(self, name, ram=64, disk=1, extra_specs=None):
         compute = self.admin.compute

@@ -241,7 +241,8 @@ def test_an_aborted_migration(lab, zone, campaign, busy_host, by):
     assert guest.name in row['Detail']
     assert guest.id in zone.site.running_domains(busy_host)
     if advice := re.search(r'openstack (server set [^;]+)', row['Detail']):
-        subprocess.run([environment.OPENSTACK, *advice[1].split()], check=True)
+        argv = [environment.OPENSTACK, *advice[1].split()]
+        subprocess.run(argv, input=b'y\n', check=True)
     campaign.assert_finished(campaign.run())
 
 

@@ -103,7 +103,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     needs = patch_states(snapshot, options)
     patched = {k for k, each in needs.items() if each.needs is Needs.NOTHING}
     sources = [node for node in selected if node.id not in patched]
-    if count := len(selected) - len(sources):
+    if (count := len(selected) - len(sources)) and not options.is_for_run:
         result.remarks.append(
             f'{count:,} of {wording.count(len(selected), "host")} patched'
         )
@@ -130,7 +130,8 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     )
     limits = Limits(options.max_hosts, options.max_per_zone)
     result.rows = planner.rows(sources, doubts, limits, patched)
-    if left := [row.node.service_host for row in result.rows if row.blocker]:
+    left = [row.node.service_host for row in result.rows if row.blocker]
+    if left and not options.is_for_run:
         result.remarks.append(f'{wording.some(left)}: cannot be emptied')
     made = [move for row in result.rows for move in row.moves]
     if leaving := sum(bool(move.new_zone) for move in made):
