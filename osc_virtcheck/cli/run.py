@@ -299,7 +299,7 @@ class RunPatch(_Run):
         )
         campaign = Campaign(run, asked, job)
         plan = campaign.plan()
-        if not plan.has_work:
+        if not plan.waves:
             return campaign.result(plan.answer)
         rows = [
             row for row in campaign.rows if row.result is not Result.PATCHED

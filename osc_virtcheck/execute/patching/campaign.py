@@ -52,7 +52,7 @@ class Campaign:
         # These were shown with the plan. A host without a row still counts.
         answer.remarks, answer.errors = [], list(plan.unread_hosts)
         try:
-            while plan.has_work and self._follow(plan) and self._has_more():
+            while plan.waves and self._follow(plan) and self._has_more():
                 self._journal.say('Planning again for the hosts that are left')
                 plan = self._journal.patiently(self.plan)
         except (*READ_ERRORS, NotOurs) as error:
@@ -75,11 +75,11 @@ class Campaign:
     def _follow(self, plan: Schedule) -> bool:
         """Tell whether any host has had its turn."""
         before = len(self._done)
-        if plan.left_out:
-            # The other waves were planned without these hosts as targets.
-            self._do_wave(plan.left_out)
-        for nodes in () if plan.left_out else plan.waves:
-            if self._may_go_on and (ready := self._ready(nodes)):
+        self._run.rights.require(plan.moves)
+        for nodes in plan.waves:
+            if plan.is_resumed:
+                self._do_wave(nodes)
+            elif self._may_go_on and (ready := self._ready(nodes)):
                 self._run.services.require_no_other_run(self._hosts())
                 self._do_wave(ready if self._wave_count else ready[:1])
         return len(self._done) > before

@@ -20,20 +20,14 @@ from osc_virtcheck.model.snapshot import Snapshot
 class Schedule:
     # With a row for each host that is not ``done``.
     answer: Answer[Row]
-    # The hosts that an earlier run has left out of service. They come first.
-    left_out: list[ComputeNode]
     waves: list[list[ComputeNode]]
+    # Whether the one wave has the hosts that an earlier run took out.
+    is_resumed: bool
     moves: Sequence[Move]
     # The IDs of the nodes that need nothing, among them other targets.
     patched: frozenset[str]
     # Hosts that could not be listed, and so have no row.
     unread_hosts: Sequence[ReadError]
-
-    @property
-    def has_work(self) -> bool:
-        if self.left_out:
-            return not any(map(services.why_not_take, self.left_out))
-        return bool(self.waves)
 
 
 def step_of(node: ComputeNode) -> Step | None:
@@ -46,35 +40,49 @@ def make(
     snapshot: Snapshot, options: waves.Options, done: Set[str], first: int
 ) -> Schedule:
     """``done`` has the IDs of the nodes whose turn is over."""
-    plan = waves.answer(snapshot, options)
     states = waves.patch_states(snapshot, options)
     patched = frozenset(k for k in states if states[k].needs is Needs.NOTHING)
     selected = selection.select_nodes(snapshot, options.sources)
     nodes = [node for node in selected if node.id not in done]
-    rows = {n.id: Row(n, Result.PATCHED, 'it needs nothing') for n in nodes}
+    rows = {
+        node.id: Row(node, Result.PATCHED, 'it needs nothing')
+        if node.id in patched
+        else Row(node, Result.WAITING)
+        for node in nodes
+    }
+    # The others cannot be planned until these are back, as targets.
     left_out = list(filter(step_of, nodes))
-
-    planned = []
+    plan = (
+        Answer(snapshot, []) if left_out else waves.answer(snapshot, options)
+    )
+    planned = [(0, node) for node in left_out]
     for row in plan.rows:
-        if row.node.id in rows and not step_of(row.node):
-            if why := row.blocker or services.why_not_take(row.node):
-                rows[row.node.id] = Row(row.node, Result.BLOCKED, why)
-            else:
-                planned.append((row.wave, row.node))
-    found = list(grouped(planned).values())
+        if row.node.id in rows and row.wave:
+            planned.append((row.wave, row.node))
+        elif row.node.id in rows:
+            rows[row.node.id] = Row(row.node, Result.BLOCKED, row.blocker)
+
+    busy = {n.id: why for _, n in planned if (why := services.why_not_take(n))}
+    free = [(wave, node) for wave, node in planned if node.id not in busy]
+    found = [] if left_out and busy else list(grouped(free).values())
     if found and first == 1 and not left_out:
         # One host shows whether the command works.
         found[:1] = filter(None, (found[0][:1], found[0][1:]))
-    for number, wave in enumerate(found, first + bool(left_out)):
-        rows.update((n.id, Row(n, Result.WAITING, None, number)) for n in wave)
-    for node in left_out:
-        why = services.why_not_take(node)
-        result = Result.BLOCKED if why else Result.WAITING
-        detail = why or 'an earlier run took it out'
-        rows[node.id] = Row(node, result, detail, first)
+    detail = 'an earlier run took it out' if left_out else None
+    for number, wave in enumerate(found, first):
+        rows.update(
+            (n.id, Row(n, Result.WAITING, detail, number)) for n in wave
+        )
+    for key, why in busy.items():
+        rows[key] = Row(rows[key].node, Result.BLOCKED, why)
 
     answer = plan.with_rows(rows.values())
     answer.check(selected, ())
-    moves = [move for row in plan.rows for move in row.moves]
-    listing = require(snapshot.nodes, 'the hypervisors')
-    return Schedule(answer, left_out, found, moves, patched, listing.errors)
+    return Schedule(
+        answer,
+        found,
+        bool(left_out),
+        [move for row in plan.rows for move in row.moves],
+        patched,
+        require(snapshot.nodes, 'the hypervisors').errors,
+    )
