@@ -1,6 +1,8 @@
 """Shows the plan of a run, and asks whether to carry it out."""
 
 import argparse
+import contextlib
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO, TypeVar
@@ -30,7 +32,11 @@ def show(
 
 def ask(question: str) -> None:
     """Raise unless the answer is yes. Stderr may be going to a log file."""
-    with open(sys.stdin.fileno(), 'w', closefd=False) as terminal:
-        terminal.write(f'{question} [y/N] ')
+    with contextlib.ExitStack() as stack:
+        terminal = sys.stderr
+        if not (terminal and terminal.isatty()):
+            name = os.ttyname(sys.stdin.fileno())
+            terminal = stack.enter_context(open(name, 'w'))
+        print(f'{question} [y/N] ', end='', file=terminal, flush=True)
     if sys.stdin.readline().strip().lower() not in ('y', 'yes'):
         raise CannotAnswer('Nothing was changed')

@@ -28,12 +28,10 @@ _MAX_MOVES = 4
 _MOVE_MINUTES = 30
 _HOST_MINUTES = 60
 _MOST_MINUTES = 7 * 24 * 60
-# Nova keeps 255 characters, and the mark takes up to 150.
-_LONGEST_REASON = 100
+# Nova keeps 255 characters, and the mark takes up to 185.
+_LONGEST_REASON = 70
 
-_STOPPING = (
-    b'\nStarting nothing new. Press Ctrl-C again to leave what is under way.\n'
-)
+_STOPPING = b'\nStarting nothing new. Press Ctrl-C again to exit now.\n'
 
 _MOVE_COLUMNS: tuple[Column[move.Row], ...] = (
     Column('ID', lambda r: r.server.id),
@@ -299,7 +297,7 @@ class RunPatch(_Run):
         )
         campaign = Campaign(run, asked, job)
         plan = campaign.plan()
-        if not plan.waves:
+        if not plan.has_work:
             return campaign.result(plan.answer)
         rows = [
             row for row in campaign.rows if row.result is not Result.PATCHED

@@ -80,6 +80,7 @@ class Drain:
         self._refused: dict[str, frozenset[str]] = {}
         # The guests as they were when a plan had no move for any.
         self._blocked: set[tuple[str, str]] | None = None
+        self._is_halted = False
         self._seen_migrations: set[tuple[str, str]] = set()
 
     def plan(self) -> Answer[Move]:
@@ -90,8 +91,12 @@ class Drain:
         options = dataclasses.replace(
             self._options, sources=by_id(self.nodes), refused=self._refused
         )
-        snapshot = self._run.reader.read(read, options, self.nodes)
-        return drain.answer(snapshot, options)
+        reader = self._run.reader
+        reader.forget(self.nodes)
+        while True:
+            plan = drain.answer(reader.read(read, options), options)
+            if not reader.forget_old(m.target for m in plan.rows if m.target):
+                return plan
 
     def run(self, plan: Answer[Move]) -> Answer[Row]:
         """Disable the hosts of a plan, and empty them."""
@@ -106,6 +111,8 @@ class Drain:
             proof = plan.with_rows([])
             proof.remarks, proof.errors = [f'The run has ended: {error}'], []
             proof.outcomes.add(Outcome.UNSETTLED)
+        if self._is_halted:
+            proof.outcomes.add(Outcome.FOUND)
         proof.remarks += (
             f'To enable {host} again, run: openstack compute service set '
             f'--enable {shlex.quote(host)} nova-compute'
@@ -120,7 +127,7 @@ class Drain:
         told = None
         while True:
             snapshot, left = self._journal.patiently(self._look)
-            if left.outcome is Outcome.CLEAR or self._journal.is_stopping:
+            if left.outcome is Outcome.CLEAR or self._must_stop:
                 break
             jobs = list(self._earlier_moves(snapshot)) or self._moves(
                 left.rows
@@ -139,9 +146,19 @@ class Drain:
                 left.is_complete and self._blocked is not None
             ):
                 break
-            self._journal.pause()
+            self._journal.pause(1 if self._blocked is not None else 5)
         self._note_left(left)
         return left
+
+    def finish_earlier_moves(self) -> bool:
+        """Start no move. Tell whether a guest has arrived."""
+        snapshot, _ = self._journal.patiently(self._look)
+        self._do(list(self._earlier_moves(snapshot)))
+        return any(row.result is Result.MOVED for row in self.rows.values())
+
+    @property
+    def _must_stop(self) -> bool:
+        return self._is_halted or self._journal.is_stopping
 
     def _look(self) -> tuple[Snapshot, Answer[Server]]:
         selector = by_id(self.nodes)
@@ -180,7 +197,7 @@ class Drain:
 
     def _start(self, move: Move) -> Row | None:
         server, source, target = move.server, move.source, move.target
-        if self._journal.is_stopping or target is None:
+        if self._must_stop or target is None:
             return _row(move)
         with _naming(source):
             self._run.services.require_out(source)
@@ -267,6 +284,8 @@ class Drain:
             detail = f'its move to {wording.some(sorted(refused))} had failed'
             row = dataclasses.replace(row, detail=detail)
         self.rows[key] = row
+        if row.retry is Retry.HALT:
+            self._is_halted = True
 
     def _busy(self, snapshot: Snapshot, guests: Sequence[Server]) -> list[str]:
         """Name the guests that are in a state that will end by itself."""
@@ -286,7 +305,8 @@ class Drain:
         staying = {server.id: server for server in left.rows}
         for key, row in list(self.rows.items()):
             is_gone = key not in staying and left.is_complete
-            if is_gone and row.result is Result.BLOCKED:
+            is_stale = row.result in (Result.BLOCKED, Result.FAILED)
+            if is_gone and is_stale and row.retry is not Retry.HALT:
                 del self.rows[key]
         for key, server in staying.items():
             host = server.service_host or ''

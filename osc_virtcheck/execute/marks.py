@@ -27,7 +27,7 @@ class Step(enum.Enum):
 
 _MARK = re.compile(
     f'virtcheck: (?P<step>{"|".join(step.value for step in Step)})'
-    r'(?: until (?P<until>[0-9T:+-]+))?'
+    r'(?: as process (?P<group>[1-9][0-9]{0,8}) until (?P<until>[0-9T:+-]+))?'
     r' \(process (?P<pid>[1-9][0-9]{0,8}) on (?P<machine>[^)]*)\)'
     r'(?:: (?P<reason>.*))?',
     re.DOTALL,
@@ -46,19 +46,27 @@ def this_run() -> Owner:
     return Owner(os.getpid(), socket.gethostname()[:64])
 
 
+class RunningCommand(NamedTuple):
+    process_group: int
+    # When the run will have ended it.
+    until: datetime.datetime
+
+    def __str__(self) -> str:
+        return f' as process {self.process_group} until {self.until:{_TIME}}'
+
+
 @dataclasses.dataclass(frozen=True)
 class Mark:
     step: Step
     owner: Owner
     # The operator's --reason.
     reason: str | None = None
-    # When the command will have been ended.
-    until: datetime.datetime | None = None
+    command: RunningCommand | None = None
 
     def __str__(self) -> str:
-        until = f' until {self.until:{_TIME}}' if self.until else ''
+        step = f'{self.step.value}{self.command or ""}'
         reason = f': {self.reason}' if self.reason else ''
-        return f'virtcheck: {self.step.value}{until} ({self.owner}){reason}'
+        return f'virtcheck: {step} ({self.owner}){reason}'
 
     @property
     def is_own(self) -> bool:
@@ -72,36 +80,38 @@ class Mark:
     def is_in_use(self) -> bool:
         """Whether another run has to be left alone with the host.
 
-        A run on another machine stops when it sees that its mark is gone.
-        Only its command cannot be stopped.
+        A run stops when it sees that its mark is gone. But its command goes
+        on, even if the run is killed, and could reboot the host later.
         """
-        if self.is_own or self.step is Step.FAILED:
+        if self.is_own or self.step in (Step.DRAIN_RUN, Step.FAILED):
             return False
-        if self.owner.machine == this_run().machine:
-            return _is_running(self.owner.pid)
-        return self.until is not None and now() < self.until
+        command = self.command
+        may_run = command is not None and now() < command.until
+        if self.owner.machine != this_run().machine:
+            return may_run
+        if command and may_run and _exists(-command.process_group):
+            return True
+        return _exists(self.owner.pid)
 
 
 def parse(disabled_reason: str | None) -> Mark | None:
     if not (found := _MARK.fullmatch(disabled_reason or '')):
         return None
-    try:
-        until = found['until'] and datetime.datetime.strptime(
-            found['until'], _TIME
-        )
-    except ValueError:
-        return None
-    return Mark(
-        Step(found['step']),
-        Owner(int(found['pid']), found['machine']),
-        found['reason'],
-        until or None,
-    )
+    command = None
+    if found['until']:
+        try:
+            until = datetime.datetime.strptime(found['until'], _TIME)
+        except ValueError:
+            return None
+        command = RunningCommand(int(found['group']), until)
+    owner = Owner(int(found['pid']), found['machine'])
+    return Mark(Step(found['step']), owner, found['reason'], command)
 
 
-def _is_running(pid: int) -> bool:
+def _exists(pid: int) -> bool:
+    """A negative number stands for a process group."""
     try:
-        os.getpgid(pid)
-    except ProcessLookupError:
-        return False
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
     return True

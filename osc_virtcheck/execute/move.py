@@ -1,6 +1,5 @@
 """Takes one guest to its target, and verifies that it has arrived."""
 
-import contextlib
 import dataclasses
 import enum
 import shlex
@@ -14,6 +13,7 @@ from osc_virtcheck.scheduler.move.guests import Method
 
 # Nova gets this long to create a migration's record, and to tidy up after one.
 GRACE_S = 180.0
+_POLLS_AFTER_REFUSAL = 10
 
 _MOVING = ('MIGRATING', 'RESIZE', 'VERIFY_RESIZE', 'REVERT_RESIZE')
 
@@ -28,6 +28,8 @@ class Retry(enum.Enum):
     NO = enum.auto()
     ANY_TARGET = enum.auto()
     OTHER_TARGET = enum.auto()
+    # The guest may be harmed, or is still moving. No other move starts.
+    HALT = enum.auto()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,7 +82,7 @@ class Mover:
 
     def go_on(self, record: Record) -> Row | None:
         """Go on with a migration that an earlier run has started."""
-        self._say(f'going on with its migration to {self._target}')
+        self._say(f'following its migration to {self._target}')
         try:
             return self._follow(record)
         except writes.Refused as refusal:
@@ -114,7 +116,9 @@ class Mover:
         if not writes.send_or_look_up(
             self._run.nova, self._journal, write, has_begun
         ):
-            return self._failed('Nova did not get it', Retry.ANY_TARGET)
+            return self._failed(
+                'Nova did not receive the request', Retry.ANY_TARGET
+            )
         deadline = Deadline(GRACE_S)
         while True:
             # Nova ends the task only after it has made the record.
@@ -136,35 +140,39 @@ class Mover:
         )
 
     def _follow(self, record: Record) -> Row | None:
-        timeout_s = self._run.settings.move_timeout_s
-        timeout, grace = Deadline(timeout_s), None
-        is_given_up = is_confirmed = has_told = False
+        timeout, grace = Deadline(self._run.settings.move_timeout_s), None
+        is_live = self._method is Method.LIVE
+        is_aborted = is_confirmed = has_told = False
         while True:
             record = self._read_again(record)
             if not (server := self._read_server()):
                 return self._deleted()
             if not record.is_open and is_at_rest(server):
-                return self._verdict(record, server, is_given_up)
+                return self._verdict(record, server, is_aborted)
             if record.awaits_confirmation and not server.task_state:
                 if server.service_host != self._target:
-                    return self._failed(
-                        f'it went to {server.service_host}', Retry.ANY_TARGET
-                    )
+                    why = f'it went to {server.service_host}'
+                    return self._failed(why, Retry.ANY_TARGET)
                 is_confirmed = is_confirmed or self._confirm(record, server)
-            if self._journal.is_stopping and self._method is Method.LIVE:
-                return self._ended(None, 'under way; Nova goes on with it')
-            if self._journal.is_stopping and not has_told:
-                has_told = True
-                self._say('under way; waiting to confirm its cold migration')
-            if grace is None and (timeout.has_passed or not record.is_open):
-                grace = Deadline(GRACE_S)
-                is_given_up = record.is_open and self._abort(record)
+            if self._journal.is_stopping and is_live:
+                return self._ended(None, 'under way; Nova continues it')
+            has_told = has_told or self._tell_if_stopping()
+            if timeout.has_passed and is_live and record.is_open:
+                is_aborted = is_aborted or self._abort(record)
+            if timeout.has_passed or not record.is_open:
+                grace = grace or Deadline(GRACE_S)
             if grace and grace.has_passed:
                 return self._failed(
                     f'it is still {server.status} and its migration is '
-                    f'{record.status}; {self._see_events()}'
+                    f'{record.status}; {self._see_events()}',
+                    Retry.HALT,
                 )
             self._journal.pause()
+
+    def _tell_if_stopping(self) -> bool:
+        if is_stopping := self._journal.is_stopping:
+            self._say('under way; waiting to confirm its cold migration')
+        return is_stopping
 
     def _confirm(self, record: Record, server: Server) -> bool:
         """Confirm it if it is on its target, and tell whether Nova took it."""
@@ -190,54 +198,55 @@ class Mover:
             return True
 
     def _abort(self, record: Record) -> bool:
-        if self._method is not Method.LIVE:
-            return False
+        """Tell whether Nova took the request."""
         self._say('aborting its live migration, which takes too long')
-        write = migrations.abort(self._server.id, record.id)
-        # It may have ended just now. What follows shows that.
-        with contextlib.suppress(writes.Refused):
-            writes.send_or_look_up(
+        try:
+            return writes.send_or_look_up(
                 self._run.nova,
                 self._journal,
-                write,
+                migrations.abort(self._server.id, record.id),
                 lambda: not self._read_again(record).is_open,
             )
-        return True
+        except writes.Refused as refusal:
+            self._say(f'cannot abort it now: {refusal}')
+            self._journal.pause(_POLLS_AFTER_REFUSAL)
+            return False
 
-    def _verdict(self, record: Record, now: Server, is_given_up: bool) -> Row:
+    def _verdict(self, record: Record, now: Server, is_aborted: bool) -> Row:
         host = now.service_host
+        has_stopped = self._method is Method.LIVE and now.status == 'SHUTOFF'
+        is_well = not (has_stopped or now.status == 'ERROR')
         if record.has_succeeded:
-            if _has_arrived(record, now) and now.status != 'ERROR':
+            if is_well and _has_arrived(record, now):
                 self._row = dataclasses.replace(self._row, target=host)
                 return self._ended(Result.MOVED, None)
             why = f'its migration is {record.status}'
-        elif is_given_up:
+        elif is_aborted:
             span = journal.duration(self._run.settings.move_timeout_s)
-            why = f'given up after {span}; see --move-timeout'
+            why = f'given up after {span} (see --move-timeout)'
         elif record.was_stopped:
             why = f'someone has {record.status} its migration'
         else:
             why = f'its migration to {self._target} failed{self._cause()}'
-        if now.status == 'ERROR' or host != self._row.source:
-            state = f'it is {now.status} on {host}'
-            return self._failed(f'{why}; {state}; {self._advice(now)}')
-        is_final = is_given_up or record.was_stopped
-        return self._failed(why, Retry.NO if is_final else Retry.OTHER_TARGET)
+        is_home = host == self._row.source and not record.has_succeeded
+        if is_home and is_well:
+            is_final = is_aborted or record.was_stopped
+            return self._failed(
+                why, Retry.NO if is_final else Retry.OTHER_TARGET
+            )
+        why += f'; it is {now.status} on {host}'
+        # Nova 34 sets ERROR on a guest that runs on after a rollback.
+        if is_home and now.is_running:
+            return self._failed(
+                f'{why}; if libvirt shows that it runs there and nowhere '
+                'else, run: openstack server set --state active '
+                + shlex.quote(now.id)
+            )
+        return self._failed(f'{why}; {self._see_events()}', Retry.HALT)
 
     def _cause(self) -> str:
         error = migrations.read_error(self._run.nova, self._server.id)
         return f' ({error})' if error else ''
-
-    def _advice(self, now: Server) -> str:
-        """Nova 34 sets ERROR on a guest that runs on after a rollback."""
-        was_active = self._server.status in ('ACTIVE', 'MIGRATING')
-        is_home = now.service_host == self._row.source
-        if not (was_active and is_home and now.is_running):
-            return self._see_events()
-        return (
-            'if libvirt shows that it runs there and nowhere else, run: '
-            f'openstack server set --state active {shlex.quote(now.id)}'
-        )
 
     def _see_events(self) -> str:
         key = shlex.quote(self._server.id)

@@ -17,7 +17,7 @@ OpenFetch = Callable[[Prober | None], contextlib.AbstractContextManager[Fetch]]
 
 _Options = TypeVar('_Options')
 
-# A host that the run has not touched is probed again only after this long.
+# No guest goes to a host on a probe that is older than this.
 _PROBE_AGE_S = 600
 
 
@@ -50,14 +50,20 @@ class Reader:
         for node in nodes:
             self._probes.pop(node.id, None)
 
+    def forget_old(self, nodes: Iterable[ComputeNode]) -> bool:
+        """Forget those of their probes that are old, and tell if any was."""
+        since = time.monotonic() - _PROBE_AGE_S
+        old = [n for n in nodes if self._probes.get(n.id, (since,))[0] < since]
+        self.forget(old)
+        return bool(old)
+
     def _probe(
         self, nodes: Sequence[ComputeNode]
     ) -> Mapping[str, Fact[Probe]]:
         started = time.monotonic()
         found: dict[str, Fact[Probe]] = {}
         for node in nodes:
-            kept = self._probes.get(node.id)
-            if kept and started - kept[0] < _PROBE_AGE_S:
+            if kept := self._probes.get(node.id):
                 found[node.id] = kept[1]
         unread = [node for node in nodes if node.id not in found]
         new = self._prober(unread) if self._prober and unread else {}

@@ -1,6 +1,5 @@
 """Disables and enables compute services, unless another run has them."""
 
-import datetime
 import shlex
 from collections.abc import Collection
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from osc_virtcheck.collect.http.failures import ApiError
 from osc_virtcheck.collect.nova.client import Nova
 from osc_virtcheck.execute import marks, writes
 from osc_virtcheck.execute.journal import Journal
-from osc_virtcheck.execute.marks import Mark, Step
+from osc_virtcheck.execute.marks import Mark, RunningCommand, Step
 from osc_virtcheck.model.nodes import ComputeNode
 
 _ATTEMPTS = 3
@@ -78,12 +77,10 @@ def _why_not_take(disabled_reason: str | None, host: str) -> str | None:
         )
     if not ((mark := marks.parse(disabled_reason)) and mark.is_in_use):
         return None
-    why = f'another run is at work on it ({mark.owner})'
-    if mark.owner.machine == marks.this_run().machine:
-        return why
     ended = shlex.quote(str(Mark(Step.FAILED, mark.owner, mark.reason)))
     return (
-        f'{why}; wait for it, or if it and its command have ended, run: '
+        f'another run is at work on it ({mark.owner}); wait for it, or if it '
+        'and its command have ended, run: '
         'openstack compute service set '
         f'--disable --disable-reason {ended} {shlex.quote(host)} nova-compute'
     )
@@ -109,7 +106,7 @@ class Services:
         elif why := _why_not_take(state.reason, host):
             raise NotOurs(why)
         elif mark and (mark.is_of_patch_run or step is Step.DRAIN_RUN):
-            self._journal.say(f'{host}: going on after {mark.owner}')
+            self._journal.say(f'{host}: continuing the work of {mark.owner}')
         else:
             self.kept_reasons[node.id] = state.reason
             self._journal.say(f'{host}: disabled already, and stays so')
@@ -121,12 +118,12 @@ class Services:
         self,
         node: ComputeNode,
         step: Step,
-        until: datetime.datetime | None = None,
+        command: RunningCommand | None = None,
     ) -> None:
         """Let the host's mark say what is being done."""
         state = self.require_out(node)
         if node.id not in self.kept_reasons:
-            self._set(node, state, self._mark(step, until))
+            self._set(node, state, self._mark(step, command))
 
     def enable(self, node: ComputeNode) -> None:
         state = self.require_out(node)
@@ -161,10 +158,8 @@ class Services:
         listed = self._list(host=node.service_host)
         return next((s.updated_at for s in listed if s.state == 'up'), None)
 
-    def _mark(
-        self, step: Step, until: datetime.datetime | None = None
-    ) -> Mark:
-        return Mark(step, marks.this_run(), self._reason, until)
+    def _mark(self, step: Step, command: RunningCommand | None = None) -> Mark:
+        return Mark(step, marks.this_run(), self._reason, command)
 
     def _list(self, **filters: str) -> list[_Listed]:
         params = {'binary': 'nova-compute', **filters}

@@ -62,7 +62,7 @@ def step_of(request):
         return None
     body = json.loads(request.body)
     reason = body.get('disabled_reason', '')
-    return next(iter(body)), re.split(r' until| \(', reason)[0]
+    return next(iter(body)), re.split(r' as | \(', reason)[0]
 
 
 def migration_count(zone):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from osc_virtcheck.execute import services
 from osc_virtcheck.execute.drain import Drain
 from osc_virtcheck.execute.journal import READ_ERRORS
 from osc_virtcheck.execute.patching import host, schedule
@@ -52,7 +53,7 @@ class Campaign:
         # These were shown with the plan. A host without a row still counts.
         answer.remarks, answer.errors = [], list(plan.unread_hosts)
         try:
-            while plan.waves and self._follow(plan) and self._has_more():
+            while plan.has_work and self._follow(plan) and self._has_more():
                 self._journal.say('Planning again for the hosts that are left')
                 plan = self._journal.patiently(self.plan)
         except (*READ_ERRORS, NotOurs) as error:
@@ -73,9 +74,11 @@ class Campaign:
         return self._may_go_on and results != {Result.PATCHED}
 
     def _follow(self, plan: Schedule) -> bool:
-        """Tell whether any host has had its turn."""
+        """Tell whether anything was done."""
         before = len(self._done)
         self._run.rights.require(plan.moves)
+        if plan.unmarked and self._drain(plan.unmarked).finish_earlier_moves():
+            return True
         for nodes in plan.waves:
             if plan.is_resumed:
                 self._do_wave(nodes)
@@ -91,7 +94,11 @@ class Campaign:
         for node, found in patiently(
             lambda: host.judge(self._run, nodes, fix)
         ):
-            if schedule.step_of(node) or found.needs is not Needs.NOTHING:
+            if why := services.why_not_take(node):
+                self._postpone(node, why)
+            elif found.needs is None or not node.is_up:
+                self._postpone(node, host.describe_state(node, found))
+            elif schedule.step_of(node) or found.needs is not Needs.NOTHING:
                 needy.append(node)
             else:
                 self._done.add(node.id)
@@ -106,9 +113,12 @@ class Campaign:
         )
         for node in needy:
             if whys := blockers[node.id]:
-                self._journal.say(f'{node.service_host}: put off; {whys[0]}')
-                self._add([Row(node, Result.BLOCKED, whys[0])])
+                self._postpone(node, whys[0])
         return [node for node in needy if not blockers[node.id]]
+
+    def _postpone(self, node: ComputeNode, why: str) -> None:
+        self._journal.say(f'{node.service_host}: postponed; {why}')
+        self._add([Row(node, Result.BLOCKED, why)])
 
     def _do_wave(self, nodes: Sequence[ComputeNode]) -> None:
         self._wave_count += 1

@@ -9,71 +9,89 @@ import threading
 
 from osc_virtcheck.execute import journal
 from osc_virtcheck.execute.journal import Deadline, Journal
+from osc_virtcheck.execute.patching.results import NotPatched, Result
 from osc_virtcheck.model.nodes import ComputeNode
 
 _LONGEST_LINE = 4096
 # Between SIGTERM and SIGKILL.
 _GRACE_S = 10
 _LAST_OUTPUT_S = 2
+# It waits for a line, so that its process ID is known before it does anything.
+_HELD_BACK = 'read -r go && exec /bin/sh -c "$1" </dev/null'
 
 
-def run(
-    command: str, node: ComputeNode, log: Journal, deadline: Deadline
-) -> str | None:
-    """Return why it failed, or None. Its output goes to the log."""
-    host = node.service_host
-    names = {
-        'VIRTCHECK_HOST': host,
-        'VIRTCHECK_HYPERVISOR': node.hypervisor_hostname,
-    }
-    try:
-        # In a session of its own, Ctrl-C does not cut an upgrade short.
-        process = subprocess.Popen(  # noqa: S602  # the operator's own command
-            command,
-            shell=True,
-            env={**os.environ, **names},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-    except (OSError, ValueError) as error:
-        return f'the command could not start: {error}'
-    copier = threading.Thread(
-        target=_copy, args=(process.stdout, host, log), daemon=True
-    )
-    copier.start()
-    status = _wait(process, host, log, deadline)
-    # A program that it left in the background can keep the pipe open.
-    copier.join(_LAST_OUTPUT_S)
-    if status is None:
-        return 'the command was ended, as it took longer than --host-timeout'
-    if status < 0:
-        return f'the command was ended by signal {-status}'
-    return f'the command exited with {status}' if status else None
+class Command:
+    """It runs only if ``run`` is called before it is closed."""
 
-
-def _wait(
-    process: 'subprocess.Popen[bytes]',
-    host: str,
-    log: Journal,
-    deadline: Deadline,
-) -> int | None:
-    has_told = False
-    while not deadline.has_passed:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            return process.wait(journal.POLL_S)
-        if log.is_stopping and not has_told:
-            has_told = True
-            log.say(
-                f'{host}: under way; waiting for the command '
-                f'(process {process.pid})'
+    def __init__(self, text: str, node: ComputeNode, log: Journal) -> None:
+        self._host, self._log = node.service_host, log
+        names = {
+            'VIRTCHECK_HOST': node.service_host,
+            'VIRTCHECK_HYPERVISOR': node.hypervisor_hostname,
+        }
+        try:
+            # In a session of its own, Ctrl-C does not cut an upgrade short.
+            self._process = subprocess.Popen(  # noqa: S603  # the operator's own
+                ['/bin/sh', '-c', _HELD_BACK, 'sh', text],
+                env={**os.environ, **names},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
             )
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            os.killpg(process.pid, number)
-            process.wait(_GRACE_S)
-    return None
+        except (OSError, ValueError) as error:
+            why = f'the command could not start: {error}'
+            raise NotPatched(Result.FAILED, why) from error
+        self.process_group = self._process.pid
+        self._copier = threading.Thread(
+            target=_copy,
+            args=(self._process.stdout, self._host, log),
+            daemon=True,
+        )
+        self._copier.start()
+
+    def run(self, deadline: Deadline) -> None:
+        """Raise ``NotPatched`` unless it succeeds. Its output is logged."""
+        self._answer(b'go\n')
+        status = self._wait(deadline)
+        # A program that it left in the background can keep the pipe open.
+        self._copier.join(_LAST_OUTPUT_S)
+        if status is None:
+            why = 'was ended, as it took longer than --host-timeout'
+        elif status < 0:
+            why = f'was ended by signal {-status}'
+        elif status:
+            why = f'exited with {status}'
+        else:
+            return
+        raise NotPatched(Result.FAILED, f'the command {why}')
+
+    def close(self) -> None:
+        self._answer(b'')
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_GRACE_S)
+
+    def _answer(self, line: bytes) -> None:
+        if (pipe := self._process.stdin) and not pipe.closed:
+            with contextlib.suppress(BrokenPipeError), pipe:
+                pipe.write(line)
+
+    def _wait(self, deadline: Deadline) -> int | None:
+        has_told = False
+        while not deadline.has_passed:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return self._process.wait(journal.POLL_S)
+            if self._log.is_stopping and not has_told:
+                has_told = True
+                self._log.say(
+                    f'{self._host}: under way; waiting for the command '
+                    f'(process {self.process_group})'
+                )
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                os.killpg(self.process_group, number)
+                self._process.wait(_GRACE_S)
+        return None
 
 
 def _copy(output: io.BufferedReader, host: str, log: Journal) -> None:

@@ -1,5 +1,6 @@
 """Runs the operator's command for one empty host, and then enables it."""
 
+import contextlib
 import dataclasses
 import datetime
 import time
@@ -10,8 +11,8 @@ from osc_virtcheck.collect.cloud import now
 from osc_virtcheck.execute import journal
 from osc_virtcheck.execute.drain import by_id
 from osc_virtcheck.execute.journal import READ_ERRORS, Deadline
-from osc_virtcheck.execute.marks import Step
-from osc_virtcheck.execute.patching import command
+from osc_virtcheck.execute.marks import RunningCommand, Step
+from osc_virtcheck.execute.patching.command import Command
 from osc_virtcheck.execute.patching.results import NotPatched, Result
 from osc_virtcheck.execute.run import Run
 from osc_virtcheck.maintenance import emptiness
@@ -71,18 +72,18 @@ class Host:
         self._stop_if_told('the command has not run')
         self._deadline = Deadline(job.timeout_s)
         until = now() + datetime.timedelta(seconds=job.timeout_s)
-        services.note(node, Step.COMMAND, until)
-        time.sleep(IN_FLIGHT_S)
-        self._prove_empty()
-        if self._journal.is_stopping:
-            services.note(node, Step.DRAINING)
-            raise NotPatched(Result.WAITING, 'the command has not run')
-        services.require_out(node)
-        self._say('it is empty; running the command')
-        if why := command.run(
-            job.command, node, self._journal, self._deadline
-        ):
-            raise NotPatched(Result.FAILED, why)
+        command = Command(job.command, node, self._journal)
+        with contextlib.closing(command):
+            running = RunningCommand(command.process_group, until)
+            services.note(node, Step.COMMAND, running)
+            time.sleep(IN_FLIGHT_S)
+            self._prove_empty()
+            if self._journal.is_stopping:
+                services.note(node, Step.DRAINING)
+                raise NotPatched(Result.WAITING, 'the command has not run')
+            services.require_out(node)
+            self._say('it is empty; running the command')
+            command.run(self._deadline)
         self._say('the command has ended')
         services.note(node, Step.WAITING)
         self.bring_back()
@@ -94,7 +95,7 @@ class Host:
         earlier = services.last_report(self._node)
         while services.last_report(self._node) in (earlier, None):
             self._pause('nova-compute has not reported', 1, may_return=True)
-        self._stop_if_told('it needs nothing')
+        self._stop_if_told('it needs nothing, and is still disabled')
         services.enable(self._node)
 
     def _await(self, accepts: Callable[[Needs | None], bool]) -> None:
@@ -108,7 +109,7 @@ class Host:
             else:
                 if node.is_up and accepts(found.needs):
                     return
-                why = _describe(node, found)
+                why = describe_state(node, found)
                 needs = found.needs if node.is_up else None
             if told != (told := needs or why):
                 self._say(f'waiting; {why}')
@@ -160,7 +161,7 @@ class Host:
         self._journal.say(f'{self._node.service_host}: {text}')
 
 
-def _describe(node: ComputeNode, found: HostPatch) -> str:
+def describe_state(node: ComputeNode, found: HostPatch) -> str:
     if not node.is_up:
         return 'its compute service is down'
     if found.needs is None:

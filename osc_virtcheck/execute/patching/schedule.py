@@ -11,7 +11,7 @@ from osc_virtcheck.maintenance.patch.hosts import Needs
 from osc_virtcheck.maintenance.waves import waves
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
-from osc_virtcheck.model.base import ReadError, grouped, require
+from osc_virtcheck.model.base import ReadError, grouped, known, require
 from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.snapshot import Snapshot
 
@@ -23,11 +23,18 @@ class Schedule:
     waves: list[list[ComputeNode]]
     # Whether the one wave has the hosts that an earlier run took out.
     is_resumed: bool
+    # The hosts that someone else disabled, and that guests are leaving. An
+    # earlier run can have started that, and left no mark.
+    unmarked: list[ComputeNode]
     moves: Sequence[Move]
     # The IDs of the nodes that need nothing, among them other targets.
     patched: frozenset[str]
     # Hosts that could not be listed, and so have no row.
     unread_hosts: Sequence[ReadError]
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.waves or self.unmarked)
 
 
 def step_of(node: ComputeNode) -> Step | None:
@@ -76,12 +83,19 @@ def make(
     for key, why in busy.items():
         rows[key] = Row(rows[key].node, Result.BLOCKED, why)
 
+    leaving = {each.source for each in known(snapshot.migrations) or ()}
+    unmarked = [
+        row.node
+        for row in plan.rows
+        if row.node.hypervisor_hostname in leaving and not row.node.is_enabled
+    ]
     answer = plan.with_rows(rows.values())
     answer.check(selected, ())
     return Schedule(
         answer,
         found,
         bool(left_out),
+        unmarked,
         [move for row in plan.rows for move in row.moves],
         patched,
         require(snapshot.nodes, 'the hypervisors').errors,

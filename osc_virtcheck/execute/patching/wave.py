@@ -43,6 +43,9 @@ class Wave:
                 self._end(node, error)
             return self._rows
         not_empty = {guest.service_host for guest in guests}
+        # A guest that failed on its target may need what is left of it here.
+        rows = drain.rows.values()
+        not_empty.update(r.source for r in rows if r.retry is move.Retry.HALT)
 
         def finish(node: ComputeNode) -> None:
             try:
@@ -79,7 +82,7 @@ class Wave:
         ]
         failed = [row for row in rows if row.result is move.Result.FAILED]
         result = (
-            Result.WAITING if self._journal.is_stopping else Result.BLOCKED
+            Result.BLOCKED if any(r.result for r in rows) else Result.WAITING
         )
         whys = [f'{r.server.label}: {r.detail}' for r in failed or rows]
         why = '; '.join(whys[:_MOST_GUESTS_NAMED]) or 'a guest has come back'

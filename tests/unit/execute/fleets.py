@@ -8,7 +8,7 @@ ZONES = ('az-a', 'az-b', 'az-c')
 
 def check_campaign(cloud, patch_run, hosts, max_hosts, max_per_zone):
     """Return the requests for each host of each wave."""
-    zones = {f'n{n}': ZONES[n % 3] for n in range(hosts)}
+    zones = {f'n{n}': ZONES[n * 3 // hosts] for n in range(hosts)}
     for zone in ZONES:
         members = [host for host in zones if zones[host] == zone]
         cloud.add_aggregate(zone, members, availability_zone=zone)

@@ -211,6 +211,39 @@ def test_a_migration_that_someone_aborts_is_not_repeated(
     assert len(moves_of(cloud, guests['ACTIVE'])) == 1
 
 
+@pytest.mark.parametrize('status', ['ERROR', 'SHUTOFF'])
+def test_a_guest_that_breaks_on_its_target(cloud, guests, drain_run, status):
+    def on_write(write, apply):
+        apply()
+        if write[0] in MOVES:
+            cloud.migrations[-1]['was'] = status
+
+    cloud.on_write = on_write
+    result = drain_run('a')
+    assert (result.code, len(cloud.migrations)) == (3, 1)
+    assert results(result) == {
+        'active': 'failed',
+        'paused': None,
+        'shutoff': None,
+    }
+    assert f'it is {status} on' in result.by('Name')['active']['Detail']
+
+
+def test_an_abort_that_is_refused_at_first(cloud, guests, drain_run):
+    cloud.never_converge = {guests['ACTIVE']}
+    refusals = [Refusal(400, 'not yet')]
+
+    def on_write(write, apply):
+        if write[0] == 'abort' and refusals:
+            raise refusals.pop()
+        apply()
+
+    cloud.on_write = on_write
+    result = drain_run('a --move-timeout 0.005')
+    assert 'given up after' in result.by('Name')['active']['Detail']
+    assert (refusals, cloud.most_moves) == ([], 1)
+
+
 def test_a_record_alone_proves_no_move(cloud, guests, drain_run):
     def on_write(write, apply):
         apply()

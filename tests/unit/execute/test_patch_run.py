@@ -1,12 +1,15 @@
+import datetime
 import itertools
 import os
 import re
 import shlex
 import signal
 import socket
+import subprocess
 
 import pytest
 
+from osc_virtcheck.cli.run import _LONGEST_REASON
 from osc_virtcheck.execute import marks
 from tests.result import pick
 from tests.unit.execute import fleets
@@ -135,6 +138,79 @@ def test_a_guest_that_stays_keeps_its_host_from_the_command(
     assert (cloud.handed, len(cloud.disabled)) == ([], 1)
 
 
+def test_a_guest_that_breaks_on_its_target_ends_the_run(cloud, patch_run):
+    for host in 'abc':
+        cloud.host(host)
+        cloud.guest(f'on-{host}', host)
+
+    def on_write(write, apply):
+        apply()
+        if write[0] == 'os-migrateLive':
+            cloud.migrations[-1]['was'] = 'ERROR'
+
+    cloud.on_write = on_write
+    result = patch_run()
+    assert (result.code, result.json[0]['Result']) == (3, 'failed')
+    assert (cloud.handed, len(cloud.migrations)) == ([], 1)
+
+
+def test_a_host_that_goes_down_before_its_wave(cloud, patch_run):
+    for host in 'abc':
+        cloud.host(host)
+
+    def on_write(write, apply):
+        apply()
+        if len(cloud.handed) == 1:
+            cloud.set_state(min(set('abc') - set(cloud.handed)), 'down')
+
+    cloud.on_write = on_write
+    result = patch_run()
+    assert sorted(result.column('Result')) == ['blocked', 'patched', 'patched']
+    assert cloud.disabled == {}
+
+
+def test_killed_while_a_guest_leaves_a_host_with_no_mark(
+    cloud, before, patch_run
+):
+    def on_write(write, apply):
+        apply()
+        if write[0] == 'migrate':
+            cloud.on_write = lambda write, apply: apply()
+            cloud.advance(cloud.migrations[-1])
+            cloud.kill()
+
+    cloud.disable('a', 'bad fan')
+    cloud.on_write = on_write
+    assert patch_run('a') is None
+    assert patch_run('a').code == 0
+    assert (cloud.statuses(), cloud.disabled) == (before, {'a': 'bad fan'})
+
+
+def test_the_command_of_a_killed_run_is_left_alone(cloud, before, patch_run):
+    until = datetime.datetime(2999, 1, 1, tzinfo=datetime.timezone.utc)
+    with subprocess.Popen(
+        ['cat'], stdin=subprocess.PIPE, start_new_session=True
+    ) as orphan:
+        command = marks.RunningCommand(orphan.pid, until)
+        owner = marks.Owner(999_999_999, 'ops1')
+        cloud.disable(
+            'a', str(marks.Mark(marks.Step.COMMAND, owner, None, command))
+        )
+        assert (patch_run().code, cloud.writes) == (3, [])
+    assert_finished(cloud, before, patch_run())
+
+
+def test_the_longest_mark_fits_in_nova():
+    until = datetime.datetime.now(datetime.timezone.utc)
+    command = marks.RunningCommand(4_194_304, until.replace(microsecond=0))
+    owner = marks.Owner(4_194_304, 'm' * 64)
+    mark = marks.Mark(
+        marks.Step.COMMAND, owner, 'r' * _LONGEST_REASON, command
+    )
+    assert len(str(mark)) <= 255
+    assert marks.parse(str(mark)) == mark
+
+
 def test_a_guest_that_arrives_at_the_last_moment(cloud, before, patch_run):
     def on_write(write, apply):
         apply()
@@ -204,7 +280,7 @@ def test_killed_at_each_write(cloud, before, patch_run, is_applied):
 
     def on_write(write, apply):
         action, key, body = write
-        step = body.get('disabled_reason', '').split(' until')[0].split('(')[0]
+        step = body.get('disabled_reason', '').split(' as ')[0].split('(')[0]
         turn = action, key, step.strip(), len(set(cloud.handed))
         if turn in seen or is_applied:
             apply()
