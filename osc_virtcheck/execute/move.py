@@ -9,11 +9,13 @@ from osc_virtcheck.execute.journal import READ_ERRORS, Deadline
 from osc_virtcheck.execute.migrations import Record
 from osc_virtcheck.execute.run import Run
 from osc_virtcheck.model.servers import Server
+from osc_virtcheck.scheduler.move import obstacles
 from osc_virtcheck.scheduler.move.guests import Method
 
 # Nova gets this long to create a migration's record, and to tidy up after one.
 GRACE_S = 180.0
 _POLLS_AFTER_REFUSAL = 10
+_POLLS_AFTER_FAILURE = 5
 
 _MOVING = ('MIGRATING', 'RESIZE', 'VERIFY_RESIZE', 'REVERT_RESIZE')
 
@@ -213,6 +215,10 @@ class Mover:
             return False
 
     def _verdict(self, record: Record, now: Server, is_aborted: bool) -> Row:
+        if not record.has_succeeded:
+            # Nova 34 sets ERROR a moment after a rollback has ended.
+            self._journal.pause(_POLLS_AFTER_FAILURE)
+            now = self._read_server() or now
         host = now.service_host
         has_stopped = self._method is Method.LIVE and now.status == 'SHUTOFF'
         is_well = not (has_stopped or now.status == 'ERROR')
@@ -235,13 +241,8 @@ class Mover:
                 why, Retry.NO if is_final else Retry.OTHER_TARGET
             )
         why += f'; it is {now.status} on {host}'
-        # Nova 34 sets ERROR on a guest that runs on after a rollback.
         if is_home and now.is_running:
-            return self._failed(
-                f'{why}; if libvirt shows that it runs there and nowhere '
-                'else, run: openstack server set --state active '
-                + shlex.quote(now.id)
-            )
+            return self._failed(f'{why}; {obstacles.how_to_reset(now)}')
         return self._failed(f'{why}; {self._see_events()}', Retry.HALT)
 
     def _cause(self) -> str:

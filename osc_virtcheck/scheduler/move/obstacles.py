@@ -4,12 +4,14 @@ This follows the checks of Nova's API and conductor, and libvirt's refusals.
 """
 
 import dataclasses
+import shlex
 from collections.abc import Iterator
 
 from osc_virtcheck import wording
 from osc_virtcheck.capacity.storage.record import Backend
 from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import NOT_ASKED, Unknown, known
+from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler import unchecked
 from osc_virtcheck.scheduler.move import target_filters
@@ -56,6 +58,14 @@ def removable(name: str, text: str, *, is_certain: bool = True) -> Obstacle:
     return Obstacle(name, text, is_certain, needs_room=True)
 
 
+def how_to_reset(server: Server) -> str:
+    """Nova 34 sets ERROR on a guest that runs on after a failed migration."""
+    return (
+        'if libvirt shows that it runs on its host and no other, run: '
+        f'openstack server set --state active {shlex.quote(server.id)}'
+    )
+
+
 def from_state(
     guest: Guest, method: Method, snapshot: Snapshot
 ) -> Iterator[Obstacle]:
@@ -71,6 +81,9 @@ def from_state(
         yield Obstacle('host down', 'its host is down; evacuate it')
     elif status == 'SHUTOFF' and not is_accepted:
         yield Obstacle('status', 'it is stopped; migrate it cold')
+    elif status == 'ERROR' and guest.server.is_running:
+        advice = how_to_reset(guest.server)
+        yield removable('status', f'it is in ERROR; {advice}')
     elif status in _FIRST_STEPS and not is_accepted:
         yield removable('status', _FIRST_STEPS[status])
     elif task or not is_accepted:

@@ -229,6 +229,24 @@ def test_a_guest_that_breaks_on_its_target(cloud, guests, drain_run, status):
     assert f'it is {status} on' in result.by('Name')['active']['Detail']
 
 
+def test_a_guest_that_runs_on_in_error(cloud, guests, drain_run):
+    def on_write(write, apply):
+        apply()
+        if write[:2] == ('os-migrateLive', guests['ACTIVE']):
+            cloud.migrations[-1]['was'] = 'ERROR'
+            cloud.abort(cloud.migrations[-1])
+
+    cloud.on_write = on_write
+    reset = f'openstack server set --state active {guests["ACTIVE"]}'
+    for expected in ('failed', 'blocked'):
+        row = drain_run('a').by('Name')['active']
+        assert (row['Result'], row['Detail'].endswith(reset)) == (
+            expected,
+            True,
+        )
+    assert cloud.host_of(guests['SHUTOFF']) != 'a'
+
+
 def test_an_abort_that_is_refused_at_first(cloud, guests, drain_run):
     cloud.never_converge = {guests['ACTIVE']}
     refusals = [Refusal(400, 'not yet')]
