@@ -317,7 +317,7 @@ def is_denied_to_qemu(probe: Probe) -> bool:
         node
         and owner
         and deployment
-        and deployment.layout in _LIBVIRT_ON_THE_HOST
+        and (node.is_in_container or deployment.layout in _LIBVIRT_ON_THE_HOST)
         and not isinstance(node.group_uids, Unknown)
         and not _may_use(node, owner)
     )

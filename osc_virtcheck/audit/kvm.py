@@ -52,9 +52,9 @@ def dev_kvm(host: Subject) -> Finding:
 
     The user that counts is QEMU's, by number: a container can give the same
     group name another ID. libvirt can offer KVM although that user is
-    refused. The rule finds that only where libvirt runs on the host itself,
-    the device has no ACL and its group is in ``/etc/group``; elsewhere it
-    passes whenever libvirt offers KVM.
+    refused. The rule finds that only if the device has no ACL, and the probe
+    can read the members of its group where libvirt runs. Otherwise it passes
+    whenever libvirt offers KVM.
 
     :fail: It is missing or denied to QEMU, and the host is meant to use KVM.
     :info: The same, and ``virt_type`` is not ``kvm``.

@@ -46,6 +46,8 @@ class DeviceNode(Record, frozen=True, tag='device-node'):
     gid: int
     # The members of that group. Unknown if an ACL could admit others too.
     group_uids: Fact[frozenset[int]] = NOT_ASKED
+    # Whether this is the view from libvirt's container, not from the host.
+    is_in_container: bool = False
 
 
 class Nesting(Record, frozen=True, tag='nesting'):

@@ -6,7 +6,7 @@ import stat
 from typing import Dict, List, Optional
 
 from . import values
-from .files import HOST, is_root
+from .files import HOST, Root, is_root
 from .outcome import Json, Unreadable, attempt
 
 _MODULES = ('kvm', 'kvm_intel', 'kvm_amd', 'kvm_hv', 'kvm_pr', 'vhost_net')
@@ -89,8 +89,13 @@ def _nesting() -> Optional[Json]:
     return None
 
 
-def _device(path: str) -> Optional[Json]:
-    status = HOST.status(path)
+def dev_kvm_in_container(root: Root) -> Optional[Json]:
+    """Return /dev/kvm, with the users and groups of libvirt's container."""
+    return _device('/dev/kvm', root)
+
+
+def _device(path: str, container: Optional[Root] = None) -> Optional[Json]:
+    status = (container or HOST).status(path)
     if status is None:
         return None
     return {
@@ -99,26 +104,33 @@ def _device(path: str) -> Optional[Json]:
         'mode': stat.S_IMODE(status.st_mode),
         'uid': status.st_uid,
         'gid': status.st_gid,
-        'group_uids': attempt(_group_uids, path, status),
+        'group_uids': attempt(_group_uids, path, status, container),
+        'is_in_container': container is not None,
     }
 
 
-def _group_uids(path: str, status: os.stat_result) -> List[int]:
+def _group_uids(
+    path: str, status: os.stat_result, container: Optional[Root]
+) -> List[int]:
     """Return the users to whom a device's group bits apply."""
+    root = container or HOST
     # With an ACL, those bits are the most that any of its entries grants.
     if not status.st_mode & stat.S_IRWXG:
         return []
-    if HOST.has_acl(path):
+    if root.has_acl(path):
         raise Unreadable(f'{path} has an ACL')
     gid = str(status.st_gid)
     users = re.findall(
-        r'(?m)^([^:\n]+):[^:]*:(\d+):(\d+):', HOST.required_text('/etc/passwd')
+        r'(?m)^([^:\n]+):[^:]*:(\d+):(\d+):', root.required_text('/etc/passwd')
     )
     lists = re.findall(
-        rf'(?m)^[^:\n]+:[^:]*:{gid}:(.*)', HOST.required_text('/etc/group')
+        rf'(?m)^[^:\n]+:[^:]*:{gid}:(.*)', root.required_text('/etc/group')
     )
     members = set(re.findall(r'[^,\s]+', ','.join(lists)))
-    if not lists or members.difference(name for name, _, _ in users):
+    # A host can have more users and groups in a directory, such as LDAP.
+    if container is None and (
+        not lists or members.difference(name for name, _, _ in users)
+    ):
         raise Unreadable(f'the group of {path} is not in the local files')
     return [
         int(uid)

@@ -11,7 +11,7 @@ import time
 from typing import Any, Callable, List, Sequence
 
 from . import logs, machine, nova, packages, qemu, storage, virsh
-from .outcome import Json, attempt, failure
+from .outcome import Json, Unreadable, attempt, failure
 from .programs import Programs
 from .tools import Tools, connect
 
@@ -107,7 +107,16 @@ class _Survey:
         )
         uuids = answers['domains'].get('uuids', [])
         self._fill('code', 'guests', qemu.replaced_code, tools, uuids)
+        if tools.location.enter or self._request['in_pod']:
+            self._spawn(lambda: self._look_into_container(tools))
         return answers
+
+    def _look_into_container(self, tools: Tools) -> None:
+        """Keep the host's /dev/kvm if the container shows none."""
+        with contextlib.suppress(Unreadable):
+            device = machine.dev_kvm_in_container(tools.root())
+            if device:
+                self.report['machine']['dev_kvm'] = device
 
     def _resolve_name(self) -> None:
         """Find the name that libvirt would give, since it cannot be asked."""
