@@ -77,7 +77,7 @@ inside_host() {  # NAME
 
 on() {  # HOST COMMAND...
     local pid; pid=$(pid_of "$1") || { echo "lab: $1 is not running" >&2; return 1; }
-    if is_machine "$1"; then
+    if is_machine "$1" || [ "$1" = "$KOLLA_HOST" ]; then
         on_machine "$@"
     else
         nsenter --target "$pid" --mount --uts "${@:2}"
@@ -140,6 +140,7 @@ stop_host() {  # NAME: libvirt's guests are not in its process group
         end "$1"
         return
     fi
+    [ "$1" != "$KOLLA_HOST" ] || stop_kolla
     end "nova-$1"
     end "ironic-$1"
     for domain in $(on "$1" virsh -q list --name 2>/dev/null); do

@@ -1,0 +1,172 @@
+"""libvirt and nova-compute in podman's containers, as Kolla lays them out.
+
+With LAB_RECORD set to a directory, probes are saved there for the unit tests.
+"""
+
+import os
+import pathlib
+import re
+import shlex
+
+import msgspec
+import pytest
+
+from osc_virtcheck.model.nodes import ComputeNode
+from osc_virtcheck.probe import ProbeSettings, probe_hosts
+from osc_virtcheck.workers import Workers
+from tests.functional.test_kvm_host import one
+from tests.functional.waiting import wait_until
+from tests.result import pick
+
+pytestmark = [pytest.mark.lab, pytest.mark.slow, pytest.mark.fleet(0, 1)]
+
+HOST = 'kolla-01'
+SOURCE = '/etc/kolla/nova-compute/nova.conf'
+# The kernel's answer to a process with the user and the groups of QEMU.
+MAY_USE_KVM = (
+    'setpriv --reuid nova --regid nova --init-groups '
+    'test -r /dev/kvm -a -w /dev/kvm && echo yes'
+)
+
+
+@pytest.fixture(scope='module')
+def shell(lab):
+    """Start the host, and yield a function that runs a line as root there."""
+    try:
+        lab.run('kolla-host')
+        yield lambda line: lab.run('on', HOST, 'sh', '-ec', line)
+    finally:
+        lab.run('remove-host', HOST)
+
+
+@pytest.fixture
+def inside(shell):
+    """Return what a line prints in libvirt's container, even if it fails."""
+    return lambda line: shell(
+        f'podman exec nova_libvirt sh -c {shlex.quote(line)} || true'
+    )
+
+
+@pytest.fixture
+def ask(shell, probed):
+    return lambda line: probed(f'{line} --timeout 120')
+
+
+@pytest.fixture
+def record(admin, lab):
+    def save(name):
+        if directory := os.environ.get('LAB_RECORD'):
+            [h] = admin.compute.hypervisors(hypervisor_hostname_pattern=HOST)
+            node = ComputeNode(h.id, h.name, HOST, 'up', 'enabled', 'QEMU')
+            settings = ProbeSettings('ssh', ssh_config=str(lab.ssh_config))
+            [probe] = probe_hosts([node], settings, Workers(1)).values()
+            path = pathlib.Path(directory, f'{name}.json')
+            path.write_bytes(msgspec.json.encode(probe) + b'\n')
+
+    return save
+
+
+def await_libvirt(inside):
+    wait_until(lambda: inside('virsh hostname'), 'libvirt')
+
+
+def test_the_verdicts_are_those_of_libvirts_tools(ask, shell, inside):
+    assert shell('command -v virsh || true') == ''
+    failed = re.findall(
+        r'Checking (.*?) *: FAIL', inside('virt-host-validate qemu')
+    )
+    offers_kvm = "<domain type='kvm'" in inside('virsh capabilities')
+
+    shown = ask(f'hypervisor accel show {HOST}').json
+    result = ask(f'hypervisor audit {HOST} --rule host-validate')
+
+    assert pick(shown, 'accelerator', 'kvm_usable', 'certainty') == (
+        'tcg',
+        offers_kvm,
+        'observed',
+    )
+    assert failed
+    assert sorted(result.column('Finding')) == [
+        f'virt-host-validate fails its check {each}.'
+        for each in sorted(failed)
+    ]
+
+
+def test_the_group_of_dev_kvm(ask, shell, inside, record):
+    line = f'hypervisor audit {HOST} --rule dev-kvm'
+    assert shell('stat -c %G /dev/kvm') == 'UNKNOWN\n'
+    assert inside(MAY_USE_KVM)
+    assert ask(line).json == []
+    record('group-of-the-container')
+
+    shell('chgrp kvm /dev/kvm')
+    assert not inside(MAY_USE_KVM)
+    [row] = ask(line).json
+    record('group-of-the-host')
+
+    shell(*one("Run '(.*?)'", [row['Remedy']]))
+    shell(*one('Restart libvirt: (.*)', [row['Remedy']]))
+    await_libvirt(inside)
+    assert inside(MAY_USE_KVM)
+    assert ask(line).json == []
+
+
+def test_a_new_image_under_a_guest(ask, openstack, lab, inside, boot, record):
+    def installed():
+        return inside("dpkg-query -Wf '${Version}' qemu-system-x86")
+
+    def running():
+        answer = inside(
+            f'virsh qemu-monitor-command {server.id} query-version'
+        )
+        return re.search(r'"Debian (.*?)"', answer)[1]
+
+    def needs(options=''):
+        result = ask(f'hypervisor patch list --host {HOST} {options}')
+        assert result.code == 0, result.err
+        return result.json[0]['Needs']
+
+    server = boot('virtcheck-kolla', HOST)
+    [row] = ask(f'server domain-type --host {HOST}').json
+    xml = inside(f'virsh dumpxml {server.id}')
+    assert row['Domain Type'] == re.match(r"<domain type='(\w+)' id=", xml)[1]
+    assert needs() == 'nothing'
+
+    lab.run('kolla-libvirt', 'old')
+    assert running() == installed()
+    assert needs() == 'nothing'
+
+    lab.run('kolla-libvirt', 'new')
+    assert running() != installed()
+    assert needs() == 'restart-guests'
+    assert needs(f'--by server --fixed-qemu {installed()}') == 'restart'
+    record('new-image')
+
+    rebooted = openstack('server reboot --hard --wait', server.id, output=None)
+    assert rebooted.code == 0
+    assert running() == installed()
+    assert needs(f'--fixed-qemu {installed()}') == 'nothing'
+
+
+def test_an_edit_that_the_container_has_not_copied(ask, shell):
+    line = f'hypervisor audit {HOST} --rule restart-pending'
+    shell(f"echo '# Edited.' >>{SOURCE}")
+
+    [row] = ask(line).json
+
+    assert SOURCE in row['Finding']
+    shell(*one('Restart nova-compute.*: (.*)', [row['Remedy']]))
+    assert ask(line).json == []
+
+
+def test_a_stopped_libvirt_container(ask, shell, inside):
+    line = f'hypervisor audit {HOST} --rule libvirt'
+    shell('podman stop nova_libvirt')
+
+    [row] = ask(line).json
+
+    assert row['Severity'] == 'fail'
+    shell('test -s {}'.format(*one(r'Read (\S+)\.', [row['Remedy']])))
+    shell(*one('Restart libvirt: (.*)', [row['Remedy']]))
+    await_libvirt(inside)
+    assert ask(line).json == []
