@@ -92,25 +92,7 @@ def test_the_verdicts_are_those_of_libvirts_tools(ask, shell, inside):
     ]
 
 
-def test_the_group_of_dev_kvm(ask, shell, inside, record):
-    line = f'hypervisor audit {HOST} --rule dev-kvm'
-    assert shell('stat -c %G /dev/kvm') == 'UNKNOWN\n'
-    assert inside(MAY_USE_KVM)
-    assert ask(line).json == []
-    record('group-of-the-container')
-
-    shell('chgrp kvm /dev/kvm')
-    assert not inside(MAY_USE_KVM)
-    [row] = ask(line).json
-    record('group-of-the-host')
-
-    shell(*one("Run '(.*?)'", [row['Remedy']]))
-    shell(*one('Restart libvirt: (.*)', [row['Remedy']]))
-    await_libvirt(inside)
-    assert inside(MAY_USE_KVM)
-    assert ask(line).json == []
-
-
+# This is early, as Nova disables the host for a while when libvirt restarts.
 def test_a_new_image_under_a_guest(ask, openstack, lab, inside, boot, record):
     def installed():
         return inside("dpkg-query -Wf '${Version}' qemu-system-x86")
@@ -148,13 +130,40 @@ def test_a_new_image_under_a_guest(ask, openstack, lab, inside, boot, record):
     assert needs(f'--fixed-qemu {installed()}') == 'nothing'
 
 
-def test_an_edit_that_the_container_has_not_copied(ask, shell):
+def test_the_group_of_dev_kvm(ask, shell, inside, record):
+    line = f'hypervisor audit {HOST} --rule dev-kvm'
+    assert shell('stat -c %G /dev/kvm') == 'UNKNOWN\n'
+    assert inside(MAY_USE_KVM)
+    assert ask(line).json == []
+    record('group-of-the-container')
+
+    shell('chgrp kvm /dev/kvm')
+    assert not inside(MAY_USE_KVM)
+    [row] = ask(line).json
+    record('group-of-the-host')
+
+    shell(*one("Run '(.*?)'", [row['Remedy']]))
+    shell(*one('Restart libvirt: (.*)', [row['Remedy']]))
+    await_libvirt(inside)
+    assert inside(MAY_USE_KVM)
+    assert ask(line).json == []
+
+
+def test_an_edit_and_a_stopped_nova_container(ask, shell):
     line = f'hypervisor audit {HOST} --rule restart-pending'
     shell(f"echo '# Edited.' >>{SOURCE}")
 
     [row] = ask(line).json
 
     assert SOURCE in row['Finding']
+    # The edit could have set virt_type to kvm, which this host lacks.
+    assert 'Do not restart nova-compute yet' in row['Remedy']
+
+    shell('podman stop nova_compute')
+    [row] = ask(line).json
+
+    assert row['Finding'] == 'nova-compute is not running.'
+    shell('test -s {}'.format(*one(r'Read (\S+)\.', [row['Remedy']])))
     shell(*one('Restart nova-compute.*: (.*)', [row['Remedy']]))
     assert ask(line).json == []
 

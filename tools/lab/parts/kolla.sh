@@ -82,7 +82,7 @@ kolla_libvirt() {  # TAG: replace the container, as an upgrade does
 }
 
 kolla_host() {
-    local address cgroup tag MACHINE_PACKAGES=(openssh-server python3 podman crun udev)
+    local address cgroup tag MACHINE_PACKAGES=(openssh-server python3 podman crun mount udev)
     require_up
     [ "$RELEASE" = newest ] || die "$KOLLA_HOST runs only the newest release"
     [ ! -d "$KOLLA_TREE" ] || die "$KOLLA_HOST exists already; remove it first"
