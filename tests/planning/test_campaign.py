@@ -10,6 +10,6 @@ __all__ = ['_no_waiting', 'cloud', 'patch_run', 'run']
 
 def test_it_keeps_its_limits_and_its_pace(cloud, patch_run, caplog):
     caplog.set_level(logging.ERROR, 'osc_virtcheck.collect')
-    waves = fleets.check_campaign(cloud, patch_run, 1200, 50, 20)
-    print('\nhosts and requests of each wave:', waves)
-    fleets.assert_no_growth(waves, 50)
+    fleets.assert_no_growth(
+        fleets.check_campaign(cloud, patch_run, 1200, 45, 20)
+    )

@@ -65,8 +65,7 @@ def test_guests_go_to_patched_hosts(cloud, before, patch_run):
 
 
 def test_limits_and_requests(cloud, patch_run):
-    waves = fleets.check_campaign(cloud, patch_run, 27, 5, 2)
-    fleets.assert_no_growth(waves, 5)
+    fleets.assert_no_growth(fleets.check_campaign(cloud, patch_run, 32, 4, 2))
 
 
 def test_it_needs_to_know_when_a_host_is_done(cloud, before, run):
