@@ -23,8 +23,10 @@ _NEARLY_FULL = 0.9
 
 def check_declarations(evidence: Evidence) -> None:
     """A wrong declaration ends only the rules that need it."""
+    snapshot, options = evidence.snapshot, evidence.pools
     try:
-        storage_by_node(evidence.snapshot, evidence.nodes, evidence.pools)
+        if options.none or pools.declarations(snapshot, options):
+            storage_by_node(snapshot, evidence.nodes, options)
     except CannotAnswer as error:
         raise Inconclusive(Finding.unknown(str(error))) from error
 

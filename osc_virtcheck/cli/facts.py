@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import os
 from typing import TYPE_CHECKING
 
@@ -82,13 +83,16 @@ class SaveFacts(base.Command):
         is_file = not atomic.is_stdout(name)
 
         def content() -> bytes:
-            earlier = _open_earlier(parsed_args) if is_file else None
+            earlier = functools.cache(lambda: _open_earlier(parsed_args))
+            # A refresh opens it while Nova lists the hypervisors.
+            if is_file and not parsed_args.refresh:
+                earlier()
             asked = save.Options(
                 parsed_args.console_log,
                 earlier if parsed_args.refresh else None,
             )
             [snapshot] = self.session.ask(save.read, save.answer, asked)
-            if old := earlier and known(earlier):
+            if is_file and (old := known(earlier())):
                 _check_replacement(old, snapshot, parsed_args)
             if parsed_args.redact:
                 from osc_virtcheck.facts import redaction
@@ -101,7 +105,7 @@ class SaveFacts(base.Command):
 
 
 def _open_earlier(args: argparse.Namespace) -> Fact[Snapshot]:
-    """Open the file to replace, and refuse what shows before any request."""
+    """Open the file to replace, and refuse what shows in the file alone."""
     from osc_virtcheck.cli import atomic
     from osc_virtcheck.facts import file, replacing
     from osc_virtcheck.model.base import Unknown

@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import math
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ import msgspec
 from osc_virtcheck.collect import glance, projects, segments
 from osc_virtcheck.collect.http.api import Apis
 from osc_virtcheck.collect.http.failures import attempt
+from osc_virtcheck.collect.http.shared_read import SharedRead
 from osc_virtcheck.collect.identity import Identity
 from osc_virtcheck.collect.images import Images
 from osc_virtcheck.collect.nova import (
@@ -123,6 +125,7 @@ class CloudFetch(Fetch):
             functools.partial(projects.find, apis.keystone, login)
         )
         self._cell_numbers = functools.cache(lambda: attempt(cells.read, nova))
+        self._node_list: SharedRead[Fact[Listing[ComputeNode]]] = SharedRead()
         self._has_every_node = False
         self._queries: set[ServerQuery] = set()
         self._setting = threading.Lock()
@@ -365,9 +368,11 @@ class CloudFetch(Fetch):
         self._set(nodes=Workers(len(jobs)).run(jobs)[0])
 
     def _list_nodes(self) -> Fact[Listing[ComputeNode]]:
-        return attempt(
-            nodes.list_all, self._nova, self._workers, self._roots()
-        )
+        def read() -> Fact[Listing[ComputeNode]]:
+            roots = self._roots()
+            return attempt(nodes.list_all, self._nova, self._workers, roots)
+
+        return self._node_list.get(read, max_age_s=math.inf)
 
     def _roots(self) -> list[Provider]:
         return [p for p in known(self._placement.listed()) or () if p.is_root]

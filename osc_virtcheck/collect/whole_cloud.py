@@ -10,14 +10,11 @@ from osc_virtcheck.collect.nova.changes import Changes
 from osc_virtcheck.collect.nova.servers import ServerQuery
 from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import Listing, Unknown, items, known
-from osc_virtcheck.model.fetch import CloudList
+from osc_virtcheck.model.fetch import CloudList, Earlier
 from osc_virtcheck.model.selection import ALL_NODES, ALL_SERVERS
 from osc_virtcheck.model.servers import Server, ServerAt
 from osc_virtcheck.model.snapshot import PROVIDER_PARTS, Snapshot
 from osc_virtcheck.workers import Workers
-
-# Given what is known of the cloud now, returns a snapshot to refresh.
-Earlier = Callable[[Snapshot], Snapshot | None]
 
 
 class WholeCloudFetch(CloudFetch):
@@ -32,9 +29,8 @@ class WholeCloudFetch(CloudFetch):
     def use_cache(self, load: Earlier) -> None:
         self._earlier, self._uses_cache = load, True
 
-    def start_from(self, earlier: Snapshot | None) -> None:
-        self._earlier = (lambda now: earlier) if earlier else None
-        self._uses_cache = False
+    def start_from(self, load: Earlier | None) -> None:
+        self._earlier, self._uses_cache = load, False
 
     def zone_pins(self) -> None:
         can_change = self.snapshot.nova_has(releases.CHANGES_ZONE_PINS)
@@ -47,19 +43,9 @@ class WholeCloudFetch(CloudFetch):
 
     def _read_whole_cloud(self, *, probe: bool) -> None:
         error_count = len(self._errors)
-        earlier = self._start_refresh()
-        lists = INDEPENDENT - {CloudList.AGGREGATES, CloudList.BUSY_SERVERS}
-        # They would be out of date by the time that all servers are read.
-        lists -= {CloudList.MIGRATIONS}
-        meanwhile: list[Callable[[], object]] = [self._read_aggregate_members]
-        if earlier and self._changes:
-            lists -= {CloudList.SERVICES}
-            meanwhile += [
-                *self._changes.reads,
-                self._cell_numbers,
-                lambda: self._read_with_services(sorted(earlier.pairings)),
-            ]
-        self._read_all_nodes(lists, PROVIDER_PARTS, meanwhile=meanwhile)
+        # Nova's list takes longest, so it does not wait for a file to open.
+        jobs: list[Callable[[], object]] = [self._list_nodes, self._read_first]
+        Workers(len(jobs)).run(jobs)
         if isinstance(self.snapshot.nodes, Unknown):
             return
         if probe:
@@ -78,6 +64,22 @@ class WholeCloudFetch(CloudFetch):
         self.is_for_cache = self._uses_cache
         # The question has not asked for any of these facts yet.
         del self._errors[error_count:]
+
+    def _read_first(self) -> None:
+        """Read the nodes, and all that needs no other fact."""
+        earlier = self._start_refresh()
+        lists = INDEPENDENT - {CloudList.AGGREGATES, CloudList.BUSY_SERVERS}
+        # They would be out of date by the time that all servers are read.
+        lists -= {CloudList.MIGRATIONS}
+        meanwhile: list[Callable[[], object]] = [self._read_aggregate_members]
+        if earlier and self._changes:
+            lists -= {CloudList.SERVICES}
+            meanwhile += [
+                *self._changes.reads,
+                self._cell_numbers,
+                lambda: self._read_with_services(sorted(earlier.pairings)),
+            ]
+        self._read_all_nodes(lists, PROVIDER_PARTS, meanwhile=meanwhile)
 
     def _read_with_services(self, old_orphans: Sequence[str]) -> None:
         """Each of these checks the cells. In a row, they share one check."""

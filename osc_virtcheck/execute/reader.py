@@ -39,7 +39,7 @@ class Reader:
         with self._open_fetch(self._probe if self._prober else None) as fetch:
             earlier = self._whole
             if earlier and not refresh.why_not(earlier, fetch.snapshot):
-                fetch.start_from(earlier)
+                fetch.start_from(lambda now: earlier)
             read(fetch, options)
         found = fetch.snapshot
         if fetch.is_whole and not refresh.why_not(found, found):

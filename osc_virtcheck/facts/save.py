@@ -1,6 +1,7 @@
 """What must a facts file hold, for every command to answer from it?"""
 
 import dataclasses
+from collections.abc import Callable
 
 from osc_virtcheck.audit import audit, room
 from osc_virtcheck.facts import refresh
@@ -23,16 +24,19 @@ from osc_virtcheck.model.snapshot import PROVIDER_PARTS, Snapshot
 @dataclasses.dataclass(frozen=True)
 class Options:
     console_log: bool = False
-    # With --refresh, what the file holds, or why it does not open.
-    earlier: Fact[Snapshot] | None = None
+    # With --refresh, gives what the file holds, or why it does not open.
+    earlier: Callable[[], Fact[Snapshot]] | None = None
 
 
 def read(fetch: Fetch, options: Options) -> None:
-    earlier = None
-    if options.earlier and not _why_not_refresh(options, fetch.snapshot):
-        earlier = known(options.earlier)
-    fetch.start_from(earlier)
+    def to_refresh(now: Snapshot) -> Snapshot | None:
+        if options.earlier and not _why_not_refresh(options, now):
+            return known(options.earlier())
+        return None
+
+    fetch.start_from(to_refresh if options.earlier else None)
     fetch.whole_cloud(probe=True)
+    earlier = to_refresh(fetch.snapshot)
     if not earlier:
         fetch.zone_pins()
 
@@ -77,6 +81,6 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Snapshot]:
 def _why_not_refresh(options: Options, now: Snapshot) -> str | None:
     if options.earlier is None:
         return None
-    if isinstance(options.earlier, Unknown):
-        return options.earlier.reason
-    return refresh.why_not(options.earlier, now)
+    if isinstance(earlier := options.earlier(), Unknown):
+        return earlier.reason
+    return refresh.why_not(earlier, now)

@@ -1,7 +1,7 @@
 """How a question asks for facts, from a cloud or from a file alike."""
 
 import enum
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import msgspec
 
@@ -25,6 +25,9 @@ from osc_virtcheck.model.snapshot import (
 
 # To read a larger share of the hosts one by one takes longer than a refresh.
 _MOST_READ_ALONE = 0.1
+
+# Given what is known of the cloud now, returns a snapshot to refresh.
+Earlier = Callable[[Snapshot], Snapshot | None]
 
 
 class CloudList(enum.Enum):
@@ -88,8 +91,8 @@ class Fetch:
             self.is_whole = True
             self._read_whole_cloud(probe=probe)
 
-    def start_from(self, earlier: Snapshot | None) -> None:
-        """Let ``whole_cloud`` refresh this snapshot, and not the cache."""
+    def start_from(self, load: Earlier | None) -> None:
+        """Let ``whole_cloud`` refresh another snapshot than the cache's."""
 
     def lists(self, *lists: CloudList) -> None:
         snapshot = self.snapshot

@@ -312,7 +312,9 @@ def test_ctrl_c(zone, campaign, proxy):
         return response
 
     proxy.intercept = intercept
-    process = campaign.start(env=proxy.environment)
+    # A shell makes its background jobs ignore the signal.
+    prefix = 'env', '--default-signal=INT'
+    process = campaign.start(env=proxy.environment, prefix=prefix)
     result = campaign.end(process)
 
     assert (result.code, campaign.handed) == (-signal.SIGINT, [])

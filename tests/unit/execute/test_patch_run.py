@@ -356,7 +356,10 @@ def raised(monkeypatch):
     """The signals by which the command would have ended."""
     numbers = []
     monkeypatch.setattr(signal, 'raise_signal', numbers.append)
-    return numbers
+    # A shell makes its background jobs ignore the signal.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield numbers
+    signal.signal(signal.SIGINT, earlier)
 
 
 @pytest.mark.parametrize('action', ['os-migrateLive', 'migrate'])
