@@ -66,7 +66,7 @@ class ChangingCloud(FakeCloud):
             'MEMORY_MB': stock(16384),
             'DISK_GB': stock(100),
         }
-        key = self.add_host(name, resources=resources, **fields)
+        key = self.add_host(name, resources=resources, running_vms=0, **fields)
         self._hosts[name] = record = self.hypervisors[-1]
         record['service']['id'] = f'service-{name}'
         return key
@@ -77,6 +77,7 @@ class ChangingCloud(FakeCloud):
         server['flavor']['vcpus'] = vcpus
         server['OS-EXT-AZ:availability_zone'] = self._zone(host)
         self._claim(key, server, host)
+        self._hosts[host]['running_vms'] += 1
         return key
 
     def delete(self, key):
@@ -135,7 +136,9 @@ class ChangingCloud(FakeCloud):
         if server['id'] in self.never_converge:
             return
         if step in ('running', 'migrating'):
+            self._hosts[server[HOST]]['running_vms'] -= 1
             server[HOST] = target = migration['dest_compute']
+            self._hosts[target]['running_vms'] += 1
             server['OS-EXT-SRV-ATTR:hypervisor_hostname'] = f'{target}.test'
         if step == 'migrating':
             migration['status'] = 'finished'
@@ -225,6 +228,7 @@ class ChangingCloud(FakeCloud):
 
     def _answer(self, request, context):
         self.take_commands()
+        self.clock = datetime.datetime.now(datetime.timezone.utc)
         if request.headers.get('X-Auth-Token') in self.dead_tokens:
             raise Killed
         url, _, query = request.url.partition('?')
