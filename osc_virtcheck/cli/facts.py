@@ -84,8 +84,9 @@ class SaveFacts(base.Command):
 
         def content() -> bytes:
             earlier = functools.cache(lambda: _open_earlier(parsed_args))
-            # A refresh opens it while Nova lists the hypervisors.
-            if is_file and not parsed_args.refresh:
+            # A refresh opens a facts file while Nova lists the hypervisors.
+            can_wait = parsed_args.refresh and file.has_known_header(name)
+            if is_file and not can_wait:
                 earlier()
             asked = save.Options(
                 parsed_args.console_log,
