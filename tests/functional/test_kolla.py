@@ -1,19 +1,11 @@
-"""libvirt and nova-compute in podman's containers, as Kolla lays them out.
+"""libvirt and nova-compute in podman's containers, as Kolla lays them out."""
 
-With LAB_RECORD set to a directory, probes are saved there for the unit tests.
-"""
-
-import os
-import pathlib
 import re
 import shlex
 
-import msgspec
 import pytest
 
-from osc_virtcheck.model.nodes import ComputeNode
-from osc_virtcheck.probe import ProbeSettings, probe_hosts
-from osc_virtcheck.workers import Workers
+from tests.functional.recording import record_probe
 from tests.functional.test_kvm_host import one
 from tests.functional.waiting import wait_until
 from tests.result import pick
@@ -54,16 +46,10 @@ def ask(shell, probed):
 
 @pytest.fixture
 def record(admin, lab):
-    def save(name):
-        if directory := os.environ.get('LAB_RECORD'):
-            [h] = admin.compute.hypervisors(hypervisor_hostname_pattern=HOST)
-            node = ComputeNode(h.id, h.name, HOST, 'up', 'enabled', 'QEMU')
-            settings = ProbeSettings('ssh', ssh_config=str(lab.ssh_config))
-            [probe] = probe_hosts([node], settings, Workers(1)).values()
-            path = pathlib.Path(directory, f'{name}.json')
-            path.write_bytes(msgspec.json.encode(probe) + b'\n')
-
-    return save
+    config = str(lab.ssh_config)
+    return lambda name: record_probe(
+        admin, HOST, name, 'ssh', ssh_config=config
+    )
 
 
 def await_libvirt(inside):

@@ -1,6 +1,6 @@
 """/dev/kvm as libvirt's container sees it, and what real containers answered.
 
-``tools/long-checks kolla`` records them. The expected values are
+``tools/long-checks kolla kubernetes`` records them. The expected values are
 those that the functional tests saw through libvirt.
 """
 
@@ -12,11 +12,11 @@ import pytest
 from osc_virtcheck.maintenance.patch.findings import Needs, old_guests
 from osc_virtcheck.model.probe import Probe
 from tests.unit.audit import hosts
-from tests.unit.fake_cloud import TCG_TRAITS
+from tests.unit.fake_cloud import KVM_TRAITS, TCG_TRAITS
 from tests.unit.probe import documents
 from tests.unit.probe.test_code import CONTAINER_PID
 
-DATA = pathlib.Path(__file__).parents[1] / 'data' / 'kolla'
+DATA = pathlib.Path(__file__).parents[1] / 'data' / 'containers'
 
 
 def recorded(name):
@@ -73,3 +73,20 @@ def test_a_guest_from_the_old_image():
     finding, count = old_guests(domains, with_libraries=False)
 
     assert (finding.needs, count) == (Needs.RESTART_GUESTS, 1)
+
+
+def test_a_healthy_pod():
+    probe = recorded('pod-healthy')
+
+    assert hosts.verdict(probe, KVM_TRAITS).kvm_usable
+    assert all(s.startswith('info') for s in hosts.summary(probe, KVM_TRAITS))
+
+
+def test_a_pod_offers_kvm_that_qemu_may_not_use():
+    probe = recorded('pod-wrong-group')
+
+    [finding] = hosts.findings(probe, KVM_TRAITS, 'dev-kvm')
+
+    assert probe.capabilities.offers_kvm
+    assert finding.severity.value == 'fail'
+    assert 'kubectl --namespace=openstack delete pod libvirt' in finding.remedy

@@ -105,7 +105,7 @@ has_inventory() {  # NAME
 }
 
 has_inventory_or_ended() {  # NAME
-    has_inventory "$1" || { [ "$1" != "$KVM_HOST" ] && ! pid_of "nova-$1"; }
+    has_inventory "$1" || { ! is_machine "$1" && ! pid_of "nova-$1"; }
 }
 
 discover_hosts() {  # NAME...
@@ -137,6 +137,7 @@ stop_host() {  # NAME: libvirt's guests are not in its process group
     local domain
     if is_machine "$1"; then
         end "$1-tunnel"
+        end "$1-control-plane"
         end "$1"
         return
     fi

@@ -64,16 +64,6 @@ install_grub() {  # DISK: before its partition. Debian points /vmlinuz at the ke
     dd if="$KVM_TREE/boot/core.img" of="$1" seek=1 conv=notrunc status=none
 }
 
-start_tunnel() {  # to the control plane; it connects again after a reboot
-    local port forwards=()
-    for port in 15000 15673 18774 18776 18778 19292 19696; do
-        forwards+=(-R "$port:127.0.0.1:$port")
-    done
-    spawn $KVM_HOST-tunnel sh -c 'while sleep 1; do "$@"; done' - \
-        ssh -F "$LAB/ssh_config" -N -o ConnectTimeout=30 -o ServerAliveInterval=20 \
-        -o ExitOnForwardFailure=yes "${forwards[@]}" $KVM_HOST
-}
-
 kvm_host() {
     require_stopped $KVM_HOST
     [ "$RELEASE" = newest ] || die "the KVM host runs only the newest release"
@@ -88,6 +78,6 @@ kvm_host() {
         -object memory-backend-ram,id=m0,size=2G -numa node,cpus=0-1,memdev=m0 \
         -object memory-backend-ram,id=m1,size=2G -numa node,cpus=2-3,memdev=m1 \
         -device virtio-blk-pci,drive=disk,bootindex=0 -device virtio-net-pci,netdev=net
-    start_tunnel
+    start_tunnel $KVM_HOST
     discover_hosts $KVM_HOST
 }

@@ -47,6 +47,16 @@ start_machine() {  # NAME QEMU OPTION...: the options attach the drive "disk" an
     await "sshd on $1" on_machine "$1" true
 }
 
+start_tunnel() {  # NAME [SSH_OPTION...]: to the control plane; it connects again after a reboot
+    local port forwards=("${@:2}")
+    for port in 15000 15673 18774 18776 18778 19292 19696; do
+        forwards+=(-R "$port:127.0.0.1:$port")
+    done
+    spawn "$1-tunnel" sh -c 'while sleep 1; do "$@"; done' - \
+        ssh -F "$LAB/ssh_config" -N -o ConnectTimeout=30 -o ServerAliveInterval=20 \
+        -o ExitOnForwardFailure=yes "${forwards[@]}" "$1"
+}
+
 on_machine() {  # NAME COMMAND...
     local name=$1; shift
     # shellcheck disable=SC2029  # it is quoted for the other side
