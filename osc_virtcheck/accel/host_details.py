@@ -82,6 +82,8 @@ def _kvm_module(probe: Probe) -> str | None:
         return name
     if prerequisites.module(probe).is_met is False:
         return _ABSENT
+    if prerequisites.awaits_first_use(probe):
+        return None
     return 'built-in' if prerequisites.offers_kvm(probe) else None
 
 

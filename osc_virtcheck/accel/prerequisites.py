@@ -55,6 +55,9 @@ class Prerequisite:
 
 
 _OFFERED = Prerequisite(State.MET, 'libvirt offers KVM.')
+_NOT_USED_YET = Prerequisite(
+    State.UNKNOWN, 'the KVM module loads at its first use, and has not yet'
+)
 
 
 def offers_kvm(probe: Probe) -> bool | None:
@@ -100,6 +103,8 @@ def cpu(probe: Probe) -> Prerequisite:
         is_enough = offered and kind != 'power'
         return _OFFERED if is_enough else _unknown(machine.processor)
     if kind == 'power':
+        if awaits_first_use(probe):
+            return _NOT_USED_YET
         return _power(machine, machine.processor, offered)
     if kind == 'other':
         reason = f'osc-virtcheck has no test for {machine.architecture} CPUs'
@@ -248,6 +253,25 @@ def loaded_module(probe: Probe) -> str | None:
     )
 
 
+def awaits_first_use(probe: Probe) -> bool:
+    """Whether the module is not loaded, but the first guest may load it.
+
+    On POWER and s390x, /dev/kvm exists from boot, and to open it loads the
+    module. If libvirt offers no KVM, it has tried that.
+    """
+    machine = known(probe.machine)
+    node = machine and known(machine.dev_kvm)
+    return bool(
+        family(probe) in ('power', 's390x')
+        and machine
+        and known(machine.modules) is not None
+        and loaded_module(probe) is None
+        and node
+        and node.is_character_device
+        and offers_kvm(probe) is not False
+    )
+
+
 def module(probe: Probe) -> Prerequisite:
     """Whether the module for this CPU is loaded or built in."""
     if name := loaded_module(probe):
@@ -261,6 +285,8 @@ def module(probe: Probe) -> Prerequisite:
         return Prerequisite(State.MET, 'On Arm, KVM is not a module.')
     if isinstance(machine.modules, Unknown):
         return _unknown(machine.modules)
+    if awaits_first_use(probe):
+        return _NOT_USED_YET
     names = _module_names(probe)
     return _missing(
         f'{" or ".join(names)} is not loaded.', remedies.load_module(names[0])

@@ -36,7 +36,9 @@ def cpu_virtualization(host: Subject) -> Finding:
 def kvm_module(host: Subject) -> Finding:
     """The KVM module for this CPU is loaded or built in.
 
-    On x86, ``kvm`` without ``kvm_intel`` or ``kvm_amd`` is not enough.
+    On x86, ``kvm`` without ``kvm_intel`` or ``kvm_amd`` is not enough. On
+    POWER and s390x the module loads at its first use. Until libvirt has tried
+    that, the result is unknown.
 
     :fail: It is not, and the host is meant to use KVM.
     :info: It is not, and ``virt_type`` is not ``kvm``.

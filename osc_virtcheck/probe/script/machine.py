@@ -24,12 +24,19 @@ def report() -> Json:
         'probed_as_root': is_root(),
         'processor': attempt(_processor),
         'online_cpus': attempt(_online_cpus),
+        'iommu': attempt(_iommu),
+        'huge_pages': attempt(_huge_pages),
+        **modules_report(),
+    }
+
+
+def modules_report() -> Json:
+    """Return the facts that change when the kernel loads a module."""
+    return {
         'modules': attempt(_modules),
         'nesting': attempt(_nesting),
         'dev_kvm': attempt(_device, '/dev/kvm'),
         'dev_vhost_net': attempt(_device, '/dev/vhost-net'),
-        'iommu': attempt(_iommu),
-        'huge_pages': attempt(_huge_pages),
     }
 
 

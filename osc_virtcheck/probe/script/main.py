@@ -98,6 +98,8 @@ class _Survey:
         self._fill('machine', 'validations', tools.validations)
         read_write = self._request['read_write']
         answers = virsh.report(tools.virsh, uri, basics, read_write)
+        # A libvirt that wakes up opens /dev/kvm, which can load the module.
+        self.report['machine'].update(machine.modules_report())
         if 'hostname' not in answers:
             self._spawn(self._resolve_name)
             return answers

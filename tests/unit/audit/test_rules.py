@@ -377,6 +377,22 @@ def test_dead_libvirt_is_one_finding(healthy):
     assert summary(probe, KVM_TRAITS) == ['fail libvirt']
 
 
+@pytest.mark.parametrize(
+    'changes',
+    [{**POWER, 'platform': 'PowerNV'}, {**S390X, 'flags': {'sie'}}],
+    ids=['power', 's390x'],
+)
+def test_a_module_that_nothing_has_used_yet_is_no_fault(healthy, changes):
+    probe = replace(
+        vary(healthy, **changes | {'modules': frozenset()}),
+        libvirt=LibvirtDown('libvirt is not running'),
+    )
+
+    (found,) = findings(probe, (), 'kvm-module')
+
+    assert found.severity is Severity.UNKNOWN
+
+
 def test_every_rule_of_a_failed_probe_is_unknown():
     found = {f.rule_id: f.severity for f in findings(UNREAD, KVM_TRAITS)}
 

@@ -100,6 +100,19 @@ def test_architectures(fleet, architecture, cpuinfo, extension, platform):
     assert probe.capabilities.offers_kvm
 
 
+def test_a_module_that_loads_when_libvirt_wakes_up(fleet):
+    tree = fleet.add(architecture='ppc64le')
+    tree.remove('/sys/module/kvm_intel')
+    tree.stand_in('virsh', 'usr/bin')
+    tree.program(
+        'virsh',
+        f'/bin/mkdir -p {tree.path}/sys/module/kvm_hv\n'
+        f'exec {tree.path}/usr/bin/virsh "$@"',
+    )
+
+    assert tree.probe().machine.modules == {'kvm', 'kvm_hv'}
+
+
 @pytest.mark.parametrize(
     ('line', 'messages'),
     [
