@@ -40,6 +40,8 @@ create_disk() {  # NAME TREE: a disk with one partition. The host has its addres
 
 start_machine() {  # NAME QEMU OPTION...: the options attach the drive "disk" and the netdev "net"
     local root=$LAB/hosts/$1
+    # The last login prompt did not end its line.
+    echo >>"$LAB/log/$1.log"
     spawn "$@" -display none -serial stdio -uuid "$(cat /proc/sys/kernel/random/uuid)" \
         -drive "id=disk,if=none,format=raw,file=$root/disk" \
         -netdev "user,id=net,restrict=on,hostfwd=tcp:$(cat "$root/address"):2222-:22"

@@ -1,0 +1,1 @@
+"""The probe on emulated Arm and POWER machines. See ``tools/long-checks``."""
