@@ -5,19 +5,26 @@ import contextlib
 import dataclasses
 import functools
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from osc_virtcheck import wording
-from osc_virtcheck.execute import migrations, services
+from osc_virtcheck.execute import services
+from osc_virtcheck.execute.earlier import EarlierMoves
 from osc_virtcheck.execute.journal import READ_ERRORS, Deadline
 from osc_virtcheck.execute.marks import Step
-from osc_virtcheck.execute.move import Mover, Result, Retry, Row, is_at_rest
+from osc_virtcheck.execute.move import (
+    Job,
+    Mover,
+    Result,
+    Retry,
+    Row,
+    is_at_rest,
+)
 from osc_virtcheck.execute.run import Run
 from osc_virtcheck.execute.services import NotOurs
-from osc_virtcheck.maintenance import confirmation, drain, emptiness
+from osc_virtcheck.maintenance import drain, emptiness
 from osc_virtcheck.maintenance.moves import Move
 from osc_virtcheck.model import selection
-from osc_virtcheck.model.allocations import Migration
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import CannotAnswer, grouped, known
 from osc_virtcheck.model.fetch import Fetch
@@ -25,14 +32,11 @@ from osc_virtcheck.model.nodes import ComputeNode
 from osc_virtcheck.model.selection import NodeSelector
 from osc_virtcheck.model.servers import Server
 from osc_virtcheck.model.snapshot import Snapshot
-from osc_virtcheck.scheduler.move.guests import Method
 from osc_virtcheck.workers import Workers
 
 _ATTEMPTS = 3
 # Nova frees an allocation, or gives a new server its host, within this time.
 SETTLE_S = 60.0
-
-_Job = Callable[[], Row | None]
 
 
 def by_id(nodes: Sequence[ComputeNode]) -> NodeSelector:
@@ -52,8 +56,7 @@ def find_hosts(run: Run, selector: NodeSelector) -> Sequence[ComputeNode]:
                 f'{node.hypervisor_hostname}: only a libvirt host can be '
                 'drained, as another compute service can have many nodes'
             )
-        why = services.why_not_take(node)
-        if why:
+        if why := services.why_not_take(node):
             raise CannotAnswer(f'{node.service_host}: {why}')
     return nodes
 
@@ -81,7 +84,7 @@ class Drain:
         # The guests as they were when a plan had no move for any.
         self._blocked: set[tuple[str, str]] | None = None
         self._is_halted = False
-        self._seen_migrations: set[tuple[str, str]] = set()
+        self._earlier = EarlierMoves(run, options.pools)
 
     def plan(self) -> Answer[Move]:
         def read(fetch: Fetch, options: drain.Options) -> None:
@@ -129,10 +132,8 @@ class Drain:
             snapshot, left = self._journal.patiently(self._look)
             if left.outcome is Outcome.CLEAR or self._must_stop:
                 break
-            jobs = list(self._earlier_moves(snapshot)) or self._moves(
-                left.rows
-            )
-            if jobs:
+            earlier = list(self._earlier.jobs(snapshot, self.nodes))
+            if jobs := earlier or self._moves(left.rows):
                 self._do(jobs)
                 settled, timeout = Deadline(SETTLE_S), Deadline(timeout_s)
                 continue
@@ -153,7 +154,7 @@ class Drain:
     def finish_earlier_moves(self) -> bool:
         """Start no move. Tell whether a guest has arrived."""
         snapshot, _ = self._journal.patiently(self._look)
-        self._do(list(self._earlier_moves(snapshot)))
+        self._do(list(self._earlier.jobs(snapshot, self.nodes)))
         return any(row.result is Result.MOVED for row in self.rows.values())
 
     @property
@@ -172,8 +173,8 @@ class Drain:
         )
         return not is_final and self._attempts[server_id] < _ATTEMPTS
 
-    def _moves(self, guests: Sequence[Server]) -> list[tuple[str, _Job]]:
-        """Return the moves that can start now, each with its source."""
+    def _moves(self, guests: Sequence[Server]) -> list[Job]:
+        """Return the moves that can start now."""
         now = {(s.id, s.status) for s in guests if not s.task_state}
         if now == self._blocked:
             return []
@@ -187,7 +188,7 @@ class Drain:
         self._run.rights.require(ready)
         self._blocked = None if ready or not plan.is_complete else now
         return [
-            (move.source.service_host, functools.partial(self._start, move))
+            Job(move.source.service_host, functools.partial(self._start, move))
             for move in ready
         ]
 
@@ -212,66 +213,23 @@ class Drain:
         self._run.reader.forget([target])
         return row
 
-    def _open_migrations(self, snapshot: Snapshot) -> list[Migration]:
-        names = {node.hypervisor_hostname for node in self.nodes}
-        return [
-            each
-            for each in known(snapshot.migrations) or ()
-            if names & {each.source, each.target} and not each.is_evacuated
-        ]
-
-    def _earlier_moves(self, snapshot: Snapshot) -> Iterator[tuple[str, _Job]]:
-        """Yield the open migrations from the hosts that a run could own."""
-        hosts = {n.hypervisor_hostname: n.service_host for n in self.nodes}
-        for each in self._open_migrations(snapshot):
-            key = each.uuid, each.status
-            if each.source in hosts and key not in self._seen_migrations:
-                if each.kind in migrations.METHODS and each.target:
-                    self._seen_migrations.add(key)
-                    job = functools.partial(self._go_on, each)
-                    yield hosts[each.source], job
-
-    def _go_on(self, migration: Migration) -> Row | None:
-        nova, key = self._run.nova, migration.server_id
-        patiently = self._journal.patiently
-        records = patiently(lambda: migrations.read_newest(nova, key))
-        server = patiently(lambda: migrations.read_server(nova, key))
-        record = next((r for r in records if r.uuid == migration.uuid), None)
-        if not (server and record and record.method and self._may_try(key)):
-            return None
-        source, target = record.source_compute, record.dest_compute
-        if not (source and target and record.user_id == self._run.user_id):
-            return None
-        if record.method is Method.COLD and not (
-            migration.awaits_confirmation
-            and patiently(lambda: self._is_safe_to_confirm(migration))
-        ):
-            return None
-        self._attempts[key] += 1
-        return Mover(self._run, server, source, target, record.method).go_on(
-            record
-        )
-
-    def _is_safe_to_confirm(self, migration: Migration) -> bool:
-        options = confirmation.Options(migration, self._options.pools)
-        snapshot = self._run.reader.read(confirmation.read, options)
-        return all(confirmation.answer(snapshot, options).rows)
-
-    def _do(self, jobs: Sequence[tuple[str, _Job]]) -> None:
+    def _do(self, jobs: Sequence[Job]) -> None:
         """Nova sends one guest at a time from a host, and queues the rest."""
         errors: list[Exception] = []
 
-        def in_turn(of_one_host: Sequence[_Job]) -> None:
+        def in_turn(of_one_host: Sequence[Job]) -> None:
             try:
                 for job in of_one_host:
-                    if not errors and (row := job()):
+                    if not errors and (row := job.do()):
                         self._record(row)
             except (*READ_ERRORS, NotOurs) as error:
                 # The other hosts' moves still have to be seen to their end.
                 errors.append(error)
 
         workers = Workers(self._run.settings.max_moves)
-        workers.map(in_turn, list(grouped(jobs).values()))
+        workers.map(
+            in_turn, list(grouped((j.source, j) for j in jobs).values())
+        )
         if errors:
             raise errors[0]
 
@@ -289,10 +247,12 @@ class Drain:
 
     def _busy(self, snapshot: Snapshot, guests: Sequence[Server]) -> list[str]:
         """Name the guests that are in a state that will end by itself."""
+        names = {node.hypervisor_hostname for node in self.nodes}
         found = {
             each.server_id: each.server_id
-            for each in self._open_migrations(snapshot)
-            if not each.awaits_confirmation
+            for each in known(snapshot.migrations) or ()
+            if names & {each.source, each.target}
+            and not (each.awaits_confirmation or each.is_evacuated)
         }
         for server in guests:
             awaits_owner = server.status == 'VERIFY_RESIZE'

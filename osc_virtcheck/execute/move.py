@@ -3,6 +3,8 @@
 import dataclasses
 import enum
 import shlex
+from collections.abc import Callable
+from typing import NamedTuple
 
 from osc_virtcheck.execute import journal, migrations, writes
 from osc_virtcheck.execute.journal import READ_ERRORS, Deadline
@@ -46,6 +48,22 @@ class Row:
     retry: Retry = Retry.NO
 
 
+class Job(NamedTuple):
+    source: str
+    do: Callable[[], Row | None]
+
+
+def _planned_facts(server: Server) -> tuple[object, ...]:
+    """Return what the check of its move rests on, and its owner can change."""
+    return (
+        server.status,
+        server.service_host,
+        server.flavor,
+        server.image_id,
+        frozenset(server.volume_ids),
+    )
+
+
 def is_at_rest(server: Server) -> bool:
     return not server.task_state and server.status not in (*_MOVING, 'BUILD')
 
@@ -82,8 +100,8 @@ class Mover:
         except READ_ERRORS as error:
             return self._unknown(error)
 
-    def go_on(self, record: Record) -> Row | None:
-        """Go on with a migration that an earlier run has started."""
+    def finish(self, record: Record) -> Row | None:
+        """Finish a migration that an earlier run has started."""
         self._say(f'following its migration to {self._target}')
         try:
             return self._follow(record)
@@ -94,12 +112,11 @@ class Mover:
 
     def _start(self) -> Row | None:
         earlier = {record.uuid for record in self._records()}
-        now, planned = self._read_server(), self._server
+        now = self._read_server()
         if (
             now is None
             or now.task_state
-            or (now.status, now.service_host)
-            != (planned.status, planned.service_host)
+            or _planned_facts(now) != _planned_facts(self._server)
         ):
             self._say('it has changed since the plan')
             return None

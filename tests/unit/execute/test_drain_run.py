@@ -172,6 +172,19 @@ def test_a_guest_that_starts_after_the_plan_migrates_live(
     assert drain_run('a').by('Name')['shutoff']['Method'] == 'live'
 
 
+def test_a_volume_that_is_attached_after_the_plan(cloud, guests, drain_run):
+    volume = {'id': cloud.add_volume(encrypted=True)}
+
+    def on_write(write, apply):
+        apply()
+        if write[0] in MOVES:
+            cloud.servers[2]['os-extended-volumes:volumes_attached'] = [volume]
+
+    cloud.on_write = on_write
+    row = drain_run('a').by('Name')['shutoff']
+    assert (row['Result'], 'encrypted' in row['Detail']) == ('blocked', True)
+
+
 def test_a_busy_guest_is_waited_for(cloud, guests, drain_run):
     cloud.servers[0][TASK] = 'image_uploading'
     looks = []
