@@ -270,6 +270,8 @@ class RunPatch(_Run):
     def misuse(self, args: argparse.Namespace) -> str | None:
         fix = patch.fix(args)
         now = datetime.datetime.now(datetime.timezone.utc)
+        if (fix.kernels or fix.qemus) and not args.probe:
+            return '--fixed-kernel and --fixed-qemu need --probe'
         if not (args.probe or fix.booted_after):
             return (
                 'cannot tell which hosts are done; add --probe ssh, or '

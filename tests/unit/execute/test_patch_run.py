@@ -75,6 +75,12 @@ def test_it_needs_to_know_when_a_host_is_done(cloud, before, run):
     assert run(f'hypervisor patch list {option} --check').code == 3
 
 
+def test_a_fixed_version_needs_a_probe(cloud, before, patch_run):
+    result = patch_run('--fixed-kernel 6.1.76-1')
+    assert (result.code, cloud.requests()) == (2, [])
+    assert result.lines[-1].endswith('need --probe')
+
+
 def test_names_reach_the_command_only_as_variables(cloud, patch_run, tmp_path):
     name = f'$(touch {tmp_path}/hit)'
     cloud.host('a', hypervisor_hostname=name)
