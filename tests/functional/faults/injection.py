@@ -503,6 +503,7 @@ class OtherOrder(Fault):
             # A page of another run can show a real host at a later time.
             for earlier in self.log
             if earlier.service == request.service
+            and earlier.microversion == request.microversion
             and route(earlier)[:2] == (path, filters)
             and send(earlier).status == 200
             for record in json.loads(send(earlier).body)[name]
