@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from osc_virtcheck.collect import glance, projects, segments
+from osc_virtcheck.collect.http import paging
 from osc_virtcheck.collect.http.api import Apis
 from osc_virtcheck.collect.http.failures import attempt
 from osc_virtcheck.collect.http.shared_read import SharedRead
@@ -358,11 +359,19 @@ class CloudFetch(Fetch):
         if self._has_every_node:
             return
         self._has_every_node = True
+
+        def read_lists() -> None:
+            wanted = INDEPENDENT.intersection(lists)
+            # Among many other reads, to wait would gain nothing.
+            if wanted and not meanwhile:
+                paging.let_parts_start(len(self._roots()))
+            self._read_lists(wanted)
+
         jobs: list[Callable[[], object]] = [
             lambda: self._placement.read_while(
                 self._list_nodes, parts, with_bare_metal=with_bare_metal
             ),
-            lambda: self._read_lists(INDEPENDENT.intersection(lists)),
+            read_lists,
             *meanwhile,
         ]
         self._set(nodes=Workers(len(jobs)).run(jobs)[0])

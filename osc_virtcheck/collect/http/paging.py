@@ -96,6 +96,15 @@ def by_marker(
         marker = {'marker': records[-1].id}
 
 
+def let_parts_start(length: int) -> None:
+    """Wait until each part of a long list has found a process of Nova's.
+
+    If another request kept one process busy then, the other would get all.
+    """
+    if length >= SPLIT_FROM:
+        time.sleep(HEAD_START_S * _AT_ONCE)
+
+
 def in_parts(
     workers: Workers,
     pages_after: Callable[[str | None], Pages],
