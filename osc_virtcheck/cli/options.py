@@ -72,15 +72,19 @@ def count(text: str) -> int:
     raise argparse.ArgumentTypeError(f'{text!r} is not a whole number above 0')
 
 
-def _seconds(text: str) -> float:
+def number(text: str, most: int) -> float:
     try:
-        if 0 < (seconds := float(text)) <= _MAX_TIMEOUT_S:
-            return seconds
+        if 0 < (value := float(text)) <= most:
+            return value
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(
-        f'{text!r} is not a number above 0 and up to {_MAX_TIMEOUT_S}'
+        f'{text!r} is not a number above 0 and up to {most}'
     )
+
+
+def _seconds(text: str) -> float:
+    return number(text, _MAX_TIMEOUT_S)
 
 
 def _hours(text: str) -> float:

@@ -51,12 +51,7 @@ _HOST_COLUMNS: tuple[Column[results.Row], ...] = (
 
 
 def _minutes(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if 0 < (minutes := float(text)) <= _MOST_MINUTES:
-            return minutes
-    raise argparse.ArgumentTypeError(
-        f'{text!r} is not a number above 0 and up to {_MOST_MINUTES}'
-    )
+    return options.number(text, _MOST_MINUTES)
 
 
 def _reason(text: str) -> str:
@@ -125,7 +120,7 @@ class _Run(base.Lister):
 
     @abc.abstractmethod
     def act(self, run: Run, args: argparse.Namespace) -> Answer[Any]:
-        """Plan, and pass the plan to ``carry_out``."""
+        """Plan, ``show`` the plan, and carry it out once it is ``agreed``."""
 
     @property
     @abc.abstractmethod

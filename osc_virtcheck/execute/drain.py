@@ -76,7 +76,7 @@ class Drain:
     ) -> None:
         self._run, self._journal = run, run.journal
         self._options, self._among = options, among
-        self.nodes = nodes
+        self._nodes = nodes
         # The last that is known of each guest, by its ID.
         self.rows: dict[str, Row] = {}
         self._attempts: collections.Counter[str] = collections.Counter()
@@ -92,10 +92,10 @@ class Drain:
             drain.read(fetch, options)
 
         options = dataclasses.replace(
-            self._options, sources=by_id(self.nodes), refused=self._refused
+            self._options, sources=by_id(self._nodes), refused=self._refused
         )
         reader = self._run.reader
-        reader.forget(self.nodes)
+        reader.forget(self._nodes)
         while True:
             plan = drain.answer(reader.read(read, options), options)
             if not reader.forget_old(m.target for m in plan.rows if m.target):
@@ -105,7 +105,7 @@ class Drain:
         """Disable the hosts of a plan, and empty them."""
         self._run.rights.require(plan.rows)
         try:
-            for node in self.nodes:
+            for node in self._nodes:
                 if not self._journal.is_stopping:
                     with _naming(node):
                         self._run.services.take_out(node, Step.DRAIN_RUN)
@@ -132,7 +132,7 @@ class Drain:
             snapshot, left = self._journal.patiently(self._look)
             if left.outcome is Outcome.CLEAR or self._must_stop:
                 break
-            earlier = list(self._earlier.jobs(snapshot, self.nodes))
+            earlier = list(self._earlier.jobs(snapshot, self._nodes))
             if jobs := earlier or self._moves(left.rows):
                 self._do(jobs)
                 settled, timeout = Deadline(SETTLE_S), Deadline(timeout_s)
@@ -154,7 +154,7 @@ class Drain:
     def finish_earlier_moves(self) -> bool:
         """Start no move. Tell whether a guest has arrived."""
         snapshot, _ = self._journal.patiently(self._look)
-        self._do(list(self._earlier.jobs(snapshot, self.nodes)))
+        self._do(list(self._earlier.jobs(snapshot, self._nodes)))
         return any(row.result is Result.MOVED for row in self.rows.values())
 
     @property
@@ -162,7 +162,7 @@ class Drain:
         return self._is_halted or self._journal.is_stopping
 
     def _look(self) -> tuple[Snapshot, Answer[Server]]:
-        selector = by_id(self.nodes)
+        selector = by_id(self._nodes)
         snapshot = self._run.reader.read(emptiness.read, selector)
         return snapshot, emptiness.answer(snapshot, selector)
 
@@ -247,7 +247,7 @@ class Drain:
 
     def _busy(self, snapshot: Snapshot, guests: Sequence[Server]) -> list[str]:
         """Name the guests that are in a state that will end by itself."""
-        names = {node.hypervisor_hostname for node in self.nodes}
+        names = {node.hypervisor_hostname for node in self._nodes}
         found = {
             each.server_id: each.server_id
             for each in known(snapshot.migrations) or ()

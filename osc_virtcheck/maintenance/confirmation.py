@@ -13,7 +13,9 @@ from osc_virtcheck.model.pools import PoolOptions
 from osc_virtcheck.model.selection import NodeSelector, ServerSelector
 from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler import host_state
-from osc_virtcheck.scheduler.move import guests
+from osc_virtcheck.scheduler.move import guests, target_filters
+from osc_virtcheck.scheduler.move.guests import Method
+from osc_virtcheck.scheduler.site import Scheduler
 
 
 class Options(NamedTuple):
@@ -44,8 +46,11 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[bool]:
     states = host_state.build_states(snapshot, nodes, options.pools)
     source, target = (states[node.id] for node in nodes)
     [server] = selection.select_servers(snapshot, options.server)
-    ours, theirs = source.tree.storage, target.tree.storage
-    is_safe = not guests.on_host(snapshot, target, server).has_local_disk or (
-        ours.is_proven and theirs.is_proven and ours.keeps_disks_on(theirs)
+    filters = target_filters.keeps_disks(
+        target_filters.describe_source(source, Scheduler(snapshot)),
+        Method.COLD,
+        needs_proof=True,
     )
-    return Answer(snapshot, [bool(is_safe and server.is_stopped)])
+    has_disk = guests.on_host(snapshot, target, server).has_local_disk
+    is_safe = not has_disk or all(each.passes(target) for each in filters)
+    return Answer(snapshot, [is_safe and server.is_stopped])

@@ -56,6 +56,7 @@ class Campaign:
             while plan.has_work and self._follow(plan) and self._has_more():
                 self._journal.say('Planning again for the hosts that are left')
                 plan = self._journal.patiently(self.plan)
+                self._run.rights.require(plan.moves)
         except (*READ_ERRORS, NotOurs) as error:
             answer.remarks.append(f'The run has ended: {error}')
             answer.outcomes.add(Outcome.UNSETTLED)
@@ -76,7 +77,6 @@ class Campaign:
     def _follow(self, plan: Schedule) -> bool:
         """Tell whether anything was done."""
         before = len(self._done)
-        self._run.rights.require(plan.moves)
         if plan.unmarked and self._drain(plan.unmarked).finish_earlier_moves():
             return True
         for nodes in plan.waves:
@@ -84,6 +84,7 @@ class Campaign:
                 self._do_wave(nodes)
             elif self._may_go_on and (ready := self._ready(nodes)):
                 self._run.services.require_no_other_run(self._hosts())
+                # The plan's first wave, of one host, may have been skipped.
                 self._do_wave(ready if self._wave_count else ready[:1])
         return len(self._done) > before
 
@@ -102,7 +103,7 @@ class Campaign:
                 needy.append(node)
             else:
                 self._done.add(node.id)
-                self._add([Row(node, Result.PATCHED, 'it needs nothing')])
+                self._add([schedule.row_of_fixed(node)])
         if not needy:
             return []
         plan = patiently(self._drain(needy).plan)
@@ -123,7 +124,7 @@ class Campaign:
     def _do_wave(self, nodes: Sequence[ComputeNode]) -> None:
         self._wave_count += 1
         wave = Wave(self._run, self._job, self._wave_count, self._hosts())
-        rows = wave.run(self._drain(nodes))
+        rows = wave.run(nodes, self._drain)
         self._done.update(row.node.id for row in rows)
         self._has_failed = any(r.result is not Result.PATCHED for r in rows)
         self._add(rows)

@@ -165,7 +165,7 @@ def describe_state(node: ComputeNode, found: HostPatch) -> str:
     if not node.is_up:
         return 'its compute service is down'
     if found.needs is None:
-        return f'cannot tell what it needs: {found.evidence}'
+        return found.doubt
     return f'it still needs {found.needs.value}: {found.evidence}'
 
 

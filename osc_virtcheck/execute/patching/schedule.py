@@ -7,7 +7,6 @@ from osc_virtcheck.execute import marks, services
 from osc_virtcheck.execute.marks import Step
 from osc_virtcheck.execute.patching.results import Result, Row
 from osc_virtcheck.maintenance.moves import Move
-from osc_virtcheck.maintenance.patch.hosts import Needs
 from osc_virtcheck.maintenance.waves import waves
 from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Answer
@@ -43,24 +42,35 @@ def step_of(node: ComputeNode) -> Step | None:
     return mark.step if mark and mark.is_of_patch_run else None
 
 
+def row_of_fixed(node: ComputeNode) -> Row:
+    """A host that needs nothing is patched only if it is also back."""
+    if why := services.why_not_take(node):
+        return Row(node, Result.BLOCKED, why)
+    if not node.is_up:
+        why = 'it needs nothing, but its compute service is down'
+        return Row(node, Result.BLOCKED, why)
+    return Row(node, Result.PATCHED, 'it needs nothing')
+
+
 def make(
     snapshot: Snapshot, options: waves.Options, done: Set[str], first: int
 ) -> Schedule:
     """``done`` has the IDs of the nodes whose turn is over."""
-    states = waves.patch_states(snapshot, options)
-    patched = frozenset(k for k in states if states[k].needs is Needs.NOTHING)
+    state = waves.patch_state(snapshot, options)
     selected = selection.select_nodes(snapshot, options.sources)
     nodes = [node for node in selected if node.id not in done]
     rows = {
-        node.id: Row(node, Result.PATCHED, 'it needs nothing')
-        if node.id in patched
+        node.id: row_of_fixed(node)
+        if node.id in state.patched and not step_of(node)
         else Row(node, Result.WAITING)
         for node in nodes
     }
     # The others cannot be planned until these are back, as targets.
     left_out = list(filter(step_of, nodes))
     plan = (
-        Answer(snapshot, []) if left_out else waves.answer(snapshot, options)
+        Answer(snapshot, [])
+        if left_out
+        else waves.plan(snapshot, options, state)
     )
     planned = [(0, node) for node in left_out]
     for row in plan.rows:
@@ -97,6 +107,6 @@ def make(
         bool(left_out),
         unmarked,
         [move for row in plan.rows for move in row.moves],
-        patched,
+        state.patched,
         require(snapshot.nodes, 'the hypervisors').errors,
     )

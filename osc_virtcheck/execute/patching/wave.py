@@ -1,7 +1,7 @@
 """One wave: takes its hosts out, empties them, and patches them together."""
 
 import contextlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from osc_virtcheck import wording
 from osc_virtcheck.execute import move
@@ -30,11 +30,16 @@ class Wave:
         self._job, self._number, self._among = job, number, among
         self._rows: list[Row] = []
 
-    def run(self, drain: Drain) -> list[Row]:
-        """Return a row for each of the drain's hosts that was begun."""
-        names = wording.some((n.service_host for n in drain.nodes), most=10)
+    def run(
+        self,
+        planned: Sequence[ComputeNode],
+        make_drain: Callable[[Sequence[ComputeNode]], Drain],
+    ) -> list[Row]:
+        """Return a row for each of the hosts that was begun."""
+        names = wording.some((n.service_host for n in planned), most=10)
         self._journal.say(f'Wave {self._number}: {names}')
-        nodes = drain.nodes = self._take_out(drain.nodes)
+        nodes = self._take_out(planned)
+        drain = make_drain(nodes)
         try:
             self._run.services.require_no_other_run(self._among)
             guests = drain.empty().rows if nodes else []

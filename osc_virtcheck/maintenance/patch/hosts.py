@@ -57,6 +57,11 @@ class HostPatch:
     def evidence(self) -> str:
         return self._verdict.evidence
 
+    @property
+    def doubt(self) -> str:
+        """The clause for a host whose ``needs`` is None."""
+        return f'cannot tell what it needs: {self.evidence}'
+
     @functools.cached_property
     def _verdict(self) -> Finding:
         found = [self.without_guests]

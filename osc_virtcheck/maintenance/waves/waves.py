@@ -2,7 +2,8 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -10,7 +11,7 @@ from osc_virtcheck import wording
 from osc_virtcheck.maintenance import drain, unlisted
 from osc_virtcheck.maintenance.patch import hosts as patch
 from osc_virtcheck.maintenance.patch.fix import Fix
-from osc_virtcheck.maintenance.patch.hosts import HostPatch, Needs
+from osc_virtcheck.maintenance.patch.hosts import Needs
 from osc_virtcheck.maintenance.waves.rows import Planner, Row
 from osc_virtcheck.maintenance.waves.search import Limits, Progress
 from osc_virtcheck.model import selection
@@ -50,19 +51,27 @@ class Options:
         return msgspec.structs.replace(self.sources, names=())
 
 
+class PatchState(NamedTuple):
+    """What the sources and their targets need, by node ID."""
+
+    patched: frozenset[str]
+    # Why it is not known what these need.
+    doubts: Mapping[str, str]
+
+
 def read(fetch: Fetch, options: Options) -> None:
     fetch.whole_cloud(options.nodes)
     if options.with_project_names:
         fetch.lists(CloudList.PROJECTS)
     sources = fetch.nodes(options.sources, CloudList.SERVICES)
-    plan = drain.Options(
+    moves = drain.Options(
         selection.these(sources),
         options.targets,
         options.pools,
         cross_zone=options.cross_zone,
         has_what_if=options.has_what_if,
     )
-    drain.read(fetch, plan)
+    drain.read(fetch, moves)
     if options.fix is not None:
         fetch.nodes(options.targets)
         patch.read(fetch, _judged(fetch.snapshot, options), options.fix)
@@ -82,17 +91,23 @@ def _judged(snapshot: Snapshot, options: Options) -> Sequence[ComputeNode]:
     return selection.sorted_nodes([*sources, *near])
 
 
-def patch_states(snapshot: Snapshot, options: Options) -> dict[str, HostPatch]:
-    """Return what the sources and their targets need, by node ID."""
-    if options.fix is None:
-        return {}
-    return {
-        node.id: patch.judge(snapshot, node, options.fix)
-        for node in _judged(snapshot, options)
-    }
+def patch_state(snapshot: Snapshot, options: Options) -> PatchState:
+    if (fix := options.fix) is None:
+        return PatchState(frozenset(), {})
+    hosts = [patch.judge(snapshot, n, fix) for n in _judged(snapshot, options)]
+    return PatchState(
+        frozenset(h.node.id for h in hosts if h.needs is Needs.NOTHING),
+        {h.node.id: h.doubt for h in hosts if h.needs is None},
+    )
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
+    return plan(snapshot, options, patch_state(snapshot, options))
+
+
+def plan(
+    snapshot: Snapshot, options: Options, state: PatchState
+) -> Answer[Row]:
     selected = selection.select_nodes(snapshot, options.sources)
     if selected:
         require(snapshot.servers, 'the servers')
@@ -100,18 +115,12 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     matched = selection.select_nodes(snapshot, options.nodes)
     result.name_left_out(options.nodes, matched)
     result.explain_bare_metal(options.nodes, matched)
-    needs = patch_states(snapshot, options)
-    patched = {k for k, each in needs.items() if each.needs is Needs.NOTHING}
-    sources = [node for node in selected if node.id not in patched]
+    sources = [node for node in selected if node.id not in state.patched]
     if (count := len(selected) - len(sources)) and not options.is_for_run:
         result.remarks.append(
             f'{count:,} of {wording.count(len(selected), "host")} patched'
         )
-    doubts = {
-        key: f'cannot tell what it needs: {each.evidence}'
-        for key, each in needs.items()
-        if each.needs is None
-    }
+    doubts = dict(state.doubts)
     for node in sources:
         if errors := unlisted.errors(snapshot, [node]):
             doubts[node.id] = errors[0].reason
@@ -129,7 +138,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
         needs_proven_storage=options.is_for_run,
     )
     limits = Limits(options.max_hosts, options.max_per_zone)
-    result.rows = planner.rows(sources, doubts, limits, patched)
+    result.rows = planner.rows(sources, doubts, limits, state.patched)
     left = [row.node.service_host for row in result.rows if row.blocker]
     if left and not options.is_for_run:
         result.remarks.append(f'{wording.some(left)}: cannot be emptied')

@@ -133,9 +133,9 @@ def after_scheduler(
     if demands.zone_rule:
         yield _in_zone(source.zone, demands.zone_rule, scheduler)
     if demands.has_local_disk and is_qemu:
-        yield from _keeps_disks(source, demands.method)
-        if demands.needs_proven_storage:
-            yield _has_proven_storage(source.storage)
+        yield from keeps_disks(
+            source, demands.method, needs_proof=demands.needs_proven_storage
+        )
 
 
 def not_own_host(source: HostState) -> Filter:
@@ -324,7 +324,9 @@ def _in_zone(zone: str | None, rule: ZoneRule, scheduler: Scheduler) -> Filter:
     return _until_known('Compute', 'volume zone', is_inside, fault, next_step)
 
 
-def _keeps_disks(source: Source, method: Method) -> Iterator[Filter]:
+def keeps_disks(
+    source: Source, method: Method, *, needs_proof: bool
+) -> Iterator[Filter]:
     ours = source.storage
 
     def is_safe(state: HostState) -> bool | None:
@@ -366,16 +368,14 @@ def _keeps_disks(source: Source, method: Method) -> Iterator[Filter]:
         'let the probe read nova.conf on both hosts, or declare --shared-disk '
         'or --local-disk',
     )
-
-
-def _has_proven_storage(ours: Storage) -> Filter:
-    return _until_known(
-        'Compute',
-        'storage not proven',
-        lambda state: ours.is_proven and state.tree.storage.is_proven,
-        'whose storage is only inferred from their figures',
-        f'to settle that, {HOW_TO_SETTLE}',
-    )
+    if needs_proof:
+        yield _until_known(
+            'Compute',
+            'storage not proven',
+            lambda state: ours.is_proven and state.tree.storage.is_proven,
+            'whose storage is only inferred from their figures',
+            f'to settle that, {HOW_TO_SETTLE}',
+        )
 
 
 def _probe_has_failed(state: HostState) -> bool:

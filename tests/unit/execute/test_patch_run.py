@@ -11,6 +11,7 @@ import pytest
 
 from osc_virtcheck.cli.run import _LONGEST_REASON
 from osc_virtcheck.execute import marks
+from osc_virtcheck.execute.patching.campaign import Campaign
 from tests.result import pick
 from tests.unit.execute import fleets
 from tests.unit.execute.changing_cloud import NOTICE, REBOOTED
@@ -132,6 +133,38 @@ def test_a_host_that_never_returns(cloud, before, patch_run):
     cloud.set_state(first, 'up')
     assert_finished(cloud, before, patch_run())
     assert len(cloud.handed) == 3
+
+
+def test_going_on_without_a_host_that_never_returns(cloud, before, patch_run):
+    cloud.never_return = set('abc')
+    patch_run('--host-timeout 0.01')
+    [first] = cloud.handed
+    cloud.never_return = set()
+    cloud.disable(first, 'dead board')
+
+    result = patch_run()
+
+    assert sorted(cloud.handed) == ['a', 'b', 'c']
+    assert (result.code, results(result)[first]) == (3, 'blocked')
+
+
+def test_one_host_goes_first_if_the_planned_one_cannot(
+    cloud, patch_run, monkeypatch
+):
+    for host in 'abcd':
+        cloud.host(host)
+
+    plan = Campaign.plan
+
+    def plan_and_lose_a_host(campaign):
+        found = plan(campaign)
+        if not cloud.writes:
+            cloud.set_state(found.waves[0][0].service_host, 'down')
+        return found
+
+    monkeypatch.setattr(Campaign, 'plan', plan_and_lose_a_host)
+    result = patch_run('--max-hosts 4')
+    assert result.column('Wave') == [1, 2, 2, None]
 
 
 def test_a_guest_that_stays_keeps_its_host_from_the_command(
