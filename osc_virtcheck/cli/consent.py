@@ -13,6 +13,8 @@ from osc_virtcheck.model.base import CannotAnswer
 
 _Row = TypeVar('_Row')
 
+_OWN_TERMINAL = '/dev/tty'
+
 
 def show(
     stream: TextIO | None,
@@ -36,6 +38,9 @@ def ask(question: str) -> None:
         terminal = sys.stderr
         if not (terminal and terminal.isatty()):
             name = os.ttyname(sys.stdin.fileno())
+            # After su, the terminal still belongs to the first user.
+            if not os.access(name, os.W_OK):
+                name = _OWN_TERMINAL
             terminal = stack.enter_context(open(name, 'w'))
         print(f'{question} [y/N] ', end='', file=terminal, flush=True)
     if sys.stdin.readline().strip().lower() not in ('y', 'yes'):
