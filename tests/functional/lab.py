@@ -44,6 +44,15 @@ class Lab:
             self.run('remove-host', name)
 
     @contextlib.contextmanager
+    def shell_on(self, name, kind):
+        """Start a host, and yield a function that runs a line as its root."""
+        try:
+            self.run(kind)
+            yield lambda line: self.run('on', name, 'sh', '-ec', line)
+        finally:
+            self.run('remove-host', name)
+
+    @contextlib.contextmanager
     def stopped(self, name):
         """Do without an API, or without cell2."""
         self.run('stop', name)

@@ -20,12 +20,8 @@ PAGE = pathlib.Path(__file__).parents[2] / 'doc/source/patching.rst'
 
 @pytest.fixture
 def shell(lab):
-    """Start the host, and yield a function that runs a line as root there."""
-    try:
-        lab.run('kvm-host')
-        yield lambda line: lab.run('on', HOST, 'sh', '-ec', line).strip()
-    finally:
-        lab.run('remove-host', HOST)
+    with lab.shell_on(HOST, 'kvm-host') as run:
+        yield lambda line: run(line).strip()
 
 
 @pytest.fixture

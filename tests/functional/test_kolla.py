@@ -23,12 +23,8 @@ MAY_USE_KVM = (
 
 @pytest.fixture(scope='module')
 def shell(lab):
-    """Start the host, and yield a function that runs a line as root there."""
-    try:
-        lab.run('kolla-host')
-        yield lambda line: lab.run('on', HOST, 'sh', '-ec', line)
-    finally:
-        lab.run('remove-host', HOST)
+    with lab.shell_on(HOST, 'kolla-host') as run:
+        yield run
 
 
 @pytest.fixture

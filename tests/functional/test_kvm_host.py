@@ -24,12 +24,8 @@ STATE = ('accelerator', 'kvm_usable')
 
 @pytest.fixture(scope='module')
 def shell(lab):
-    """Start the host, and yield a function that runs a line as root there."""
-    try:
-        lab.run('kvm-host')
-        yield lambda line: lab.run('on', HOST, 'sh', '-ec', line)
-    finally:
-        lab.run('remove-host', HOST)
+    with lab.shell_on(HOST, 'kvm-host') as run:
+        yield run
 
 
 @pytest.fixture
