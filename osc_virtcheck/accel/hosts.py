@@ -22,12 +22,14 @@ class Options:
     accelerators: Collection[str] = ()
     with_zones: bool = False
     check: bool = False
+    # Only the hosts that are down or disabled.
+    out_of_service: bool = False
 
 
 def read(fetch: Fetch, options: Options) -> None:
     zones = [CloudList.SERVICES] if options.with_zones else []
     nodes = fetch.nodes(options.nodes, *zones, parts=Part.ROOT_TRAITS)
-    read_evidence(fetch, nodes)
+    read_evidence(fetch, _listed(nodes, options))
 
 
 def read_one(fetch: Fetch, options: Options) -> None:
@@ -58,7 +60,7 @@ def verdicts(
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[HostVerdict]:
-    nodes = selection.select_nodes(snapshot, options.nodes)
+    nodes = _listed(selection.select_nodes(snapshot, options.nodes), options)
     found = verdicts(snapshot, nodes).values()
     wanted = options.accelerators
     result = Answer(
@@ -89,6 +91,14 @@ def answer_for_one(
     if options.check:
         result.check([node], [verdict.outcome])
     return result
+
+
+def _listed(
+    nodes: Sequence[ComputeNode], options: Options
+) -> Sequence[ComputeNode]:
+    if not options.out_of_service:
+        return nodes
+    return [node for node in nodes if not (node.is_up and node.is_enabled)]
 
 
 def _only_node(snapshot: Snapshot, options: Options) -> ComputeNode:

@@ -13,6 +13,7 @@ from osc_virtcheck.audit.finding import Finding, Severity
 from osc_virtcheck.audit.rule import Rule
 from osc_virtcheck.maintenance.host_loss import Headroom
 from osc_virtcheck.model import selection
+from osc_virtcheck.model.advice import NO_OPTIONS, Advice
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import NOT_ASKED
 from osc_virtcheck.model.fetch import CloudList, Fetch
@@ -44,6 +45,7 @@ class Options:
     pools: PoolOptions = BY_PROPERTY
     # By zone, if the caller reads and computes it anyway.
     headroom: Sequence[Headroom] | None = None
+    advice: Advice = NO_OPTIONS
 
     @functools.cached_property
     def rules(self) -> list[Rule]:
@@ -188,6 +190,7 @@ def _evidence(snapshot: Snapshot, options: Options) -> Evidence:
         has_whole_zones,
         options.pools,
         options.headroom,
+        options.advice,
     )
 
 

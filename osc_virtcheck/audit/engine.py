@@ -76,6 +76,22 @@ def outcome(findings: Iterable[Finding], fail_on: Severity | None) -> Outcome:
     return result
 
 
+def count_by_rule(findings: Iterable[Finding]) -> list[str]:
+    """Return a line for each severity that needs attention."""
+    rules: dict[Severity, list[str]] = collections.defaultdict(list)
+    for finding in findings:
+        if finding.severity.needs_attention:
+            rules[finding.severity].append(finding.rule_id)
+    return [
+        f'{len(ids):,} {severity.value}: '
+        + ', '.join(
+            f'{rule_id} ({count:,})'
+            for rule_id, count in collections.Counter(ids).most_common()
+        )
+        for severity, ids in rules.items()
+    ]
+
+
 def _merged(group: Sequence[Finding]) -> Finding:
     first = group[0]
     others = [f.rule_id for f in group if f.rule_id != first.rule_id]

@@ -11,6 +11,7 @@ from osc_virtcheck.audit import suspects
 from osc_virtcheck.audit.suspects import AllocationAudit
 from osc_virtcheck.maintenance.host_loss import Headroom
 from osc_virtcheck.model import selection
+from osc_virtcheck.model.advice import NO_OPTIONS, Advice
 from osc_virtcheck.model.base import Fact, Unknown, known
 from osc_virtcheck.model.fetch import Fetch
 from osc_virtcheck.model.nodes import ComputeNode
@@ -35,6 +36,7 @@ class Evidence:
     pools: PoolOptions = BY_PROPERTY
     # By zone, if the caller reads and computes it anyway.
     headroom: Sequence[Headroom] | None = None
+    advice: Advice = NO_OPTIONS
 
     @functools.cached_property
     def verdicts(self) -> Mapping[str, HostVerdict]:

@@ -252,7 +252,9 @@ def _check_servers(
             risk.sources.add(source)
             risk.targets.add(harmful)
     doubt = risks.pop((Severity.UNKNOWN, ''), None)
-    findings = [_report_risk(*key, risk) for key, risk in risks.items()]
+    findings = [
+        _report_risk(evidence, *key, risk) for key, risk in risks.items()
+    ]
     return [*findings, _report_doubt(doubt)] if doubt else findings
 
 
@@ -275,7 +277,9 @@ def _report_doubt(risk: _Risk) -> Finding:
     )
 
 
-def _report_risk(severity: Severity, storage: str, risk: _Risk) -> Finding:
+def _report_risk(
+    evidence: Evidence, severity: Severity, storage: str, risk: _Risk
+) -> Finding:
     sources = _names(risk.sources)
     targets = _names(frozenset().union(*risk.targets))
     can, unless = 'can', ''
@@ -284,7 +288,7 @@ def _report_risk(severity: Severity, storage: str, risk: _Risk) -> Finding:
         unless = ' A zone pin or a filter that was not checked may prevent it.'
     steps = [
         'Move them only to a named host, with the commands of a drain plan: '
-        f'openstack hypervisor drain plan {shlex.quote(sources[0])}'
+        + evidence.advice.command('drain plan', sources[0])
     ]
     if len(targets) <= _MOST_TO_DISABLE:
         steps.append(

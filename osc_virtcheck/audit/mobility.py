@@ -4,6 +4,7 @@ import collections
 from collections.abc import Iterator
 
 from osc_virtcheck import wording
+from osc_virtcheck.accel import remedies
 from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
 from osc_virtcheck.audit.evidence import Evidence
 from osc_virtcheck.audit.finding import Finding, Severity, or_passed
@@ -67,9 +68,12 @@ def _check_zone(
                 f'{len(alike):,} sets of CPU flags ({wording.some(names)}), '
                 'so some live migrations fail unless they share a custom '
                 'model.',
-                '(1) See which moves work: openstack hypervisor cpu list '
-                '(2) Find a model for all of them: openstack hypervisor '
-                'cpu baseline --probe ssh',
+                remedies.in_order(
+                    'See which moves work: '
+                    + evidence.advice.command('cpu list'),
+                    'Find a model for all of them: openstack hypervisor '
+                    'cpu baseline --probe ssh',
+                ),
                 topic=f'{zone.name} {family}' if zone.name else family,
             )
     if len(families) > 1:

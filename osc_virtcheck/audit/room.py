@@ -53,13 +53,13 @@ def no_headroom(evidence: Evidence) -> list[Finding]:
         zones = headroom.zones_of(snapshot, nodes)
         rows = headroom.judge_groups(snapshot, zones, states)
     return [
-        dataclasses.replace(_check_zone(row), topic=row.group.name)
+        dataclasses.replace(_check_zone(evidence, row), topic=row.group.name)
         for row in rows
         if row.has_hypervisors
     ]
 
 
-def _check_zone(row: Headroom) -> Finding:
+def _check_zone(evidence: Evidence, row: Headroom) -> Finding:
     zone = f'zone {row.group.name}' if row.group.name else 'no known zone'
     if row.survives and (blocking := row.not_checked.blocking):
         return Finding(
@@ -80,7 +80,7 @@ def _check_zone(row: Headroom) -> Finding:
         f'If {row.worst_node.hypervisor_hostname} died, {guests} would find '
         f'no room in {zone} ({row.limited_by}).',
         'Add a host like it to the zone, or move guests out. To list all such '
-        'hosts: openstack hypervisor headroom --long',
+        f'hosts: {evidence.advice.command("headroom", "--long")}',
     )
 
 

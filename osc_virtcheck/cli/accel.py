@@ -151,6 +151,9 @@ class ListAccel(base.RegionsLister):
             dest='accelerators',
             choices=ACCELERATORS,
         )
+        options.add_flag(
+            parser, '--out-of-service', 'Only hosts that are down or disabled'
+        )
         options.add_host_filters(parser)
         probing.add_options(parser)
         options.add_check(parser, _FINDING)
@@ -163,6 +166,7 @@ class ListAccel(base.RegionsLister):
             options.node_selector(parsed_args),
             parsed_args.accelerators,
             with_zones=self.uses(parsed_args, 'Zone'),
+            out_of_service=parsed_args.out_of_service,
             check=parsed_args.check,
         )
         rows = self.session.ask(hosts.read, hosts.answer, asked)

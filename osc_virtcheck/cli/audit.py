@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from osc_virtcheck.audit import audit
     from osc_virtcheck.audit.finding import Finding, Severity
 
+_ROWS_OF_A_SCREEN = 10
+
 COLUMNS: tuple[Column[Finding], ...] = (
     Column('Severity', lambda f: f.severity),
     Column('Rule', lambda f: f.rule_id),
@@ -131,7 +133,7 @@ class Audit(base.RegionsLister):
         )
 
     def list_region(self, parsed_args: argparse.Namespace) -> base.Table:
-        from osc_virtcheck.audit import audit
+        from osc_virtcheck.audit import audit, engine
 
         asked = audit.Options(
             options.node_selector(parsed_args, *parsed_args.hypervisors),
@@ -142,6 +144,9 @@ class Audit(base.RegionsLister):
             self.session.without_probes,
             is_local=parsed_args.probe == 'local',
             pools=options.pool_options(parsed_args),
+            advice=self.session.advice,
         )
         rows = self.session.ask(audit.read, audit.answer, asked)
+        if parsed_args.formatter == 'table' and len(rows) > _ROWS_OF_A_SCREEN:
+            self.session.answer.remarks += engine.count_by_rule(rows)
         return self.table(parsed_args, COLUMNS, rows)

@@ -33,34 +33,9 @@ def _options(
         ignores=audit.ignores(args),
         without_probes=session.without_probes,
         pools=options.pool_options(args),
+        advice=session.advice,
         **more,
     )
-
-
-def _details(command: str, args: argparse.Namespace) -> str:
-    """Return the command, with each option that would change its answer."""
-    import shlex
-
-    words = ['hypervisor', *command.split()]
-    name = words[1]
-    words += (f'--availability-zone={zone}' for zone in args.zones)
-    words += (f'--aggregate={each}' for each in args.aggregates)
-    if name in ('capacity', 'headroom', 'audit'):
-        words += (f'--shared-disk={each}' for each in args.shared_disk)
-        words += (f'--local-disk={each}' for each in args.local_disk)
-        words += ['--shared-disk-all'] if args.shared_disk_all else []
-        words += ['--no-shared-disk'] if args.no_shared_disk else []
-    if name in ('headroom', 'audit'):
-        words += (f'--scheduler-config={p}' for p in args.scheduler_config)
-    if name == 'audit':
-        ignores = (':'.join(filter(None, each)) for each in args.ignores)
-        words += (f'--ignore={each}' for each in ignores)
-    words += [f'--facts={args.facts}'] if args.facts else []
-    if args.max_age_hours != options.DEFAULT_MAX_AGE_HOURS:
-        words.append(f'--max-age={args.max_age_hours:g}')
-    # A script puts its own 'openstack' before the value. A person pastes it.
-    program = ['openstack'] if args.formatter == 'table' else []
-    return shlex.join(program + words)
 
 
 class ListOverview(base.RegionsLister):
@@ -90,11 +65,14 @@ class ListOverview(base.RegionsLister):
             fail_on=audit.fail_on(parsed_args),
             with_flavors=False,
         )
+        # A person pastes it. A script puts its own 'openstack' before it.
+        is_table = parsed_args.formatter == 'table'
+        details = asked.advice.command if is_table else asked.advice.arguments
         columns: tuple[Column[summary.Line], ...] = (
             Column('Topic', lambda r: r.topic),
             Column('Severity', lambda r: r.severity),
             Column('Summary', lambda r: r.summary),
-            Column('Details', lambda r: _details(r.command, parsed_args)),
+            Column('Details', lambda r: details(r.command, *r.options)),
         )
         rows = self.session.ask(overview.read, summary.answer, asked)
         return self.table(parsed_args, columns, rows)

@@ -131,6 +131,15 @@ def settings(args: argparse.Namespace) -> ProbeSettings | None:
     return ProbeSettings(args.probe, timeout_s, **chosen)
 
 
+def as_words(args: argparse.Namespace) -> tuple[str, ...]:
+    """Return the probe options as typed, but no URI: it can hold a secret."""
+    return tuple(
+        f'--{option}={value}'
+        for option in ('probe', *_OPTIONS)
+        if (value := getattr(args, _dest(option))) and option != 'libvirt-uri'
+    )
+
+
 def _value(args: argparse.Namespace, option: str) -> str | None:
     return getattr(args, _dest(option)) or options.env(option)
 

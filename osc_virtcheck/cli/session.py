@@ -12,10 +12,11 @@ import msgspec
 from osc_lib.command import command
 
 from osc_virtcheck import probe, wording
-from osc_virtcheck.cli import login, options, probing, stdout, wrapping
+from osc_virtcheck.cli import advice, login, options, probing, stdout, wrapping
 from osc_virtcheck.collect import cloud, local, scheduler_config
 from osc_virtcheck.facts import file
 from osc_virtcheck.model import age
+from osc_virtcheck.model.advice import Advice
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import CannotAnswer, describe
 from osc_virtcheck.model.fetch import Fetch
@@ -79,6 +80,10 @@ class Session:
             if self._args.probe
             else 'add --probe ssh to look at the hosts themselves'
         )
+
+    @property
+    def advice(self) -> Advice:
+        return advice.repeat(self._args, self._owner.app.options)
 
     def ask(
         self,

@@ -76,6 +76,15 @@ class _Column:
             self.header, [None if t in wide else value for value, t in pairs]
         )
 
+    def with_dots(self, whole: '_Column') -> '_Column':
+        """Mark the cells that were left empty, as empty would mean null."""
+        dots = '.' * min(3, self.text_width)
+        cells = zip(self.values, self.cells, whole.cells, strict=True)
+        return _Column(
+            self.header,
+            [value if ours == text else dots for value, ours, text in cells],
+        )
+
 
 class Formatter(table.TableFormatter):
     def __init__(self, terminal_width: int | None) -> None:
@@ -149,6 +158,11 @@ def _layout_narrow(columns: Sequence[_Column], room: int) -> list[str] | None:
                 below = _moved(columns[1:], rest[1:])
                 if above or below:
                     widths = _fill(widths, room, padding)
+                shown = [
+                    narrowed.with_dots(column)
+                    for column, narrowed in zip(columns, rest, strict=True)
+                    if narrowed.text_width
+                ]
                 lines = _draw(shown, widths, padding, above, below)
                 return lines + (wrapping.wrap(footer, room) if empty else [])
         widest = max(shown, key=lambda column: column.text_width)

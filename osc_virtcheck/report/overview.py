@@ -22,6 +22,7 @@ from osc_virtcheck.maintenance.host_loss import Headroom
 from osc_virtcheck.maintenance.patch import hosts as patch
 from osc_virtcheck.maintenance.patch.fix import Fix
 from osc_virtcheck.model import selection
+from osc_virtcheck.model.advice import Advice
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import NotCollected, ReadError, Unknown, known
 from osc_virtcheck.model.fetch import CloudList, Fetch
@@ -200,20 +201,18 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
         result.outcomes.add(Outcome.UNSETTLED)
     # A read error says more than these do.
     if result.is_complete:
-        result.remarks += _remarks(overview)
+        result.remarks += _remarks(overview, options.advice)
     return result
 
 
-def _remarks(overview: Overview) -> Iterator[str]:
+def _remarks(overview: Overview, advice: Advice) -> Iterator[str]:
     if rule_ids := overview.unchecked:
-        yield (
-            f'Cannot check {wording.some(rule_ids)}. To see why: '
-            'openstack hypervisor audit'
-        )
+        line = advice.command('audit', *(f'--rule={r}' for r in rule_ids))
+        yield f'Cannot check {wording.some(rule_ids)}. To see why: {line}'
     if zones := overview.unsettled_zones:
         yield (
             f'Cannot tell whether {wording.some(zones)} can lose a host. '
-            'To see why: openstack hypervisor headroom --long'
+            f'To see why: {advice.command("headroom", "--long")}'
         )
 
 

@@ -1,6 +1,7 @@
 """An overview in a few lines, each with the command that shows more."""
 
 import collections
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from osc_virtcheck import wording
@@ -24,6 +25,7 @@ class Line(NamedTuple):
     summary: str
     # After 'openstack hypervisor'.
     command: str
+    options: Sequence[str] = ()
 
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[Line]:
@@ -45,11 +47,13 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Line]:
 
 def lines(overview: Overview) -> list[Line]:
     found = [
-        Line('Acceleration', *_acceleration(overview), 'accel list'),
+        _acceleration(overview),
         Line('Capacity', *_capacity(overview), 'capacity --by zone'),
         Line('Headroom', *_headroom(overview), 'headroom'),
         Line(
-            'Out of service', *_out_of_service(overview), 'accel list --long'
+            'Out of service',
+            *_out_of_service(overview),
+            'accel list --out-of-service',
         ),
         *_patches(overview),
         Line('Findings', *_findings(overview), 'audit'),
@@ -77,7 +81,7 @@ def _counts(*found: tuple[int, str]) -> str:
     return ', '.join(f'{count:,} {what}' for count, what in found if count)
 
 
-def _acceleration(overview: Overview) -> tuple[Severity, str]:
+def _acceleration(overview: Overview) -> Line:
     count = collections.Counter(v.label for v in overview.verdicts.values())
     unread = overview.snapshot.unreadable_nodes
     text = _counts(
@@ -93,7 +97,13 @@ def _acceleration(overview: Overview) -> tuple[Severity, str]:
         (Severity.WARN, count['tcg']),
         (Severity.UNKNOWN, count['unknown'] or unread or not count),
     )
-    return severity, f'Hosts: {text or "none"}'
+    wanted = [
+        f'--accelerator={label}'
+        for label in ('broken', 'tcg', 'unknown')
+        if count[label]
+    ]
+    summary = f'Hosts: {text or "none"}'
+    return Line('Acceleration', severity, summary, 'accel list', wanted)
 
 
 def _capacity(overview: Overview) -> tuple[Severity, str]:

@@ -39,7 +39,7 @@ OPTIONS = {
         f'{PLANNING} by image boot-from-volume need explain server '
         'accept-unchecked project server-group host hint operation'
     ),
-    'hypervisor accel list': f'{COMMON} long accelerator check',
+    'hypervisor accel list': f'{COMMON} long accelerator check out-of-service',
     'hypervisor accel show': f'{COMMON} long check',
     'hypervisor audit': f'{AUDIT} long rule fail-on show-passed',
     'hypervisor capacity': f'{PLANNING} by resource-class',

@@ -101,9 +101,34 @@ def test_details_repeat_the_options(rack, cloud, openstack, tmp_path):
         ['accel', 'list'],
         ['capacity', '--by', 'zone', pool],
         ['headroom', pool, config],
-        ['accel', 'list', '--long'],
+        ['accel', 'list', '--out-of-service'],
         ['audit', pool, config, ignore],
     ]
+
+
+def test_details_list_only_the_hosts_that_the_summary_counts(openstack):
+    rows = openstack(OVERVIEW, '--facts=demo').by('Topic')
+    slow = openstack(rows['Acceleration']['Details'])
+    assert sorted(slow.column('Accelerator')) == ['broken', 'tcg', 'tcg']
+    out = openstack(rows['Out of service']['Details'])
+    assert sorted((row['State'], row['Status']) for row in out.json) == [
+        ('down', 'enabled'),
+        ('up', 'disabled'),
+    ]
+
+
+def test_details_repeat_the_region_and_the_probe(rack, openstack, tmp_path):
+    rack.host('a')
+    (tmp_path / 'ssh').write_text('#!/bin/sh\nexit 255\n')
+    (tmp_path / 'ssh').chmod(0o755)
+    given = ['--probe=ssh', '--ssh-user=ops', '--os-region-name=RegionOne']
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv('PATH', str(tmp_path))
+        result = openstack(OVERVIEW, *given, '--libvirt-uri=x://me:secret@y')
+    assert len(result.json) == 5
+    for details in result.column('Details'):
+        assert details.split()[-3:] == given
+    assert 'secret' not in result.out + result.err
 
 
 def test_what_was_not_read_is_no_pass(rack, cloud, openstack):

@@ -170,8 +170,8 @@ class TestLayout:
             '|cmp-1|VCPU |aaaaaaaaaaaaaaaaaaaaaaaaaaaaaa  |',
             '+-----+-----+--------------------------------+',
             f'|Host: {UUID}  |',
-            '|     |VCPU |b                               |',
-            '|     |PCPU |                                |',
+            '|...  |VCPU |b                               |',
+            '|...  |PCPU |                                |',
             '+-----+-----+--------------------------------+',
             'Empty in every row: Note',
         ]
@@ -243,7 +243,7 @@ def test_the_overview_shows_whole_commands(openstack):
     line = 'hypervisor overview --facts demo --max-width 80'
     out = openstack(line, output='table').out
     for details in openstack(line).column('Details'):
-        assert f' openstack {details} ' in out
+        assert re.search(f' openstack {details}\\s', out)
 
 
 def test_rows_are_sorted_by_their_whole_text(openstack):

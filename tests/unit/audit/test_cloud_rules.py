@@ -1,5 +1,6 @@
 """The rules on aggregates, room, server groups and drift."""
 
+import json
 import pathlib
 
 import pytest
@@ -19,13 +20,12 @@ def found(rack, openstack, saved):
 
     def run(rule_id):
         named = openstack('hypervisor audit --fail-on warn --rule', rule_id)
-        stored = openstack(
-            'hypervisor audit --rule', rule_id, '--facts', saved()
-        )
+        path = saved()
+        stored = openstack('hypervisor audit --rule', rule_id, '--facts', path)
         plain = openstack('hypervisor audit')
         assert (
             named.json
-            == stored.json
+            == json.loads(stored.out.replace(f' --facts={path}', ''))
             == [r for r in plain.json if r['Rule'] == rule_id]
         )
         assert named.code == (3 if named.json else 0)

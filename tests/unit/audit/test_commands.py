@@ -1,5 +1,7 @@
 """``hypervisor audit`` and ``--probe``, through the real shell."""
 
+import re
+
 import pytest
 
 from osc_virtcheck import probe
@@ -313,3 +315,13 @@ def test_local_reads_novas_files(this_machine, openstack):
     shown = openstack('hypervisor accel show --probe local').json
 
     assert pick(shown, 'accelerator', 'certainty') == ('tcg', 'observed')
+
+
+def test_a_long_table_ends_with_the_count_of_each_rule(openstack):
+    line = 'hypervisor audit --facts demo'
+    rows = openstack(line).json
+    summary = openstack(line, output='table').err
+    for severity in ('fail', 'warn'):
+        rules = [row['Rule'] for row in rows if row['Severity'] == severity]
+        [text] = re.findall(f'^{len(rules)} {severity}: .*', summary, re.M)
+        assert all(f' {rule} ({rules.count(rule)})' in text for rule in rules)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.unit.storage.hosts import add_hosts
+from tests.unit.storage.hosts import add_hosts, add_rbd
 
 RULE = 'hypervisor audit --rule mixed-storage'
 CEPH = 'CUSTOM_CEPH'
@@ -39,6 +39,29 @@ def test_ceph_and_files_in_one_zone(cloud, mixed, openstack):
     for host in cloud.hypervisors[2:]:
         host['status'] = 'disabled'
     assert openstack(RULE).code == 0
+
+
+@pytest.mark.parametrize('source', ['probe', 'facts', 'declaration'])
+def test_the_plan_knows_what_the_audit_knew(
+    cloud, site, openstack, saved, source
+):
+    """By their figures alone, these two pools look like one."""
+    add_rbd(site, 'a', '60/6/55')
+    add_rbd(site, 'b', '60/0/55', 'fast')
+    cloud.add_aggregate('one', 'a')
+    cloud.add_aggregate('two', 'b')
+    cloud.add_server('vm', 'a')
+    site.fleet.save()
+    options = {
+        'probe': ['--probe=ssh'],
+        'facts': ['--facts', saved('--probe=ssh')],
+        'declaration': ['--shared-disk=one', '--shared-disk=two'],
+    }
+    [remedy] = openstack(RULE, *options[source]).column('Remedy')
+
+    plan = openstack(re.search(r': openstack (.*?) \(2\)', remedy)[1])
+
+    assert plan.column('Target') == [None]
 
 
 def test_a_server_on_volumes_is_safe(cloud, mixed, found):

@@ -1,0 +1,43 @@
+"""Turns parsed options back into words, for the commands that we suggest."""
+
+import argparse
+import os
+from collections.abc import Iterable, Iterator
+
+from osc_virtcheck.cli import options, probing
+from osc_virtcheck.model.advice import Advice
+
+
+def repeat(args: argparse.Namespace, client: argparse.Namespace) -> Advice:
+    """``client`` holds the options of ``openstack`` itself."""
+    ignores = (':'.join(filter(None, each)) for each in args.ignores)
+    return Advice(
+        hosts=_each('availability-zone', args.zones)
+        + _each('aggregate', args.aggregates),
+        pools=_each('shared-disk', args.shared_disk)
+        + _each('local-disk', args.local_disk)
+        + (('--shared-disk-all',) if args.shared_disk_all else ())
+        + (('--no-shared-disk',) if args.no_shared_disk else ()),
+        scheduler=_each('scheduler-config', args.scheduler_config),
+        ignores=_each('ignore', ignores),
+        probe=probing.as_words(args),
+        source=tuple(_source(args, client)),
+    )
+
+
+def _each(option: str, values: Iterable[str]) -> tuple[str, ...]:
+    return tuple(f'--{option}={value}' for value in values)
+
+
+def _source(
+    args: argparse.Namespace, client: argparse.Namespace
+) -> Iterator[str]:
+    if args.facts:
+        yield f'--facts={args.facts}'
+        if args.max_age_hours != options.DEFAULT_MAX_AGE_HOURS:
+            yield f'--max-age={args.max_age_hours:g}'
+        return
+    for name in ('cloud', 'region_name'):
+        value = getattr(client, name)
+        if value and value != os.environ.get(f'OS_{name.upper()}'):
+            yield f'--os-{name.replace("_", "-")}={value}'
