@@ -211,7 +211,7 @@ def _steps_without_kvm(verdict: HostVerdict, probe: Probe) -> tuple[str, ...]:
         )
     steps = fix, f'{_AGAIN}. Set virt_type to kvm only once KVM is usable.'
     # The probe reads the container's copy, which a restart replaces.
-    if changed := service.uncopied_files(probe):
+    if changed := service.files_that_may_set_kvm(probe):
         return (
             f'Do not restart nova-compute yet: {wording.some(changed)} '
             'changed, and with virt_type kvm there it could start no guest.',

@@ -57,6 +57,14 @@ def uncopied_files(probe: Probe) -> list[str]:
     ]
 
 
+def files_that_may_set_kvm(probe: Probe) -> list[str]:
+    """Return the uncopied files, unless virt_type is qemu with them."""
+    config = known(probe.config)
+    if config and config.virt_type_in_sources == 'qemu':
+        return []
+    return uncopied_files(probe)
+
+
 def files_are_current(probe: Probe) -> bool:
     """Whether nothing suggests that the service runs with other options."""
     config = known(probe.config)

@@ -122,6 +122,9 @@ class NovaConfig(Record, frozen=True, tag='nova-config'):
     images_rbd_pool: Annotated[Setting[str], Redact('pool')] = Setting(
         'libvirt', 'images_rbd_pool', NOT_ASKED
     )
+    # With the host's files, which a container copies when it starts. None if
+    # there are no such files, or if they do not tell.
+    virt_type_in_sources: Fact[_Choice | None] = NOT_ASKED
 
     def file_to_edit(self, origin: Origin | None) -> str | None:
         """Return the host's file in which to change an option.

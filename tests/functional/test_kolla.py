@@ -138,8 +138,8 @@ def test_an_edit_and_a_stopped_nova_container(ask, shell):
     [row] = ask(line).json
 
     assert SOURCE in row['Finding']
-    # The edit could have set virt_type to kvm, which this host lacks.
-    assert 'Do not restart nova-compute yet' in row['Remedy']
+    # The host lacks KVM, but the edit leaves virt_type as it is.
+    assert 'Do not restart' not in row['Remedy']
 
     shell('podman stop nova_compute')
     [row] = ask(line).json

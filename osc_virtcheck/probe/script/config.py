@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Iterator, List, Optional, Sequence, Tuple
+from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 
 from . import ini, pci
 from .files import HOST, permission_error
@@ -40,10 +40,7 @@ class Config:
             stopped = '' if process else 'nova-compute is not running, and '
             raise Unreadable(f'{stopped}no nova.conf was found')
         self._texts = {path: self._read(path) for path in self._paths}
-        self.options = Options(
-            [(p, ini.parse(self._texts[p], p)) for p in self._paths],
-            self._environment,
-        )
+        self.options = self._parse(self._texts)
 
     def report(self) -> Json:
         process = self._process
@@ -53,6 +50,7 @@ class Config:
             'environment_is_hidden': bool(
                 process and process.environment is None
             ),
+            'virt_type_in_sources': attempt(self._virt_type_in_sources),
             'has_listed_device': attempt(pci.has_listed_device, self.options),
             'pci_devices': attempt(pci.listed_devices, self.options),
             **{each.name: self.options.setting(each) for each in DISCLOSED},
@@ -152,20 +150,36 @@ class Config:
             )
         return text
 
+    def _parse(self, texts: Dict[str, str]) -> Options:
+        files = [(path, ini.parse(texts[path], path)) for path in self._paths]
+        return Options(files, self._environment)
+
+    def _source(self, path: str) -> Optional[str]:
+        """Return the host's file that the container has copied to a path."""
+        directory = self._layout.source_directory
+        if not (self._process and directory):
+            return None
+        # TripleO keeps the tree under /etc/nova. The others are flat.
+        names = os.path.relpath(path, '/etc/nova'), os.path.basename(path)
+        sources = (f'{directory}/{n}' for n in names if n[:2] != '..')
+        return next(filter(HOST.has, sources), None)
+
+    def _virt_type_in_sources(self) -> Optional[str]:
+        sources = {path: self._source(path) for path in self._paths}
+        copies = {p: HOST.required_text(s) for p, s in sources.items() if s}
+        if not copies:
+            return None
+        return self._parse({**self._texts, **copies}).text('virt_type')
+
     def _describe(self, path: str) -> Json:
         status = self.root.status(path)
         if status is None:
             raise Unreadable(f'{path} vanished; probe again')
         file: Json = {'path': path, 'modified_at': status.st_mtime}
-        directory = self._layout.source_directory
-        if self._process and directory:
-            # TripleO keeps the tree under /etc/nova. The others are flat.
-            names = os.path.relpath(path, '/etc/nova'), os.path.basename(path)
-            sources = (f'{directory}/{n}' for n in names if n[:2] != '..')
-            source = next(filter(HOST.has, sources), None)
-            if source:
-                file['source_path'] = source
-                file['source_differs'] = HOST.text(source) != self._texts[path]
+        source = self._source(path)
+        if source:
+            file['source_path'] = source
+            file['source_differs'] = HOST.text(source) != self._texts[path]
         return file
 
 

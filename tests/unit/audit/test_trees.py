@@ -109,9 +109,14 @@ def test_only_a_differing_source_means_a_restart_for_a_copy(fleet):
     ]
 
 
-def test_no_restart_onto_an_unread_source_without_kvm(fleet):
+@pytest.mark.parametrize(
+    'edit',
+    ['', '[libvirt]\nvirt_type = kvm\n', QEMU + 'not an option\n'],
+    ids=['default', 'kvm', 'malformed'],
+)
+def test_no_restart_onto_a_source_that_may_need_kvm(fleet, edit):
     tree = without_kvm(fleet.add().deploy('kolla-docker', QEMU))
-    tree.write('/etc/kolla/nova-compute/nova.conf', BASE_CONFIG)
+    tree.write('/etc/kolla/nova-compute/nova.conf', BASE_CONFIG + edit)
     probe = tree.probe()
 
     steps = verdict(probe, TCG_TRAITS).next_steps
@@ -120,6 +125,19 @@ def test_no_restart_onto_an_unread_source_without_kvm(fleet):
     assert steps[0].startswith('Do not restart nova-compute yet')
     assert steps[0] in pending.remedy
     assert 'docker restart' not in pending.remedy
+
+
+def test_a_restart_onto_a_source_that_keeps_qemu(fleet):
+    tree = without_kvm(fleet.add().deploy('kolla-docker', QEMU))
+    edited = f'{BASE_CONFIG}{QEMU}# Edited.\n'
+    tree.write('/etc/kolla/nova-compute/nova.conf', edited)
+    probe = tree.probe()
+
+    steps = verdict(probe, TCG_TRAITS).next_steps
+    (pending,) = findings(probe, TCG_TRAITS, 'restart-pending')
+
+    assert 'Do not restart' not in ' '.join([*steps, pending.remedy])
+    assert 'docker restart' in pending.remedy
 
 
 def test_the_environment_is_where_to_change_it(fleet):
