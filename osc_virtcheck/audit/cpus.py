@@ -100,9 +100,13 @@ def nested_migration(host: Subject) -> Finding:
         seen = f'cpu_model_extra_flags offers {flag}, and {risk}.'
         return Finding(Severity.WARN, seen, remedy)
     on_kvm = (domain for domain in host.domains() if domain.type == 'kvm')
-    if count := sum(bool(can_nest(domain, host.probe)) for domain in on_kvm):
+    found = [can_nest(d, host.probe) for d in on_kvm if d.is_active and d.cpu]
+    if count := found.count(True):
         seen = f'{flag} is visible to {wording.count(count, "guest")}'
         return Finding(Severity.INFO, f'{seen}, and {risk}.', remedy)
+    if None in found:
+        why = "the probe has no features for a guest's CPU model"
+        return Finding.unknown(NotCollected(why))
     return Finding.passed(f'No active guest sees {flag}.')
 
 

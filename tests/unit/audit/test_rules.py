@@ -252,6 +252,11 @@ FAULTS = {
         ['info nested-migration'],
         'visible to 1 guest',
     ),
+    'amd-with-an-unread-model': (
+        {**AMD, 'domains': [domain(cpu=GuestCpu('custom', model='Unread'))]},
+        ['unknown nested-migration'],
+        'CPU model',
+    ),
     'old-kernel': (
         {'cpu_model_extra_flags': ('vmx',), 'kernel_version': '5.2.21-1'},
         ['warn nested-migration'],
