@@ -42,7 +42,7 @@ _MOST_AHEAD_S = 5
 # only this many are asked at once, and none after as many failed in a row.
 _AT_ONCE = 4
 
-_NO_UPTIME = 'Nova has no uptime for it; check that the host is up'
+_NO_UPTIME = 'Nova has no uptime; check that the host is up'
 
 
 class _Uptime(NamedTuple):
@@ -156,7 +156,7 @@ class BootTimes:
             if error.status == http.HTTPStatus.BAD_REQUEST:
                 raise ApiError(_NO_UPTIME, error.status) from error
             self._failures += error.is_outage
-            reason = f'its uptime was not read: {error}'
+            reason = f'the uptime was not read: {error}'
             raise ApiError(reason, error.status) from error
         self._failures = 0
         return _parse(self._impatient, records[0] if records else {})
@@ -167,7 +167,7 @@ class BootTimes:
         def one(node: ComputeNode) -> Fact[T]:
             if self._failures >= _AT_ONCE:
                 return Failure(
-                    f'it was not asked for its uptime, as {_AT_ONCE} hosts in '
+                    f'the uptime was not asked for, as {_AT_ONCE} hosts in '
                     'a row gave none; check those, or add --probe ssh'
                 )
             return attempt(read, node)

@@ -64,9 +64,9 @@ def of_boot(boot: Fact[BootTime], after: datetime.datetime) -> Finding:
     if boot.latest <= after:
         return Finding(Needs.REBOOT, 'it booted before that time', certainty)
     if boot.earliest is None:
-        return unknown("Nova's record of its uptime may be old")
+        return unknown("Nova's record of the uptime may be old")
     if boot.earliest < after:
-        return unknown('it booted too close to that time to tell')
+        return unknown('the boot was too close to that time to tell')
     return Finding(Needs.NOTHING, 'it booted after that time', certainty)
 
 
@@ -119,18 +119,25 @@ def _with_fix(kernels: Kernels, fixed: Sequence[str]) -> Finding:
     if is_fixed:
         return Finding(Needs.NOTHING, f'{running} is fixed')
     if isinstance(kernels.installed, Unknown):
-        return Finding(
-            Needs.REBOOT,
-            f'{running} is not fixed, and an update may be needed first: '
-            f'{kernels.installed.reason}',
-            Certainty.INFERRED,
-        )
+        return _reboot_at_least(running, kernels.installed.reason)
     if any(map(has_fix, kernels.installed)):
         return Finding(
             Needs.REBOOT, f'{running} runs, and a fixed one is installed'
         )
+    newest = newest_installed(kernels)
+    if newest and has_fix(newest) is None:
+        why = f'no --fixed-kernel is of the series of {_name(newest)}'
+        return _reboot_at_least(running, why)
     return Finding(
         Needs.UPDATE, f'{running} is not fixed, and no fixed one is installed'
+    )
+
+
+def _reboot_at_least(running: str, why: str) -> Finding:
+    return Finding(
+        Needs.REBOOT,
+        f'{running} is not fixed, and an update may be needed first: {why}',
+        Certainty.INFERRED,
     )
 
 

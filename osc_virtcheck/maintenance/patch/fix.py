@@ -18,5 +18,14 @@ class Fix:
         return bool(self.kernels or self.qemus or self.booted_after)
 
     @property
-    def needs_probe(self) -> bool:
-        return bool(self.kernels or self.qemus or not self.booted_after)
+    def covers_kernel(self) -> bool:
+        return bool(self.kernels) or not self.is_given
+
+    @property
+    def covers_guests(self) -> bool:
+        return bool(self.qemus) or not self.is_given
+
+    @property
+    def covers_libraries(self) -> bool:
+        """A fix of QEMU is not in a library."""
+        return not self.qemus

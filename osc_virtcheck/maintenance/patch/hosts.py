@@ -12,7 +12,6 @@ from osc_virtcheck.maintenance.patch.findings import Needs as Needs
 from osc_virtcheck.maintenance.patch.fix import Fix
 from osc_virtcheck.model.answer import Certainty
 from osc_virtcheck.model.base import (
-    NOT_ASKED,
     Fact,
     Failure,
     Listing,
@@ -28,9 +27,10 @@ from osc_virtcheck.model.patching import BootTime, Kernels
 from osc_virtcheck.model.probe import Probe
 from osc_virtcheck.model.snapshot import Snapshot
 
-_NOT_PROBED = NotCollected('it was not probed; ask or save with --probe ssh')
+# One line gives a reason for several hosts, so none of these says "it".
+_NOT_PROBED = NotCollected('no probe was run; ask or save with --probe ssh')
 _NOT_QEMU = NotCollected('the hypervisor is not QEMU')
-_DOWN = NotCollected('Nova reports it down')
+_DOWN = NotCollected('the compute service is down')
 _NO_BOOT_TIME = NotCollected(
     'the facts hold no boot time; save them without --refresh, or with --probe'
 )
@@ -65,7 +65,7 @@ class HostPatch:
     @functools.cached_property
     def _verdict(self) -> Finding:
         found = [self.without_guests]
-        if self.looks_at_guests:
+        if self.fix.covers_guests:
             found.append(self._guests[0])
         return findings.worst(found)
 
@@ -78,24 +78,15 @@ class HostPatch:
         fix = self.fix
         if fix.booted_after:
             yield findings.of_boot(self.boot_time, fix.booted_after)
-        if fix.kernels or not fix.is_given:
+        if fix.covers_kernel:
             yield findings.of_kernel(self.kernels, fix.kernels)
         if fix.qemus:
             yield findings.of_qemu(self.qemu, fix.qemus)
 
-    @property
-    def looks_at_guests(self) -> bool:
-        return bool(self.fix.qemus) or not self.fix.is_given
-
-    @property
-    def looks_at_libraries(self) -> bool:
-        """A fix of QEMU is not in a library."""
-        return not self.fix.qemus
-
     @functools.cached_property
     def _guests(self) -> tuple[Finding, int | None]:
         return findings.old_guests(
-            self.domains, with_libraries=self.looks_at_libraries
+            self.domains, with_libraries=self.fix.covers_libraries
         )
 
     @property
@@ -197,21 +188,21 @@ def judge(snapshot: Snapshot, node: ComputeNode, fix: Fix) -> HostPatch:
 def _probed_boot_time(
     snapshot: Snapshot, node: ComputeNode
 ) -> BootTime | None:
-    probe = known(snapshot.probes.get(node.id, NOT_ASKED))
+    probe = known(snapshot.probes.get(node.id))
     return known(probe.boot_time) if probe else None
 
 
 def _parts(host: HostPatch) -> Iterator[object]:
     """Yield the parts of a probe that this fix depends on."""
     fix = host.fix
-    if fix.kernels or not fix.is_given:
+    if fix.covers_kernel:
         yield host.kernels
         kernels = known(host.kernels)
         if kernels and host.without_guests.needs is not Needs.NOTHING:
             yield from (kernels.installed, kernels.live_patches)
     if fix.qemus:
         yield host.qemu
-    if host.looks_at_guests:
+    if fix.covers_guests:
         yield host.domains
         yield from (d.replaced_code for d in items(host.domains))
         listing = known(host.domains) or Listing()

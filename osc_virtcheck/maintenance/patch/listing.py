@@ -67,6 +67,7 @@ def answer_for_hosts(
 ) -> Answer[HostPatch]:
     result = Answer(snapshot, _judge_hosts(snapshot, options))
     matched = selection.select_nodes(snapshot, options.nodes)
+    result.name_left_out(options.nodes, matched)
     result.explain_bare_metal(options.nodes, matched)
     _conclude(result, options)
     return result
@@ -90,6 +91,8 @@ def answer_for_servers(
                 ServerPatch(server, None, Certainty.UNKNOWN, node.reason, None)
             )
     result = Answer(snapshot, rows)
+    matched = selection.select_nodes(snapshot, options.nodes)
+    result.name_left_out(options.nodes, matched)
     if snapshot.hides_hosts:
         result.errors.append(ReadError(WHOLE_LIST, HIDDEN_HOST.reason))
     _conclude(result, options)

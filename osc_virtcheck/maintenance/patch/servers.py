@@ -43,11 +43,11 @@ def judge(snapshot: Snapshot, host: HostPatch) -> Iterator[ServerPatch]:
     """Yield the verdict on each server of a host."""
     domains = {domain.uuid: domain for domain in items(host.domains)}
     probe, own = known(host.probe), host.without_guests
-    of_host = own._replace(evidence=f'on its host, {own.evidence}')
+    of_host = own._replace(evidence=f'on the host, {own.evidence}')
     for server in snapshot.servers_on(host.node):
         domain = domains.get(server.id)
         found = [of_host]
-        if host.looks_at_guests and probe:
+        if host.fix.covers_guests and probe:
             found.append(_of_process(host, server, domain))
         worst = findings.worst(found)
         yield ServerPatch(
@@ -64,10 +64,10 @@ def _of_process(
 ) -> Finding:
     if domain:
         return findings.of_guest(
-            domain, with_libraries=host.looks_at_libraries
+            domain, with_libraries=host.fix.covers_libraries
         )
     if isinstance(host.domains, Unknown):
         return findings.unread(host.domains)
     if server.is_stopped and not host.domains.errors:
         return Finding(Needs.NOTHING, 'it has no QEMU process')
-    return findings.unknown('the probe did not see its domain')
+    return findings.unknown('the probe did not see the domain')

@@ -61,7 +61,7 @@ def test_the_cloud_and_a_file_agree(
             'down': None,
         }
         assert result.code == 3
-        assert 'down.test: Nova reports it down' in result.lines
+        assert 'down.test: the compute service is down' in result.lines
 
 
 @pytest.mark.parametrize('seconds', [1, 30, 59, 61])
@@ -211,3 +211,20 @@ def test_bad_input(openstack, option, value, words):
     result = openstack('hypervisor patch list', option, value)
     assert result.code == 2
     assert words in result.lines[-1]
+
+
+@pytest.mark.parametrize('by', ['host', 'server'])
+def test_a_named_host_that_is_not_selected(cloud, add, openstack, by):
+    add('a', at(minutes=2))
+    add('b', at(days=-1))
+    cloud.add_aggregate('rack', ['a'])
+    result = openstack(f'{LIST} --by {by} --host a --host b --aggregate rack')
+    assert result.lines == ['b: not in the selected zones and aggregates']
+
+
+def test_one_reason_for_several_hosts(add, openstack):
+    add('a', at(minutes=2))
+    add('b', at(minutes=2))
+    assert openstack('hypervisor patch list').lines[0] == (
+        'a.test and b.test: no probe was run; ask or save with --probe ssh'
+    )

@@ -86,6 +86,15 @@ def test_another_series(site, host):
     ]
 
 
+def test_an_installed_kernel_of_another_series_may_be_fixed(site, host, needs):
+    install_kernel(host, '6.5.0-0.deb12.4-amd64', '6.5.10-1~bpo12+1')
+    [row] = site.run(f'{LIST} {KERNEL_FIX}').json
+    assert pick(row, 'Needs', 'Certainty') == ('reboot', 'inferred')
+    assert 'an update may be needed first' in row['Evidence']
+    later = '--fixed-kernel 6.5.13-1~bpo12+1'
+    assert needs(f'{KERNEL_FIX} {later}') == ('update', 3)
+
+
 def test_a_live_patch_may_be_the_fix(host, needs):
     host.write('/sys/kernel/livepatch/fix/enabled', '1\n')
     assert needs(KERNEL_FIX) == (None, 4)
