@@ -90,12 +90,17 @@ class Workers:
 
         import tqdm  # slow to import, and scripts never see it
 
-        with tqdm.tqdm(
+        bar = tqdm.tqdm(
             desc=label,
             total=total,
             file=self._terminal,
             delay=_QUIET_S,
             leave=False,
             unit='',
-        ) as bar:
+        )
+        try:
             yield bar.update
+        finally:
+            bar.close()
+            # Of several bars, only the first puts the cursor back.
+            print(end='\r', file=self._terminal, flush=True)

@@ -51,6 +51,7 @@ def mixed_cpus(evidence: Evidence) -> Iterator[Finding]:
 def _check_zone(
     evidence: Evidence, zone: groups.Group, where: str
 ) -> Iterator[Finding]:
+    advice = evidence.advice.in_zone(zone.name)
     families = collections.defaultdict(list)
     for group in cpu_groups.group_hosts(zone.nodes):
         key = group.signature
@@ -69,10 +70,9 @@ def _check_zone(
                 'so some live migrations fail unless they share a custom '
                 'model.',
                 remedies.in_order(
-                    'See which moves work: '
-                    + evidence.advice.command('cpu list'),
-                    'Find a model for all of them: openstack hypervisor '
-                    'cpu baseline --probe ssh',
+                    'See which moves work: ' + advice.command('cpu list'),
+                    'Find a model for all of them: '
+                    + advice.with_probe().command('cpu baseline'),
                 ),
                 topic=f'{zone.name} {family}' if zone.name else family,
             )

@@ -75,12 +75,22 @@ def _check_zone(evidence: Evidence, row: Headroom) -> Finding:
     if row.survives is None or row.worst_node is None:
         return Finding.unknown(f'for {zone}, {"; ".join(row.notes)}')
     guests = wording.count(row.stranded or 0, 'guest')
+    name, advice = (
+        row.worst_node.hypervisor_hostname,
+        evidence.advice.in_zone(row.group.name),
+    )
+    remedy = (
+        'Add a host like it to the zone, or move guests out. To list all such '
+        f'hosts: {advice.command("headroom", "--long")}'
+        if row.lacks_room
+        else 'More hosts may not help. To see what holds each guest: '
+        + advice.command('drain plan', name)
+    )
     return Finding(
         Severity.WARN,
-        f'If {row.worst_node.hypervisor_hostname} died, {guests} would find '
-        f'no room in {zone} ({row.limited_by}).',
-        'Add a host like it to the zone, or move guests out. To list all such '
-        f'hosts: {evidence.advice.command("headroom", "--long")}',
+        f'If {name} died, {guests} would find no room in {zone} '
+        f'({row.limited_by}).',
+        remedy,
     )
 
 

@@ -194,7 +194,8 @@ class RowBuilder:
         if name != DISK or not (doubtful := _maybe_counted_twice(counted)):
             return row
         shared = [tree.on_possible_pool() for tree in counted]
-        percent = self._with_figures(row, shared, name).used_percent
+        if_shared = self._with_figures(row, shared, name)
+        is_nearly_full = row.is_nearly_full or if_shared.is_nearly_full
         return dataclasses.replace(
             row,
             capacity=None,
@@ -202,8 +203,9 @@ class RowBuilder:
             free=None,
             used_percent=None,
             writable_gib=None,
-            notes=(_STORAGE_NOT_KNOWN,),
-            doubt=Doubt(doubtful, row.used_percent, percent),
+            notes=(_STORAGE_NOT_KNOWN, *_fullness(is_nearly_full)),
+            is_nearly_full=is_nearly_full,
+            doubt=Doubt(doubtful, row.used_percent, if_shared.used_percent),
         )
 
     def _with_figures(
@@ -270,7 +272,7 @@ def _with_storage(
     )
     return dataclasses.replace(
         row,
-        notes=row.notes + (('storage nearly full',) if is_nearly_full else ()),
+        notes=row.notes + _fullness(is_nearly_full),
         pools=tuple(disk.pool for disk in disks if disk.pool),
         pool_certainty=max(
             certainties, key=list(Certainty).index, default=None
@@ -278,6 +280,10 @@ def _with_storage(
         writable_gib=left.gib if left else None,
         is_nearly_full=is_nearly_full,
     )
+
+
+def _fullness(is_nearly_full: bool) -> tuple[str, ...]:
+    return ('storage nearly full',) if is_nearly_full else ()
 
 
 def _classes(trees: Iterable[ProviderTree]) -> list[str]:

@@ -12,8 +12,8 @@ def repeat(args: argparse.Namespace, client: argparse.Namespace) -> Advice:
     """``client`` holds the options of ``openstack`` itself."""
     ignores = (':'.join(filter(None, each)) for each in args.ignores)
     return Advice(
-        hosts=_each('availability-zone', args.zones)
-        + _each('aggregate', args.aggregates),
+        zones=tuple(args.zones),
+        aggregates=tuple(args.aggregates),
         pools=_each('shared-disk', args.shared_disk)
         + _each('local-disk', args.local_disk)
         + (('--shared-disk-all',) if args.shared_disk_all else ())
@@ -21,7 +21,8 @@ def repeat(args: argparse.Namespace, client: argparse.Namespace) -> Advice:
         scheduler=_each('scheduler-config', args.scheduler_config),
         ignores=_each('ignore', ignores),
         probe=probing.as_words(args),
-        source=tuple(_source(args, client)),
+        cloud=tuple(_cloud(client)),
+        facts=tuple(_facts(args)),
     )
 
 
@@ -29,14 +30,15 @@ def _each(option: str, values: Iterable[str]) -> tuple[str, ...]:
     return tuple(f'--{option}={value}' for value in values)
 
 
-def _source(
-    args: argparse.Namespace, client: argparse.Namespace
-) -> Iterator[str]:
+def _facts(args: argparse.Namespace) -> Iterator[str]:
     if args.facts:
         yield f'--facts={args.facts}'
         if args.max_age_hours != options.DEFAULT_MAX_AGE_HOURS:
             yield f'--max-age={args.max_age_hours:g}'
-        return
+
+
+def _cloud(client: argparse.Namespace) -> Iterator[str]:
+    """Yield what the environment would not give the next command."""
     for name in ('cloud', 'region_name'):
         value = getattr(client, name)
         if value and value != os.environ.get(f'OS_{name.upper()}'):

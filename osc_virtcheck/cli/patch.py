@@ -174,7 +174,7 @@ class ListPatch(base.RegionsLister):
             'Give a row for each host (default) or server',
         )
         options.add_check(parser, 'anything is needed')
-        options.add_host(parser, 'Only this host')
+        options.add_hypervisors(parser)
         options.add_host_filters(parser)
         add_fix_options(parser)
         probing.add_options(parser)

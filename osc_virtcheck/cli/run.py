@@ -220,8 +220,11 @@ class RunDrain(_Run):
         plan = emptying.plan()
         self.show(plan, drain.RUN_COLUMNS, args)
         hosts = wording.some(dict.fromkeys(n.service_host for n in nodes))
-        count = wording.count(sum(m.is_ready for m in plan.rows), 'guest')
-        with self.agreed(f'Disable {hosts}, and move {count}?', run, args):
+        ready = sum(m.is_ready for m in plan.rows)
+        moves = f'move {wording.count(ready, "guest")}'
+        if blocked := len(plan.rows) - ready:
+            moves += f' ({blocked:,} cannot move now)'
+        with self.agreed(f'Disable {hosts}, and {moves}?', run, args):
             return emptying.run(plan)
 
 
@@ -302,6 +305,7 @@ class RunPatch(_Run):
         self.show(plan.answer.with_rows(rows), _HOST_COLUMNS, args)
         count = sum(row.result is Result.WAITING for row in rows)
         hosts = wording.count(count, 'host')
-        question = f'Empty {hosts}, and run the command for each?'
+        each = 'it' if count == 1 else 'each'
+        question = f'Empty {hosts}, and run the command for {each}?'
         with self.agreed(question, run, args):
             return campaign.run(plan)

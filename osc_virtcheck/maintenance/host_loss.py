@@ -41,6 +41,8 @@ class Headroom:
     # The guests of that host with no room, in the best packing found.
     stranded: int | None = None
     limited_by: str | None = None
+    # Whether that is room, and not a filter or something that a guest has.
+    lacks_room: bool = False
     # The hosts whose loss is certain to strand a guest.
     critical_nodes: tuple[ComputeNode, ...] | None = None
     not_checked: NotChecked = unchecked.NOTHING
@@ -99,19 +101,22 @@ class _Loss:
         memory_mib = sum(guest.memory_mib for guest in self.guests)
         return self.is_fatal, self.stranded, memory_mib
 
-    @property
-    def limited_by(self) -> str | None:
+    def limit(self) -> tuple[str | None, bool]:
+        """Return what strands the most guests, and whether that is room."""
         if self.obstacles:
-            return max(self.obstacles, key=lambda each: each.is_certain).name
-        if not self.stranded:
-            return None
+            obstacle = max(self.obstacles, key=lambda each: each.is_certain)
+            return obstacle.name, False
         pairs = zip(self.guests, self.packing.candidates, strict=True)
-        stranded = (guest for guest, candidate in pairs if not candidate)
-        guest = max(stranded, key=lambda each: each.has_all_hosts)
-        if last := guest.last_filter(self.host):
-            return last.step
+        stranded = [guest for guest, candidate in pairs if not candidate]
+        certain = [guest for guest in stranded if guest.has_all_hosts]
         claims = Claims(self.packing.candidates)
-        return guest.candidates.shortage(claims, self.host)
+        limits = [
+            (last.step, False)
+            if (last := guest.last_filter(self.host))
+            else (guest.candidates.shortage(claims, self.host), True)
+            for guest in certain or stranded
+        ]
+        return max(limits, key=limits.count, default=(None, False))
 
     def why_undecided(self) -> str:
         """Return why it is not certain that a guest is stranded."""
@@ -120,7 +125,9 @@ class _Loss:
         for guest in self.guests:
             for test in guest.liftable_filters(self.host):
                 if test.next_step and not test.is_certain:
-                    return f'it needs hosts {test.fault}; {test.next_step}'
+                    return (
+                        f'a guest needs hosts {test.fault}; {test.next_step}'
+                    )
         if not all(guest.has_all_hosts for guest in self.guests):
             return 'the scheduler may accept a host that is excluded here'
         return 'the search for a packing ended without an answer'
@@ -184,10 +191,12 @@ def judge_group(
     if (doubts or risks) and not worst.is_fatal:
         notes = [f'a guest may stay down: {o.text}' for o in risks[:1]]
         return dataclasses.replace(row, notes=(*row.notes, *notes))
+    limited_by, lacks_room = worst.limit()
     row = dataclasses.replace(
         row,
         worst_node=worst.host.node if worst.guests or worst.stranded else None,
-        limited_by=worst.limited_by,
+        limited_by=limited_by,
+        lacks_room=lacks_room,
         critical_nodes=tuple(x.host.node for x in losses if x.is_fatal),
     )
     if worst.stranded and not worst.is_fatal:

@@ -4,6 +4,7 @@ The same functions select from a live cloud and from a facts file. A filter
 that is sent to an API only saves time.
 """
 
+import difflib
 import enum
 import re
 from collections.abc import Iterable, Sequence
@@ -33,6 +34,8 @@ _Named = TypeVar(
     '_Named', Aggregate, Flavor, Image, Project, Server, ServerGroup
 )
 
+# How alike a name has to be, to be offered for a mistyped one.
+_ALIKE = 0.8
 _UUID = re.compile(r'[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}', re.IGNORECASE)
 
 
@@ -140,9 +143,17 @@ def find_nodes(nodes: Sequence[ComputeNode], name: str) -> list[ComputeNode]:
     """Return the host with this name, or every node of this service host."""
     match, found = match_nodes(nodes, name)
     if match is None:
+        close = difflib.get_close_matches(
+            name, {node.service_host for node in nodes}, n=1, cutoff=_ALIKE
+        )
+        advice = (
+            f'did you mean {close[0]}?'
+            if close
+            else "'openstack hypervisor accel list' shows them all"
+        )
         raise NotFound(
             f"No hypervisor has the ID, hostname or service host '{name}'; "
-            "'openstack hypervisor accel list' shows them all"
+            f'{advice}'
         )
     if match is Match.SERVICE_HOST:
         return found

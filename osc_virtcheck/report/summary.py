@@ -165,7 +165,7 @@ def _headroom(overview: Overview) -> tuple[Severity, str]:
         f'{verdict}: {wording.some(zones[key])}'
         for key, verdict in (
             (False, 'Zones that cannot lose a host'),
-            (None, 'Not known'),
+            (None, 'Zones with no verdict'),
         )
         if zones[key]
     ]

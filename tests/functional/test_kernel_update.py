@@ -46,7 +46,7 @@ def test_one_run_reboots_into_the_fixed_kernel(probed, admin, shell):
     old_release = shell('uname -r')
     assert f' {fixed} ' not in shell('uname -v')
 
-    before = probed('hypervisor patch list --check --host', HOST, *options)
+    before = probed('hypervisor patch list --check', HOST, *options)
 
     assert pick(before.json[0], 'Needs', 'Certainty') == ('update', 'observed')
     assert before.code == 3
@@ -60,7 +60,7 @@ def test_one_run_reboots_into_the_fixed_kernel(probed, admin, shell):
     [service] = admin.compute.services(host=HOST)
     assert (service.state, service.status) == ('up', 'enabled')
 
-    after = probed('hypervisor patch list --check --host', HOST, *options)
+    after = probed('hypervisor patch list --check', HOST, *options)
 
     assert pick(after.json[0], 'Needs', 'Certainty') == ('nothing', 'observed')
     assert after.code == 0

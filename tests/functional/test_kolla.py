@@ -86,7 +86,7 @@ def test_a_new_image_under_a_guest(ask, openstack, lab, inside, boot, record):
         return re.search(r'"Debian (.*?)"', answer)[1]
 
     def needs(options=''):
-        result = ask(f'hypervisor patch list --host {HOST} {options}')
+        result = ask(f'hypervisor patch list {HOST} {options}')
         assert result.code == 0, result.err
         return result.json[0]['Needs']
 

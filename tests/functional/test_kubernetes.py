@@ -72,7 +72,7 @@ def test_a_dev_kvm_of_the_nodes_group(ask, admin, lab):
 
     # The guest has outlived the pod, and the new pod has the same image.
     assert inside('virsh domstate trial').strip() == 'paused'
-    [row] = ask(f'hypervisor patch list --long --host {HOST}').json
+    [row] = ask(f'hypervisor patch list --long {HOST}').json
     assert pick(row, 'Needs', 'Guests', 'Old Guests') == ('nothing', 1, 0)
     release = lab.run('on', HOST, 'uname', '-r').strip()
     assert row['Installed Kernel'].split()[0] == release

@@ -68,7 +68,7 @@ def test_guests_on_a_replaced_qemu(
 ):
     def to_restart(*options):
         result = probed(
-            'hypervisor patch list --by server --check --host', host, *options
+            'hypervisor patch list --by server --check', host, *options
         )
         assert None not in result.column('Needs'), result.err
         ids = {row['ID'] for row in result.json if row['Needs'] == 'restart'}
@@ -76,7 +76,7 @@ def test_guests_on_a_replaced_qemu(
         return ids
 
     def of_host(*options):
-        result = probed('hypervisor patch list --check --host', host, *options)
+        result = probed('hypervisor patch list --check', host, *options)
         return *pick(result.json[0], 'Needs', 'QEMU'), result.code
 
     machines_own = QEMU.stat()
@@ -115,7 +115,7 @@ def test_booted_after(openstack, probed, host, has_probe, minutes, needs):
     time = datetime.datetime.fromtimestamp(booted + minutes * 60).astimezone()
 
     result = (probed if has_probe else openstack)(
-        'hypervisor patch list --host',
+        'hypervisor patch list',
         host,
         '--booted-after',
         time.isoformat(),

@@ -61,7 +61,7 @@ OPTIONS = {
     'hypervisor metrics': f'{AUDIT} file history',
     'hypervisor overview': f'{AUDIT} long fail-on',
     'hypervisor patch list': (
-        f'{COMMON} long by host check fixed-kernel fixed-qemu booted-after'
+        f'{COMMON} long by check fixed-kernel fixed-qemu booted-after'
     ),
     'hypervisor report': f'{AUDIT} file history',
     'server domain-type': (

@@ -129,7 +129,7 @@ class TestNames:
             ('hypervisor accel list --check --aggregate', 'fast'),
             ('hypervisor headroom --check --availability-zone', 'az-e'),
             ('hypervisor audit --show-passed', 'b'),
-            ('hypervisor patch list --host', 'b'),
+            ('hypervisor patch list', 'b'),
             ('flavor fit', 'large'),
             ('flavor fit small --need 1 --host', 'b'),
             ('flavor fit large --need 1 --availability-zone', 'az-e:b'),

@@ -186,3 +186,8 @@ def test_servers_of_one_bare_metal_node(cloud, ask):
     assert ask('server domain-type --host', nodes[0]).column('Name') == [
         f'on-{nodes[0]}'
     ]
+
+
+def test_a_mistyped_host_gets_the_nearest_name(openstack):
+    error = openstack('hypervisor accel show compute-2 --facts demo').lines[-1]
+    assert error.endswith("'compute-2'; did you mean compute-02?")

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import threading
 
@@ -41,6 +42,16 @@ def test_progress_is_drawn_on_the_terminal_given(monkeypatch):
     terminal = io.StringIO()
     Workers(2, terminal).map(str, range(5), 'Reading things')
     assert 'Reading things' in terminal.getvalue()
+
+
+def test_the_cursor_returns_though_the_second_bar_ends_last(monkeypatch):
+    monkeypatch.setattr(workers, '_QUIET_S', 0)
+    terminal = io.StringIO()
+    pool = Workers(2, terminal)
+    with contextlib.ExitStack() as second:
+        with pool.progress('First'):
+            second.enter_context(pool.progress('Second'))
+    assert terminal.getvalue().endswith('\r')
 
 
 @pytest.mark.parametrize(('count', 'left'), [(8, 6), (3, 1), (2, 1), (1, 1)])

@@ -115,7 +115,7 @@ def _with_fix(kernels: Kernels, fixed: Sequence[str]) -> Finding:
     running = f'the kernel {_name(kernels.running)}'
     is_fixed = has_fix(kernels.running)
     if is_fixed is None:
-        return unknown(f'no --fixed-kernel is of the series of {running}')
+        return unknown(_other_series('kernel', running))
     if is_fixed:
         return Finding(Needs.NOTHING, f'{running} is fixed')
     if isinstance(kernels.installed, Unknown):
@@ -126,11 +126,15 @@ def _with_fix(kernels: Kernels, fixed: Sequence[str]) -> Finding:
         )
     newest = newest_installed(kernels)
     if newest and has_fix(newest) is None:
-        why = f'no --fixed-kernel is of the series of {_name(newest)}'
+        why = _other_series('kernel', _name(newest))
         return _reboot_at_least(running, why)
     return Finding(
         Needs.UPDATE, f'{running} is not fixed, and no fixed one is installed'
     )
+
+
+def _other_series(package: str, found: str) -> str:
+    return f'{found} is of another series; add a --fixed-{package} for it'
 
 
 def _reboot_at_least(running: str, why: str) -> Finding:
@@ -168,7 +172,7 @@ def of_qemu(version: Fact[str | None], fixed: Sequence[str]) -> Finding:
         [versions.qemu(version)], map(versions.qemu, fixed)
     )
     if is_fixed is None:
-        return unknown(f'no --fixed-qemu is of the series of QEMU {version}')
+        return unknown(_other_series('qemu', f'QEMU {version}'))
     if is_fixed:
         return Finding(Needs.NOTHING, f'QEMU {version} is fixed')
     return Finding(Needs.UPDATE, f'QEMU {version} is not fixed')

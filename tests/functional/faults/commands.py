@@ -34,7 +34,7 @@ COMMANDS = (
     Command('hypervisor drain plan node-1', answers.moves),
     Command('hypervisor drain waves node-1 node-2', answers.waves),
     Command(
-        'hypervisor patch list --booted-after 2020-01-01 --host compute-01',
+        'hypervisor patch list --booted-after 2020-01-01 compute-01',
         by('Hypervisor Hostname'),
     ),
     Command('hypervisor headroom --long', by('Zone')),

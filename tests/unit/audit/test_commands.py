@@ -325,3 +325,16 @@ def test_a_long_table_ends_with_the_count_of_each_rule(openstack):
         rules = [row['Rule'] for row in rows if row['Severity'] == severity]
         [text] = re.findall(f'^{len(rules)} {severity}: .*', summary, re.M)
         assert all(f' {rule} ({rules.count(rule)})' in text for rule in rules)
+
+
+def test_the_remedy_for_mixed_cpus_stays_in_its_zone(openstack):
+    rows = openstack('hypervisor audit --rule mixed-cpus --facts demo').json
+    row = next(row for row in rows if row['Severity'] == 'warn')
+    zone = re.search(r'in zone (\S+)', row['Finding'])[1]
+    groups, baseline = re.findall(r'openstack (.*?)(?: \(|$)', row['Remedy'])
+    assert (
+        groups
+        == f'hypervisor cpu list --availability-zone={zone} --facts=demo'
+    )
+    assert len(openstack(groups).json) > 1
+    assert baseline.endswith(f'--availability-zone={zone} --probe=ssh')

@@ -83,6 +83,15 @@ def test_it_asks_first(cloud, guests, run, keyboard, typed, code):
     assert (result.code, bool(sent)) == (code, code == 0)
 
 
+def test_the_question_counts_the_guests_that_stay(guests, run, keyboard):
+    keyboard.write(b'n\n')
+    run('hypervisor drain run a')
+    shown = b''
+    while b'[y/N]' not in shown:
+        shown += keyboard.read(1000)
+    assert b'move 0 guests (3 cannot move now)?' in shown
+
+
 def test_a_mistyped_column_changes_nothing(cloud, guests, drain_run):
     assert drain_run('a -c Reslt').code == 1
     assert cloud.writes == []

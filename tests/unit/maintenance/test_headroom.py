@@ -211,3 +211,28 @@ class TestFilters:
         [row] = openstack('hypervisor headroom --by total').json
 
         assert pick(row, *VERDICT) == (False, 'a', 1, 'zone east')
+
+
+def test_the_limit_is_what_strands_the_most_guests(rack, cloud, openstack):
+    rack.host('a', 16)
+    rack.host('b', 4)
+    pair = [rack.guest('vm', 'a', 4) for _ in range(2)]
+    cloud.add_server_group('together', 'affinity', pair)
+
+    def limit_and_remedy():
+        [row] = openstack('hypervisor headroom').json
+        [finding] = openstack('hypervisor audit --rule no-headroom').json
+        return row['Limited By'], finding['Remedy']
+
+    limit, remedy = limit_and_remedy()
+    assert limit == 'server group'
+    assert remedy.startswith('More hosts may not help')
+    plan = openstack(remedy.partition(': openstack ')[2])
+    assert all('together' in blocker for blocker in plan.column('Blocker'))
+
+    rack.guest('vm', 'b', 4)
+    for _ in range(3):
+        rack.guest('vm', 'a', 2)
+    limit, remedy = limit_and_remedy()
+    assert limit == 'VCPU'
+    assert remedy.startswith('Add a host')

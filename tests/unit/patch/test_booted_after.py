@@ -126,7 +126,7 @@ def test_the_cost(cloud, add, openstack):
     openstack(LIST)
     assert uptime_requests(cloud) == ['detail', 'detail', '/uptime']
     cloud.mocker.reset_mock()
-    openstack(LIST, '--host', 'new')
+    openstack(LIST, 'new')
     assert uptime_requests(cloud) == ['', '/uptime']
 
 
@@ -218,7 +218,7 @@ def test_a_named_host_that_is_not_selected(cloud, add, openstack, by):
     add('a', at(minutes=2))
     add('b', at(days=-1))
     cloud.add_aggregate('rack', ['a'])
-    result = openstack(f'{LIST} --by {by} --host a --host b --aggregate rack')
+    result = openstack(f'{LIST} --by {by} a b --aggregate rack')
     assert result.lines == ['b: not in the selected zones and aggregates']
 
 

@@ -81,8 +81,8 @@ def test_another_series(site, host):
     result = site.run(f'{LIST} --fixed-kernel 5.10.209-2')
     assert (result.column('Needs'), result.code) == ([None], 4)
     assert result.lines == [
-        'cmp.test: no --fixed-kernel is of the series of the kernel '
-        '6.1.0-18-amd64 (6.1.76-1)'
+        'cmp.test: the kernel 6.1.0-18-amd64 (6.1.76-1) is of another series; '
+        'add a --fixed-kernel for it'
     ]
 
 

@@ -150,3 +150,12 @@ class TestWhatIf:
         cloud.add_flavor('f', disk=100)
         sums = total('--by total --what-if boot=f:4')
         assert sums == (10000, 1400, 8600, 9000)
+
+
+def test_a_full_pool_shows_while_its_hosts_disagree(cloud, openstack):
+    """As on real Ceph, in the minute after it filled up."""
+    add_hosts(cloud, a='20/4/0', b='20/4/0', c='20/0/1', d='251/2/52')
+    rows = openstack('hypervisor overview').by('Topic')
+    assert 'unknown disk use' in rows['Capacity']['Summary']
+    assert 'pool-nearly-full' in rows['Findings']['Summary']
+    assert rows['Capacity']['Severity'] == 'warn'
