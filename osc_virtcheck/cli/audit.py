@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from osc_virtcheck.audit import audit
     from osc_virtcheck.audit.finding import Finding, Severity
 
-_ROWS_OF_A_SCREEN = 10
-
 COLUMNS: tuple[Column[Finding], ...] = (
     Column('Severity', lambda f: f.severity),
     Column('Rule', lambda f: f.rule_id),
@@ -147,6 +145,6 @@ class Audit(base.RegionsLister):
             advice=self.session.advice,
         )
         rows = self.session.ask(audit.read, audit.answer, asked)
-        if parsed_args.formatter == 'table' and len(rows) > _ROWS_OF_A_SCREEN:
+        if self.is_long_table(parsed_args, rows):
             self.session.answer.remarks += engine.count_by_rule(rows)
         return self.table(parsed_args, COLUMNS, rows)

@@ -8,7 +8,7 @@ import functools
 import os
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from cliff import display
@@ -29,6 +29,8 @@ Table = tuple[list[str], list[Any]]
 
 # What a shell reports for a process that SIGPIPE ended.
 _EXIT_BROKEN_PIPE = 141
+
+_ROWS_AT_A_GLANCE = 10
 
 _OUT_OF_MEMORY = (
     'Out of memory; give the command more, or select fewer hosts or servers'
@@ -234,6 +236,11 @@ class Lister(_Display, command.Lister):
             # cliff's error then names the columns that there are.
             needed = list(columns)
         return [c.name for c in needed], self._cells(args, needed, rows)
+
+    @staticmethod
+    def is_long_table(args: argparse.Namespace, rows: Sized) -> bool:
+        """Whether a person would want the rows summed up below them."""
+        return args.formatter == 'table' and len(rows) > _ROWS_AT_A_GLANCE
 
     @staticmethod
     def uses(args: argparse.Namespace, column: str) -> bool:

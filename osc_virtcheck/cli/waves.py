@@ -120,6 +120,8 @@ class PlanWaves(base.Lister):
             fix=fix if fix.is_given else None,
         )
         rows = self.session.ask(waves.read, waves.answer, asked, asked.targets)
+        if self.is_long_table(parsed_args, rows):
+            self.session.answer.remarks.append(waves.summarize(rows))
         names = {
             p.id: p.name for p in known(self.session.snapshot.projects) or ()
         }

@@ -171,6 +171,7 @@ def _remarks(plan: Sequence[Move]) -> Iterator[str]:
     ]
     if cold:
         yield f'{wording.some(cold)}: stopped, so the migration is cold'
+    yield from moves.inferred_pool_remarks(plan)
     if down := {m.source.service_host for m in plan if not m.source.is_up}:
         yield (
             f'{wording.some(sorted(down))}: down; power it off before you '

@@ -1,10 +1,11 @@
 """One guest's move: its target and what is not checked, or its blocker."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
 from osc_virtcheck import wording
+from osc_virtcheck.capacity.storage.record import HOW_TO_SETTLE
 from osc_virtcheck.maintenance.hosts import Hosts
 from osc_virtcheck.maintenance.packing.candidates import Candidate, Claims
 from osc_virtcheck.maintenance.targets import GuestClass
@@ -218,6 +219,28 @@ def _cause(test: Filter, hosts: Hosts) -> str:
         return f'{test.cause} {wording.count(len(hosts), "host")}'
     names = sorted((h.node.service_host for h in hosts), key=selection.natural)
     return f'{test.cause} {wording.some(names)}'
+
+
+def inferred_pool_remarks(plan: Iterable[Move]) -> list[str]:
+    """Warn of the one harmful move that the APIs cannot rule out."""
+    pools = sorted({pool for move in plan if (pool := _inferred_pool(move))})
+    remark = (
+        f'The hosts of {wording.some(pools)} are only inferred, and two pools '
+        'of one Ceph cluster can look like one. Before you move a disk, '
+        + HOW_TO_SETTLE
+    )
+    return [remark] if pools else []
+
+
+def _inferred_pool(move: Move) -> str | None:
+    guest = move.check.guest
+    if not (move.candidate and move.is_ready and guest.has_local_disk):
+        return None
+    ours, theirs = (
+        guest.source.tree.storage,
+        move.candidate.target.tree.storage,
+    )
+    return None if ours.is_proven and theirs.is_proven else ours.pool
 
 
 def with_blocker(move: Move, why: str, *, is_certain: bool) -> Move:

@@ -139,17 +139,17 @@ def _name(node: ComputeNode, match: Match) -> str:
     return node.hypervisor_hostname
 
 
+def _nearest(name: str, names: Iterable[str]) -> str | None:
+    close = difflib.get_close_matches(name, set(names), n=1, cutoff=_ALIKE)
+    return f'did you mean {close[0]}?' if close else None
+
+
 def find_nodes(nodes: Sequence[ComputeNode], name: str) -> list[ComputeNode]:
     """Return the host with this name, or every node of this service host."""
     match, found = match_nodes(nodes, name)
     if match is None:
-        close = difflib.get_close_matches(
-            name, {node.service_host for node in nodes}, n=1, cutoff=_ALIKE
-        )
-        advice = (
-            f'did you mean {close[0]}?'
-            if close
-            else "'openstack hypervisor accel list' shows them all"
+        advice = _nearest(name, (node.service_host for node in nodes)) or (
+            "'openstack hypervisor accel list' shows them all"
         )
         raise NotFound(
             f"No hypervisor has the ID, hostname or service host '{name}'; "
@@ -190,6 +190,7 @@ def find(
     if named and (is_number or not found):
         found = named
     if not found:
+        advice = _nearest(name, (r.name or '' for r in records)) or advice
         raise NotFound(f"No {noun} has the name or ID '{name}'; {advice}")
     if len(found) > 1:
         ids = wording.some(sorted(str(record.id) for record in found))
@@ -254,13 +255,11 @@ def select_nodes(
         if wanted and any(_name(n, way).lower() in wanted for way in _WAYS)
     ]
     for name in selector.names:
+        is_found = bool(match_nodes(named, name)[1])
         for error in listing.errors:
-            if (
-                name.lower() in error.subject.lower()
-                and not match_nodes(named, name)[1]
-            ):
+            if name.lower() in error.subject.lower() and not is_found:
                 raise CannotAnswer(f'{error.subject}: {error.reason}')
-        nodes += find_nodes(named, name)
+        nodes += find_nodes(named if is_found else listing.items, name)
     return sorted_nodes(
         node
         for node in nodes

@@ -144,7 +144,7 @@ def _headline(findings: Sequence[Finding]) -> str:
     if node:
         text = f'{node.hypervisor_hostname}: {text}'
     if len(findings) > 1:
-        text += f' And {len(findings) - 1:,} more.'
+        text += f' ({len(findings):,} such findings)'
     return text
 
 

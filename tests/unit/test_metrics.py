@@ -205,7 +205,7 @@ def test_an_incomplete_report_names_the_rules(cloud, openstack):
     cloud.add_host('silent', traits=())
     report = openstack('hypervisor report --file -', output=None)
     assert report.code == 4
-    assert 'not be checked: emulated-host, kvm-broken' in report.out
+    assert 'not be checked everywhere: emulated-host, kvm-broken' in report.out
 
 
 def test_the_cloud_is_named_by_keystone_or_by_clouds_yaml(

@@ -188,6 +188,13 @@ def test_servers_of_one_bare_metal_node(cloud, ask):
     ]
 
 
-def test_a_mistyped_host_gets_the_nearest_name(openstack):
-    error = openstack('hypervisor accel show compute-2 --facts demo').lines[-1]
-    assert error.endswith("'compute-2'; did you mean compute-02?")
+@pytest.mark.parametrize(
+    ('line', 'meant'),
+    [
+        ('hypervisor accel show compute-2', 'compute-02'),
+        ('flavor fit m1.lrage', 'm1.large'),
+    ],
+)
+def test_a_mistyped_name_gets_the_nearest(openstack, line, meant):
+    error = openstack(line, '--facts=demo').lines[-1]
+    assert error.endswith(f'; did you mean {meant}?')

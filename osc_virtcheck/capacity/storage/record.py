@@ -10,7 +10,8 @@ from osc_virtcheck.model import selection
 from osc_virtcheck.model.answer import Certainty
 from osc_virtcheck.model.nodes import ComputeNode
 
-HOW_TO_SETTLE = 'add --probe ssh, or declare --shared-disk or --local-disk'
+HOW_TO_DECLARE = 'give their aggregate to --shared-disk or --local-disk'
+HOW_TO_SETTLE = f'add --probe ssh, or {HOW_TO_DECLARE}'
 
 
 class Backend(enum.Enum):

@@ -9,6 +9,7 @@ import msgspec
 
 from osc_virtcheck import wording
 from osc_virtcheck.maintenance import drain, unlisted
+from osc_virtcheck.maintenance.moves import inferred_pool_remarks
 from osc_virtcheck.maintenance.patch import hosts as patch
 from osc_virtcheck.maintenance.patch.fix import Fix
 from osc_virtcheck.maintenance.patch.hosts import Needs
@@ -146,6 +147,7 @@ def plan(
     if leaving := sum(bool(move.new_zone) for move in made):
         verb = 'leaves its' if leaving == 1 else 'leave their'
         result.remarks.append(f'{wording.count(leaving, "move")} {verb} zone')
+    result.remarks += inferred_pool_remarks(made)
     names = dict.fromkeys(n for m in made for n in m.not_checked.blocking)
     if names and not options.accept_unchecked:
         result.remarks.append(
@@ -158,3 +160,14 @@ def plan(
             () if options.accept_unchecked else names,
         )
     return result
+
+
+def summarize(rows: Sequence[Row]) -> str:
+    waves = [row.wave for row in rows if row.wave]
+    text = (
+        f'{len(waves):,} of {wording.count(len(rows), "host")} in '
+        f'{wording.count(max(waves, default=0), "wave")}'
+    )
+    if waves and (least := rows[0].lower_bound) < max(waves):
+        text += f'; no plan has fewer than {least:,}'
+    return text

@@ -120,6 +120,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     )
     doubts = filter(None, (row.fit.doubt for row in result.rows))
     if doubtful := [node for doubt in doubts for node in doubt.nodes]:
+        result.remarks.append(_describe_ranges(result.rows))
         result.remarks.append(describe_doubt(doubtful))
     if options.need:
         names = [n for row in rows for n in row.fit.not_checked.blocking]
@@ -137,6 +138,15 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
             advice,
         )
     return result
+
+
+def _describe_ranges(rows: Sequence[Row]) -> str:
+    ranges = [
+        f'{fit.spec.flavor.name} ({doubt.if_shared:,} to {doubt.if_local:,})'
+        for fit in (row.fit for row in rows)
+        if (doubt := fit.doubt)
+    ]
+    return f'No exact count for {wording.some(ranges)}'
 
 
 def count_by_group(

@@ -7,7 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from osc_virtcheck.accel.accelerator import Accelerator
-from osc_virtcheck.capacity.storage.record import HOW_TO_SETTLE, Storage
+from osc_virtcheck.capacity.storage.record import (
+    HOW_TO_DECLARE,
+    HOW_TO_SETTLE,
+    Storage,
+)
 from osc_virtcheck.model.answer import Certainty
 from osc_virtcheck.model.base import Failure, known
 from osc_virtcheck.model.probe import Probe
@@ -365,8 +369,7 @@ def keeps_disks(
             not (source.probe_has_failed or _probe_has_failed(state))
         ),
         'for which the probe could not compare storage',
-        'let the probe read nova.conf on both hosts, or declare --shared-disk '
-        'or --local-disk',
+        f'let the probe read nova.conf on both hosts, or {HOW_TO_DECLARE}',
     )
     if needs_proof:
         yield _until_known(

@@ -240,3 +240,13 @@ def test_no_plan_without_the_servers(rack, cloud, openstack):
     cloud.fail('/servers', 503)
     result = openstack('hypervisor drain waves')
     assert result.error().startswith('Cannot read the servers')
+
+
+def test_a_long_table_ends_with_its_sum(openstack):
+    line = 'hypervisor drain waves --facts demo'
+    waves = openstack(line).column('Wave')
+    planned = list(filter(None, waves))
+    last = openstack(line, output='table').lines[-1]
+    assert last.startswith(
+        f'{len(planned)} of {len(waves)} hosts in {max(planned)} waves'
+    )

@@ -159,3 +159,13 @@ def test_a_full_pool_shows_while_its_hosts_disagree(cloud, openstack):
     assert 'unknown disk use' in rows['Capacity']['Summary']
     assert 'pool-nearly-full' in rows['Findings']['Summary']
     assert rows['Capacity']['Severity'] == 'warn'
+
+
+@pytest.mark.parametrize('command', ['drain plan a', 'drain waves a'])
+def test_a_plan_warns_if_its_pool_is_only_inferred(
+    cloud, ceph, openstack, command
+):
+    cloud.add_server('vm', 'a')
+    line = f'hypervisor {command}'
+    assert 'pool-of-a are only inferred' in openstack(line).err
+    assert 'inferred' not in openstack(line, '--shared-disk=ceph').err
