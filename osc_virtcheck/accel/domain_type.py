@@ -53,7 +53,10 @@ class GuestVerdict:
 
     @property
     def may_be_emulated(self) -> bool:
-        return self.domain_type in (QEMU, None)
+        if self.domain_type is None:
+            # Bare metal is known to have no domain.
+            return self.certainty is not Certainty.INFERRED
+        return self.domain_type == QEMU
 
     @property
     def is_inferred_kvm(self) -> bool:

@@ -404,3 +404,10 @@ def test_an_admin_is_told_of_other_projects(
     cloud.add_server('vm', 'a')
     result = openstack(f'server domain-type {options}')
     assert (result.code, '--all-projects' in result.err) == (0, is_said)
+
+
+def test_bare_metal_is_not_listed_as_emulated(cloud, openstack):
+    cloud.add_host('metal', hypervisor_type='ironic')
+    cloud.add_server('vm', 'metal')
+    assert len(openstack('server domain-type').json) == 1
+    assert openstack('server domain-type --emulated').json == []

@@ -9,7 +9,7 @@ import msgspec
 
 from osc_virtcheck import wording
 from osc_virtcheck.maintenance import drain, unlisted
-from osc_virtcheck.maintenance.moves import inferred_pool_remarks
+from osc_virtcheck.maintenance.moves import Move, inferred_pool_remarks
 from osc_virtcheck.maintenance.patch import hosts as patch
 from osc_virtcheck.maintenance.patch.fix import Fix
 from osc_virtcheck.maintenance.patch.hosts import Needs
@@ -24,6 +24,7 @@ from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.selection import ALL_NODES, NodeSelector
 from osc_virtcheck.model.snapshot import Snapshot
 from osc_virtcheck.scheduler import host_state
+from osc_virtcheck.scheduler.move.guest_cpu import Match
 
 
 @dataclasses.dataclass(frozen=True)
@@ -147,7 +148,7 @@ def plan(
     if leaving := sum(bool(move.new_zone) for move in made):
         verb = 'leaves its' if leaving == 1 else 'leave their'
         result.remarks.append(f'{wording.count(leaving, "move")} {verb} zone')
-    result.remarks += inferred_pool_remarks(made)
+    result.remarks += inferred_pool_remarks(made) + _cpu_remarks(made, options)
     names = dict.fromkeys(n for m in made for n in m.not_checked.blocking)
     if names and not options.accept_unchecked:
         result.remarks.append(
@@ -160,6 +161,17 @@ def plan(
             () if options.accept_unchecked else names,
         )
     return result
+
+
+def _cpu_remarks(made: Sequence[Move], options: Options) -> list[str]:
+    risky = [m for m in made if m.cpu and m.cpu.match is not Match.LIKELY]
+    if not risky or options.accept_unchecked:
+        return []
+    hosts = dict.fromkeys(move.source.service_host for move in risky)
+    return [
+        f'{wording.count(len(risky), "move")} from {wording.some(hosts)}: the '
+        'CPU is at risk or not known, so a run needs --accept-unchecked'
+    ]
 
 
 def summarize(rows: Sequence[Row]) -> str:

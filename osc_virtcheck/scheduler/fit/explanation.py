@@ -187,7 +187,7 @@ def _request(fit: Fit, chain: FilterChain) -> Iterator[str]:
     zone = f' in the zone {fit.spec.zone}' if fit.spec.zone else ''
     yield f'Asks for {shortfalls.amounts(totals)}{zone}.'
     if zone and not fit.spec.is_pinned:
-        yield 'This Nova does not show whether it may leave that zone.'
+        yield 'The facts do not show whether it may leave that zone.'
     if fit.spec.is_forced:
         yield 'The host is forced, so the filters do not run.'
     if fit.spec.from_volume:

@@ -74,7 +74,7 @@ def test_a_way_that_is_one_way_only(rack, plan, newer):
     assert {move['CPU'] for move in moves} == {'likely'}
 
 
-def test_the_only_host_with_a_flag(rack, plan):
+def test_the_only_host_with_a_flag(rack, plan, openstack):
     fill(
         rack,
         1,
@@ -88,6 +88,8 @@ def test_the_only_host_with_a_flag(rack, plan):
     assert None not in waves(rows).values()
     assert [m['Name'] for m in moves if m['CPU'] == 'at-risk'] == ['on-a']
     assert code == 4
+    [line] = openstack('hypervisor drain waves').lines
+    assert line.startswith('1 move from a: the CPU is at risk')
 
 
 def test_a_blocked_host_holds_up_no_other(rack, plan, openstack):
