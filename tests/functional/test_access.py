@@ -18,7 +18,7 @@ READ_ONLY_LINES = (
     'hypervisor capacity compute-01 --by zone',
     'server domain-type --all-projects stale-guest',
     'flavor fit tiny --availability-zone nova',
-    'hypervisor patch list --booted-after 2020-01-01 --host compute-01',
+    'hypervisor patch list --booted-after 2020-01-01 compute-01',
     'server domain-type --long --host compute-02 --project admin',
 )
 
