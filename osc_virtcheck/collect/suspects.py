@@ -20,7 +20,7 @@ from osc_virtcheck.model.allocations import (
     Migration,
     ProviderRecheck,
 )
-from osc_virtcheck.model.base import Fact, Unknown
+from osc_virtcheck.model.base import Fact, Unknown, known
 from osc_virtcheck.model.servers import HIDDEN_HOST, ServerAt
 from osc_virtcheck.workers import Workers
 
@@ -29,6 +29,7 @@ _T = TypeVar('_T')
 # Nova writes to its database and to Placement one after the other. This is
 # the time that it gets for the second write.
 SETTLE_S = 3.0
+_DELETED_WITHIN = datetime.timedelta(minutes=10)
 
 _NO_NODE = '00000000-0000-4000-8000-000000000000'
 
@@ -83,18 +84,36 @@ class Suspects:
         after = self._read_server(uuid) if before else None
         if after and after.server.host_is_hidden:
             raise ApiError(HIDDEN_HOST.reason)
+        now = datetime.datetime.now(datetime.timezone.utc)
+        has_changed = after != before
+        if after and not (allocations or has_changed):
+            is_recent = now - after.updated_at < _DELETED_WITHIN
+            has_changed = is_recent and self._is_being_deleted(uuid)
         return Consumer(
             uuid,
-            datetime.datetime.now(datetime.timezone.utc),
+            now,
             allocations,
             after.server if after else None,
             after.updated_at if after else None,
-            server_changed=after != before,
+            server_changed=has_changed,
             migrations=tuple(
                 move for move in moves if uuid in (move.uuid, move.server_id)
             ),
             kind=kind,
             project_id=project_id,
+        )
+
+    def _is_being_deleted(self, uuid: str) -> bool:
+        """A server that is deleted as it boots loses its task, and is ACTIVE.
+
+        Nova frees its allocation at once, and only then destroys it.
+        """
+        path = f'/servers/{uuid}/os-instance-actions'
+        last = attempt(
+            self._nova.records, path, 'instanceActions', {'limit': 1}
+        )
+        return any(
+            each.get('action') == 'delete' for each in known(last) or ()
         )
 
     def _read_server(self, uuid: str) -> ServerAt | None:

@@ -83,7 +83,7 @@ class Consumer(Record, frozen=True, tag='consumer'):
     # None if Nova has no record, not even of a deleted server.
     server: Server | None = None
     server_updated_at: Time | None = None
-    # Whether the server's record changed while the allocations were read.
+    # Whether the server changed, or was being deleted, during the reads.
     server_changed: bool = False
     # The open ones that move this server, or that have this UUID.
     migrations: tuple[Migration, ...] = ()

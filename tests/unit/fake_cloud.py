@@ -104,6 +104,7 @@ class FakeCloud:
         # By service host, for those that are not in the first cell.
         self.cells = {}
         self.consoles = {}
+        self.last_actions = {}
         self.shares = {}
         self.default_zone = 'nova'
         # Providers that Nova failed to add to an aggregate in Placement.
@@ -759,6 +760,11 @@ class FakeCloud:
     def _shares(self, request, key):
         assert self._version(request) >= (2, 97)
         return {'shares': [{'share_id': s} for s in self.shares.get(key, ())]}
+
+    @route('compute', '/servers/([^/]+)/os-instance-actions')
+    def _last_action(self, request, key):
+        action = self.last_actions.get(key, 'create')
+        return {'instanceActions': [{'action': action}]}
 
     @route('compute', '/servers/([^/]+)/action')
     def _console(self, request, key):

@@ -288,3 +288,13 @@ def test_facts_without_a_second_read_convict_nobody(site, saved):
     result = site.live('--facts', path)
 
     assert (result.column('Severity'), result.code) == (['unknown'], 4)
+
+
+def test_a_server_that_is_deleted_as_it_boots(site, cloud):
+    """Nova 34 showed it as ACTIVE, with no task and no allocation."""
+    server = site.server('a', holds='', updated=ago(seconds=2) + 'Z')
+    assert site.audit().column('Rule') == ['missing-allocation']
+    cloud.last_actions[server] = 'delete'
+    assert site.audit().json == []
+    cloud.servers[0]['updated'] = ago(hours=1) + 'Z'
+    assert site.audit().column('Rule') == ['missing-allocation']
