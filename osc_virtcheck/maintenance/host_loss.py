@@ -124,10 +124,9 @@ class _Loss:
             return self.obstacles[0].text
         for guest in self.guests:
             for test in guest.liftable_filters(self.host):
-                if test.next_step and not test.is_certain:
-                    return (
-                        f'a guest needs hosts {test.fault}; {test.next_step}'
-                    )
+                if not test.is_certain:
+                    why = f'a guest needs hosts {test.fault}'
+                    return '; '.join(filter(None, (why, test.next_step)))
         if not all(guest.has_all_hosts for guest in self.guests):
             return 'the scheduler may accept a host that is excluded here'
         return 'the search for a packing ended without an answer'

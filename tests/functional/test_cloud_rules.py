@@ -153,9 +153,12 @@ def test_pool_nearly_full(
     wait_until(lambda: remedies() == [], 'the host to report its disk')
 
 
-def test_no_headroom(zone, large_disk, remedies, boot_on):
+def test_no_headroom(zone, remedies, admin, undo, boot_on):
+    over_half = int(zone.figures()[FIRST, 'MEMORY_MB'][0] * 0.55)
+    case = flavors.case(flavors.unique(), 1, over_half, 1, {})
+    [flavor] = undo.enter_context(flavors.created(admin, [case]))
     for host in HOSTS:
-        boot_on(host, flavor_id=large_disk)
+        boot_on(host, flavor_id=flavor)
     [remedy] = remedies('no-headroom')
     assert remedy.startswith('Add a host')
     zone.add('compute-p4')

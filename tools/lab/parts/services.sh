@@ -61,11 +61,12 @@ spawn_api() {  # NAME
         fi
         [ "$1" != nova-api ] || cat "$HERE/made-up-uptime.py"
     } >"$LAB/etc/$shim.py"
+    # The client polls every 5 seconds, and fails if a connection closes just then.
     spawn "$1" env PYTHONPATH="$LAB/etc" \
         OS_{KEYSTONE,PLACEMENT,GLANCE,NEUTRON,NOVA}_CONFIG_DIR="$LAB/etc" \
         OS_NEUTRON_CONFIG_FILES=neutron.conf \
         "$BIN/gunicorn" --bind "127.0.0.1:$port" --workers "$workers" --threads "$THREADS" \
-        --timeout 300 --keep-alive 5 --limit-request-line 8190 \
+        --timeout 300 --keep-alive 7 --limit-request-line 8190 \
         --access-logfile "$LAB/log/$1.access" "$shim:application"
 }
 
