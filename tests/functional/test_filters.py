@@ -296,7 +296,7 @@ def test_the_same_hosts_pass(lab, site, tmp_path, configurations, requests):
 def test_the_scheduler_accepts_each_target_of_a_drain(lab, site, tmp_path):
     rng, path = random.Random(3), tmp_path / 'nova.conf'
     path.write_text(configuration(site, rng, everything=True))
-    options = drain.Options(NodeSelector(tuple(rng.sample(site.hosts, 20))))
+    options = drain.Options(NodeSelector(tuple(rng.sample(site.hosts, 60))))
     plan = drain.answer(with_config(site, str(path)), options).rows
     moves = [move for move in plan if move.target]
 

@@ -30,7 +30,7 @@ def site(admin, lab):
 
 
 @pytest.fixture
-def guests(site, image, small_flavor):
+def guests(openstack, site, image, small_flavor):
     def boot(name):
         return site.boot(
             name, SOURCE, image_id=image.id, flavor_id=small_flavor.id
@@ -38,7 +38,9 @@ def guests(site, image, small_flavor):
 
     booted = side_by_side(boot, ('first', 'second'))
     # Until the source reports the new disks, its figures are those of a pool.
-    time.sleep(REPORT_SECONDS + 5)
+    time.sleep(REPORT_SECONDS)
+    line = f'hypervisor capacity {SOURCE} --local-disk compute-script'
+    wait_until(lambda: openstack(line).code == 0, 'the disks to be reported')
     yield booted
     site.delete_servers()
 
