@@ -39,6 +39,7 @@ driver = nova.quota.DbQuotaDriver
 instances = -1
 cores = -1
 ram = -1
+server_groups = -1
 """
 
 
