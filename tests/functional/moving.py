@@ -36,6 +36,18 @@ def is_offered(row):
     return not (row['Command'] or '#').startswith('#')
 
 
+def ask_once_reported(openstack, *words, **options):
+    """Until a host reports its new disks, --local-disk can be refused."""
+    results = []
+
+    def is_answered():
+        results.append(openstack(*words, **options))
+        return 'does not match the hosts' not in results[-1].err
+
+    wait_until(is_answered, 'the hosts to report their disks')
+    return results[-1]
+
+
 class Site:
     """Adds to the lab, and takes it all away again when it is closed."""
 

@@ -10,6 +10,7 @@ import pytest
 from tests.functional.moving import (
     REPORT_SECONDS,
     Site,
+    ask_once_reported,
     run_script,
     side_by_side,
 )
@@ -30,18 +31,13 @@ def site(admin, lab):
 
 
 @pytest.fixture
-def guests(openstack, site, image, small_flavor):
+def guests(site, image, small_flavor):
     def boot(name):
         return site.boot(
             name, SOURCE, image_id=image.id, flavor_id=small_flavor.id
         )
 
-    booted = side_by_side(boot, ('first', 'second'))
-    # Until the source reports the new disks, its figures are those of a pool.
-    time.sleep(REPORT_SECONDS)
-    line = f'hypervisor capacity {SOURCE} --local-disk compute-script'
-    wait_until(lambda: openstack(line).code == 0, 'the disks to be reported')
-    yield booted
+    yield side_by_side(boot, ('first', 'second'))
     site.delete_servers()
 
 
@@ -50,7 +46,8 @@ def plan(openstack, guests):
     """Return the script, and the guests in the order of its lines."""
 
     def make():
-        result = openstack(
+        result = ask_once_reported(
+            openstack,
             f'hypervisor drain plan {SOURCE} --aggregate {TARGET}',
             *('--local-disk', 'compute-script', '-c', 'Command'),
             output='value',

@@ -4,7 +4,12 @@ import contextlib
 
 import pytest
 
-from tests.functional.moving import Site, is_offered, run_script
+from tests.functional.moving import (
+    Site,
+    ask_once_reported,
+    is_offered,
+    run_script,
+)
 from tests.functional.waiting import wait_until
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
@@ -79,7 +84,9 @@ def boot_options(admin, site):
 @pytest.fixture
 def plan(openstack):
     line = f'hypervisor drain plan {SOURCE} --long --local-disk {ALL_HOSTS}'
-    return lambda targets: openstack(line, '--aggregate', targets).by('ID')
+    return lambda targets: ask_once_reported(
+        openstack, line, '--aggregate', targets
+    ).by('ID')
 
 
 def test_a_guest_stays_in_its_rack_though_the_other_has_more_room(
