@@ -75,10 +75,8 @@ def _check_zone(evidence: Evidence, row: Headroom) -> Finding:
     if row.survives is None or row.worst_node is None:
         return Finding.unknown(f'for {zone}, {"; ".join(row.notes)}')
     guests = wording.count(row.stranded or 0, 'guest')
-    name, advice = (
-        row.worst_node.hypervisor_hostname,
-        evidence.advice.in_zone(row.group.name),
-    )
+    name = row.worst_node.hypervisor_hostname
+    advice = evidence.advice.in_zone(row.group.name)
     remedy = (
         'Add a host like it to the zone, or move guests out. To list all such '
         f'hosts: {advice.command("headroom", "--long")}'

@@ -103,9 +103,8 @@ def restart_pending(host: Subject) -> Finding:
             'it may run with other options.'
         )
         restart = f'Fix any other finding on this host first. {restart}'
-        if verdict.kvm_usable is False and service.files_that_may_set_kvm(
-            probe
-        ):
+        may_set_kvm = service.files_that_may_set_kvm(probe)
+        if verdict.kvm_usable is False and may_set_kvm:
             restart = remedies.in_order(*verdict.host_steps) or restart
     else:
         return Finding.passed('No file is newer than the service.')

@@ -29,6 +29,7 @@ _T = TypeVar('_T')
 # Nova writes to its database and to Placement one after the other. This is
 # the time that it gets for the second write.
 SETTLE_S = 3.0
+# A delete that has not ended after this long has failed.
 _DELETED_WITHIN = datetime.timedelta(minutes=10)
 
 _NO_NODE = '00000000-0000-4000-8000-000000000000'

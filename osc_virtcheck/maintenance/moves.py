@@ -236,10 +236,8 @@ def _inferred_pool(move: Move) -> str | None:
     guest = move.check.guest
     if not (move.candidate and move.is_ready and guest.has_local_disk):
         return None
-    ours, theirs = (
-        guest.source.tree.storage,
-        move.candidate.target.tree.storage,
-    )
+    ours = guest.source.tree.storage
+    theirs = move.candidate.target.tree.storage
     return None if ours.is_proven and theirs.is_proven else ours.pool
 
 

@@ -181,5 +181,5 @@ def summarize(rows: Sequence[Row]) -> str:
         f'{wording.count(max(waves, default=0), "wave")}'
     )
     if waves and (least := rows[0].lower_bound) < max(waves):
-        text += f'; no plan has fewer than {least:,}'
+        text += f'; the lower bound is {least:,}'
     return text

@@ -141,11 +141,13 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
 
 
 def _describe_ranges(rows: Sequence[Row]) -> str:
-    ranges = [
-        f'{fit.spec.flavor.name} ({doubt.if_shared:,} to {doubt.if_local:,})'
-        for fit in (row.fit for row in rows)
-        if (doubt := fit.doubt)
-    ]
+    ranges = []
+    for fit in (row.fit for row in rows):
+        if fit.doubt:
+            # A quota can be lower.
+            most = min(fit.doubt.if_local, fit.at_most or fit.doubt.if_local)
+            name = fit.spec.flavor.name
+            ranges.append(f'{name} ({fit.doubt.if_shared:,} to {most:,})')
     return f'No exact count for {wording.some(ranges)}'
 
 

@@ -169,3 +169,11 @@ def test_a_plan_warns_if_its_pool_is_only_inferred(
     line = f'hypervisor {command}'
     assert 'pool-of-a are only inferred' in openstack(line).err
     assert 'inferred' not in openstack(line, '--shared-disk=ceph').err
+
+
+def test_a_count_in_doubt_gives_its_range(cloud, openstack):
+    add_hosts(cloud, a='100/0/100', b='100/0/100')
+    cloud.add_flavor('f', disk=50)
+    result = openstack('flavor fit f')
+    assert result.column('Fits') == [None]
+    assert result.lines[0] == 'No exact count for f (2 to 4)'
