@@ -85,6 +85,11 @@ class GuestClass:
             ):
                 yield test
 
+    @property
+    def read_filter(self) -> Filter:
+        """The filter that excludes the hosts whose room is not known."""
+        return filters.has_been_read(frozenset(self.chain.request.totals))
+
     def is_in_own_zone(self, host: HostState) -> bool:
         return not self.rank(host).other_zone
 
@@ -114,8 +119,7 @@ class GuestClass:
     def _has_target(self, hosts: Hosts, without: Filter) -> bool:
         """Whether one of the hosts could take the guest, but for a filter."""
         chain, finder = self.chain, self.candidates.finder
-        is_read = filters.has_been_read(frozenset(chain.request.totals))
-        hosts, unread, _ = hosts.split(is_read)
+        hosts, unread, _ = hosts.split(self.read_filter)
         if unread and not without.is_certain:
             return True
         tests = [t for t in chain.filters if t.is_certain and not t.next_step]

@@ -177,3 +177,12 @@ def test_a_count_in_doubt_gives_its_range(cloud, openstack):
     result = openstack('flavor fit f')
     assert result.column('Fits') == [None]
     assert result.lines[0] == 'No exact count for f (2 to 4)'
+
+
+def test_a_blocker_says_that_the_pool_was_not_read(cloud, ceph, openstack):
+    add_hosts(cloud, d='251/5/71', e='251/0/76')
+    cloud.add_server('vm', 'a')
+    cloud.fail(f'{ceph[2]}/', 500)
+    result = openstack('hypervisor drain plan a --check')
+    assert result.code == 4
+    assert result.json[0]['Blocker'].endswith('some hosts could not be read')
