@@ -10,6 +10,7 @@ import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
 from osc_virtcheck.facts import file
+from tests.result import pick
 
 # These explain a row, and do not answer the question.
 WORDS = {'Evidence', 'evidence', 'Note', 'Not Checked', 'next_steps'}
@@ -99,16 +100,21 @@ def by(*columns):
 
 
 def findings(sound, rows):
-    judge = by('Rule', 'Severity', 'Hypervisor Hostname', 'Object')
+    """The text can differ, and so can the host that a remedy picks."""
 
     def certain(found):
-        return [
-            {name: row[name] or '' for name in row.keys() - {'Finding'}}
+        return {
+            (
+                *pick(
+                    row, 'Rule', 'Severity', 'Hypervisor Hostname', 'Object'
+                ),
+                re.sub(r'drain plan \S+', 'drain plan', row['Remedy'] or ''),
+            )
             for row in found
             if row['Severity'] != 'unknown'
-        ]
+        }
 
-    return judge(certain(sound), certain(rows))
+    return (f'a new row: {row}' for row in certain(rows) - certain(sound))
 
 
 def moves(sound, rows):
