@@ -4,6 +4,7 @@ Each judge takes the fault-free answer and one that came with exit code 4. It
 yields whatever the second states that is not so.
 """
 
+import collections
 import re
 
 import msgspec
@@ -174,15 +175,17 @@ def cpu_groups(sound, rows):
 def metrics(sound, found):
     if [v for k, v in found.items() if k[0].endswith('run_complete')] != [0]:
         yield 'the run counts as complete'
+    by_value = collections.defaultdict(list)
+    for key, value in sound.items():
+        by_value[key[0], value].append(key)
     for key, value in found.items():
         name, labels = key[0], dict(key[1:])
-        if 'unknown' in labels.values() or labels.get('zone') == '':
+        if 'unknown' in labels.values():
             continue
-        # A version that is not known has no label.
-        if name.endswith('host_info') and any(
-            set(key) < set(other) for other in sound
-        ):
-            continue
+        # A host's zone or version that is not known has no label.
+        if name.startswith('virtcheck_host_') and key not in sound:
+            if any(set(key) < set(other) for other in by_value[name, value]):
+                continue
         # A pool can be named after the first of its hosts that was read.
         if 'pool' in labels and key not in sound:
             continue
