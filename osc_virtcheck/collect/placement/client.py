@@ -16,7 +16,7 @@ from typing import TypeVar
 import msgspec
 
 from osc_virtcheck.collect.http.api import Api, Params
-from osc_virtcheck.collect.http.failures import ApiError, attempt
+from osc_virtcheck.collect.http.failures import ApiError, attempt, malformed
 from osc_virtcheck.collect.placement import bodies, provider_changes
 from osc_virtcheck.model.allocations import ProviderAllocation
 from osc_virtcheck.model.base import (
@@ -190,6 +190,8 @@ class Placement:
         microversion = min(self._newest, _WITH_CONSUMER_TYPES)
         path = f'/allocations/{consumer}'
         body = self._api.get(path, bodies.Allocations, microversion)
+        if body.allocations and not body.project_id:
+            raise malformed('Placement', 'an allocation has no project')
         allocations = []
         for uuid, held in sorted(body.allocations.items()):
             root = self._provider(self._provider(uuid).root_uuid)
