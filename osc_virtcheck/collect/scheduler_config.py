@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
+from osc_virtcheck.model import decoding
 from osc_virtcheck.model.base import CannotAnswer
 from osc_virtcheck.model.flavors import UNIFIED_NAMES
 from osc_virtcheck.model.pci import parse_alias
@@ -136,7 +137,7 @@ def read(paths: Sequence[str]) -> SchedulerConfig:
         fields['has_known_defaults'] = True
     else:
         _require_a_controller(files, fields)
-    config = msgspec.convert(msgspec.to_builtins(fields), SchedulerConfig)
+    config = decoding.convert(msgspec.to_builtins(fields), SchedulerConfig)
     if config.misspelt_filters:
         raise CannotAnswer(next(config.faults()))
     return config

@@ -11,6 +11,7 @@ from osc_virtcheck.collect.http import failures
 from osc_virtcheck.collect.http.failures import ApiError
 from osc_virtcheck.collect.nova.client import Nova
 from osc_virtcheck.execute.journal import Deadline, Journal
+from osc_virtcheck.model import decoding
 
 # A write that has left no trace after this long has not reached Nova.
 LOOK_UP_S = 20.0
@@ -68,8 +69,8 @@ def send_or_look_up(
 
 def _message(response: requests.Response) -> str | None:
     try:
-        [fault] = msgspec.json.decode(
-            response.content, type=dict[str, _Fault]
+        [fault] = decoding.from_json(
+            response.content, dict[str, _Fault]
         ).values()
     except ValueError:
         return None

@@ -10,6 +10,7 @@ from typing import IO, cast
 
 import msgspec
 
+from osc_virtcheck.model import decoding
 from osc_virtcheck.model.base import CannotAnswer, Fact, Failure, known
 from osc_virtcheck.model.nodes import down_cell
 from osc_virtcheck.model.snapshot import Snapshot
@@ -112,7 +113,7 @@ def decode(data: bytes) -> Snapshot:
 def _parse(data: bytes) -> Snapshot:
     _check_header(data)
     try:
-        snapshot = msgspec.json.decode(data, type=Snapshot)
+        snapshot = decoding.from_json(data, Snapshot)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise BadFile(f'it is damaged ({error})', _SAVE_AGAIN) from error
     # A file of the first release lists a down cell's services as normal.
@@ -161,7 +162,7 @@ def _pack(data: bytes) -> bytes:
 
 def _check_header(data: bytes) -> None:
     try:
-        header = msgspec.json.decode(data, type=_Header)
+        header = decoding.from_json(data, _Header)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         if FORMAT.encode() in data:
             raise BadFile(

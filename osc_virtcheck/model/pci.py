@@ -5,6 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 import msgspec
 from oslo_utils import strutils
 
+from osc_virtcheck.model import decoding
 from osc_virtcheck.model.base import Record
 from osc_virtcheck.model.text import Public, Redact, ResourceClass
 
@@ -56,7 +57,7 @@ def parse_alias(text: str) -> PciAlias:
     may include an indented password from the next line.
     """
     try:
-        given = msgspec.json.decode(text, type=dict[str, object])
+        given = decoding.from_json(text, dict[str, object])
     except (ValueError, msgspec.DecodeError, RecursionError):
         raise ValueError('it is not a JSON object') from None
     if 'name' not in given:
@@ -66,7 +67,7 @@ def parse_alias(text: str) -> PciAlias:
         if field.name in given:
             try:
                 value = _normalize(field.name, given[field.name])
-                fields[field.name] = msgspec.convert(value, field.type)
+                fields[field.name] = decoding.convert(value, field.type)
             except (ValueError, msgspec.ValidationError):
                 raise ValueError(
                     f'its key {field.name} has a bad value'

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
+from osc_virtcheck.model import decoding
 from osc_virtcheck.model.base import Fact, NotCollected
 from osc_virtcheck.model.deployment import Deployment
 from osc_virtcheck.model.libvirt import LibvirtDown
@@ -113,7 +114,7 @@ class Visit:
         rest = msgspec.to_builtins(NotCollected(why_no_script))
         report = {'machine': rest, 'deployment': rest, 'libvirt': libvirt}
         report['code'] = dict.fromkeys(code.Code.__struct_fields__, rest)
-        return self._to_probe(msgspec.convert(report, _Report))
+        return self._to_probe(decoding.convert(report, _Report))
 
     def _to_probe(self, report: _Report) -> Probe:
         libvirt = report.libvirt
@@ -148,7 +149,7 @@ class Visit:
 
 def _decode(body: str) -> _Report:
     try:
-        return msgspec.json.decode(body, type=_Report)
+        return decoding.from_json(body, _Report)
     except (msgspec.DecodeError, RecursionError):
         # The error can quote the report, which is the host's to choose.
         raise Unreadable(

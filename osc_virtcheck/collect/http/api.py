@@ -20,6 +20,7 @@ from openstack.connection import Connection
 from osc_virtcheck.collect.http import breaker, failures
 from osc_virtcheck.collect.http.failures import ApiError, Retrier
 from osc_virtcheck.collect.http.tokens import Token
+from osc_virtcheck.model import decoding
 from osc_virtcheck.model.base import Microversion
 
 LOG = logging.getLogger(__name__)
@@ -189,7 +190,7 @@ class Api:
             raise refusal
         self._date = response.headers.get('Date', '')
         try:
-            return msgspec.json.decode(response.content, type=shape)
+            return decoding.from_json(response.content, shape)
         except (msgspec.DecodeError, UnicodeError) as error:
             raise failures.malformed(self.name, error) from error
 

@@ -15,6 +15,7 @@ import requests
 from keystoneauth1 import exceptions as keystoneauth
 
 from osc_virtcheck.collect.http import limits
+from osc_virtcheck.model import decoding
 from osc_virtcheck.model.base import Fact, Failure
 
 LOG = logging.getLogger(__name__)
@@ -82,7 +83,7 @@ def malformed(service: str, problem: object) -> ApiError:
 def convert(service: str, record: object, shape: type[_T]) -> _T:
     """Return a record checked against a type, or raise ``ApiError``."""
     try:
-        return msgspec.convert(record, shape)
+        return decoding.convert(record, shape)
     except msgspec.ValidationError as error:
         raise malformed(service, error) from error
 

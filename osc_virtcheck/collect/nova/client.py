@@ -13,6 +13,7 @@ from osc_virtcheck.collect.http.api import Api, Params
 from osc_virtcheck.collect.http.failures import ApiError, malformed
 from osc_virtcheck.collect.http.paging import Limit, Pace, Pages
 from osc_virtcheck.collect.http.shared_read import SharedRead
+from osc_virtcheck.model import decoding
 from osc_virtcheck.model.base import Listing, Microversion, ReadError
 from osc_virtcheck.model.nodes import Service
 
@@ -97,7 +98,7 @@ class Nova:
         """Return the list that one answer holds under ``key``."""
         body = self.get(path, dict[str, msgspec.Raw], params, wanted)
         try:
-            return msgspec.json.decode(body.get(key, b'null'), type=list[Json])
+            return decoding.from_json(body.get(key, b'null'), list[Json])
         except (msgspec.DecodeError, UnicodeError) as error:
             raise malformed('Nova', error) from error
 

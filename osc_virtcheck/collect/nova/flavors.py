@@ -5,6 +5,7 @@ import itertools
 import msgspec
 
 from osc_virtcheck.collect.nova.client import PAGE_SIZE, Json, Nova, parse_each
+from osc_virtcheck.model import decoding
 from osc_virtcheck.model.base import Listing
 from osc_virtcheck.model.flavors import Flavor
 from osc_virtcheck.model.servers import ServerFlavor
@@ -39,9 +40,9 @@ def read(nova: Nova) -> Listing[Flavor]:
 
 
 def _flavor(record: Json) -> Flavor:
-    return Flavor(**msgspec.structs.asdict(msgspec.convert(record, _Listed)))
+    return Flavor(**msgspec.structs.asdict(decoding.convert(record, _Listed)))
 
 
 def parse_server_flavor(record: Json) -> ServerFlavor:
-    wire = msgspec.convert(record, _Copy)
+    wire = decoding.convert(record, _Copy)
     return ServerFlavor(**msgspec.structs.asdict(wire))

@@ -16,7 +16,7 @@ from osc_virtcheck.collect.nova.client import (
     joined,
     parse_each,
 )
-from osc_virtcheck.model import selection
+from osc_virtcheck.model import decoding, selection
 from osc_virtcheck.model.base import Listing, Microversion, ReadError, Unknown
 from osc_virtcheck.model.nodes import (
     Aggregate,
@@ -212,7 +212,7 @@ def _parse(nova: Nova, records: Iterable[Json]) -> Listing[ComputeNode]:
 
 
 def _host(record: Json) -> ComputeNode:
-    wire = msgspec.convert(record, _Hypervisor)
+    wire = decoding.convert(record, _Hypervisor)
     return ComputeNode(
         id=wire.id,
         hypervisor_hostname=wire.hypervisor_hostname,
@@ -227,7 +227,7 @@ def _host(record: Json) -> ComputeNode:
 
 
 def _host_with_figures(record: Json) -> ComputeNode:
-    host, wire = _host(record), msgspec.convert(record, _Figures)
+    host, wire = _host(record), decoding.convert(record, _Figures)
     return msgspec.structs.replace(
         host,
         cpu=_cpu(host, wire.cpu_info),
@@ -245,8 +245,8 @@ def _cpu(host: ComputeNode, info: Json | str) -> Cpu | None:
     if isinstance(info, str) or not info:
         return None
     if host.is_qemu:
-        msgspec.convert(info, _LibvirtCpuInfo)
-    wire = msgspec.convert(info, _CpuInfo)
+        decoding.convert(info, _LibvirtCpuInfo)
+    wire = decoding.convert(info, _CpuInfo)
     if wire == _CpuInfo():
         return None
     return Cpu(

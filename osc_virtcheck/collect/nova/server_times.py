@@ -15,6 +15,7 @@ from osc_virtcheck.collect.http.api import Params
 from osc_virtcheck.collect.http.failures import ApiError, malformed
 from osc_virtcheck.collect.nova import nodes, servers
 from osc_virtcheck.collect.nova.client import Json, Nova, in_utc
+from osc_virtcheck.model import decoding
 from osc_virtcheck.model.base import Fact, Listing, known
 from osc_virtcheck.model.servers import HIDDEN_HOST, Server, ServerAt
 from osc_virtcheck.workers import Workers
@@ -48,7 +49,7 @@ class _Times(msgspec.Struct):
 
 def parse(record: Json) -> ServerAt:
     try:
-        updated = msgspec.convert(record, _Times).updated
+        updated = decoding.convert(record, _Times).updated
         return ServerAt(servers.parse(record), in_utc(updated))
     except msgspec.ValidationError as error:
         raise malformed('Nova', error) from error

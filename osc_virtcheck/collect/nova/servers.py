@@ -22,7 +22,7 @@ from osc_virtcheck.collect.nova.client import (
     joined,
     parse_each,
 )
-from osc_virtcheck.model import selection
+from osc_virtcheck.model import decoding, selection
 from osc_virtcheck.model.base import (
     NOT_ASKED,
     Fact,
@@ -342,10 +342,10 @@ def _parse(nova: Nova, records: Iterable[Json]) -> Listing[Server]:
 
 def parse(record: Json, *, has_pin: bool = False) -> Server:
     if is_stub(record):
-        stub = msgspec.convert(record, _Stub)
+        stub = decoding.convert(record, _Stub)
         return Server(stub.id, stub.status, stub.tenant_id)
 
-    wire = msgspec.convert(record, _Server)
+    wire = decoding.convert(record, _Server)
     place = _place(record, wire.status)
     image = wire.image if isinstance(wire.image, _Image) else None
     return Server(
@@ -357,7 +357,7 @@ def parse(record: Json, *, has_pin: bool = False) -> Server:
         task_state=wire.task_state,
         zone=wire.zone or None,
         pinned_zone=(
-            msgspec.convert(record, _Pin).pinned_availability_zone or None
+            decoding.convert(record, _Pin).pinned_availability_zone or None
             if has_pin
             else NOT_ASKED
         ),
@@ -401,7 +401,7 @@ def _hints(wire: dict[str, list[str] | str]) -> dict[str, tuple[str, ...]]:
 def _place(record: Json, status: str) -> _Place:
     if record.keys().isdisjoint(_Place.__struct_encode_fields__):
         return _HIDDEN
-    place = msgspec.convert(record, _Place)
+    place = decoding.convert(record, _Place)
     if status in _ON_A_HOST and not (place.host and place.hypervisor_hostname):
         raise msgspec.ValidationError(f'it is {status}, but on no host')
     return place
