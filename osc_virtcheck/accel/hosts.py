@@ -98,7 +98,7 @@ def _listed(
 ) -> Sequence[ComputeNode]:
     if not options.out_of_service:
         return nodes
-    return [node for node in nodes if not (node.is_up and node.is_enabled)]
+    return [node for node in nodes if not node.in_service]
 
 
 def _only_node(snapshot: Snapshot, options: Options) -> ComputeNode:
