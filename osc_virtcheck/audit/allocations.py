@@ -1,7 +1,6 @@
 """Rules on the allocations in Placement."""
 
 import collections
-import datetime
 import shlex
 from collections.abc import Callable, Sequence
 
@@ -12,7 +11,11 @@ from osc_virtcheck.audit.finding import Finding, Severity, or_passed
 from osc_virtcheck.audit.rule import Reads, cloud_rule, given
 from osc_virtcheck.audit.suspects import HOST_CLASSES, AllocationAudit
 from osc_virtcheck.capacity.provider_tree import class_order
-from osc_virtcheck.model.allocations import Consumer, ProviderAllocation
+from osc_virtcheck.model.allocations import (
+    DELETED_WITHIN,
+    Consumer,
+    ProviderAllocation,
+)
 from osc_virtcheck.model.base import known
 from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.servers import Server
@@ -23,9 +26,6 @@ _NOVA_CLASSES = HOST_CLASSES | {'DISK_GB', 'VGPU'}
 _NOVA_KINDS = (None, 'INSTANCE', 'MIGRATION')
 # Statuses in which an allocation need not be where the server is.
 _IN_TRANSIT = ('BUILD', 'VERIFY_RESIZE', 'SOFT_DELETED', 'DELETED')
-# nova-compute marks a server as deleted and then waits for its resource
-# tracker's lock, which a busy host holds for long, to free the allocation.
-_FREED_WITHIN = datetime.timedelta(minutes=10)
 
 # From 1.28 on, Placement refuses a write that races with one of Nova's.
 _ALLOCATION = (
@@ -120,7 +120,7 @@ def _leak(audit: AllocationAudit, consumer: Consumer) -> Finding | None:
     remedy = f'{_ALLOCATION} delete {uuid}'
     if server is not None:
         age = consumer.server_unchanged_for
-        if server.status != 'DELETED' or age is None or age < _FREED_WITHIN:
+        if server.status != 'DELETED' or age is None or age < DELETED_WITHIN:
             return None
         text = (
             f'The deleted server {server.label} holds {describe_held(held)}.'

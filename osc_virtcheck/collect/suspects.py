@@ -12,10 +12,17 @@ from collections.abc import Callable, Sequence
 from typing import Literal, TypeVar
 
 from osc_virtcheck.collect.http.failures import ApiError, attempt, malformed
-from osc_virtcheck.collect.nova import migrations, nodes, server_times, servers
+from osc_virtcheck.collect.nova import (
+    actions,
+    migrations,
+    nodes,
+    server_times,
+    servers,
+)
 from osc_virtcheck.collect.nova.client import Json, Nova, is_stub
 from osc_virtcheck.collect.placement.client import Placement
 from osc_virtcheck.model.allocations import (
+    DELETED_WITHIN,
     Consumer,
     Migration,
     ProviderRecheck,
@@ -29,8 +36,6 @@ _T = TypeVar('_T')
 # Nova writes to its database and to Placement one after the other. This is
 # the time that it gets for the second write.
 SETTLE_S = 3.0
-# A delete that has not ended after this long has failed.
-_DELETED_WITHIN = datetime.timedelta(minutes=10)
 
 _NO_NODE = '00000000-0000-4000-8000-000000000000'
 
@@ -88,7 +93,7 @@ class Suspects:
         now = datetime.datetime.now(datetime.timezone.utc)
         has_changed = after != before
         if after and not (allocations or has_changed):
-            is_recent = now - after.updated_at < _DELETED_WITHIN
+            is_recent = now - after.updated_at < DELETED_WITHIN
             has_changed = is_recent and self._is_being_deleted(uuid)
         return Consumer(
             uuid,
@@ -109,13 +114,8 @@ class Suspects:
 
         Nova frees its allocation at once, and only then destroys it.
         """
-        path = f'/servers/{uuid}/os-instance-actions'
-        last = attempt(
-            self._nova.records, path, 'instanceActions', {'limit': 1}
-        )
-        return any(
-            each.get('action') == 'delete' for each in known(last) or ()
-        )
+        last = known(attempt(actions.read_last, self._nova, uuid))
+        return last is not None and last.action == 'delete'
 
     def _read_server(self, uuid: str) -> ServerAt | None:
         # A 404 proves little: Nova also gives it for a server that has no

@@ -1,6 +1,5 @@
 """Nova's requests about one server and its migrations."""
 
-import contextlib
 import urllib.parse
 
 import msgspec
@@ -52,16 +51,6 @@ class Record(msgspec.Struct, frozen=True):
         return self.status in ('cancelled', 'reverted')
 
 
-class _Event(msgspec.Struct):
-    result: str | None
-    details: str | None = None
-
-
-class _Action(msgspec.Struct):
-    request_id: str
-    events: list[_Event] = []
-
-
 def start(server_id: str, method: Method, host: str) -> Write:
     """The scheduler still checks the host."""
     body: object = {'migrate': {'host': host}}
@@ -98,21 +87,6 @@ def read_newest(nova: Nova, server_id: str) -> list[Record]:
     params = {'instance_uuid': server_id, 'limit': str(_NEWEST)}
     records = nova.records('/os-migrations', 'migrations', params)
     return [convert('Nova', record, Record) for record in records]
-
-
-def read_error(nova: Nova, server_id: str) -> str | None:
-    """Return what Nova noted of a failure in the server's last action."""
-    path = f'{_path(server_id)}/os-instance-actions'
-    with contextlib.suppress(ApiError):
-        for record in nova.records(path, 'instanceActions', {'limit': 1}):
-            key = urllib.parse.quote(
-                convert('Nova', record, _Action).request_id
-            )
-            for whole in nova.record(f'{path}/{key}', 'instanceAction'):
-                for event in convert('Nova', whole, _Action).events:
-                    if event.result == 'Error' and event.details:
-                        return event.details.strip().rstrip('.')
-    return None
 
 
 def _path(server_id: str) -> str:

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable
 from typing import NamedTuple
 
+from osc_virtcheck.collect.nova import actions
 from osc_virtcheck.execute import journal, migrations, writes
 from osc_virtcheck.execute.journal import READ_ERRORS, Deadline
 from osc_virtcheck.execute.migrations import Record
@@ -263,7 +264,7 @@ class Mover:
         return self._failed(f'{why}; {self._see_events()}', Retry.HALT)
 
     def _cause(self) -> str:
-        error = migrations.read_error(self._run.nova, self._server.id)
+        error = actions.read_error(self._run.nova, self._server.id)
         return f' ({error})' if error else ''
 
     def _see_events(self) -> str:

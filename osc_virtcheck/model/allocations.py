@@ -18,6 +18,10 @@ from osc_virtcheck.model.text import (
 
 Time = Annotated[datetime.datetime, msgspec.Meta(tz=True)]
 
+# Nova writes a delete to its database, and later to Placement. In between,
+# a busy host can wait this long for its resource tracker's lock.
+DELETED_WITHIN = datetime.timedelta(minutes=10)
+
 # The statuses of a migration that can still hold an allocation. Each
 # comes before those that it can change to.
 OPEN_STATUSES = (

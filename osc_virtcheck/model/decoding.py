@@ -1,8 +1,7 @@
 """msgspec's decoding, one thread at a time.
 
 msgspec works out a struct's types when it first decodes one. A second thread
-can meet that work half done, and Python then crashes. Decoding holds the GIL
-anyway, so the lock costs no speed.
+can meet that work half done, and Python then crashes.
 """
 
 import threading

@@ -764,7 +764,7 @@ class FakeCloud:
     @route('compute', '/servers/([^/]+)/os-instance-actions')
     def _last_action(self, request, key):
         action = self.last_actions.get(key, 'create')
-        return {'instanceActions': [{'action': action}]}
+        return {'instanceActions': [{'action': action, 'request_id': 'req-1'}]}
 
     @route('compute', '/servers/([^/]+)/action')
     def _console(self, request, key):
