@@ -224,7 +224,9 @@ class MoveChecker:
         if spec.is_pinned and spec.zone not in (None, zone):
             return None
         if not self._cross_zone:
-            return ZoneRule.NO_CROSS_ZONE
+            if spec.is_pinned:
+                return ZoneRule.NO_CROSS_ZONE
+            return ZoneRule.NO_CROSS_ZONE_AND_HIDDEN_PIN
         volumes = [
             known(self._snapshot.volumes.get(key))
             for key in guest.server.volume_ids

@@ -46,6 +46,7 @@ class ZoneRule(enum.Enum):
     """Why a guest with no known pin is kept in its zone, or may be."""
 
     NO_CROSS_ZONE = enum.auto()
+    NO_CROSS_ZONE_AND_HIDDEN_PIN = enum.auto()
     HIDDEN_PIN = enum.auto()
     VOLUMES = enum.auto()
     PERHAPS_VOLUMES = enum.auto()
@@ -306,14 +307,16 @@ def _in_zone(zone: str | None, rule: ZoneRule, scheduler: Scheduler) -> Filter:
             'Fix what the warning names, and ask again.',
             is_certain=False,
         )
-    if rule is ZoneRule.NO_CROSS_ZONE:
+    if rule in (ZoneRule.NO_CROSS_ZONE, ZoneRule.NO_CROSS_ZONE_AND_HIDDEN_PIN):
+        is_known = rule is ZoneRule.NO_CROSS_ZONE
+        unless = '' if is_known else ', unless it is pinned to its zone'
         return Filter(
             'Conductor',
             'own zone',
             is_inside,
             'in another zone',
-            'Add --cross-zone to let it leave its zone.',
-            next_step='add --cross-zone to use them',
+            f'Add --cross-zone to let it leave{unless or " its zone"}.',
+            next_step=f'add --cross-zone to use them{unless}',
         )
     if rule is ZoneRule.HIDDEN_PIN:
         return Filter('Conductor', 'zone pin', lambda s: is_inside(s) or None)

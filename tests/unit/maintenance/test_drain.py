@@ -119,7 +119,11 @@ def test_an_old_nova_does_not_say_what_is_pinned(rack, cloud, plan):
     result = plan()
 
     # Pinned or not, it stays in its zone.
-    assert blockers(result)['vm'].startswith('no target in its zone')
+    assert blockers(result)['vm'] == (
+        'no target in its zone: there is no other host; there is room on '
+        'hosts in another zone; add --cross-zone to use them, unless it is '
+        'pinned to its zone'
+    )
     assert result.code == 3
     assert plan('a', '--cross-zone').code == 4
 
