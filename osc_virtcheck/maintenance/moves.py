@@ -185,12 +185,8 @@ class Blockers:
             if liftable is not last:
                 why += f'; there is room on hosts {liftable.fault}'
             why += f'; {liftable.next_step}'
-        unread = dict(guest_class.excluded).get(guest_class.read_filter)
-        if guest_class.hosts_are_missing or (
-            unread
-            and unread.has_other_than(source)
-            and last is not guest_class.read_filter
-        ):
+        is_said = last is guest_class.read_filter
+        if guest_class.has_unread_hosts(source) and not is_said:
             why += '; some hosts could not be read'
         is_certain = is_proven if fits_alone else guest_class.is_certain
         names = [unchecked.PCPU_FALLBACK] if guest_class.may_fall_back else []

@@ -50,6 +50,7 @@ class GuestClass:
     rank: Callable[[HostState], Rank]
     # The best first.
     candidates: Candidates
+    # Whether the cloud has hosts that are in none of the above.
     hosts_are_missing: bool
 
     @property
@@ -89,6 +90,12 @@ class GuestClass:
     def read_filter(self) -> Filter:
         """The filter that excludes the hosts whose room is not known."""
         return filters.has_been_read(frozenset(self.chain.request.totals))
+
+    def has_unread_hosts(self, source: HostState | None) -> bool:
+        unread = dict(self.excluded).get(self.read_filter)
+        return self.hosts_are_missing or bool(
+            unread and unread.has_other_than(source)
+        )
 
     def is_in_own_zone(self, host: HostState) -> bool:
         return not self.rank(host).other_zone
