@@ -313,4 +313,4 @@ def test_the_scheduler_accepts_each_target_of_a_drain(lab, site, tmp_path):
         if move.target.hypervisor_hostname not in hosts
     ]
     assert refused[:3] == []
-    assert len(moves) > 30
+    assert len(moves) > 30, collections.Counter(m.blocker for m in plan)

@@ -182,14 +182,12 @@ def test_several_servers_at_once(site, admin, undo):
     group = site.group('anti-affinity')
     server = site.boot(site.here, min_count=2, max_count=2, **group)
     name = admin.compute.get_server(server.id).name.rpartition('-')[0]
-    failed = list(admin.compute.servers(name=name))
-    for other in failed:
+    for other in admin.compute.servers(name=name):
         undo.callback(site.delete, other)
     assert site.cause(server, '--need', 2)[1] == 'several servers'
-    # For two minutes, the scheduler counts them on the hosts that it chose.
-    for other in failed:
-        site.delete(other)
-    assert site.running(site.here, **group)
+    # For two minutes, the scheduler counts even the failed servers of that
+    # group on the hosts that it chose.
+    assert site.running(site.here, **site.group('anti-affinity'))
 
 
 def test_a_zone_out_of_step(site, admin, lab, undo):

@@ -13,6 +13,7 @@ import subprocess
 import time
 import uuid
 
+import msgspec
 import pytest
 
 from osc_virtcheck.facts import file
@@ -63,10 +64,12 @@ def changes(openstack, old, new):
 
 
 def steady(path):
-    """Leave out the figures of the real hosts, whose disk fills meanwhile."""
+    """Leave out the free disk of the real hosts, which changes meanwhile."""
     facts = timeless(path)
     facts['nodes'] = [
-        node.id if node.service_host.startswith('compute-') else node
+        msgspec.structs.replace(node, disk_available_gib=None)
+        if node.service_host.startswith('compute-')
+        else node
         for node in facts['nodes'].items
     ]
     return facts
