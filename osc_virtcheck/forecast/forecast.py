@@ -50,6 +50,8 @@ class Row:
     points: Sequence[Point] = ()
     # What is free, and can be used.
     room: int = 0
+    # Whether Nova's records of servers tell nothing about the past.
+    needs_history: bool = False
 
 
 def read(fetch: Fetch, options: Options) -> None:
@@ -72,6 +74,11 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     for group in groups.select(snapshot, options.nodes, options.by):
         result.rows += forecast.group_rows(group)
     result.remarks += doubt_remarks(row.now for row in result.rows)
+    if any(row.needs_history for row in result.rows):
+        result.remarks.append(
+            "To forecast without Nova's records, save a facts file each week, "
+            'and give those of three weeks or more to --history'
+        )
     return result
 
 
@@ -112,8 +119,8 @@ class Forecast:
                 yield _row(now, points, free)
             elif _pool_serves_others(snapshot, group, trees, name, options):
                 yield Row(now, (_POOL_SERVES_OTHERS,))
-            elif problem := self._lifetimes.problem:
-                yield Row(now, (problem,))
+            elif problem := self._lifetimes.problem or changes.problem:
+                yield Row(now, (problem,), needs_history=True)
             else:
                 points = history.backwards(used, changes.by_class[name])
                 yield _row(now, points, free, changes.note)

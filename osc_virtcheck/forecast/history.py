@@ -24,6 +24,8 @@ class Changes(NamedTuple):
     by_class: Mapping[str, Sequence[int]]
     # Set if the days are fewer than were asked for.
     note: str | None = None
+    # Set if there are none.
+    problem: str | None = None
 
 
 def used(trees: Sequence[ProviderTree], name: str) -> int | None:
@@ -48,10 +50,10 @@ class Lifetimes:
     def problem(self) -> str | None:
         snapshot, listing = self._snapshot, known(self._snapshot.servers)
         if isinstance(snapshot.deleted_servers, NotCollected):
-            return 'the facts have no deleted servers; give --history'
+            return 'the facts have no deleted servers'
         is_read = known(snapshot.deleted_servers) is not None
         if is_read and not self._records.has_deletions:
-            return 'Nova has no deleted server on record; give --history'
+            return 'Nova has no deleted server on record'
         if (
             not (self._deleted and listing)
             or listing.errors
@@ -71,9 +73,7 @@ class Lifetimes:
                 for name, amount in amounts.items():
                     found[name][day] += amount
         if not days:
-            return Changes(
-                found, 'deleted servers may be missing; give --history'
-            )
+            return Changes(found, problem='deleted servers may be missing')
         if days < self._most_days - 7:
             return Changes(
                 found, f'deletions go back {wording.count(days, "day")}'

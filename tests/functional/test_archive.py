@@ -140,4 +140,4 @@ def test_archived_by_date_then_in_part_and_then_whole(lab, forecast):
 
     archive(lab, '--until-complete')
     assert on_record(lab) == 0
-    assert 'give --history' in forecast()['Note']
+    assert forecast()['Note'] == 'Nova has no deleted server on record'

@@ -72,6 +72,7 @@ def test_an_archive_is_no_growth(growing, cloud, openstack, days, note):
 
     assert (pick(result.json[0], *DAYS), result.code) == ((None,) * 4, 0)
     assert note in result.json[0]['Note']
+    assert result.err.count('--history') == (days is None)
 
 
 def test_a_server_with_no_host_vouches_for_nothing(growing, cloud, openstack):
@@ -113,7 +114,7 @@ def row_of(snapshot):
 def test_a_partial_archive_is_no_growth(mean_days, archived):
     row = row_of(flat_use(1, mean_days, archived))
     assert row.trend.days_left is None
-    assert min(point.used for point in row.points) > 0.95 * 600 * 1024
+    assert all(point.used > 0.95 * 600 * 1024 for point in row.points)
 
 
 @pytest.mark.parametrize('mean_days', [10, 30, 100, 400])
