@@ -394,7 +394,11 @@ class TestOperations:
         cloud.add_aggregate('small-zone', ['a'], availability_zone='z')
         rack.guest('vm', 'a', **{'OS-EXT-AZ:availability_zone': 'z'})
         line = 'flavor fit --server vm --long --operation live-migrate'
-        assert cause(run(line)) == ('own zone', 'Conductor', 'inferred')
+        result = run(line)
+        assert cause(result) == ('own zone', 'Conductor', 'inferred')
+        option = '--availability-zone=z'
+        assert f'has no host, add {option}.' in result.json[-1]['Reason']
+        assert cause(run(line, option))[0] == 'its own host'
 
         # Only a pinned server would be kept off a host that Placement lacks.
         cloud.aggregates[-1]['hosts'].append('b')

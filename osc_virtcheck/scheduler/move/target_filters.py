@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import shlex
 import sys
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -315,7 +316,8 @@ def _in_zone(zone: str | None, rule: ZoneRule, scheduler: Scheduler) -> Filter:
             'own zone',
             is_inside,
             'in another zone',
-            f'Add --cross-zone to let it leave{unless or " its zone"}.',
+            f'Add --cross-zone to use them{unless}. To see why its own zone '
+            f'has no host, add --availability-zone={shlex.quote(zone)}.',
             next_step=f'add --cross-zone to use them{unless}',
         )
     if rule is ZoneRule.HIDDEN_PIN:
