@@ -1,6 +1,6 @@
 """Time commands on 12,000 nodes, and take their memory.
 
-usage: python -m tools.benchmarks.scale {hosts,cache}
+usage: python -m tools.benchmarks.scale {hosts,cache}...
 
 'hosts' compares each command with its time on 1,200 nodes, and 'cache' a
 second overview with the first. Start with a new lab. Each takes over an hour
@@ -8,6 +8,7 @@ and leaves the large fleet. The exit code is 1 if a command misses a limit.
 """
 
 import argparse
+import functools
 import os
 import subprocess
 import sys
@@ -39,6 +40,8 @@ MOST_CACHE_MB = 1000
 CONTROL = 'token issue'
 
 
+# The large fleet takes minutes to build, so two checks in a row share it.
+@functools.lru_cache(maxsize=1)
 def build_fleet(nodes: int) -> None:
     subprocess.run(  # noqa: S603  # our own script
         [environment.LAB_SCRIPT, 'fleet', str(nodes)],
@@ -87,8 +90,9 @@ def check_cache() -> bool:
 def main() -> None:
     checks = {'hosts': check_hosts, 'cache': check_cache}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument('group', choices=checks)
-    sys.exit(not checks[parser.parse_args().group]())
+    parser.add_argument('groups', choices=checks, nargs='+')
+    passed = [checks[group]() for group in parser.parse_args().groups]
+    sys.exit(not all(passed))
 
 
 if __name__ == '__main__':
