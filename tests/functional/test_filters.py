@@ -293,10 +293,18 @@ def test_the_same_hosts_pass(lab, site, tmp_path, configurations, requests):
 
 
 @pytest.mark.slow
-def test_the_scheduler_accepts_each_target_of_a_drain(lab, site, tmp_path):
+# The fleet's servers are of one project, whose aggregate has only six hosts.
+@pytest.mark.parametrize(('limit_tenants', 'least'), [(True, 1), (False, 30)])
+def test_the_scheduler_accepts_each_target_of_a_drain(
+    lab, site, tmp_path, limit_tenants, least
+):
     rng, path = random.Random(3), tmp_path / 'nova.conf'
-    path.write_text(configuration(site, rng, everything=True))
-    options = drain.Options(NodeSelector(tuple(rng.sample(site.hosts, 60))))
+    option = 'limit_tenants_to_placement_aggregate'
+    text = configuration(site, rng, everything=True)
+    path.write_text(
+        text.replace(f'{option} = true', f'{option} = {limit_tenants}')
+    )
+    options = drain.Options(NodeSelector(tuple(rng.sample(site.hosts, 20))))
     plan = drain.answer(with_config(site, str(path)), options).rows
     moves = [move for move in plan if move.target]
 
@@ -313,4 +321,4 @@ def test_the_scheduler_accepts_each_target_of_a_drain(lab, site, tmp_path):
         if move.target.hypervisor_hostname not in hosts
     ]
     assert refused[:3] == []
-    assert len(moves) > 30, collections.Counter(m.blocker for m in plan)
+    assert len(moves) > least
