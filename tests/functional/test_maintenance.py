@@ -167,8 +167,7 @@ def test_placement_agrees_where_room_runs_out(
         if not row['Target']
     }
     assert placed and stranded
-    # Nova shows only from release 29 whether a guest may leave its zone.
-    assert result.code == (3 if lab.major_version('nova') >= 29 else 4)
+    assert result.code == 3
     for row in placed:
         assert move(row['ID'], nodes[row['Target']]), row
     assert over_capacity(lab).isdisjoint(nodes[host] for host in hosts)
