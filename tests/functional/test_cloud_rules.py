@@ -233,4 +233,8 @@ def test_no_alarm_while_servers_come_move_and_go(zone, probed, boot_on, admin):
     running.result()
 
     assert len(results) > 3
-    assert [(r.json, r.code) for r in results] == [([], 0)] * len(results)
+    assert {result.code for result in results} == {0}
+    # A server can go between the read of the servers and that of Placement.
+    for row in (row for result in results for row in result.json):
+        assert (row['Rule'], row['Severity']) == ('no-headroom', 'info'), row
+        assert 'but servers with no allocation could' in row['Finding']
