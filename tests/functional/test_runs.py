@@ -175,7 +175,9 @@ def test_api_faults_and_an_expired_token(admin, zone, campaign, proxy):
     assert sum(r.path == '/v3/auth/tokens' for r in proxy.log) == 2
 
 
-def test_a_tenant_boots_and_deletes(admin, zone, campaign, busy_host, proxy):
+def test_a_tenant_boots_and_deletes(
+    admin, lab, placement, zone, campaign, busy_host, proxy
+):
     site, made = zone.site, {}
     with contextlib.closing(sdk.connect(cloud='devstack')) as tenant:
 
@@ -205,6 +207,16 @@ def test_a_tenant_boots_and_deletes(admin, zone, campaign, busy_host, proxy):
         proxy.intercept = intercept
         result = campaign.run(env=proxy.environment)
 
+    # Nova can leak the allocation of a deleted server's migration.
+    for (leak,) in lab.sql(
+        'select distinct uuid from nova_cell1.migrations join '
+        'placement.allocations on consumer_id = uuid '
+        f"where instance_uuid = '{made['doomed'].id}'"
+    ):
+        placement.call('DELETE', f'/allocations/{leak}')
+        assert (result.code, campaign.handed) == (3, [])
+        assert f'{leak} has an allocation' in result.out
+        result = campaign.run()
     campaign.assert_finished(result)
     assert site.host_of(made['late']) != busy_host
     assert zone.compute.find_server(made['doomed'].id) is None
