@@ -114,6 +114,7 @@ def row_of(snapshot):
 def test_a_partial_archive_is_no_growth(mean_days, archived):
     row = row_of(flat_use(1, mean_days, archived))
     assert row.trend.days_left is None
+    assert bool(row.points) != row.needs_history
     assert all(point.used > 0.95 * 600 * 1024 for point in row.points)
 
 
