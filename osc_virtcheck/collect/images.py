@@ -14,7 +14,7 @@ from osc_virtcheck.collect.http.failures import (
     convert,
     malformed,
 )
-from osc_virtcheck.collect.nova.client import Nova, in_utc
+from osc_virtcheck.collect.nova.client import Nova, in_utc, server_path
 from osc_virtcheck.collect.volumes import Volumes
 from osc_virtcheck.model.base import (
     NOT_ASKED,
@@ -189,7 +189,7 @@ class Images:
     def _volumes_by_device(self, server: Server) -> dict[str | None, str]:
         if found := self._volumes.by_device(server):
             return found
-        path = f'/servers/{server.id}/os-volume_attachments'
+        path = f'{server_path(server.id)}/os-volume_attachments'
         attachments = self._nova.get(path, _Attachments).volume_attachments
         return {each.device: each.volume_id for each in attachments}
 

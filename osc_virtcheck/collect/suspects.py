@@ -19,7 +19,7 @@ from osc_virtcheck.collect.nova import (
     server_times,
     servers,
 )
-from osc_virtcheck.collect.nova.client import Json, Nova, is_stub
+from osc_virtcheck.collect.nova.client import Json, Nova, is_stub, server_path
 from osc_virtcheck.collect.placement.client import Placement
 from osc_virtcheck.model.allocations import (
     DELETED_WITHIN,
@@ -121,7 +121,7 @@ class Suspects:
         # A 404 proves little: Nova also gives it for a server that has no
         # cell mapping, and can for one of another project.
         records = (
-            self._nova.record(f'/servers/{uuid}', 'server')
+            self._nova.record(server_path(uuid), 'server')
             or self._search(uuid, deleted='false')
             or self._search(uuid, deleted='true')
         )

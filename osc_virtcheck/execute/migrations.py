@@ -1,12 +1,10 @@
 """Nova's requests about one server and its migrations."""
 
-import urllib.parse
-
 import msgspec
 
 from osc_virtcheck.collect.http.failures import ApiError, convert, malformed
 from osc_virtcheck.collect.nova import servers
-from osc_virtcheck.collect.nova.client import Nova, is_stub
+from osc_virtcheck.collect.nova.client import Nova, is_stub, server_path
 from osc_virtcheck.execute.writes import Write
 from osc_virtcheck.model.allocations import OPEN_STATUSES
 from osc_virtcheck.model.servers import HIDDEN_HOST, Server
@@ -56,20 +54,24 @@ def start(server_id: str, method: Method, host: str) -> Write:
     body: object = {'migrate': {'host': host}}
     if method is Method.LIVE:
         body = {'os-migrateLive': {'host': host, 'block_migration': 'auto'}}
-    return Write('POST', f'{_path(server_id)}/action', body)
+    return Write('POST', f'{server_path(server_id)}/action', body)
 
 
 def confirm(server_id: str) -> Write:
-    return Write('POST', f'{_path(server_id)}/action', {'confirmResize': None})
+    return Write(
+        'POST', f'{server_path(server_id)}/action', {'confirmResize': None}
+    )
 
 
 def abort(server_id: str, migration_id: int) -> Write:
-    return Write('DELETE', f'{_path(server_id)}/migrations/{migration_id}')
+    return Write(
+        'DELETE', f'{server_path(server_id)}/migrations/{migration_id}'
+    )
 
 
 def read_server(nova: Nova, server_id: str) -> Server | None:
     """Return None if it is deleted."""
-    if not (records := nova.record(_path(server_id), 'server')):
+    if not (records := nova.record(server_path(server_id), 'server')):
         return None
     if is_stub(records[0]):
         raise ApiError(f'the cell of server {server_id} is down')
@@ -87,7 +89,3 @@ def read_newest(nova: Nova, server_id: str) -> list[Record]:
     params = {'instance_uuid': server_id, 'limit': str(_NEWEST)}
     records = nova.records('/os-migrations', 'migrations', params)
     return [convert('Nova', record, Record) for record in records]
-
-
-def _path(server_id: str) -> str:
-    return f'/servers/{urllib.parse.quote(server_id, safe="")}'

@@ -6,7 +6,7 @@ import urllib.parse
 import msgspec
 
 from osc_virtcheck.collect.http.failures import ApiError, convert
-from osc_virtcheck.collect.nova.client import Nova
+from osc_virtcheck.collect.nova.client import Nova, server_path
 
 
 class Event(msgspec.Struct):
@@ -39,5 +39,4 @@ def read_error(nova: Nova, server_id: str) -> str | None:
 
 
 def _path(server_id: str) -> str:
-    key = urllib.parse.quote(server_id, safe='')
-    return f'/servers/{key}/os-instance-actions'
+    return f'{server_path(server_id)}/os-instance-actions'

@@ -4,6 +4,7 @@ import datetime
 import functools
 import http
 import time
+import urllib.parse
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -157,6 +158,10 @@ class Nova:
                     return
                 raise malformed('Nova', 'a page has no IDs')
             markers = [marker, *ids][-_MARKER_FALLBACKS:]
+
+
+def server_path(server_id: str) -> str:
+    return f'/servers/{urllib.parse.quote(server_id, safe="")}'
 
 
 def is_stub(record: Json) -> bool:

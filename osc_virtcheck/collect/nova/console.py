@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import msgspec
 
 from osc_virtcheck.collect.http.failures import ApiError
-from osc_virtcheck.collect.nova.client import Nova
+from osc_virtcheck.collect.nova.client import Nova, server_path
 from osc_virtcheck.model.base import Fact, Failure, grouped
 from osc_virtcheck.model.servers import ConsoleHint, Server
 from osc_virtcheck.workers import Workers
@@ -75,7 +75,7 @@ def _read_host(
 def _log(nova: Nova, server: Server) -> str:
     # No length: that would keep the last lines, and the boot is the first.
     return nova.api.post_once(
-        f'/servers/{server.id}/action',
+        f'{server_path(server.id)}/action',
         _Output,
         nova.microversion(),
         {'os-getConsoleOutput': {}},

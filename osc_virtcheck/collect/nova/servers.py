@@ -21,6 +21,7 @@ from osc_virtcheck.collect.nova.client import (
     is_stub,
     joined,
     parse_each,
+    server_path,
 )
 from osc_virtcheck.model import decoding, selection
 from osc_virtcheck.model.base import (
@@ -287,7 +288,7 @@ def _search(
 
 def _named(nova: Nova, name: str, scope: Params) -> Iterable[Json]:
     if selection.is_uuid(name):
-        path = f'/servers/{name.lower()}'
+        path = server_path(name.lower())
         if records := nova.record(path, 'server', _MICROVERSION):
             return records
     pages = _pages(nova, {**scope, 'name': pattern(name)})

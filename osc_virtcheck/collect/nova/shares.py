@@ -6,7 +6,7 @@ import msgspec
 
 from osc_virtcheck.collect.http.failures import attempt
 from osc_virtcheck.collect.identity import Identity
-from osc_virtcheck.collect.nova.client import Nova
+from osc_virtcheck.collect.nova.client import Nova, server_path
 from osc_virtcheck.model import releases
 from osc_virtcheck.model.base import Fact
 from osc_virtcheck.model.servers import Server
@@ -31,7 +31,7 @@ def read(
         return [()] * len(servers)
 
     def read_share_ids(server: Server) -> tuple[str, ...]:
-        path = f'/servers/{server.id}/shares'
+        path = f'{server_path(server.id)}/shares'
         wanted = releases.MANILA_SHARES.certain_from
         body = nova.get(path, _Shares, wanted=wanted)
         return tuple(share.share_id for share in body.shares)
