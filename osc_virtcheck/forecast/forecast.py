@@ -119,8 +119,8 @@ class Forecast:
                 yield _row(now, points, free)
             elif _pool_serves_others(snapshot, group, trees, name, options):
                 yield Row(now, (_POOL_SERVES_OTHERS,))
-            elif problem := self._lifetimes.problem or changes.problem:
-                yield Row(now, (problem,), needs_history=True)
+            elif changes.problem:
+                yield Row(now, (changes.problem,), needs_history=True)
             else:
                 points = history.backwards(used, changes.by_class[name])
                 yield _row(now, points, free, changes.note)

@@ -47,7 +47,7 @@ class Lifetimes:
         return ServerRecords(self._snapshot)
 
     @functools.cached_property
-    def problem(self) -> str | None:
+    def _problem(self) -> str | None:
         snapshot, listing = self._snapshot, known(self._snapshot.servers)
         if isinstance(snapshot.deleted_servers, NotCollected):
             return 'the facts have no deleted servers'
@@ -64,6 +64,8 @@ class Lifetimes:
 
     def changes(self, belongs: Callable[[Server], bool]) -> Changes:
         """Look back only as far as no archive has left gaps."""
+        if self._problem:
+            return Changes({}, problem=self._problem)
         days = self._records.complete_days(belongs, self._most_days)
         found: dict[str, list[int]] = collections.defaultdict(
             lambda: [0] * days
