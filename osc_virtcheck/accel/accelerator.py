@@ -13,6 +13,7 @@ import functools
 from collections.abc import Iterator
 
 from osc_virtcheck.accel import architecture, remedies
+from osc_virtcheck.model.advice import NO_OPTIONS, Advice
 from osc_virtcheck.model.answer import Certainty, Outcome
 from osc_virtcheck.model.base import NOT_ASKED, Fact, Listing, Unknown, known
 from osc_virtcheck.model.libvirt import Domain
@@ -78,6 +79,7 @@ class HostVerdict:
     probe: Fact[Probe] = NOT_ASKED
     # A probe saw KVM usable, and the running service's traits say so too.
     ready_for_hard_reboots: bool = False
+    advice: Advice = NO_OPTIONS
 
     def with_trait_evidence(self) -> 'HostVerdict':
         """Add to the evidence what each trait shows, if traits were read."""
@@ -91,7 +93,7 @@ class HostVerdict:
 
     @property
     def show_command(self) -> str:
-        return remedies.show_host(self.node, known(self.probe))
+        return remedies.show_host(self.node, self.advice, known(self.probe))
 
     @functools.cached_property
     def architecture(self) -> str | None:
@@ -173,11 +175,15 @@ class HostVerdict:
         return Outcome.CLEAR if self.accelerator else Outcome.UNSETTLED
 
 
-def judge(node: ComputeNode, traits: Fact[frozenset[str]]) -> HostVerdict:
+def judge(
+    node: ComputeNode,
+    traits: Fact[frozenset[str]],
+    advice: Advice = NO_OPTIONS,
+) -> HostVerdict:
     """Return a host's verdict. The traits matter only if its type is QEMU."""
     if not node.is_qemu:
         return _by_type(node)
-    verdict = _by_traits(node, traits)
+    verdict = dataclasses.replace(_by_traits(node, traits), advice=advice)
     evidence = verdict.evidence
     if verdict.accelerator and not node.is_up:
         evidence += ('The host is down, so this is what it last reported.',)
@@ -187,7 +193,7 @@ def judge(node: ComputeNode, traits: Fact[frozenset[str]]) -> HostVerdict:
         evidence=evidence,
         host_steps=(
             *verdict.host_steps,
-            f'Probe it to {purpose}: {remedies.show_host(node)}',
+            f'Probe it to {purpose}: {verdict.show_command}',
         ),
         traits=known(traits) or frozenset(),
     )

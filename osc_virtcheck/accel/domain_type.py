@@ -7,7 +7,6 @@ stale guest: one that has run since before ``virt_type`` changed.
 
 import dataclasses
 import enum
-import shlex
 
 from oslo_utils import strutils
 
@@ -122,7 +121,7 @@ def _on_qemu(
     elif host.accelerator is Accelerator.BROKEN:
         verdict = _on_broken(server, host, native=foreign is False)
     else:
-        verdict = _on_kvm(server, native=foreign is False)
+        verdict = _on_kvm(server, host, native=foreign is False)
 
     evidence = [*verdict.evidence, *image_evidence]
     image = known(server.boot_image)
@@ -142,7 +141,7 @@ def _on_qemu(
             verdict,
             certainty=Certainty.HINTED,
             after_hard_reboot=None,
-            next_step=verdict.next_step or _confirm_by_probe(server),
+            next_step=verdict.next_step or _confirm_by_probe(server, host),
         )
     if not host.node.is_up:
         evidence.append('Its host is down, so it may not be running at all.')
@@ -188,7 +187,9 @@ def _emulated(
     )
 
 
-def _on_kvm(server: Server, *, native: bool) -> GuestVerdict:
+def _on_kvm(
+    server: Server, host: HostVerdict, *, native: bool
+) -> GuestVerdict:
     configured = 'Its host gives new guests KVM.'
     if not native:
         return unknown(server, configured)
@@ -197,13 +198,14 @@ def _on_kvm(server: Server, *, native: bool) -> GuestVerdict:
         if server.is_stopped
         else 'It may still be emulated, if it started before its host got KVM.'
     )
+    step = None if server.is_stopped else _confirm_by_probe(server, host)
     return GuestVerdict(
         server,
         KVM,
         Certainty.INFERRED,
         (configured, caveat),
         after_hard_reboot=KVM,
-        next_step=None if server.is_stopped else _confirm_by_probe(server),
+        next_step=step,
     )
 
 
@@ -225,11 +227,9 @@ def _on_broken(
     )
 
 
-def _confirm_by_probe(server: Server) -> str:
-    return (
-        'Confirm it with a probe: openstack server domain-type '
-        f'{shlex.quote(server.id)} --probe ssh'
-    )
+def _confirm_by_probe(server: Server, host: HostVerdict) -> str:
+    command = remedies.probe_server(server.id, host.advice, known(host.probe))
+    return f'Confirm it with a probe: {command}'
 
 
 def _with_console(
@@ -257,7 +257,7 @@ def _with_console(
         return dataclasses.replace(
             verdict,
             cause=Cause.STALE,
-            next_step=verdict.next_step or _confirm_by_probe(server),
+            next_step=verdict.next_step or _confirm_by_probe(server, host),
         )
     return verdict
 

@@ -7,6 +7,7 @@ from osc_virtcheck import wording
 from osc_virtcheck.accel import accelerator, observation, remedies, service
 from osc_virtcheck.accel.accelerator import HostVerdict
 from osc_virtcheck.model import selection
+from osc_virtcheck.model.advice import NO_OPTIONS, Advice
 from osc_virtcheck.model.answer import Answer
 from osc_virtcheck.model.base import NOT_ASKED, known
 from osc_virtcheck.model.fetch import CloudList, Fetch
@@ -24,6 +25,7 @@ class Options:
     check: bool = False
     # Only the hosts that are down or disabled.
     out_of_service: bool = False
+    advice: Advice = NO_OPTIONS
 
 
 def read(fetch: Fetch, options: Options) -> None:
@@ -45,13 +47,17 @@ def read_evidence(fetch: Fetch, nodes: Sequence[ComputeNode]) -> None:
 
 
 def verdicts(
-    snapshot: Snapshot, nodes: Iterable[ComputeNode]
+    snapshot: Snapshot,
+    nodes: Iterable[ComputeNode],
+    advice: Advice = NO_OPTIONS,
 ) -> dict[str, HostVerdict]:
     """Return the verdict on each node, by its ID."""
     return {
         node.id: observation.observe(
             accelerator.judge(
-                node, snapshot.root_traits(node) if node.is_qemu else NOT_ASKED
+                node,
+                snapshot.root_traits(node) if node.is_qemu else NOT_ASKED,
+                advice,
             ),
             snapshot.probes.get(node.id, NOT_ASKED),
         )
@@ -61,7 +67,7 @@ def verdicts(
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[HostVerdict]:
     nodes = _listed(selection.select_nodes(snapshot, options.nodes), options)
-    found = verdicts(snapshot, nodes).values()
+    found = verdicts(snapshot, nodes, options.advice).values()
     wanted = options.accelerators
     result = Answer(
         snapshot, (v for v in found if not wanted or v.label in wanted)
@@ -72,7 +78,9 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[HostVerdict]:
         names = wording.some(v.node.hypervisor_hostname for v in unknown)
         result.remarks.append(
             f'{names}: no verdict. To see why: '
-            + remedies.accel_show(unknown[0].node)
+            + options.advice.command(
+                'accel show', remedies.argument(unknown[0].node)
+            )
         )
     if options.check:
         result.check(nodes, (v.outcome for v in result.rows + unknown))
@@ -84,7 +92,7 @@ def answer_for_one(
 ) -> Answer[HostVerdict]:
     """Also report what the probe missed of the machine and nova.conf."""
     node = _only_node(snapshot, options)
-    verdict = verdicts(snapshot, [node])[node.id]
+    verdict = verdicts(snapshot, [node], options.advice)[node.id]
     result = Answer(snapshot, [verdict])
     if (probe := known(verdict.probe)) and not service.is_absent(probe):
         result.errors += node.probe_errors(probe.machine, probe.config)

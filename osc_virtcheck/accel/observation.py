@@ -190,7 +190,7 @@ def _host_steps(
     if inferred.accelerator is None and verdict.stale_domains:
         return (
             'Do not hard reboot a guest until Placement confirms that '
-            f'nova-compute runs with kvm: {remedies.show_host(verdict.node)}',
+            f'nova-compute runs with kvm: {verdict.show_command}',
         )
     return ()
 

@@ -3,6 +3,7 @@
 import shlex
 from typing import Any
 
+from osc_virtcheck.model.advice import Advice
 from osc_virtcheck.model.base import known
 from osc_virtcheck.model.deployment import (
     Deployment,
@@ -190,20 +191,33 @@ def avoid_foreign_architecture(host: str | None, guest: str | None) -> str:
     )
 
 
-def show_host(node: ComputeNode, probe: Probe | None = None) -> str:
+def show_host(node: ComputeNode, advice: Advice, probe: Probe | None) -> str:
     """Return the command that probes a host and lists its next steps."""
     if probe and node.is_local:
         return 'openstack hypervisor accel show --probe local'
+    words = shlex.join([argument(node), *_probe_options(advice, probe)])
+    return f'openstack hypervisor accel show {words}'
+
+
+def probe_server(server_id: str, advice: Advice, probe: Probe | None) -> str:
+    words = shlex.join([server_id, *_probe_options(advice, probe)])
+    return f'openstack server domain-type {words}'
+
+
+def argument(node: ComputeNode) -> str:
+    """Return a name for a node that cannot be taken for an option."""
+    name = node.hypervisor_hostname
+    return node.id if name.startswith('-') else name
+
+
+def _probe_options(advice: Advice, probe: Probe | None) -> list[str]:
+    """Repeat the options of this run, or else those of a saved probe."""
+    if advice.probe:
+        return [*advice.probe, *advice.cloud]
     words = ['--probe', probe.transport if probe else 'ssh']
     if probe and (pod := _deployment(probe).libvirt_runner):
         words += _cluster_options(pod, 'kube-context', 'kube-namespace')
-    return accel_show(node, *words)
-
-
-def accel_show(node: ComputeNode, *options: str) -> str:
-    name = node.hypervisor_hostname
-    name = node.id if name.startswith('-') else name
-    return f'openstack hypervisor accel show {shlex.join([name, *options])}'
+    return [*words, *advice.cloud]
 
 
 def _cluster_options(

@@ -9,6 +9,7 @@ from osc_virtcheck import wording
 from osc_virtcheck.accel import domain_type, hosts, live_domain
 from osc_virtcheck.accel.domain_type import GuestVerdict
 from osc_virtcheck.model import selection
+from osc_virtcheck.model.advice import NO_OPTIONS, Advice
 from osc_virtcheck.model.answer import Answer, Certainty
 from osc_virtcheck.model.base import (
     NOT_ASKED,
@@ -36,6 +37,7 @@ class Options:
     shows_evidence: bool = False
     check: bool = False
     accept_inferred: bool = False
+    advice: Advice = NO_OPTIONS
 
 
 def read(fetch: Fetch, options: Options) -> None:
@@ -57,11 +59,15 @@ def read(fetch: Fetch, options: Options) -> None:
 
 
 def verdicts(
-    snapshot: Snapshot, servers: Sequence[Server], *, console_log: bool = False
+    snapshot: Snapshot,
+    servers: Sequence[Server],
+    advice: Advice = NO_OPTIONS,
+    *,
+    console_log: bool = False,
 ) -> list[GuestVerdict]:
     nodes = {server.id: snapshot.node_of(server) for server in servers}
     by_node = hosts.verdicts(
-        snapshot, set(filter(None, map(known, nodes.values())))
+        snapshot, set(filter(None, map(known, nodes.values()))), advice
     )
     newest = snapshot.cloud.newest_compute_microversion
 
@@ -83,7 +89,9 @@ def verdicts(
 
 def answer(snapshot: Snapshot, options: Options) -> Answer[GuestVerdict]:
     servers = selection.select_servers(snapshot, options.servers)
-    found = verdicts(snapshot, servers, console_log=options.console_log)
+    found = verdicts(
+        snapshot, servers, options.advice, console_log=options.console_log
+    )
     result = Answer(
         snapshot,
         (v for v in found if v.may_be_emulated or not options.only_emulated),

@@ -41,7 +41,7 @@ class Evidence:
     @functools.cached_property
     def verdicts(self) -> Mapping[str, HostVerdict]:
         """By node ID."""
-        return hosts.verdicts(self.snapshot, self.nodes)
+        return hosts.verdicts(self.snapshot, self.nodes, self.advice)
 
     def updated(self, fetch: Fetch) -> 'Evidence':
         """Return the evidence with the facts that were read meanwhile."""

@@ -119,7 +119,9 @@ class ShowAccel(base.ShowOne):
         nodes = options.node_selector(
             parsed_args, parsed_args.hypervisor or LOCAL_ID
         )
-        asked = hosts.Options(nodes, check=parsed_args.check)
+        asked = hosts.Options(
+            nodes, check=parsed_args.check, advice=self.session.advice
+        )
         [verdict] = self.session.ask(
             hosts.read_one, hosts.answer_for_one, asked
         )
@@ -168,6 +170,7 @@ class ListAccel(base.RegionsLister):
             with_zones=self.uses(parsed_args, 'Zone'),
             out_of_service=parsed_args.out_of_service,
             check=parsed_args.check,
+            advice=self.session.advice,
         )
         rows = self.session.ask(hosts.read, hosts.answer, asked)
         zones = known(self.session.snapshot.zones) or {}

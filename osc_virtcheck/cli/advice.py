@@ -3,6 +3,7 @@
 import argparse
 import os
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from osc_virtcheck.cli import options, probing
 from osc_virtcheck.model.advice import Advice
@@ -10,15 +11,20 @@ from osc_virtcheck.model.advice import Advice
 
 def repeat(args: argparse.Namespace, client: argparse.Namespace) -> Advice:
     """``client`` holds the options of ``openstack`` itself."""
-    ignores = (':'.join(filter(None, each)) for each in args.ignores)
+
+    def given(name: str) -> Any:
+        """Return an option that not every command has."""
+        return getattr(args, name, ())
+
+    ignores = (':'.join(filter(None, each)) for each in given('ignores'))
     return Advice(
         zones=tuple(args.zones),
         aggregates=tuple(args.aggregates),
-        pools=_each('shared-disk', args.shared_disk)
-        + _each('local-disk', args.local_disk)
-        + (('--shared-disk-all',) if args.shared_disk_all else ())
-        + (('--no-shared-disk',) if args.no_shared_disk else ()),
-        scheduler=_each('scheduler-config', args.scheduler_config),
+        pools=_each('shared-disk', given('shared_disk'))
+        + _each('local-disk', given('local_disk'))
+        + (('--shared-disk-all',) if given('shared_disk_all') else ())
+        + (('--no-shared-disk',) if given('no_shared_disk') else ()),
+        scheduler=_each('scheduler-config', given('scheduler_config')),
         ignores=_each('ignore', ignores),
         probe=probing.as_words(args),
         cloud=tuple(_cloud(client)),

@@ -115,7 +115,8 @@ class ListBaseline(base.Lister):
                 'and --cpu-models'
             )
         nodes = options.node_selector(parsed_args, *parsed_args.hypervisors)
-        rows = self.session.ask(baseline.read, baseline.answer, nodes)
+        asked = baseline.Options(nodes, self.session.advice)
+        rows = self.session.ask(baseline.read, baseline.answer, asked)
         names, cells = self.table(parsed_args, columns, rows)
         if parsed_args.formatter in ('table', 'value') and 'Config' in names:
             # These lines are to be copied as they stand.

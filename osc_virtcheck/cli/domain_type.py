@@ -103,6 +103,7 @@ class ListDomainType(base.Lister):
             shows_evidence=self.uses(parsed_args, 'Evidence'),
             check=parsed_args.check,
             accept_inferred=parsed_args.accept_inferred,
+            advice=self.session.advice,
         )
         rows = self.session.ask(servers.read, servers.answer, asked)
         return self.table(parsed_args, COLUMNS, rows)

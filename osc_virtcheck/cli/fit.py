@@ -234,6 +234,7 @@ class ListFit(base.RegionsLister):
             is_forced=is_forced,
             operation=parsed_args.operation,
             cross_zone=parsed_args.cross_zone,
+            advice=self.session.advice,
         )
         rows = self.session.ask(fit.read, fit.answer, asked, asked.nodes)
         leading = [FLAVOR_COLUMN]

@@ -93,7 +93,9 @@ def _sheets(overview: Overview, with_servers: bool) -> Iterator[_Sheet]:
         yield 'Forecast', (zone, *forecast.COLUMNS), trends
     if with_servers:
         guests = (s for host in hosts for s in snapshot.servers_on(host.node))
-        verdicts = servers.verdicts(snapshot, selection.sorted_servers(guests))
+        verdicts = servers.verdicts(
+            snapshot, selection.sorted_servers(guests), overview.advice
+        )
         yield 'Servers', domain_type.COLUMNS, verdicts
 
 

@@ -1,10 +1,13 @@
 """Which CPU model could these hosts share?"""
 
+import dataclasses
+
 from osc_virtcheck import wording
 from osc_virtcheck.accel import hosts
 from osc_virtcheck.cpu import models
 from osc_virtcheck.cpu.models import Baseline
 from osc_virtcheck.model import selection
+from osc_virtcheck.model.advice import NO_OPTIONS, Advice
 from osc_virtcheck.model.answer import Answer, Outcome
 from osc_virtcheck.model.base import Failure, known
 from osc_virtcheck.model.fetch import Fetch
@@ -12,20 +15,25 @@ from osc_virtcheck.model.selection import NodeSelector
 from osc_virtcheck.model.snapshot import Snapshot
 
 
-def read(fetch: Fetch, selector: NodeSelector) -> None:
-    nodes = [node for node in fetch.nodes(selector) if node.is_qemu]
+@dataclasses.dataclass(frozen=True)
+class Options:
+    nodes: NodeSelector
+    advice: Advice = NO_OPTIONS
+
+
+def read(fetch: Fetch, options: Options) -> None:
+    nodes = [node for node in fetch.nodes(options.nodes) if node.is_qemu]
     fetch.probes(nodes)
     fetch.root_traits(nodes)
 
 
-def answer(snapshot: Snapshot, selector: NodeSelector) -> Answer[Baseline]:
-    nodes = selection.select_nodes(snapshot, selector)
-    verdicts = list(
-        hosts.verdicts(snapshot, (n for n in nodes if n.is_qemu)).values()
-    )
+def answer(snapshot: Snapshot, options: Options) -> Answer[Baseline]:
+    nodes = selection.select_nodes(snapshot, options.nodes)
+    on_qemu = (node for node in nodes if node.is_qemu)
+    verdicts = list(hosts.verdicts(snapshot, on_qemu, options.advice).values())
     newest = snapshot.cloud.newest_compute_microversion
     result = Answer(snapshot, models.find_baselines(verdicts, newest))
-    result.name_left_out(selector, nodes)
+    result.name_left_out(options.nodes, nodes)
     if others := len(nodes) - len(verdicts):
         count = wording.count(others, 'hypervisor')
         result.remarks.append(f'Left out: {count} of another type than QEMU')

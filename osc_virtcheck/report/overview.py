@@ -77,6 +77,7 @@ class Overview:
     # The rules that need a fact which the facts file does not hold.
     rule_ids_without_facts: Sequence[str]
     errors: Sequence[ReadError]
+    advice: Advice
 
     @functools.cached_property
     def patches(self) -> Mapping[str, patch.HostPatch]:
@@ -151,7 +152,9 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
     """Answer as much as can be. Only the list of nodes has to be there."""
     nodes = selection.select_nodes(snapshot, options.nodes)
     total, zones = Group(None, nodes), headroom.zones_of(snapshot, nodes)
-    states = host_state.build_states(snapshot, nodes, options.pools)
+    states = host_state.build_states(
+        snapshot, nodes, options.pools, options.advice
+    )
     verdicts = {key: state.verdict for key, state in states.items()}
     trees = {key: state.tree for key, state in states.items()}
     builder = RowBuilder(snapshot, trees, verdicts)
@@ -194,6 +197,7 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
         [rule.id for rule in options.skipped],
         [rule.id for rule in ran.without_facts],
         [error for error in result.errors if not error.is_expected],
+        options.advice,
     )
     result.rows.append(overview)
     result.remarks += doubt_remarks(overview.total)
@@ -201,11 +205,12 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Overview]:
         result.outcomes.add(Outcome.UNSETTLED)
     # A read error says more than these do.
     if result.is_complete:
-        result.remarks += _remarks(overview, options.advice)
+        result.remarks += _remarks(overview)
     return result
 
 
-def _remarks(overview: Overview, advice: Advice) -> Iterator[str]:
+def _remarks(overview: Overview) -> Iterator[str]:
+    advice = overview.advice
     if rule_ids := overview.unchecked:
         line = advice.command('audit', *(f'--rule={r}' for r in rule_ids))
         yield f'Cannot check {wording.some(rule_ids)}. To see why: {line}'

@@ -9,6 +9,7 @@ from osc_virtcheck.accel import hosts
 from osc_virtcheck.accel.accelerator import Accelerator, HostVerdict
 from osc_virtcheck.capacity import provider_tree
 from osc_virtcheck.capacity.provider_tree import ProviderTree
+from osc_virtcheck.model.advice import NO_OPTIONS, Advice
 from osc_virtcheck.model.base import grouped, known
 from osc_virtcheck.model.fetch import CloudList, Fetch
 from osc_virtcheck.model.nodes import Aggregate, ComputeNode
@@ -75,11 +76,14 @@ def read(
 
 
 def build_states(
-    snapshot: Snapshot, nodes: Sequence[ComputeNode], pools: PoolOptions
+    snapshot: Snapshot,
+    nodes: Sequence[ComputeNode],
+    pools: PoolOptions,
+    advice: Advice = NO_OPTIONS,
 ) -> dict[str, HostState]:
     """Return the state of each node, by its ID."""
     trees = provider_tree.build_trees(snapshot, nodes, pools, PROVIDER_SUMMARY)
-    verdicts = hosts.verdicts(snapshot, nodes)
+    verdicts = hosts.verdicts(snapshot, nodes, advice)
     aggregates = known(snapshot.aggregates)
     by_host = grouped(
         (h, a) for a in aggregates or () for h in a.service_hosts

@@ -81,6 +81,19 @@ def test_guests(probed, lab):
 
 
 @pytest.mark.read_only
+def test_a_printed_probe_runs_as_it_stands(probed, openstack):
+    [stale] = probed('server domain-type stale-guest --long').json
+    _, _, printed = stale['Next Step'].partition(': openstack ')
+
+    result = openstack(printed)
+
+    assert pick(result.json, 'accelerator', 'certainty') == (
+        'broken',
+        'observed',
+    )
+
+
+@pytest.mark.read_only
 def test_broken_host(probed):
     result = probed('hypervisor accel show compute-02')
 

@@ -171,7 +171,7 @@ def test_a_question_needs_only_a_snapshot(name):
 
 
 def test_a_baseline_without_probes_is_not_settled():
-    result = baseline.answer(cloud(), ALL_NODES)
+    result = baseline.answer(cloud(), baseline.Options(ALL_NODES))
 
     assert [row.config for row in result.rows] == [None]
     assert result.outcome is Outcome.UNSETTLED

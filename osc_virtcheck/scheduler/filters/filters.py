@@ -6,9 +6,7 @@ import shlex
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from osc_virtcheck.accel import remedies
 from osc_virtcheck.accel.accelerator import Accelerator
-from osc_virtcheck.model.base import known
 from osc_virtcheck.scheduler.host_state import HostState
 
 # None if the facts cannot tell. The host stays, and the step is Not Checked.
@@ -87,8 +85,7 @@ IN_SERVICE = (
         'on which KVM is broken',
         cause='KVM is broken on',
         host_remedy=lambda state: (
-            "To see why, run '"
-            f"{remedies.show_host(state.node, known(state.verdict.probe))}'."
+            f"To see why, run '{state.verdict.show_command}'."
         ),
     ),
 )

@@ -105,7 +105,9 @@ def answer(snapshot: Snapshot, options: Options) -> Answer[Row]:
     specs, server = specs_of(snapshot, options), server_of(snapshot, options)
     nodes = selection.select_nodes(snapshot, options.nodes)
     found = groups.select(snapshot, options.nodes, options.by)
-    states = host_state.build_states(snapshot, nodes, options.pools)
+    states = host_state.build_states(
+        snapshot, nodes, options.pools, options.advice
+    )
     move = None
     if server and options.operation != 'boot':
         move = FitMove(snapshot, server, options)

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from osc_virtcheck.model import selection
+from osc_virtcheck.model.advice import NO_OPTIONS, Advice
 from osc_virtcheck.model.base import CannotAnswer, items, known, require
 from osc_virtcheck.model.pools import BY_PROPERTY, PoolOptions
 from osc_virtcheck.model.selection import (
@@ -44,6 +45,7 @@ class Options:
     # Every operation other than a boot moves the server.
     operation: str = 'boot'
     cross_zone: bool = False
+    advice: Advice = NO_OPTIONS
 
     @property
     def servers(self) -> ServerSelector:

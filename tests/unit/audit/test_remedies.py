@@ -36,8 +36,54 @@ def test_a_printed_probe_keeps_the_cluster(site):
     shown = site.run(f'server domain-type --long {CLUSTER}', probe='kubectl')
 
     assert shown.json[0]['Next Step'].endswith(
+        '--probe=kubectl --kube-context=prod --kube-namespace=os'
+    )
+
+
+def test_a_saved_probe_gives_the_cluster(site, openstack, tmp_path):
+    site.guest(site.add('cmp', TCG_TRAITS, QEMU, 'kubernetes'), 'web', 'qemu')
+    path = tmp_path / 'facts.json'
+    site.run(
+        f'hypervisor facts save {CLUSTER} --file',
+        path,
+        probe='kubectl',
+        output=None,
+    )
+
+    shown = openstack('server domain-type --long --facts', path)
+
+    assert shown.json[0]['Next Step'].endswith(
         '--probe kubectl --kube-context=prod --kube-namespace=os'
     )
+
+
+@pytest.mark.parametrize(
+    'line',
+    [
+        'server domain-type --long',
+        'hypervisor audit --long',
+        'flavor fit --explain',
+    ],
+)
+def test_a_printed_probe_reaches_the_host_in_the_same_way(site, line):
+    tree = site.add('cmp')
+    site.guest(without_kvm(tree), 'web', 'qemu')
+    site.cloud.add_flavor('small')
+
+    shown = site.run(line, '--ssh-user', 'ops', '--probe-address', 'hostname')
+
+    options = '--probe=ssh --ssh-user=ops --probe-address=hostname'
+    assert f'accel show cmp.test {options}' in shown.out + shown.err
+
+
+def test_a_printed_probe_stays_in_the_cloud(cloud, openstack, tmp_path):
+    (tmp_path / 'clouds.yaml').write_text('clouds: {prod: {}}\n')
+    cloud.add_host('cmp')
+    cloud.add_server('web', 'cmp')
+
+    [row] = openstack('--os-cloud prod server domain-type --long').json
+
+    assert row['Next Step'].endswith(' --probe ssh --os-cloud=prod')
 
 
 def test_a_crashed_libvirt_pod_fails(site):

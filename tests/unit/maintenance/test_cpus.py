@@ -3,6 +3,7 @@ import pytest
 from osc_virtcheck.cpu import models
 from osc_virtcheck.model.libvirt import CpuModel, CpuSupport, GuestCpu
 from tests.result import pick
+from tests.unit.audit.hosts import without_kvm
 from tests.unit.fake_cloud import TCG_TRAITS
 from tests.unit.maintenance.racks import cpu
 
@@ -224,3 +225,12 @@ def test_without_features_only_a_hosts_own_model_is_chosen():
     assert models.choose([new, old], 'IBM').name == 'z14'
     assert 'no features' in models.choose([new, odd], 'IBM')
     assert 'no current CPU model' in models.choose([new, mute], 'IBM')
+
+
+def test_a_host_without_kvm_gets_the_command_that_shows_why(site):
+    offer(without_kvm(site.add('a')), 'Newest', FEATURES)
+
+    result = site.run('hypervisor cpu baseline --ssh-user ops')
+
+    assert 'accel show a.test --probe=ssh --ssh-user=ops' in result.err
+    assert result.code == 4
