@@ -3,8 +3,9 @@
 usage: python -m tools.benchmarks.scale {hosts,cache}...
 
 'hosts' compares each command with its time on 1,200 nodes, and 'cache' a
-second overview with the first. Start with a new lab. Each takes over an hour
-and leaves the large fleet. The exit code is 1 if a command misses a limit.
+second overview with the first. Start with a new lab on an idle machine.
+'hosts' takes half an hour and 'cache' an hour, and both leave the large
+fleet. The exit code is 1 if a command misses a limit.
 """
 
 import argparse
