@@ -7,6 +7,7 @@ servers and server groups ten times, in the same zones. It exits 1 if a ratio
 misses its limit.
 """
 
+import argparse
 import json
 import pathlib
 import re
@@ -56,7 +57,9 @@ def tenfold(data: bytes) -> bytes:
 
 
 def main() -> None:
-    snapshot = file.load(sys.argv[1])
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument('facts_file')
+    snapshot = file.load(parser.parse_args().facts_file)
     names = [
         n.service_host
         for n in items(snapshot.nodes)
