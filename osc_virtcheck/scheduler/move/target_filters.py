@@ -8,13 +8,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from osc_virtcheck.accel.accelerator import Accelerator
-from osc_virtcheck.capacity.storage.record import (
-    HOW_TO_DECLARE,
-    HOW_TO_SETTLE,
-    Storage,
-)
+from osc_virtcheck.capacity.storage.record import HOW_TO_DECLARE, Storage
 from osc_virtcheck.model.answer import Certainty
-from osc_virtcheck.model.base import Failure, known
+from osc_virtcheck.model.base import Fact, Failure, NotCollected, known
+from osc_virtcheck.model.deployment import NovaConfig
 from osc_virtcheck.model.probe import Probe
 from osc_virtcheck.model.providers import DISK
 from osc_virtcheck.model.servers import Segment
@@ -27,6 +24,7 @@ from osc_virtcheck.scheduler.site import Scheduler
 
 _VGPU_QEMU = 8_001_000
 _VGPU_LIBVIRT = (8, 6, 0)
+_LET_PROBE_READ = 'let the probe read nova.conf on both hosts'
 
 
 class Source(NamedTuple):
@@ -38,6 +36,8 @@ class Source(NamedTuple):
     architecture: str | None
     accelerator: Accelerator | None
     storage: Storage
+    # Whether a probe was to read its nova.conf, with any result.
+    is_probed: bool
     probe_has_failed: bool
     zone: str | None
     cell: int | None
@@ -80,6 +80,7 @@ def describe_source(state: HostState, scheduler: Scheduler) -> Source:
         verdict.architecture,
         verdict.accelerator,
         state.tree.storage,
+        not isinstance(_probed_config(state), NotCollected),
         _probe_has_failed(state),
         scheduler.zone_of(node),
         scheduler.cell_of(node),
@@ -337,6 +338,7 @@ def keeps_disks(
     source: Source, method: Method, *, needs_proof: bool
 ) -> Iterator[Filter]:
     ours = source.storage
+    probe = _LET_PROBE_READ if source.is_probed else 'add --probe ssh'
 
     def is_safe(state: HostState) -> bool | None:
         theirs = state.tree.storage
@@ -361,9 +363,9 @@ def keeps_disks(
         'storage not known',
         lambda state: is_safe(state) is True,
         'whose storage may differ (it could lose its disk)',
-        'to settle that, add --probe ssh, or put them in its declared pool'
+        f'to settle that, {probe}, or put them in its declared pool'
         if ours.pool and ours.certainty is Certainty.DECLARED
-        else f'to settle that, {HOW_TO_SETTLE}',
+        else f'to settle that, {probe}, or {HOW_TO_DECLARE}',
     )
     # Two pools can report the same figures. If a probe was asked for to tell
     # them apart and has failed, do not fall back on the figures.
@@ -374,7 +376,7 @@ def keeps_disks(
             not (source.probe_has_failed or _probe_has_failed(state))
         ),
         'for which the probe could not compare storage',
-        f'let the probe read nova.conf on both hosts, or {HOW_TO_DECLARE}',
+        f'{_LET_PROBE_READ}, or {HOW_TO_DECLARE}',
     )
     if needs_proof:
         yield _until_known(
@@ -382,18 +384,21 @@ def keeps_disks(
             'storage not proven',
             lambda state: ours.is_proven and state.tree.storage.is_proven,
             'whose storage is only inferred from their figures',
-            f'to settle that, {HOW_TO_SETTLE}',
+            f'to settle that, {probe}, or {HOW_TO_DECLARE}',
         )
+
+
+def _probed_config(state: HostState) -> Fact[NovaConfig]:
+    probe = state.verdict.probe
+    return probe.config if isinstance(probe, Probe) else probe
 
 
 def _probe_has_failed(state: HostState) -> bool:
     """Whether a probe was to read the host's storage, and could not."""
-    probe, storage = state.verdict.probe, state.tree.storage
+    storage = state.tree.storage
     if not state.node.is_up or storage.certainty is Certainty.DECLARED:
         return False
-    return isinstance(
-        probe.config if isinstance(probe, Probe) else probe, Failure
-    )
+    return isinstance(_probed_config(state), Failure)
 
 
 def _same(ours: object, theirs: object) -> bool | None:

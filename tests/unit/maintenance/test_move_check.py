@@ -164,6 +164,23 @@ class TestStorage:
         assert (result.column('Target'), result.code) == ([None], 4)
         assert 'let the probe read nova.conf' in result.json[0]['Blocker']
 
+    @pytest.mark.parametrize(
+        ('source', 'state'),
+        [('fails', 'up'), ('fails', 'down'), ('answers', 'up')],
+    )
+    def test_after_a_failed_probe_the_advice_is_not_to_add_one(
+        self, site, rack, source, state
+    ):
+        tree = site.add('answers', config='[libvirt]\nimages_type = rbd\n')
+        site.guest(tree, 'one')
+        rack.host('fails', disk=60, state=state)
+        rack.guest('two', 'fails')
+
+        [row] = site.run(f'hypervisor drain plan {source}').json
+
+        assert 'may differ' in row['Blocker']
+        assert 'to settle that, let the probe read nova.conf' in row['Blocker']
+
     def test_two_pool_names_are_two_pools_without_an_fsid(self, site):
         trees = [
             site.add(
